@@ -1,0 +1,80 @@
+// Package mapping holds the layout: home's routing table and each target's acceptance table.
+//
+// It installs the SQL that defines them, and reads them into immutable snapshots.
+// A snapshot can be stale, so the databases enforce the layout too: twins at home
+// refuse to be read or written, and targets refuse a router whose Version is too old.
+package mapping
+
+import "github.com/jackc/pgx/v5/pgconn"
+
+// VersionSetting is the setting in which a client's connection to a target states its snapshot's Version.
+const VersionSetting = "shunt.layout_version"
+
+// A Name is a schema-qualified name, unquoted.
+type Name struct{ Schema, Object string }
+
+func (n Name) String() string { return n.Schema + "." + n.Object }
+
+// A Snapshot is what a router knows of the layout at one moment. It is never modified.
+type Snapshot struct {
+	// Generation grows with whatever could change a plan: the layout, acceptance,
+	// a target going down or up, and definitions or privileges. It is local to one Watcher.
+	Generation uint64
+	// Version is the layout's version, which all routers of one home share.
+	Version  int64
+	RouterID string
+	// Enabled is false when everything runs at home.
+	Enabled bool
+
+	Targets map[Database]*Target
+	// Up holds the targets that answered when last tried.
+	Up Set
+	// Accepting gives, by schema, the targets that accept this router's statements for it.
+	Accepting map[string]Set
+
+	// Relations holds the tables, views and sequences whose contents are not at home.
+	Relations map[Name]*Relation
+	// Functions gives the targets of each mapped function or procedure, all overloads alike.
+	Functions map[Name]Set
+	// Objects gives the targets that have a user-defined function, operator, type or
+	// collation, by its identity in the view shunt.objects.
+	Objects map[string]Set
+}
+
+// A Target is a database that holds mapped tables.
+type Target struct {
+	Name string
+	// Config is the housekeeping login. The pointer stays the same while the conninfo does.
+	Config *pgconn.Config
+}
+
+// A Relation says where the contents of a table, view or sequence are.
+// With neither Copies nor a Distribution, its mapping was removed and its rows cannot be reached.
+type Relation struct {
+	Name Name
+	// Copies holds the targets that each have the whole of it.
+	Copies Set
+	// Distribution is nil unless its rows are divided. Co-located tables share the pointer.
+	Distribution *Distribution
+	// Key is the column that divides the rows. It is empty under round robin.
+	Key string
+	// Signature is what shunt.signature gave for the twin when it was placed.
+	// A twin that gives another was altered behind the router's back.
+	Signature string
+}
+
+// Targets returns the targets that hold any of r's rows.
+func (r *Relation) Targets() Set {
+	if r.Distribution != nil {
+		return r.Distribution.Targets
+	}
+	return r.Copies
+}
+
+// DatabaseName returns the name that plans and errors use for db.
+func (s *Snapshot) DatabaseName(db Database) string {
+	if db == Home {
+		return "home"
+	}
+	return s.Targets[db].Name
+}
