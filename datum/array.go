@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -107,7 +108,7 @@ func (s *scanner) element() ([]byte, bool) {
 	if isWord(value, "null") {
 		return nil, true
 	}
-	return value[:len(value):len(value)], true
+	return slices.Clip(value), true
 }
 
 // quoted consumes the rest of an element after its opening quote.

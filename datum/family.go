@@ -82,6 +82,7 @@ func (f Family) Compare(a, b []byte) int { return Order(f.OID())(a, b) }
 
 // AppendText appends the key that the input function of f's widest type reads from text.
 // It returns dst and false for all but the forms that mean the same under every setting and version.
+// A time's Z is taken for UTC, so the session must not redefine it (TimeZone = 'Z+5' does, from 18).
 func (f Family) AppendText(dst, text []byte) ([]byte, bool) {
 	switch f {
 	case Integer:
