@@ -7,9 +7,9 @@ func Portable(oid uint32) bool { return oid < firstUnstableOID && builtinShape(o
 // builtinShape calls a built-in array, record or range opaque if it can hold only fixed OIDs.
 func builtinShape(oid uint32) shape {
 	switch oid {
-	case 2249, 75: // record, and pg_attribute for its anyarray column
+	case 2249, 71, 75, 81: // record; pg_type, pg_attribute and pg_proc for their regproc and anyarray columns
 		return record
-	case 2287, 270, 2277, 5078: // their arrays, anyarray, anycompatiblearray
+	case 2287, 210, 270, 272, 2277, 5078: // their arrays, anyarray, anycompatiblearray
 		return array
 	case 2206: // regtype
 		return typeRef
