@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 
 program=${1:-}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pgshunt
+stale_lists="some package lists could not be updated; going on with the rest"
 
 say() { echo "pgshunt: $*" >&2; }
 fail() { say "$*"; exit 1; }
@@ -33,7 +34,7 @@ apt_unpack() {
 		#clear APT::Update::Post-Invoke;
 		#clear APT::Update::Post-Invoke-Success;
 	END
-	apt-get -c "$cache/apt/conf" -qq update
+	apt-get -c "$cache/apt/conf" -qq update || say "$stale_lists"
 	apt-get -c "$cache/apt/conf" -qq install --download-only --reinstall --no-install-recommends "$1"
 	for package in "$cache"/apt/archives/*.deb; do
 		dpkg -x "$package" "$cache/root"
@@ -53,7 +54,7 @@ apt_unpack() {
 install() {
 	say "installing $program"
 	if have apt-get && can_be_root; then
-		as_root apt-get -qq update
+		as_root apt-get -qq update || say "$stale_lists"
 		as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$program"
 	elif have apt-get; then
 		apt_unpack "$program"
