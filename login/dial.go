@@ -6,9 +6,9 @@ import (
 	"errors"
 	"maps"
 	"net"
-	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
@@ -131,8 +131,7 @@ func (c *authenticatedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// mostTelling picks the refusal to report from those of all attempts, or returns err if no server refused.
-// That is the last, but "no pg_hba.conf entry" for one TLS mode must not hide the real cause in the other.
+// mostTelling picks the refusal to report from those of all attempts, or returns err if there was none.
 func mostTelling(err error) error {
 	attempts, ok := errors.AsType[interface {
 		error
@@ -141,13 +140,24 @@ func mostTelling(err error) error {
 	if !ok {
 		return err
 	}
-	for _, attempt := range slices.Backward(attempts.Unwrap()) {
-		if refusal, ok := errors.AsType[*pgconn.PgError](attempt); ok {
-			if refusal.Routine != "ClientAuthentication" {
-				return refusal
-			}
-			err = refusal
+	var best *pgconn.PgError
+	for _, attempt := range attempts.Unwrap() {
+		if refusal, ok := errors.AsType[*pgconn.PgError](attempt); ok && (best == nil || weight(refusal) > weight(best)) {
+			best = refusal
 		}
 	}
-	return err
+	if best == nil {
+		return err
+	}
+	return best
+}
+
+func weight(refusal *pgconn.PgError) int {
+	switch {
+	case refusal.Routine == "ClientAuthentication": // no line in pg_hba.conf, perhaps only for this TLS mode
+		return 0
+	case refusal.Code == pgerrcode.CannotConnectNow: // says nothing about the role
+		return 1
+	}
+	return 2
 }

@@ -2,7 +2,7 @@ package login
 
 import (
 	"bytes"
-	"crypto/md5" //nolint:gosec // PostgreSQL's md5 method is defined by it
+	"crypto/md5"
 	"crypto/tls"
 	"encoding/binary"
 	"encoding/hex"
@@ -123,7 +123,7 @@ func (d *dialer) answerMD5(salt [4]byte) error {
 }
 
 func hexMD5(s string) string {
-	sum := md5.Sum([]byte(s)) //nolint:gosec // see the import
+	sum := md5.Sum([]byte(s))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -205,6 +205,6 @@ func (d *dialer) readMessage() (pgproto3.BackendMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	header := binary.BigEndian.AppendUint32([]byte{kind}, uint32(lengthSize+len(body))) //nolint:gosec // at most maxServerLen
+	header := binary.BigEndian.AppendUint32([]byte{kind}, uint32(lengthSize+len(body)))
 	return pgproto3.NewFrontend(bytes.NewReader(append(header, body...)), nil).Receive()
 }

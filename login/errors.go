@@ -103,7 +103,7 @@ func errUnchecked(role string) error {
 // errHomeUnavailable keeps cause for the log. It may name addresses and the router's own role, so the client is not told.
 func errHomeUnavailable(cause error) error {
 	refusal := sqlerr.New(pgerrcode.CannotConnectNow, "the router cannot check the login at its home database", "The router's log has the cause.")
-	return fmt.Errorf("%w: %w", refusal, cause)
+	return fmt.Errorf("%w: %s", refusal, cause.Error()) // as text: an io.EOF from home must not pass for the client's
 }
 
 // Refusals to go on with a server.
