@@ -1,0 +1,80 @@
+package mapping
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"io/fs"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// format is the version of the shunt schema that this program reads and writes.
+const format = 1
+
+// scripts run in the order of their names. Each is safe to repeat.
+//
+//go:embed sql/*.sql
+var scripts embed.FS
+
+// beginInstall makes concurrent installs take turns, and fixes what the scripts' meaning depends on.
+const beginInstall = `
+	BEGIN ISOLATION LEVEL READ COMMITTED;
+	SET LOCAL search_path = pg_catalog, pg_temp;
+	SET LOCAL standard_conforming_strings = on;
+	SET LOCAL client_min_messages = warning;
+	SELECT pg_advisory_xact_lock(x'70677368756e7400'::bigint)`
+
+// Install creates or upgrades the shunt schema in conn's database, be it home or a target.
+// It is safe to repeat and to run concurrently, and needs only the right to create a schema.
+func Install(ctx context.Context, conn *pgconn.PgConn) error {
+	if err := runScripts(ctx, conn); err != nil {
+		_ = query.Script(ctx, conn, "ROLLBACK") // if this fails, the connection is gone, and the transaction with it
+		return err
+	}
+	return query.Script(ctx, conn, "COMMIT")
+}
+
+func runScripts(ctx context.Context, conn *pgconn.PgConn) error {
+	if err := query.Script(ctx, conn, beginInstall); err != nil {
+		return err
+	}
+	if _, err := Installed(ctx, conn); err != nil {
+		return err
+	}
+	names, err := fs.Glob(scripts, "sql/*.sql")
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		script, err := scripts.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if err := query.Script(ctx, conn, string(script)); err != nil {
+			return fmt.Errorf("install %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// Installed reports whether conn's database has the shunt schema. One that is too new is an error.
+func Installed(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
+	present, err := query.Value[bool](ctx, conn, `
+		SELECT pg_catalog.to_jsonb(EXISTS (
+			SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'shunt' AND tablename = 'installation'))`)
+	if err != nil || !present {
+		return false, err
+	}
+	stored, err := query.Value[int](ctx, conn, "SELECT format FROM shunt.installation")
+	if err == nil && stored > format {
+		err = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+			fmt.Sprintf("the shunt schema has format %d, and this pgshunt knows only format %d", stored, format),
+			"Upgrade pgshunt.")
+	}
+	return err == nil, err
+}

@@ -1,0 +1,54 @@
+-- Small functions that the other files share.
+
+CREATE OR REPLACE FUNCTION shunt.router_id() RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$ SELECT router_id FROM shunt.installation $$;
+
+CREATE OR REPLACE FUNCTION shunt.fail(code text, message text, hint text) RETURNS void
+LANGUAGE plpgsql
+AS $$ BEGIN RAISE EXCEPTION USING ERRCODE = code, MESSAGE = message, HINT = hint; END $$;
+
+-- The session's role, which current_user hides inside a SECURITY DEFINER routine.
+CREATE OR REPLACE FUNCTION shunt.caller() RETURNS name
+LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('role'), 'none')::name, session_user);
+
+-- Unlike to_regclass, this needs no privilege on the schema.
+CREATE OR REPLACE FUNCTION shunt.find_relation(schema_name text, object_name text) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname = schema_name AND c.relname = object_name);
+
+CREATE OR REPLACE FUNCTION shunt.is_user_schema(schema_name text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN schema_name NOT IN ('shunt', 'information_schema') AND NOT starts_with(schema_name, 'pg_');
+
+-- The advisory lock that a transaction holds from its first call on, so that changes take turns.
+CREATE OR REPLACE FUNCTION shunt.turn_lock() RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN x'70677368756e7401'::bigint;
+
+-- The advisory lock that a change holds from before it has a number until it ends.
+CREATE OR REPLACE FUNCTION shunt.flight_lock() RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN shunt.turn_lock() + 1;
+
+-- The settings under which definitions and values are written as text that reads back the same anywhere.
+CREATE OR REPLACE FUNCTION shunt.portable_settings() RETURNS TABLE (name text, value text)
+LANGUAGE sql IMMUTABLE
+AS $$
+VALUES ('search_path', 'pg_catalog, pg_temp'), ('DateStyle', 'ISO'), ('IntervalStyle', 'postgres'),
+       ('extra_float_digits', '3'), ('bytea_output', 'hex'), ('lc_monetary', 'C'),
+       ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off')
+$$;
+
+-- Makes a function's result independent of its caller's settings.
+CREATE OR REPLACE FUNCTION shunt.make_portable(routine regprocedure) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format('ALTER FUNCTION %s SET TimeZone = ''UTC'' SET jit = off %s', routine,
+                   (SELECT string_agg(format('SET %s = %s', name, replace(quote_literal(value), ', ', ''', ''')), ' ')
+                    FROM shunt.portable_settings()));
+END
+$$;

@@ -1,0 +1,137 @@
+-- Guards keep a twin at home from passing for its rows. Fences keep stale routers off a target.
+--
+-- Both stop reads by extended statistics on a call of an IMMUTABLE function, which the planner
+-- evaluates whenever it plans a scan of the table. Both stop writes by a statement trigger.
+
+-- ANALYZE evaluates the same expressions as the planner, and must not fail.
+CREATE OR REPLACE FUNCTION shunt.analyzing() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+    RETURN EXISTS (SELECT FROM pg_stat_get_progress_info('ANALYZE') WHERE pid = pg_backend_pid());
+END
+$$;
+
+CREATE OR REPLACE FUNCTION shunt.guard(twin regclass) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    place record;
+BEGIN
+    IF current_setting('shunt.pass_guards', true) = 'on' OR shunt.analyzing() THEN
+        RETURN true;
+    END IF;
+    SELECT n.nspname, c.relname, (SELECT enabled FROM shunt.installation),
+           string_agg(h.target, ', ' ORDER BY h.target) FILTER (WHERE h.state = 'current') AS serving,
+           string_agg(h.target, ', ' ORDER BY h.target) FILTER (WHERE h.state = 'kept') AS keeping
+    INTO place
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN shunt.placement p ON (p.schema_name, p.object_name) = (n.nspname, c.relname) AND p.kind <> 'function'
+    LEFT JOIN jsonb_to_recordset(p.holders) h (target text, state text) ON true
+    WHERE c.oid = twin
+    GROUP BY 1, 2;
+    RAISE EXCEPTION USING ERRCODE = 'feature_not_supported', CONSTRAINT = 'shunt_twin',
+        SCHEMA = coalesce(place.nspname, ''), TABLE = coalesce(place.relname, ''),
+        MESSAGE = format('the rows of %s are on %s, not at home', twin, coalesce(place.serving, place.keeping, 'a target')),
+        HINT = CASE
+            WHEN place.keeping IS NOT NULL THEN
+                'Its mapping was removed. Place it there again with shunt.add_mapping or shunt.distribute_table.'
+            WHEN place.serving IS NULL THEN
+                'No mapping has this name. If it was renamed at home, rename it back.'
+            WHEN NOT place.enabled THEN
+                'Routing is off. Run CALL shunt.enable_routing().'
+            ELSE
+                'Name it in a statement sent through the router. A function, trigger or DO block at home cannot reach it, '
+                'unless shunt.add_mapping maps the function to its target.'
+        END;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION shunt.guard_writes() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A cached plan could keep the result of the IMMUTABLE call.
+    EXECUTE 'SELECT shunt.guard($1)' USING TG_RELID;
+    RETURN NULL;
+END
+$$;
+
+-- Drops the statistics objects of a relation whose names start with prefix.
+CREATE OR REPLACE FUNCTION shunt.drop_plan_check(relation regclass, prefix text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN SELECT format('DROP STATISTICS %s.%I', stxnamespace::regnamespace, stxname)
+                     FROM pg_statistic_ext WHERE stxrelid = relation AND starts_with(stxname, prefix) LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
+-- Has the planner evaluate expression whenever it plans a scan of relation.
+CREATE OR REPLACE FUNCTION shunt.set_plan_check(relation regclass, prefix text, expression text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    statistics text := (SELECT format('%s.%I', relnamespace::regnamespace, prefix || left(md5(gen_random_uuid()::text), 12))
+                        FROM pg_class WHERE oid = relation);
+BEGIN
+    PERFORM shunt.drop_plan_check(relation, prefix);
+    EXECUTE format('CREATE STATISTICS %s ON (%s) FROM %s', statistics, expression, relation);
+    EXECUTE format('ALTER STATISTICS %s SET STATISTICS 0', statistics);
+    EXECUTE format('ALTER STATISTICS %s OWNER TO %s', statistics, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION shunt.set_guards(twin regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM shunt.set_plan_check(twin, 'shunt_twin_', format('shunt.guard(%L)', twin));
+    EXECUTE format('CREATE OR REPLACE TRIGGER shunt_twin BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
+                   'FOR EACH STATEMENT EXECUTE FUNCTION shunt.guard_writes()', twin);
+    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER shunt_twin', twin);
+END
+$$;
+
+-- Fails if this connection belongs to a router that has not seen the given change.
+CREATE OR REPLACE FUNCTION shunt.fence(relation regclass, change bigint) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF nullif(current_setting('shunt.layout_version', true), '')::bigint < change THEN
+        RAISE EXCEPTION USING ERRCODE = 'serialization_failure', CONSTRAINT = 'shunt_layout_version',
+            MESSAGE = format('the placement of %s changed after this statement was planned', relation),
+            HINT = 'Retry the transaction.';
+    END IF;
+    RETURN true;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION shunt.fence_writes() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE 'SELECT shunt.fence($1, $2)' USING TG_RELID, TG_ARGV[0]::bigint;
+    RETURN NULL;
+END
+$$;
+
+-- Waits for the table's writers, and holds new ones off until the transaction ends.
+CREATE OR REPLACE FUNCTION shunt.set_fence(relation regclass, change bigint, reads_too boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format('CREATE OR REPLACE TRIGGER shunt_fence BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %1$s FOR EACH STATEMENT '
+                   'WHEN (nullif(current_setting(''shunt.layout_version'', true), '''')::bigint < %2$s) '
+                   'EXECUTE FUNCTION shunt.fence_writes(%2$s)', relation, change);
+    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER shunt_fence', relation);
+    IF reads_too THEN
+        PERFORM shunt.set_plan_check(relation, 'shunt_fence_', format('shunt.fence(%L, %s)', relation, change));
+    END IF;
+END
+$$;
