@@ -11,7 +11,10 @@ import "github.com/jackc/pgx/v5/pgconn"
 const VersionSetting = "shunt.layout_version"
 
 // A Name is a schema-qualified name, unquoted.
-type Name struct{ Schema, Object string }
+type Name struct {
+	Schema string `json:"schema"`
+	Object string `json:"object"`
+}
 
 func (n Name) String() string { return n.Schema + "." + n.Object }
 

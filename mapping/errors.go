@@ -1,0 +1,82 @@
+package mapping
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// GuardSetting lets statements reach a twin when it is "on". It is for DDL, and only with SET LOCAL:
+// a plan that is cached meanwhile reads the twin as empty from then on.
+const GuardSetting = "shunt.pass_guards"
+
+// Outdated reports whether err comes from a twin's guard or a target's fence.
+// Either may mean that the statement was planned by a layout that has since changed.
+func Outdated(err error) bool {
+	sqlErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (sqlErr.Code == pgerrcode.FeatureNotSupported && sqlErr.ConstraintName == "shunt_twin" ||
+		sqlErr.Code == pgerrcode.SerializationFailure && sqlErr.ConstraintName == "shunt_layout_version")
+}
+
+// ErrNotAccepted says that db does not accept this router's statements for a schema.
+func (s *Snapshot) ErrNotAccepted(schema string, db Database) error {
+	return ErrNotAccepted(schema, s.DatabaseName(db), s.RouterID)
+}
+
+// ErrNotAccepted says that a target does not accept a router's statements for a schema.
+func ErrNotAccepted(schema, target, routerID string) error {
+	return sqlerr.New(pgerrcode.InsufficientPrivilege,
+		fmt.Sprintf("target %q does not accept statements for schema %q", target, schema),
+		fmt.Sprintf("On %s, run CALL shunt.accept_mapping(%s, %s).", target, quote.Literal(schema), quote.Literal(routerID)))
+}
+
+// ErrUnreachable says that the database with this name did not answer. The cause may be nil.
+func ErrUnreachable(name string, cause error) error {
+	message, hint := fmt.Sprintf("target %q is unreachable", name),
+		"Check that its server is running, and that the address in shunt.targets is right. Then retry."
+	if name == homeName {
+		message, hint = "home is unreachable", "Check that its server is running, and that --home is right. Then retry."
+	}
+	if cause != nil {
+		message += ": " + rootCause(cause)
+	}
+	return sqlerr.New(pgerrcode.SQLClientUnableToEstablishSQLConnection, message, hint)
+}
+
+// rootCause leaves out the wrappers, which repeat the address and may quote a conninfo.
+func rootCause(err error) string {
+	if sqlErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return sqlErr.Message
+	}
+	if _, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		return "its conninfo is not valid"
+	}
+	for {
+		switch wrapper := err.(type) { //nolint:errorlint // this is the unwrapping
+		case interface{ Unwrap() []error }:
+			err = wrapper.Unwrap()[0]
+		case interface{ Unwrap() error }:
+			if wrapper.Unwrap() == nil {
+				return err.Error()
+			}
+			err = wrapper.Unwrap()
+		default:
+			return err.Error()
+		}
+	}
+}
+
+// ErrNotInstalled says that the database with this name lacks the shunt schema.
+func ErrNotInstalled(name string) error {
+	return sqlerr.New(pgerrcode.InvalidSchemaName,
+		fmt.Sprintf("the shunt schema is not installed in %s", name), "Run pgshunt install with its URL.")
+}
+
+func errNoSuchTarget(db Database) error {
+	return sqlerr.New(pgerrcode.UndefinedObject, fmt.Sprintf("target number %d has been removed", db), "Retry the transaction.")
+}

@@ -1,0 +1,151 @@
+package mapping
+
+import (
+	"fmt"
+
+	"github.com/pgshunt/pgshunt/datum"
+)
+
+// A Layout is home's routing table, as shunt.layout returns it. Targets go by name.
+// Rules and Divisions say what was asked for, and Placements what has been done about it.
+type Layout struct {
+	RouterID      string
+	Enabled       bool
+	Version       int64 // the last change that committed
+	Targets       map[string]Database
+	Rules         []Rule
+	Divisions     []Division
+	Distributions map[int]Scheme
+	Placements    []Placement
+}
+
+// WholeSchema is the object name by which a Rule covers a schema.
+const WholeSchema = "*"
+
+// A Rule is one call of add_mapping that is in force.
+type Rule struct {
+	Name
+	Target string
+}
+
+// A Division is one call of distribute_table that is in force.
+type Division struct {
+	Name
+	Distribution int
+	Key          string
+}
+
+// A Scheme is a Distribution as it is stored.
+type Scheme struct {
+	Method     Method
+	KeyType    uint32
+	Partitions []struct {
+		Partition
+		Target string
+	}
+}
+
+// A Kind is a kind of object that can be placed.
+type Kind string
+
+// The kinds. All overloads of a function or procedure are placed as one.
+const (
+	Table    Kind = "table"
+	View     Kind = "view"
+	Sequence Kind = "sequence"
+	Function Kind = "function"
+)
+
+// A Placement says which targets have an object.
+type Placement struct {
+	Name
+	Kind Kind `json:"kind"`
+	// Distribution is zero unless the holders each have a share of the rows.
+	// It stays when the mapping is removed, though the Scheme goes.
+	Distribution int      `json:"distribution"`
+	Key          string   `json:"key"`
+	Signature    string   `json:"signature"`
+	Holders      []Holder `json:"holders"`
+	// Abandoned is set for an unmapped table whose twin was dropped, which leaves its name free at home.
+	Abandoned bool `json:"abandoned"`
+}
+
+// A Holder is a target that has, or had, an object.
+type Holder struct {
+	Target string `json:"target"`
+	State  State  `json:"state"`
+	// Token is also stored beside a table on the target, and so recognises it under any target name.
+	Token string `json:"token"`
+}
+
+// A State says what a holder's rows are good for.
+type State string
+
+// The states of a holder.
+const (
+	Current  State = "current"  // they serve statements
+	Kept     State = "kept"     // the last mapping was removed, and they are the only rows
+	Stale    State = "stale"    // they have missed writes
+	Released State = "released" // they were kept, and home has since given the name to another table
+)
+
+// Targets returns the names of the holders in the given state.
+func (p *Placement) Targets(state State) []string {
+	var names []string
+	for _, h := range p.Holders {
+		if h.State == state {
+			names = append(names, h.Target)
+		}
+	}
+	return names
+}
+
+// Distribution builds the distribution with the given id.
+func (l *Layout) Distribution(id int) (*Distribution, error) {
+	scheme := l.Distributions[id]
+	family, _ := datum.FamilyOf(scheme.KeyType)
+	partitions := make([]Partition, len(scheme.Partitions))
+	for i, p := range scheme.Partitions {
+		partitions[i] = p.Partition
+		partitions[i].Target = l.Targets[p.Target]
+	}
+	return NewDistribution(scheme.Method, family, partitions)
+}
+
+func (l *Layout) set(targets []string) Set {
+	var s Set
+	for _, name := range targets {
+		s = s.Union(SetOf(l.Targets[name]))
+	}
+	return s
+}
+
+// resolve returns a snapshot's Relations and Functions.
+func (l *Layout) resolve() (map[Name]*Relation, map[Name]Set, error) {
+	distributions := make(map[int]*Distribution, len(l.Distributions))
+	for id := range l.Distributions {
+		d, err := l.Distribution(id)
+		if err != nil {
+			return nil, nil, fmt.Errorf("read the layout: %w", err)
+		}
+		distributions[id] = d
+	}
+	relations, functions := make(map[Name]*Relation, len(l.Placements)), map[Name]Set{}
+	for _, p := range l.Placements {
+		current := l.set(p.Targets(Current))
+		r := &Relation{Name: p.Name, Signature: p.Signature}
+		switch {
+		case p.Kind == Function:
+			functions[p.Name] = current
+			continue
+		case current.Empty() && (p.Kind != Table || p.Abandoned):
+			continue
+		case !current.Empty() && p.Distribution != 0:
+			r.Distribution, r.Key = distributions[p.Distribution], p.Key
+		default:
+			r.Copies = current
+		}
+		relations[p.Name] = r
+	}
+	return relations, functions, nil
+}

@@ -1,0 +1,119 @@
+package mapping
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping/query"
+)
+
+// homeReader keeps a watcher's layout and version up to date.
+type homeReader struct {
+	watcher  *Watcher
+	catalogs fingerprint
+	layout   *Layout
+	failing  bool
+
+	announce atomic.Bool  // other routers have yet to hear of DDL through this one
+	awaited  atomic.Int64 // the number of the change in flight, or zero
+}
+
+type settlement struct {
+	Number   int64
+	InFlight bool `json:"in_flight"`
+}
+
+type homeState struct {
+	Version      int64
+	RouterID     string
+	Transactions string
+}
+
+func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error {
+	if h.layout == nil || h.failing {
+		if ok, err := Installed(ctx, conn); err != nil {
+			return err
+		} else if !ok {
+			return ErrNotInstalled(homeName)
+		}
+	}
+	if h.announce.Swap(false) {
+		if err := query.Script(ctx, conn, "NOTIFY shunt"); err != nil {
+			return err
+		}
+	}
+	// This must be a statement of its own, and come first: a version may be older than the layout that goes with it, never newer.
+	settled, err := promptly[settlement](ctx, conn, "SELECT to_jsonb(s) FROM shunt.settled() s")
+	if err != nil {
+		return err
+	}
+	state, err := promptly[homeState](ctx, conn, `
+		SELECT jsonb_build_object('version', version, 'routerID', router_id, 'transactions', pg_current_snapshot())
+		FROM shunt.installation`)
+	if err != nil {
+		return err
+	}
+	moved := h.layout == nil || state.Version != h.layout.Version || state.RouterID != h.layout.RouterID
+	redefined, err := h.catalogs.changed(ctx, conn, state.Transactions, thorough || moved)
+	if err != nil {
+		return err
+	}
+
+	switch {
+	case moved, redefined && h.hasUnmappedTwins():
+		err = h.readLayout(ctx, conn, settled.Number)
+	case redefined, settled.Number > h.watcher.Snapshot().Version:
+		h.watcher.update(func(s *Snapshot) { s.Version = max(s.Version, settled.Number) })
+	}
+	if settled.InFlight {
+		h.awaited.Store(settled.Number + 1)
+	} else {
+		h.awaited.Store(0)
+	}
+	return err
+}
+
+// hasUnmappedTwins reports whether DDL could change the layout, by dropping such a twin.
+func (h *homeReader) hasUnmappedTwins() bool {
+	return slices.ContainsFunc(h.layout.Placements, func(p Placement) bool {
+		return p.Kind == Table && !p.Abandoned && p.Targets(Current) == nil
+	})
+}
+
+func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settled int64) error {
+	h.layout = nil // so that a failure is followed by another attempt
+	stored, err := query.Value[struct {
+		Layout    Layout
+		Conninfos map[string]string
+	}](ctx, conn, `
+		SELECT jsonb_build_object('layout', shunt.layout(), 'conninfos', (SELECT jsonb_object_agg(name, conninfo) FROM shunt.target))`)
+	if err != nil {
+		return err
+	}
+	layout := &stored.Layout
+	relations, functions, err := layout.resolve()
+	if err != nil {
+		return err
+	}
+	h.watcher.update(func(s *Snapshot) {
+		s.Version = max(layout.Version, settled)
+		s.RouterID, s.Enabled = layout.RouterID, layout.Enabled
+		s.Relations, s.Functions = relations, functions
+		h.watcher.setTargets(s, layout.Targets, stored.Conninfos)
+	})
+	h.layout = layout
+	return nil
+}
+
+func (h *homeReader) report(err error) {
+	switch {
+	case err != nil && !h.failing && h.watcher.Snapshot().RouterID != "":
+		h.watcher.log.Warn().Err(err).Msg("cannot read the layout; serving by the last one read")
+	case err == nil && h.failing:
+		h.watcher.log.Info().Msg("reading the layout again")
+	}
+	h.failing = err != nil
+}

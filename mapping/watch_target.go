@@ -1,0 +1,168 @@
+package mapping
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping/query"
+)
+
+// A watchedTarget keeps a watcher's knowledge of one target up to date.
+// A target whose name or conninfo changes gets a new one.
+type watchedTarget struct {
+	Target
+	watcher  *Watcher
+	db       Database
+	conninfo string
+	routerID string
+	monitor  *monitor
+	lender   *lender
+	ctx      context.Context // ends when it is no longer watched
+	stop     context.CancelFunc
+
+	// Owned by the monitor's goroutine.
+	installed bool
+	catalogs  fingerprint
+
+	// Written by the monitor's goroutine under the watcher's mutex. They outlast an outage.
+	tried   bool
+	schemas []string
+	objects []string
+}
+
+type targetState struct {
+	Schemas      []string
+	Transactions string
+}
+
+func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error {
+	state, err := t.readState(ctx, conn)
+	if err != nil {
+		return err
+	}
+	var redefined bool
+	if t.installed {
+		if redefined, err = t.catalogs.changed(ctx, conn, state.Transactions, thorough); err != nil {
+			return err
+		}
+	}
+	reaccepted := !slices.Equal(state.Schemas, t.schemas)
+	if !reaccepted && !redefined {
+		return nil
+	}
+	var objects []string
+	if len(state.Schemas) > 0 {
+		objects, err = query.Value[[]string](ctx, conn, `
+			SELECT jsonb_agg(identity ORDER BY identity)
+			FROM shunt.user_objects o, shunt.identity(o.catalog, o.oid) identity
+			WHERE (o.of_extension OR $1::jsonb ? o.schema_name) AND identity IS NOT NULL`, query.JSON(state.Schemas))
+		if err != nil {
+			t.catalogs = newObjectFingerprint()
+			return err
+		}
+	}
+	if reaccepted || !slices.Equal(objects, t.objects) {
+		t.watcher.update(func(s *Snapshot) {
+			t.schemas, t.objects = state.Schemas, objects
+			t.watcher.mergeTargets(s)
+		})
+	}
+	return nil
+}
+
+// readState finds that a target without the shunt schema accepts nothing.
+func (t *watchedTarget) readState(ctx context.Context, conn *pgconn.PgConn) (state targetState, err error) {
+	if !t.installed {
+		if t.installed, err = Installed(ctx, conn); !t.installed {
+			return state, err
+		}
+	}
+	state, err = promptly[targetState](ctx, conn, `
+		SELECT jsonb_build_object('schemas', jsonb_agg(schema_name ORDER BY schema_name), 'transactions', pg_current_snapshot())
+		FROM shunt.acceptance WHERE router_id = $1`, t.routerID)
+	if sqlErr, ok := errors.AsType[*pgconn.PgError](err); ok && sqlErr.Code == pgerrcode.UndefinedTable {
+		t.installed, err = false, nil
+	}
+	return state, err
+}
+
+func newObjectFingerprint() fingerprint {
+	return fingerprint{sql: "SELECT to_jsonb(shunt.object_fingerprint())"}
+}
+
+func (t *watchedTarget) report(err error) {
+	w := t.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	changed := w.targets[t.db] == t && w.setUp(t.db, err == nil)
+	switch {
+	case err != nil && (changed || !t.tried):
+		w.log.Warn().Err(err).Str("target", t.Name).Msg("target is down")
+	case changed && t.tried:
+		w.log.Info().Str("target", t.Name).Msg("target is up")
+	}
+	t.tried = true
+}
+
+// setUp reports whether it changed anything. The caller holds the mutex.
+func (w *Watcher) setUp(db Database, up bool) bool {
+	if w.Snapshot().Up.Has(db) == up {
+		return false
+	}
+	w.publish(func(s *Snapshot) {
+		if s.Up = s.Up.Minus(SetOf(db)); up {
+			s.Up = s.Up.Union(SetOf(db))
+		}
+	})
+	return true
+}
+
+// setTargets starts and stops watching targets to match the layout. The caller holds the mutex.
+func (w *Watcher) setTargets(s *Snapshot, numbers map[string]Database, conninfos map[string]string) {
+	for db, t := range w.targets {
+		if numbers[t.Name] != db || conninfos[t.Name] != t.conninfo || s.RouterID != t.routerID {
+			t.stop()
+			delete(w.targets, db)
+			s.Up = s.Up.Minus(SetOf(db))
+		}
+	}
+	s.Targets = make(map[Database]*Target, len(numbers))
+	for name, db := range numbers {
+		if w.targets[db] == nil {
+			w.targets[db] = w.watchTarget(db, name, conninfos[name], s.RouterID)
+		}
+		s.Targets[db] = &w.targets[db].Target
+	}
+	w.mergeTargets(s)
+}
+
+func (w *Watcher) watchTarget(db Database, name, conninfo, routerID string) *watchedTarget {
+	t := &watchedTarget{
+		Target:  Target{Name: name, Config: parseStored(conninfo, w.home.config)},
+		watcher: w, db: db, conninfo: conninfo, routerID: routerID, catalogs: newObjectFingerprint(),
+	}
+	t.ctx, t.stop = context.WithCancel(w.ctx)
+	t.monitor, t.lender = newMonitor(name, t.Config, t), newLender(t.ctx, name, t.Config)
+	w.running.Go(func() {
+		t.monitor.run(t.ctx)
+		t.lender.close()
+	})
+	return t
+}
+
+// mergeTargets sets Accepting and Objects from what each target last said. The caller holds the mutex.
+func (w *Watcher) mergeTargets(s *Snapshot) {
+	s.Accepting, s.Objects = map[string]Set{}, make(map[string]Set, len(s.Objects))
+	for db, t := range w.targets {
+		for _, schema := range t.schemas {
+			s.Accepting[schema] = s.Accepting[schema].Union(SetOf(db))
+		}
+		for _, identity := range t.objects {
+			s.Objects[identity] = s.Objects[identity].Union(SetOf(db))
+		}
+	}
+}
