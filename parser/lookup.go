@@ -1,0 +1,97 @@
+package parser
+
+import (
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pgshunt/pgshunt/catalog"
+)
+
+// fetch looks up all the names in a tree at once, since each look-up is a trip to home.
+func (b *binder) fetch(tree *pg.Node) {
+	var keys []catalog.Key
+	want := func(key catalog.Key) {
+		if _, known := b.entries[key]; !known {
+			b.entries[key] = catalog.Entry{}
+			keys = append(keys, key)
+		}
+	}
+	Walk(tree, func(m proto.Message) bool {
+		switch m := m.(type) {
+		case *pg.RangeVar:
+			want(relationKey(m))
+		case *pg.TypeName:
+			want(nameKey(catalog.TypeName, m.Names))
+		case *pg.A_Expr:
+			want(nameKey(catalog.OperatorName, m.Name))
+		case *pg.CollateClause:
+			want(nameKey(catalog.CollationName, m.Collname))
+		case *pg.FuncCall:
+			want(nameKey(catalog.FunctionName, m.Funcname))
+			if key, ok := sequenceKey(m); ok {
+				want(key)
+			}
+		}
+		return true
+	})
+	if len(keys) == 0 || b.err != nil {
+		return
+	}
+	entries, err := b.catalog.LookUp(keys)
+	b.fail(err)
+	for i, entry := range entries {
+		b.entries[keys[i]] = entry
+	}
+}
+
+func (b *binder) entry(key catalog.Key) catalog.Entry { return b.entries[key] }
+
+func relationKey(name *pg.RangeVar) catalog.Key {
+	return catalog.Key{Kind: catalog.RelationName, Schema: name.Schemaname, Name: name.Relname}
+}
+
+func nameKey(kind catalog.Kind, parts []*pg.Node) catalog.Key {
+	schema, name := SplitName(parts)
+	return catalog.Key{Kind: kind, Schema: schema, Name: name}
+}
+
+// sequenceKey returns the sequence that a call such as nextval('s') or setval(pg_get_serial_sequence('t', 'id'), 1) names.
+func sequenceKey(f *pg.FuncCall) (catalog.Key, bool) {
+	if _, name := SplitName(f.Funcname); len(f.Args) == 0 || name != "nextval" && name != "currval" && name != "setval" {
+		return catalog.Key{}, false
+	}
+	key := catalog.Key{Kind: catalog.SequenceName, Name: StringConstant(f.Args[0])}
+	if inner := f.Args[0].GetFuncCall(); len(inner.GetArgs()) == 2 {
+		if _, name := SplitName(inner.Funcname); name == "pg_get_serial_sequence" && StringConstant(inner.Args[1]) != "" {
+			key.Name, key.Column = StringConstant(inner.Args[0]), StringConstant(inner.Args[1])
+		}
+	}
+	return key, key.Name != ""
+}
+
+// StringConstant returns the string that n is, under any casts, or "".
+func StringConstant(n *pg.Node) string {
+	for n.GetTypeCast() != nil {
+		n = n.GetTypeCast().Arg
+	}
+	return n.GetAConst().GetSval().GetSval()
+}
+
+// Relations looks up the relations that a utility statement names. Those that do not exist are left out.
+func Relations(names []*pg.RangeVar, cat catalog.Catalog) ([]*catalog.Relation, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	keys := make([]catalog.Key, len(names))
+	for i, name := range names {
+		keys[i] = relationKey(name)
+	}
+	entries, err := cat.LookUp(keys)
+	var relations []*catalog.Relation
+	for _, entry := range entries {
+		if entry.Relation != nil {
+			relations = append(relations, entry.Relation)
+		}
+	}
+	return relations, err
+}

@@ -1,0 +1,148 @@
+// Package parser reads statements, in three steps of growing cost.
+//
+// A Shape lifts the literals out of the text in one scan, and keys the plan cache.
+// Parse gives a tree in which holes stand for those literals. Bind resolves the tree's names as
+// PostgreSQL does, by query level. A Template turns a tree back into text, with its holes to be filled.
+// Nothing here knows of targets.
+package parser
+
+import (
+	"errors"
+	"fmt"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"github.com/pganalyze/pg_query_go/v6/parser"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// ErrSyntax reports text that the parser refuses. Only PostgreSQL should word that for a client.
+var ErrSyntax = errors.New("the statement cannot be parsed")
+
+// parse reads text that a Shape has passed, or that PostgreSQL wrote.
+func parse(text string) ([]*pg.RawStmt, error) {
+	encoded, err := parser.ParseToProtobuf(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrSyntax, err)
+	}
+	var result pg.ParseResult
+	if err := (proto.UnmarshalOptions{RecursionLimit: 8 * MaxDepth}).Unmarshal(encoded, &result); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrSyntax, err)
+	}
+	return result.Stmts, nil
+}
+
+// Split returns the offsets at which each statement of the shape's text starts and ends.
+func Split(shape *Shape) ([][2]int, error) {
+	statements, err := parse(shape.parseable())
+	spans := make([][2]int, len(statements))
+	for i, s := range statements {
+		spans[i] = [2]int{int(s.StmtLocation), int(s.StmtLocation + s.StmtLen)}
+		if s.StmtLen == 0 {
+			spans[i][1] = len(shape.Text)
+		}
+	}
+	return spans, err
+}
+
+// Parse returns a tree for each statement of the shape's text.
+func Parse(shape *Shape) ([]*pg.Node, error) {
+	statements, err := parse(shape.parseable())
+	trees := make([]*pg.Node, len(statements))
+	for i, s := range statements {
+		trees[i] = s.Stmt
+	}
+	return trees, err
+}
+
+// ParseQuery reads one statement that comes from home's catalog or from the router itself.
+func ParseQuery(sql string) (*pg.Node, error) {
+	var shape Shape
+	if err := shape.Scan([]byte(sql), true); err != nil {
+		return nil, err
+	}
+	statements, err := parse(sql)
+	if err != nil {
+		return nil, err
+	}
+	return statements[0].Stmt, nil
+}
+
+// ParseExpr is ParseQuery for one expression.
+func ParseExpr(sql string) (*pg.Node, error) {
+	query, err := ParseQuery("SELECT " + sql)
+	if err != nil {
+		return nil, err
+	}
+	return query.GetSelectStmt().TargetList[0].GetResTarget().Val, nil
+}
+
+// Walk visits m and then, unless visit returns false, all that is in it. A *pg.Node is visited before what it holds.
+func Walk(m proto.Message, visit func(proto.Message) bool) {
+	message := m.ProtoReflect()
+	if !message.IsValid() || !visit(m) {
+		return
+	}
+	if node, ok := m.(*pg.Node); ok {
+		if node.Node != nil && node.GetParamRef() == nil {
+			Walk(message.Get(message.WhichOneof(nodeKinds)).Message().Interface(), visit)
+		}
+		return
+	}
+	fields := message.Descriptor().Fields()
+	for i := range fields.Len() {
+		switch field := fields.Get(i); {
+		case field.Kind() != protoreflect.MessageKind || !message.Has(field):
+		case field.IsList():
+			list := message.Get(field).List()
+			for j := range list.Len() {
+				Walk(list.Get(j).Message().Interface(), visit)
+			}
+		default:
+			Walk(message.Get(field).Message().Interface(), visit)
+		}
+	}
+}
+
+var nodeKinds = (*pg.Node)(nil).ProtoReflect().Descriptor().Oneofs().Get(0)
+
+// WalkNodes is Walk for those who care only for nodes.
+func WalkNodes(m proto.Message, visit func(*pg.Node) bool) {
+	Walk(m, func(m proto.Message) bool {
+		node, ok := m.(*pg.Node)
+		return !ok || visit(node)
+	})
+}
+
+// Strings returns the parts of a dotted name. A star gives an empty string.
+func Strings(nodes []*pg.Node) []string {
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.GetString_().GetSval()
+	}
+	return names
+}
+
+// SplitName returns the last part of a dotted name, and the part before it if there is one.
+func SplitName(nodes []*pg.Node) (schema, name string) {
+	if len(nodes) > 1 {
+		schema = nodes[len(nodes)-2].GetString_().GetSval()
+	}
+	return schema, nodes[len(nodes)-1].GetString_().GetSval()
+}
+
+// Conjuncts returns the conditions that must all hold for a condition to hold.
+func Conjuncts(condition *pg.Node) []*pg.Node {
+	if condition == nil {
+		return nil
+	}
+	and := condition.GetBoolExpr()
+	if and.GetBoolop() != pg.BoolExprType_AND_EXPR {
+		return []*pg.Node{condition}
+	}
+	var all []*pg.Node
+	for _, arg := range and.Args {
+		all = append(all, Conjuncts(arg)...)
+	}
+	return all
+}

@@ -1,0 +1,167 @@
+package planner
+
+import (
+	"bytes"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// A Grouping aggregates in two stages. Each target groups its rows by Keys and computes part of each aggregate;
+// home groups those rows as the statement says, and combines the parts.
+type Grouping struct {
+	// Keys holds the expressions of GROUP BY, and the arguments of DISTINCT aggregates.
+	Keys []*Carried
+	// Aggregates holds the calls to be split in two.
+	Aggregates []*pg.Node
+}
+
+// twoStage names the built-in aggregates that package rewrite can split.
+var twoStage = []string{
+	"count", "sum", "avg", "min", "max", "bool_and", "bool_or", "every", "bit_and", "bit_or", "bit_xor",
+	"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop",
+}
+
+// A grouper finds the keys and the aggregates of one level.
+type grouper struct {
+	*planner
+	*Grouping
+	gather *Gather
+	// pushed holds the expressions that leave home.
+	pushed []*pg.Node
+	failed bool
+}
+
+// pushGrouping has the targets aggregate, or remove duplicates from, a gather that stands for all of a
+// level's FROM and WHERE. It returns all that then leaves home, or nil if they cannot.
+func (p *planner) pushGrouping(g *Gather) *region {
+	q, s := g.Level, g.Level.Select
+	gr := &grouper{planner: p, Grouping: &Grouping{}, gather: g}
+	switch {
+	case q.InnerAggregates, slices.ContainsFunc(g.Items, locks):
+		return nil
+	case q.Aggregates:
+		for _, item := range q.GroupItems {
+			gr.key(item.Expr)
+		}
+	case s.DistinctClause != nil && q.DistinctOn == nil && q.Partitions == nil:
+		for _, output := range q.Outputs {
+			gr.key(output.Expr)
+		}
+	default:
+		return nil
+	}
+	rest := slices.Concat(s.WindowClause, s.GroupClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
+	for _, output := range q.Outputs {
+		rest = append(rest, output.Expr)
+	}
+	grouped := len(gr.Keys)
+	for _, n := range rest {
+		parser.WalkNodes(n, func(n *pg.Node) bool { return gr.visit(n, gr.Keys[:grouped]) })
+	}
+	if gr.failed || !p.runsAlong(g, gr.pushed) {
+		return nil
+	}
+	g.Grouping = gr.Grouping
+	return p.itemsRegion(q, g.Items, slices.Concat(g.Filters, gr.pushed))
+}
+
+func locks(item *parser.Source) bool {
+	for leaf := range item.Leaves() {
+		if leaf.Lock != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// key returns the key that gives an expression, adding it if need be. A constant needs none.
+func (gr *grouper) key(expr *pg.Node) *Carried {
+	if expr == nil || !gr.repeatable(expr) {
+		gr.failed = true
+		return nil
+	}
+	if contents := gr.Statement.Inspect(expr); contents.Refs == nil && contents.Queries == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(gr.Keys, func(key *Carried) bool { return gr.same(key.Expr, expr) }); i >= 0 {
+		return gr.Keys[i]
+	}
+	gr.Keys, gr.pushed = append(gr.Keys, &Carried{Name: gr.freshName("key"), Expr: expr}), append(gr.pushed, expr)
+	return gr.Keys[len(gr.Keys)-1]
+}
+
+func (gr *grouper) use(key *Carried, n *pg.Node) {
+	if key != nil && !slices.ContainsFunc(key.Uses, func(u Use) bool { return u.Node == n }) {
+		key.Uses, gr.pushed = append(key.Uses, Use{Node: n, Level: gr.gather.Level}), append(gr.pushed, n)
+	}
+}
+
+// visit finds, in what home evaluates after grouping, the keys and the aggregates.
+func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
+	if n.GetSelectStmt() != nil { // an inner level can refer only to plain columns, which are carried as such
+		return false
+	}
+	if i := slices.IndexFunc(keys, func(key *Carried) bool { return gr.same(key.Expr, n) }); i >= 0 {
+		gr.use(keys[i], n)
+		return false
+	}
+	f, call := n.GetFuncCall(), gr.Statement.Call(n)
+	if n.GetJsonArrayAgg() != nil || n.GetJsonObjectAgg() != nil {
+		gr.failed = true
+	}
+	if f == nil || f.Over != nil || !call.Any((*catalog.Overload).Aggregate) {
+		return true
+	}
+	_, name := parser.SplitName(f.Funcname)
+	splits := slices.Contains(twoStage, name) && !call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.ArgumentTypes == nil })
+	switch anchor := gr.gather.Anchor; {
+	case !gr.repeatable(n): // an argument may feed several parts
+		gr.failed = true
+	case splits && (!f.AggDistinct || name == "min" || name == "max"),
+		splits && name == "count" && !gr.gather.Level.GroupingSets && gr.onlyDistinct(n) &&
+			(anchor == nil || gr.tellsTargetsApart(f.Args[0], gr.gather.Level, anchor)):
+		if !slices.Contains(gr.Aggregates, n) {
+			gr.Aggregates, gr.pushed = append(gr.Aggregates, n), append(gr.pushed, n)
+		}
+	case f.AggDistinct: // home aggregates the distinct values themselves
+		inputs := slices.Clone(f.Args)
+		for _, by := range f.AggOrder {
+			inputs = append(inputs, by.GetSortBy().Node)
+		}
+		if f.AggFilter != nil {
+			inputs = append(inputs, f.AggFilter)
+		}
+		for _, input := range inputs {
+			for _, field := range fields(input) {
+				gr.use(gr.key(field), field)
+			}
+		}
+	default:
+		gr.failed = true
+	}
+	return false
+}
+
+// onlyDistinct reports whether n is its level's only DISTINCT aggregate. Another's keys would count its values twice.
+func (gr *grouper) onlyDistinct(n *pg.Node) bool {
+	return !slices.ContainsFunc(gr.gather.Level.Calls, func(call *parser.Call) bool {
+		return call.Node != n && call.Node.GetFuncCall().GetAggDistinct()
+	})
+}
+
+// same reports whether two expressions are the same. If that rests on two literals being equal, the plan pins them.
+func (p *planner) same(a, b *pg.Node) bool {
+	var pinned []int
+	equal := p.Statement.Same(a, b, func(i, j int) bool {
+		pinned = append(pinned, i, j)
+		return bytes.Equal(p.Shape.Source(i), p.Shape.Source(j))
+	})
+	if equal {
+		p.plan.Pinned = append(p.plan.Pinned, pinned...)
+	}
+	return equal
+}

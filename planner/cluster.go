@@ -1,0 +1,143 @@
+package planner
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// renamable reports whether every reference to a level is known, so that its sources can be replaced by others.
+func (p *planner) renamable(q *parser.Query) bool {
+	return !p.Floor && q.Select != nil && q.Listed() && !q.Unsure && !slices.ContainsFunc(q.Refs, func(ref *parser.Ref) bool {
+		row := ref.Kind == parser.WholeRow || ref.Kind == parser.ExpandedRow
+		return row && ref.Column.Source.Table == nil || ref.From.Open || ref.From.Select == nil
+	})
+}
+
+// gatherCluster divides a level's inner-joined items into units that each run as one query, and gathers those.
+func (p *planner) gatherCluster(q *parser.Query) {
+	cluster := &Cluster{Conditions: parser.Conjuncts(q.Where)}
+	for _, item := range q.From {
+		p.flatten(item, cluster)
+	}
+	if g := p.unit(q, cluster.Items); g != nil {
+		p.take(g, cluster)
+		return
+	}
+	// A distributed table comes first, so that the copied tables that it joins are read beside it.
+	seeds := slices.Clone(cluster.Items)
+	slices.SortStableFunc(seeds, func(a, b *parser.Source) int { return p.rank(a) - p.rank(b) })
+	for _, seed := range seeds {
+		if g := p.unit(q, []*parser.Source{seed}); g != nil && slices.Contains(cluster.Items, seed) {
+			p.take(p.grow(g, cluster), cluster)
+		}
+	}
+	for _, item := range cluster.Items {
+		p.gatherItem(item, true)
+	}
+}
+
+func (p *planner) flatten(item *parser.Source, cluster *Cluster) {
+	// A bare name in ON that means an outer level's column might mean another item's in WHERE.
+	outerName := func(ref *parser.Ref) bool {
+		return ref.Level != item.Query && len(ref.Node.GetColumnRef().Fields) == 1
+	}
+	if item.Join == nil || item.Join.Jointype != pg.JoinType_JOIN_INNER || !plainJoin(item.Join) ||
+		slices.ContainsFunc(p.Statement.Inspect(item.Join.Quals).Refs, outerName) {
+		cluster.Items = append(cluster.Items, item)
+		return
+	}
+	p.flatten(item.Left, cluster)
+	p.flatten(item.Right, cluster)
+	cluster.Conditions = append(cluster.Conditions, parser.Conjuncts(item.Join.Quals)...)
+}
+
+// rank orders items by how few places they can be read in.
+func (p *planner) rank(item *parser.Source) int {
+	rank := 1 << 8
+	for _, t := range p.itemsRegion(item.Query, []*parser.Source{item}, nil).tables {
+		if t.Distribution != nil {
+			return 0
+		}
+		rank = min(rank, t.Candidates.Len())
+	}
+	return rank
+}
+
+// unit returns a gather for some items, or nil if they cannot run as one query away from home.
+func (p *planner) unit(q *parser.Query, items []*parser.Source) *Gather {
+	r := p.itemsRegion(q, items, nil)
+	if !p.remote(r) {
+		return nil
+	}
+	route, why := p.place(r)
+	if route == nil {
+		p.noteObstacle(why)
+		return nil
+	}
+	return &Gather{Route: route, Level: q, Items: items}
+}
+
+// grow adds to a unit the items that a condition joins to it and that can run with it.
+func (p *planner) grow(g *Gather, cluster *Cluster) *Gather {
+	for grown := true; grown; {
+		grown = false
+		for _, item := range cluster.Items {
+			if slices.Contains(g.Items, item) || !p.joined(item, g.Items, cluster) {
+				continue
+			}
+			if larger := p.unit(g.Level, append(slices.Clip(g.Items), item)); larger != nil {
+				g, grown = larger, true
+			}
+		}
+	}
+	return g
+}
+
+// joined reports whether some condition equates a column of item with one of others.
+func (p *planner) joined(item *parser.Source, others []*parser.Source, cluster *Cluster) bool {
+	in := func(n *pg.Node, items ...*parser.Source) bool {
+		column, ok := p.Statement.Column(n)
+		for source := column.Source; ok && source != nil; source = source.Parent {
+			if slices.Contains(items, source) {
+				return true
+			}
+		}
+		return false
+	}
+	for _, condition := range cluster.Conditions {
+		for a, b := range p.equated(condition) {
+			if in(a, item) && in(b, others...) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// take moves a unit's items, and the conditions that can go along, from the cluster to the gather.
+func (p *planner) take(g *Gather, cluster *Cluster) {
+	cluster.Items = slices.DeleteFunc(slices.Clone(cluster.Items), func(item *parser.Source) bool { return slices.Contains(g.Items, item) })
+	alone := len(cluster.Items) == 0 && !slices.ContainsFunc(p.gathers, func(other *Gather) bool { return other.Cluster == cluster })
+	bare := *g
+	cluster.Conditions = slices.DeleteFunc(cluster.Conditions, func(condition *pg.Node) bool {
+		goes := (alone || p.repeatable(condition)) && p.runsAlong(&bare, []*pg.Node{condition})
+		if goes {
+			g.Filters = append(g.Filters, condition)
+		}
+		return goes
+	})
+	g.Cluster = cluster
+	r := p.itemsRegion(g.Level, g.Items, g.Filters)
+	if alone && len(cluster.Conditions) == 0 {
+		p.pushLimit(g)
+		if grouped := p.pushGrouping(g); grouped != nil {
+			r = grouped
+		}
+	}
+	g.Tables = r.tables
+	p.carry(g, r)
+	p.add(g, r)
+}

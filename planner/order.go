@@ -1,0 +1,105 @@
+package planner
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// placeSorted places a whole level. If several targets run it, the order and the limit must be applied again.
+func (p *planner) placeSorted(q *parser.Query) (*Route, []SortKey, *Limit) {
+	if p.Floor {
+		p.noteObstacle("no rule was applied")
+		return nil, nil, nil
+	}
+	r := p.levelRegion(q)
+	order, orderable := p.order(q)
+	r.sorted = orderable && p.limitable(q)
+	route, why := p.place(r)
+	if route == nil || route.Anchor == nil {
+		p.noteObstacle(why)
+		return route, nil, nil
+	}
+	return route, order, p.limit(q)
+}
+
+func (p *planner) noteObstacle(why string) {
+	if p.obstacle == "" {
+		p.obstacle = why
+	}
+}
+
+// order returns a level's ORDER BY, and whether each key can be computed a second time with the same result.
+func (p *planner) order(q *parser.Query) ([]SortKey, bool) {
+	var keys []SortKey
+	for i, expr := range q.OrderBy {
+		by := q.Select.SortClause[i].GetSortBy()
+		if expr == nil || by.UseOp != nil || q.Unsure || !p.repeatable(expr) {
+			return nil, false
+		}
+		descending := by.SortbyDir == pg.SortByDir_SORTBY_DESC
+		keys = append(keys, SortKey{expr, descending,
+			by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || descending && by.SortbyNulls != pg.SortByNulls_SORTBY_NULLS_LAST})
+	}
+	return keys, len(keys) == len(q.Select.SortClause)
+}
+
+// repeatable reports whether an expression gives one value for each row, and the same each time.
+func (p *planner) repeatable(n *pg.Node) bool {
+	contents := p.Statement.Inspect(n)
+	calls := contents.Calls
+	if slices.ContainsFunc(calls, returnsSet) {
+		return false
+	}
+	for _, sub := range contents.Queries {
+		calls = append(calls, p.levelRegion(sub).calls...)
+	}
+	return !slices.ContainsFunc(calls, volatile)
+}
+
+// limitable reports whether a level's LIMIT and OFFSET are known before it runs.
+func (p *planner) limitable(q *parser.Query) bool {
+	return !slices.ContainsFunc([]*pg.Node{q.Select.LimitCount, q.Select.LimitOffset}, func(n *pg.Node) bool {
+		return n != nil && !p.constant(n)
+	})
+}
+
+// limit returns the LIMIT and OFFSET of a level that is limitable, or nil if it has neither.
+func (p *planner) limit(q *parser.Query) *Limit {
+	if !limited(q) {
+		return nil
+	}
+	count := func(n *pg.Node) *Value {
+		if n == nil || n.GetAConst().GetIsnull() {
+			return nil
+		}
+		value := p.value(n, datum.Integer)
+		value.Stored, value.TypeName = true, "bigint"
+		return value
+	}
+	limit := &Limit{
+		Index: len(p.plan.Limits), Count: count(q.Select.LimitCount), Offset: count(q.Select.LimitOffset),
+		WithTies: q.Select.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES,
+	}
+	p.plan.Limits = append(p.plan.Limits, limit)
+	return limit
+}
+
+// pushLimit has each target send only the first rows of a gather that stands for all of a level's FROM and WHERE.
+func (p *planner) pushLimit(g *Gather) {
+	q := g.Level
+	order, orderable := p.order(q)
+	exprs := make([]*pg.Node, len(order))
+	for i, key := range order {
+		exprs[i] = key.Expr
+	}
+	if q.Select.LimitCount == nil || !orderable || !p.limitable(q) || q.Aggregates || q.Partitions != nil ||
+		q.Select.DistinctClause != nil || slices.ContainsFunc(p.Statement.Inspect(q.Select.TargetList...).Calls, returnsSet) ||
+		p.Statement.Inspect(exprs...).Queries != nil || !p.runsAlong(g, exprs) {
+		return
+	}
+	g.Order, g.Limit = order, p.limit(q)
+}

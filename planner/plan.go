@@ -1,0 +1,174 @@
+// Package planner decides where each part of a statement runs.
+//
+// It places a bound tree against one snapshot of the mappings. A statement that one database can run is
+// relayed. Otherwise a rule pushes work to the targets where it has proved that safe, and what no rule covers
+// is gathered and finished at home; sending it to every target is never a fallback.
+// Planning does no I/O and reads no parameter values, so sessions share plans and never modify them.
+package planner
+
+import (
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// A Plan says how a statement runs. Whether one database can run it all may depend on the values of its keys,
+// so each execution tries Relay first, and takes Spread if that fails.
+type Plan struct {
+	Statement *parser.Statement
+	// Tables holds each occurrence of a table, in the order of the text.
+	Tables []*Table
+	// Whole holds the databases that have all that the statement needs, apart from distributed rows.
+	Whole mapping.Set
+	// Rotates is true if it adds rows to a round-robin table, so that the choice of a database goes in turn.
+	Rotates bool
+	// Spread is nil if the statement can always be relayed, or if Refusal says why it cannot be spread.
+	Spread  *Spread
+	Refusal error
+
+	// Values holds the expressions that choose targets or count rows, by their Index.
+	Values []*Value
+	// Computed holds the expressions that home evaluates for the tree's ComputedHoles.
+	Computed []Computed
+	Limits   []*Limit
+	// Pinned holds the positions of further literals on whose values the plan depends.
+	Pinned  []int
+	Effects Effects
+}
+
+// Computed is an expression whose value is stored in a column of the given type.
+type Computed struct {
+	Expr     *pg.Node
+	TypeName string
+}
+
+// A Spread runs a statement on several databases: first its gathers, and then what is left of it.
+type Spread struct {
+	// Gathers is in an order in which each comes after those that it reads.
+	Gathers []*Gather
+	// Route says where the rest runs. On several targets, their rows are merged by Order and cut by Limit.
+	Route *Route
+	Order []SortKey
+	Limit *Limit
+}
+
+// A Route says which databases run a query.
+type Route struct {
+	// Anchor is set if the query's result is the union of its results on the targets that hold Anchor's rows.
+	Anchor *Table
+	// Choice holds the databases of which any one can run it otherwise.
+	Choice mapping.Set
+	Tables []*Table
+	Reason string
+}
+
+// A SortKey is an item of ORDER BY.
+type SortKey struct {
+	Expr                   *pg.Node
+	Descending, NullsFirst bool
+}
+
+// Direction returns what follows the key in ORDER BY.
+func (k SortKey) Direction() string {
+	return map[[2]bool]string{
+		{false, true}: " NULLS FIRST", {true, false}: " DESC NULLS LAST", {true, true}: " DESC",
+	}[[2]bool{k.Descending, k.NullsFirst}]
+}
+
+// A Limit is a LIMIT and an OFFSET, of which either may be nil. Its LimitHole is their sum.
+type Limit struct {
+	Index         int
+	Count, Offset *Value
+	WithTies      bool
+}
+
+// A Gather runs part of a statement where its rows are, and puts the rows in that part's place.
+type Gather struct {
+	*Route
+	Level *parser.Query
+	// Items holds the sources of Level's FROM that it replaces. If it is nil, it replaces all of Level.
+	Items []*parser.Source
+	// Filters holds the conditions that go along with Items.
+	Filters []*pg.Node
+	// Columns holds what the rest of the statement needs of Items.
+	Columns []*Carried
+	// KeepsNames is true if it stands for one table under that table's names, so that references can stay as they are.
+	KeepsNames bool
+	// Cluster is set if Items are among the inner-joined items of FROM, which are then listed anew.
+	Cluster *Cluster
+
+	// Order and Limit are set if each target need send only its first rows.
+	Order []SortKey
+	Limit *Limit
+	// Grouping is set if each target aggregates its rows first.
+	Grouping *Grouping
+}
+
+// A Cluster is a FROM list and its inner joins, flattened into items and conditions.
+type Cluster struct {
+	// Items and Conditions hold those that no gather took.
+	Items      []*parser.Source
+	Conditions []*pg.Node
+}
+
+// Carried is a column of a gather.
+type Carried struct {
+	Name string
+	// Expr gives it on the targets.
+	Expr *pg.Node
+	// Uses holds the expressions that it stands in for.
+	Uses []Use
+	// Extra is true if it is not one of its table's own columns.
+	Extra bool
+	// Dependent is true if GROUP BY allowed it for a primary key, which gathered rows do not have.
+	Dependent bool
+}
+
+// A Use is an expression in a level.
+type Use struct {
+	Node  *pg.Node
+	Level *parser.Query
+	// Expands is true for t.* where it stands for all of t's columns.
+	Expands bool
+}
+
+// Relay returns the databases of which any one can run the whole statement with these keys. It may be empty.
+func (p *Plan) Relay(keys Keys) (mapping.Set, error) {
+	able := p.Whole
+	for _, t := range p.Tables {
+		if t.Distribution == nil || able.Empty() {
+			continue
+		}
+		needed := t.Needed(keys)
+		if err := t.checkAccepted(needed); err != nil {
+			return mapping.Set{}, err
+		}
+		switch {
+		case needed.Empty():
+			able = able.Intersect(t.Candidates)
+		case needed.Len() == 1:
+			able = able.Intersect(needed)
+		default:
+			able = mapping.Set{}
+		}
+	}
+	return able, nil
+}
+
+// Resolve returns the databases that run r with these keys. If all is false, any one of them is enough.
+func (r *Route) Resolve(keys Keys) (dbs mapping.Set, all bool, err error) {
+	dbs = r.Choice
+	if r.Anchor != nil {
+		needed := r.Anchor.Needed(keys)
+		if dbs, all = needed, !needed.Empty(); !all { // one target still gives the empty result, or the error
+			dbs = r.Anchor.Candidates
+		}
+	}
+	for _, t := range r.Tables {
+		if err := t.checkAccepted(dbs); err != nil {
+			return dbs, all, err
+		}
+	}
+	return dbs, all, nil
+}

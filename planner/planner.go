@@ -1,0 +1,170 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// Input is what a plan is made from.
+type Input struct {
+	Statement *parser.Statement
+	// Shape gives the kinds of the statement's literals.
+	Shape  *parser.Shape
+	Layout *mapping.Snapshot
+	// Floor turns every rule off, so that whole tables are gathered. That answers any query.
+	Floor bool
+}
+
+var atHome = mapping.SetOf(mapping.Home)
+
+type planner struct {
+	Input
+	plan   *Plan
+	tables map[*parser.Source]*Table
+	places map[*parser.Call]mapping.Set
+	// filters and inLists hold what restrict.go has worked out so far.
+	filters map[*parser.Source][]filter
+	inLists map[*parser.Query]bool
+	gathers []*Gather
+	// gone and goneCalls hold what went to the targets as part of a gather.
+	gone      map[*parser.Query]bool
+	goneCalls map[*parser.Call]bool
+	names     int // counts the column names made up
+	// obstacle is the first reason found for finishing at home.
+	obstacle string
+	refusal  error
+}
+
+// New plans a statement. It takes over the statement's tree.
+func New(in Input) (*Plan, error) {
+	p := &planner{
+		Input: in, plan: &Plan{Statement: in.Statement, Whole: mapping.Everywhere},
+		tables: map[*parser.Source]*Table{}, places: map[*parser.Call]mapping.Set{},
+		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{},
+		gone: map[*parser.Query]bool{}, goneCalls: map[*parser.Call]bool{},
+	}
+	if err := p.locateTables(); err != nil {
+		return nil, err
+	}
+	if err := p.locateCalls(); err != nil {
+		return nil, err
+	}
+	p.restrictTables()
+	p.planWrites()
+	p.noteEffects()
+	p.findWhole()
+	if p.refusal != nil {
+		return nil, p.refusal
+	}
+	if !p.alwaysRelayed() {
+		p.spread()
+	}
+	return p.plan, nil
+}
+
+// Expands reports whether a view must be replaced by its query: it is at home, and what it reads is not.
+func Expands(layout *mapping.Snapshot, view *catalog.Relation) bool {
+	placed := func(name mapping.Name) bool { return Placed(layout, name) != nil || !layout.Functions[name].Empty() }
+	return layout.Enabled && Placed(layout, view.Name) == nil && slices.ContainsFunc(view.View.Uses, placed)
+}
+
+// Placed returns where a relation's contents are, or nil if statements on it run at home.
+func Placed(layout *mapping.Snapshot, name mapping.Name) *mapping.Relation {
+	if r := layout.Relations[name]; r != nil && layout.Enabled && !r.Targets().Empty() {
+		return r
+	}
+	return nil
+}
+
+func (p *planner) refuse(message, hint string) {
+	if p.refusal == nil {
+		p.refusal = sqlerr.Unsupported(message, hint)
+	}
+}
+
+func (p *planner) findWhole() {
+	whole := mapping.Everywhere
+	for _, t := range p.plan.Tables {
+		whole = whole.Intersect(t.Candidates)
+	}
+	for _, place := range p.places {
+		whole = whole.Intersect(place)
+	}
+	p.plan.Whole = whole.Prefer(atHome)
+	for _, t := range p.plan.Tables {
+		if t.Distribution == nil {
+			_, t.Reason = p.narrow(t.Candidates, []*Table{t})
+		}
+	}
+}
+
+// alwaysRelayed reports whether one database can run the statement whatever its keys are.
+func (p *planner) alwaysRelayed() bool {
+	return !p.plan.Whole.Empty() && !slices.ContainsFunc(p.plan.Tables, func(t *Table) bool { return t.Distribution != nil })
+}
+
+func (p *planner) spread() {
+	root, spread := p.Statement.Root, &Spread{}
+	if p.checkSpreadable(); p.refusal == nil && !p.stream(root, spread) {
+		p.finish(root)
+		spread.Route = &Route{Choice: atHome, Reason: p.obstacle}
+		for _, t := range p.plan.Tables {
+			if t.Candidates == atHome {
+				spread.Route.Tables = append(spread.Route.Tables, t)
+			}
+		}
+	}
+	spread.Gathers = p.gathers
+	if p.plan.Refusal = p.refusal; p.refusal == nil {
+		p.plan.Spread = spread
+	}
+}
+
+// checkSpreadable refuses what has a meaning only within one database.
+func (p *planner) checkSpreadable() {
+	for _, t := range p.plan.Tables {
+		if t.Source.Lock != nil && padded(t.Source, nil) {
+			p.refuse("a locking clause cannot be applied to the nullable side of an outer join", "Name the tables to lock with OF.")
+		}
+	}
+	for _, q := range p.Statement.Queries {
+		if t := p.tables[q.Target]; t != nil && t.Relation != nil {
+			p.refuse(fmt.Sprintf("this write to %s spans several databases", t.Name), p.wayToOneDatabase(t))
+		}
+		for _, ref := range q.Refs {
+			if t := p.tables[ref.Column.Source]; systemColumn(ref) == "ctid" && t.Distribution != nil {
+				p.refuse(fmt.Sprintf("ctid does not identify a row of %s, which is distributed", t.Name),
+					"Use the table's primary key, or fix its distribution key to one value.")
+			}
+		}
+	}
+}
+
+func (p *planner) wayToOneDatabase(t *Table) string {
+	if t.Distribution == nil || t.Key == "" {
+		return "Use only tables and functions that its target has."
+	}
+	return fmt.Sprintf("Give %s one value, and use only tables and functions that its target has.", t.Key)
+}
+
+// stream plans a query whose rows need no more work than interleaving, and reports whether it is one.
+func (p *planner) stream(q *parser.Query, spread *Spread) bool {
+	if q.Select == nil || q.Node != p.Statement.Tree || q.Select.IntoClause != nil {
+		p.obstacle = "the statement itself runs at home"
+		return false
+	}
+	if q.Select.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES {
+		p.obstacle = "WITH TIES compares rows of different targets"
+		return false
+	}
+	route, order, limit := p.placeSorted(q)
+	spread.Route, spread.Order, spread.Limit = route, order, limit
+	return route != nil
+}

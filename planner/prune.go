@@ -1,0 +1,199 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// restrictTables finds, for each distributed table, the conditions on its key and on the columns that equal it.
+func (p *planner) restrictTables() {
+	p.findInLists()
+	for _, t := range p.plan.Tables {
+		if t.Distribution == nil {
+			continue
+		}
+		key, ok := t.key()
+		if !ok {
+			t.Reason = "its rows are spread round robin"
+			continue
+		}
+		var conditions []Condition
+		for column := range p.bounding(key, t.Distribution.Family, func(*parser.Source) bool { return true }) {
+			reader := conditionReader{p, column, t.Distribution}
+			for _, f := range p.filtersOn(column.Source) {
+				conditions = append(conditions, reader.read(f.condition, column == key && !f.nullable))
+			}
+		}
+		t.Reason = fmt.Sprintf("a condition on %s chooses its targets", t.Key)
+		if t.Rows = and(conditions); t.Rows == nil {
+			t.Reason = fmt.Sprintf("no condition fixes %s", t.Key)
+		}
+	}
+}
+
+// A conditionReader finds what expressions say of one column, whose family is the distribution's.
+type conditionReader struct {
+	*planner
+	column parser.Column
+	*mapping.Distribution
+}
+
+func (r conditionReader) is(n *pg.Node) bool {
+	column, ok := r.Statement.Column(n)
+	return ok && column == r.column
+}
+
+// read returns what must be true of the column for n to be true, or nil.
+// IS NULL counts only where a NULL is the table's own, and not an outer join's.
+func (r conditionReader) read(n *pg.Node, ownNulls bool) Condition {
+	switch x := n.Node.(type) {
+	case *pg.Node_BoolExpr:
+		parts := make([]Condition, len(x.BoolExpr.Args))
+		for i, arg := range x.BoolExpr.Args {
+			parts[i] = r.read(arg, ownNulls)
+		}
+		switch x.BoolExpr.Boolop {
+		case pg.BoolExprType_AND_EXPR:
+			return and(parts)
+		case pg.BoolExprType_OR_EXPR:
+			return or(parts)
+		default:
+		}
+	case *pg.Node_NullTest:
+		if ownNulls && x.NullTest.Nulltesttype == pg.NullTestType_IS_NULL && r.is(x.NullTest.Arg) {
+			return isNull{}
+		}
+	case *pg.Node_AExpr:
+		return r.comparison(x.AExpr)
+	}
+	return nil
+}
+
+func (r conditionReader) comparison(e *pg.A_Expr) Condition {
+	switch op := operator(e.Name); {
+	case e.Kind == pg.A_Expr_Kind_AEXPR_OP && op == "=":
+		return r.equalsOne(e.Lexpr, e.Rexpr)
+	case e.Kind == pg.A_Expr_Kind_AEXPR_IN && op == "=":
+		return r.equalsOne(e.Lexpr, e.Rexpr.GetList().Items...)
+	case e.Kind == pg.A_Expr_Kind_AEXPR_OP_ANY && op == "=" && r.is(e.Lexpr):
+		if list := e.Rexpr.GetAArrayExpr().GetElements(); list != nil && !slices.ContainsFunc(list, notHole) {
+			return r.equalsOne(e.Lexpr, list...)
+		}
+		if array := r.compared(e.Rexpr, "[]"); array != nil {
+			return inArray{array}
+		}
+	case r.Method == mapping.Hash, r.Family == datum.Text: // order says nothing of the place
+	case e.Kind == pg.A_Expr_Kind_AEXPR_BETWEEN && r.is(e.Lexpr):
+		ends := e.Rexpr.GetList().Items
+		return and([]Condition{r.bound(">=", ends[0]), r.bound("<=", ends[1])})
+	case e.Kind == pg.A_Expr_Kind_AEXPR_OP && r.is(e.Lexpr):
+		return r.bound(op, e.Rexpr)
+	case e.Kind == pg.A_Expr_Kind_AEXPR_OP && r.is(e.Rexpr) && e.Lexpr != nil:
+		return r.bound(map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}[op], e.Lexpr)
+	}
+	return nil
+}
+
+func notHole(n *pg.Node) bool { return n.GetParamRef() == nil }
+
+// equalsOne reads left IN (rights), where the sides may be rows.
+func (r conditionReader) equalsOne(left *pg.Node, rights ...*pg.Node) Condition {
+	choices := make([]Condition, len(rights))
+	for i, right := range rights {
+		for a, b := range fieldPairs(left, right) {
+			if r.is(a) {
+				if value := r.compared(b, ""); value != nil {
+					choices[i] = equals{value}
+				}
+			}
+		}
+		if choices[i] == nil {
+			return nil
+		}
+	}
+	return or(choices)
+}
+
+func (r conditionReader) bound(op string, n *pg.Node) Condition {
+	if !slices.Contains([]string{"<", "<=", ">", ">="}, op) {
+		return nil
+	}
+	switch value := r.compared(n, ""); {
+	case value == nil:
+		return nil
+	case op[0] == '<':
+		return between{high: value, highInclusive: op == "<="}
+	default:
+		return between{low: value, lowInclusive: op == ">="}
+	}
+}
+
+// compared returns n as a value that the column, or with suffix "[]" an array of it, is compared with.
+func (r conditionReader) compared(n *pg.Node, suffix string) *Value {
+	value := r.value(n, r.Family)
+	if hole, ok := parser.HoleOf(n); ok && hole.Kind == parser.LiteralHole && r.Shape.Literals[hole.Index].Kind == parser.String ||
+		n.GetAConst().GetIsnull() {
+		value.TypeName = r.definition(r.column).PlainTypeName + suffix // a quoted constant takes the column's type
+	}
+	return value
+}
+
+// operator returns the name of an operator, unless it is explicitly another schema's.
+func operator(name []*pg.Node) string {
+	if schema, op := parser.SplitName(name); schema == "" || schema == "pg_catalog" {
+		return op
+	}
+	return ""
+}
+
+// value returns n as a Value, or nil if it may differ from row to row, or if home cannot evaluate it alone.
+func (p *planner) value(n *pg.Node, family datum.Family) *Value {
+	v := &Value{Index: len(p.plan.Values), Family: family, Expr: n}
+	inner := n
+	if cast := n.GetTypeCast(); cast != nil && keepsValue(cast.TypeName, family) {
+		inner = cast.Arg
+	}
+	if minus := inner.GetAExpr(); minus != nil && minus.Lexpr == nil && operator(minus.Name) == "-" {
+		inner, v.Negated = minus.Rexpr, true
+	}
+	if v.Hole, v.Plain = parser.HoleOf(inner); !v.Plain && !p.constant(n) {
+		return nil
+	}
+	p.plan.Values = append(p.plan.Values, v)
+	return v
+}
+
+func (p *planner) constant(n *pg.Node) bool {
+	contents, plain := p.Statement.Inspect(n), true
+	parser.Walk(n, func(m proto.Message) bool {
+		switch m.(type) {
+		case *pg.CollateClause, *pg.SetToDefault, *pg.GroupingFunc:
+			plain = false
+		}
+		return plain
+	})
+	return plain && contents.Refs == nil && contents.Queries == nil && !slices.ContainsFunc(contents.Calls, func(call *parser.Call) bool {
+		return volatile(call) || returnsSet(call) || call.Is(catalog.OneDatabase) || !p.places[call].Has(mapping.Home) ||
+			call.Node.GetFuncCall().GetOver() != nil || call.Any((*catalog.Overload).Aggregate)
+	})
+}
+
+// keepsValue reports whether a cast gives a type of the family, and changes no value that it accepts.
+func keepsValue(to *pg.TypeName, family datum.Family) bool {
+	schema, name := parser.SplitName(to.Names)
+	return (schema == "" || schema == "pg_catalog") && to.Typmods == nil && family == keyTypes[name]
+}
+
+var keyTypes = map[string]datum.Family{
+	"int2": datum.Integer, "int4": datum.Integer, "int8": datum.Integer, "numeric": datum.Numeric,
+	"text": datum.Text, "varchar": datum.Text, "uuid": datum.UUID,
+	"date": datum.Date, "timestamp": datum.Timestamp, "timestamptz": datum.Timestamptz,
+}

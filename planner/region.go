@@ -1,0 +1,169 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// A region is a part of a statement that might run as one query: a whole level,
+// or some items of a level's FROM with some of its expressions.
+type region struct {
+	top *parser.Query
+	// items is nil for a whole level.
+	items []*parser.Source
+	// sorted is true if whoever reads a whole level applies its ORDER BY and LIMIT again.
+	sorted bool
+
+	levels  map[*parser.Query]bool // those wholly in it
+	sources map[*parser.Source]bool
+	refs    map[*parser.Ref]bool // those written at the top level, in a region of items
+	tables  []*Table
+	calls   []*parser.Call
+	// open is true if it refers to something outside itself.
+	open bool
+}
+
+func newRegion(top *parser.Query) *region {
+	return &region{top: top, levels: map[*parser.Query]bool{}, sources: map[*parser.Source]bool{}, refs: map[*parser.Ref]bool{}}
+}
+
+func (p *planner) levelRegion(q *parser.Query) *region {
+	r := newRegion(q)
+	p.addLevel(r, q)
+	r.open = !q.SelfContained()
+	return r
+}
+
+func (p *planner) itemsRegion(q *parser.Query, items []*parser.Source, exprs []*pg.Node) *region {
+	r := newRegion(q)
+	r.items = items
+	nodes := slices.Clone(exprs)
+	for _, item := range items {
+		p.addSource(r, item)
+		nodes = append(nodes, item.Node)
+	}
+	contents := p.Statement.Inspect(nodes...)
+	r.calls = append(r.calls, contents.Calls...)
+	for _, sub := range contents.Queries {
+		p.addLevel(r, sub)
+	}
+	for _, ref := range contents.Refs {
+		r.refs[ref] = true
+		r.open = r.open || ref.Level != q
+	}
+	for _, ref := range q.Refs {
+		r.open = r.open || r.hasRef(ref) && !r.provides(ref)
+	}
+	for level := range r.levels {
+		r.open = r.open || !level.Within(q)
+	}
+	for source := range r.sources {
+		r.open = r.open || source.Subquery() != nil && !r.levels[source.Subquery()]
+	}
+	return r
+}
+
+func (p *planner) addLevel(r *region, q *parser.Query) {
+	for level := range q.All() {
+		if r.levels[level] {
+			continue
+		}
+		r.levels[level], r.calls = true, append(r.calls, level.Calls...)
+		for _, item := range level.From {
+			p.addSources(r, item)
+		}
+	}
+}
+
+// addSource adds an item of the top level, with the levels written in it.
+func (p *planner) addSource(r *region, item *parser.Source) {
+	p.addSources(r, item)
+	for leaf := range item.Leaves() {
+		if sub := leaf.Subquery(); sub != nil && sub.CTE == nil {
+			p.addLevel(r, sub)
+		}
+	}
+}
+
+func (p *planner) addSources(r *region, source *parser.Source) {
+	r.sources[source] = true
+	if t := p.tables[source]; t != nil {
+		r.tables = append(r.tables, t)
+	}
+	if source.Join != nil {
+		p.addSources(r, source.Left)
+		p.addSources(r, source.Right)
+	}
+}
+
+// hasRef reports whether a reference is written in the region.
+func (r *region) hasRef(ref *parser.Ref) bool { return r.refs[ref] || r.levels[ref.From] }
+
+// provides reports whether a reference to the top level is to one of the region's sources.
+func (r *region) provides(ref *parser.Ref) bool {
+	if ref.Column.Source == nil {
+		return !slices.ContainsFunc(r.top.Sources, func(s *parser.Source) bool { return s.Open && !r.sources[s] })
+	}
+	return r.sources[ref.Column.Source]
+}
+
+// remote reports whether any of the region has to run elsewhere than at home.
+func (p *planner) remote(r *region) bool {
+	return slices.ContainsFunc(r.tables, func(t *Table) bool { return t.Relation != nil }) ||
+		slices.ContainsFunc(r.calls, func(call *parser.Call) bool { return !p.places[call].Has(mapping.Home) })
+}
+
+// place returns where a region runs without moving rows, or else nil and the reason why it cannot.
+func (p *planner) place(r *region) (*Route, string) {
+	if r.open {
+		return nil, "it refers to the query around it"
+	}
+	for level := range r.levels {
+		if level.Select == nil {
+			return nil, "it changes rows"
+		}
+	}
+	var obstacle string
+	for _, t := range r.tables {
+		if t.Distribution == nil {
+			continue
+		}
+		why := p.whyNotSplit(r, t)
+		if why == "" {
+			return &Route{Anchor: t, Tables: r.tables, Reason: fmt.Sprintf("%s: %s", t.Name, t.Reason)}, ""
+		}
+		if obstacle == "" {
+			obstacle = why
+		}
+	}
+	if obstacle != "" {
+		return nil, obstacle
+	}
+	return p.placeWhole(r)
+}
+
+// placeWhole places a region that has no distributed table.
+func (p *planner) placeWhole(r *region) (*Route, string) {
+	choice := mapping.Everywhere
+	for _, t := range r.tables {
+		if choice = choice.Intersect(t.Candidates); choice.Empty() {
+			return nil, fmt.Sprintf("no database holds both %s and %s", r.tables[0].Name, t.Name)
+		}
+	}
+	for _, call := range r.calls {
+		// Home, which finishes the statement, may make such a call too.
+		if choice = choice.Intersect(p.places[call]); choice.Empty() || !p.parallel(call) && p.places[call].Has(mapping.Home) {
+			return nil, p.whyNotOnTargets(call)
+		}
+	}
+	route := &Route{Choice: choice.Prefer(atHome), Tables: r.tables, Reason: "its functions are mapped there"}
+	if r.tables != nil {
+		route.Choice, route.Reason = p.narrow(choice, r.tables)
+	}
+	return route, ""
+}

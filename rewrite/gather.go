@@ -1,0 +1,235 @@
+package rewrite
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// A column is a column of gathered rows.
+type column struct {
+	name string
+	catalog.Type
+	// asText keeps it text among the gathered rows, so that GROUP BY can list it whatever its type.
+	asText bool
+}
+
+// travelsAsText reports whether the column's values cannot, or should not, be sent in binary.
+func (c column) travelsAsText() bool { return c.asText || !c.Binary }
+
+func (r *rewriter) gather(g *planner.Gather) {
+	alias := "gathered_" + strconv.Itoa(len(r.Steps)+1)
+	if g.Items == nil {
+		r.gatherLevel(g, alias)
+	} else {
+		r.gatherItems(g, alias)
+	}
+}
+
+// gatherLevel replaces a whole subquery by one over its rows.
+func (r *rewriter) gatherLevel(g *planner.Gather, alias string) {
+	q := g.Level
+	upper := &pg.SelectStmt{}
+	if g.Anchor != nil {
+		upper.LimitCount, upper.LimitOffset, upper.LimitOption = q.Select.LimitCount, q.Select.LimitOffset, q.Select.LimitOption
+		r.addSortKeys(q.Select, g.Order, g.Limit)
+	}
+	if q.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK && q.Select.LimitCount == nil && q.Select.LimitOffset == nil {
+		q.Select.LimitCount, q.Select.LimitOption = parser.Number(1), pg.LimitOption_LIMIT_OPTION_COUNT
+	}
+	columns := make([]column, len(q.Outputs)+len(g.Order))
+	for i := range columns {
+		columns[i].name = "c" + strconv.Itoa(i+1)
+		ref := parser.ColumnRef(alias, columns[i].name)
+		if i < len(q.Outputs) {
+			upper.TargetList = append(upper.TargetList, parser.Item(q.Outputs[i].Name, ref))
+		} else {
+			upper.SortClause = append(upper.SortClause, sortBy(ref, g.Order[i-len(q.Outputs)]))
+		}
+	}
+	r.step(g, q.Node, columns)
+	upper.FromClause = []*pg.Node{r.standIn(columns, alias)}
+	proto.Reset(q.Select)
+	proto.Merge(q.Select, parser.Select(upper).GetSelectStmt())
+}
+
+// gatherItems replaces some items of FROM by one that holds their rows.
+func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
+	lower := &pg.SelectStmt{WhereClause: parser.And(g.Filters), LockingClause: locksOn(g.Items)}
+	for _, item := range g.Items {
+		lower.FromClause = append(lower.FromClause, item.Node)
+	}
+	carried := g.Columns
+	var aggregates []splitAggregate
+	if g.Grouping != nil {
+		carried, aggregates = r.group(g, lower)
+	}
+	columns := make([]column, len(carried))
+	for i, c := range carried {
+		columns[i] = column{name: c.Name, asText: c.Dependent}
+		lower.TargetList = append(lower.TargetList, parser.Item("", c.Expr))
+	}
+	r.addSortKeys(lower, g.Order, g.Limit)
+	for i, key := range g.Order {
+		lower.SortClause = append(lower.SortClause, sortBy(parser.Number(len(carried)+i+1), key))
+	}
+	r.step(g, parser.Select(lower), columns)
+
+	if g.KeepsNames {
+		alias = g.Items[0].Alias
+	}
+	for i, c := range carried {
+		r.replaceUses(g, c, columns[i], alias)
+	}
+	for _, aggregate := range aggregates {
+		r.combine(aggregate, columns)
+	}
+	r.replaceItems(g, r.standIn(columns, alias))
+}
+
+func (r *rewriter) replaceItems(g *planner.Gather, standIn *pg.Node) {
+	s := g.Level.Select
+	if s != nil {
+		s.LockingClause = slices.DeleteFunc(s.LockingClause, func(clause *pg.Node) bool {
+			return slices.ContainsFunc(locksOn(g.Items), func(gone *pg.Node) bool { return gone.GetLockingClause() == clause.GetLockingClause() })
+		})
+	}
+	if !g.KeepsNames {
+		g.Level.SpellOutputs()
+	}
+	if g.Cluster == nil {
+		g.Items[0].Node.Node = standIn.Node
+		return
+	}
+	r.from[g.Cluster] = append(r.from[g.Cluster], standIn)
+	s.FromClause, s.WhereClause = slices.Clone(r.from[g.Cluster]), parser.And(g.Cluster.Conditions)
+	for _, item := range g.Cluster.Items {
+		s.FromClause = append(s.FromClause, item.Node)
+	}
+}
+
+// replaceUses points the expressions that a carried column stands in for at that column.
+func (r *rewriter) replaceUses(g *planner.Gather, carried *planner.Carried, c column, alias string) {
+	if carried.Dependent {
+		g.Level.Select.GroupClause = append(g.Level.Select.GroupClause, parser.ColumnRef(alias, c.name))
+	}
+	if g.KeepsNames && carried.Extra && g.Level.Select != nil {
+		r.spellOutputs(g.Level) // or * would show it
+	}
+	for _, use := range carried.Uses {
+		ref := parser.ColumnRef(c.name) // no other column has such a name
+		if g.KeepsNames && !carried.Extra {
+			parts := use.Node.GetColumnRef().Fields
+			ref = pg.MakeColumnRefNode(parts[max(0, len(parts)-2):], 0) // it is in no schema now
+		}
+		if c.asText {
+			ref = r.expr("$1::"+c.Name, ref)
+		}
+		if use.Expands {
+			ref = r.expr("($1).*", ref)
+		}
+		if use.Level.Select != nil && use.Level.Listed() && (!g.KeepsNames || carried.Extra || c.asText) {
+			use.Level.SpellOutputs()
+		}
+		use.Node.Node = ref.Node
+	}
+}
+
+func (r *rewriter) spellOutputs(q *parser.Query) {
+	if q.Listed() {
+		q.SpellOutputs()
+	} else if slices.ContainsFunc(q.Select.TargetList, func(item *pg.Node) bool { return parser.IsStar(item.GetResTarget().Val) }) {
+		r.fail(sqlerr.Unsupported("the router cannot tell which columns * stands for here", "List the columns by name."))
+	}
+}
+
+// step adds the step that gathers the first columns of a query. It fills in their types.
+func (r *rewriter) step(g *planner.Gather, query *pg.Node, columns []column) {
+	sql, n := r.deparse(query), len(columns)
+	names := make([]string, n)
+	for i := range names {
+		names[i] = "c" + strconv.Itoa(i+1)
+	}
+	from := "(" + sql + ") s"
+	if n > 0 {
+		from += " (" + strings.Join(names, ", ") + ")"
+	}
+	step := &Step{Gather: g, Query: parser.NewTemplate(sql)}
+	fields := []string{strconv.Itoa(len(r.Steps))}
+	for i, t := range r.types(from, names) {
+		c := &columns[i]
+		c.Type, c.asText = t, c.asText && datum.Order(t.Base) == nil
+		if c.Pseudo || c.NotNull && !g.KeepsNames { // an outer join may give NULL, which the cast back would refuse
+			r.fail(sqlerr.Unsupported(fmt.Sprintf("values of type %s cannot be gathered from the targets", c.Name), "Cast them to another type."))
+		}
+		step.Arrays = append(step.Arrays, r.array(*c))
+		fields = append(fields, travelling(*c, names[i]))
+	}
+	if n == 0 { // the rows still count
+		step.Arrays, fields = []Array{r.array(column{Type: boolean})}, append(fields, "true")
+	}
+	step.Packed = parser.NewTemplate("SELECT pg_catalog.record_send(ROW(" + strings.Join(fields, ", ") + ")) FROM " + from)
+	r.Steps = append(r.Steps, step)
+}
+
+var boolean = catalog.Type{Name: "boolean", Base: pgtype.BoolOID, Array: pgtype.BoolArrayOID, Binary: true}
+
+// travelling returns the SQL that sends a column's value, given the SQL of that value.
+func travelling(c column, value string) string {
+	if c.travelsAsText() {
+		return "shunt.exact_text(" + value + ")"
+	}
+	return value
+}
+
+// arrayTypes returns the type in which the column's values travel, and that of its array.
+func (c column) arrayTypes() (element, array uint32) {
+	if c.travelsAsText() {
+		return pgtype.TextOID, pgtype.TextArrayOID
+	}
+	return c.Base, c.Array
+}
+
+// array adds a parameter for a column's values.
+func (r *rewriter) array(c column) Array {
+	element, array := c.arrayTypes()
+	r.Params = append(r.Params, array)
+	return Array{Param: len(r.Params) - 1, Element: element}
+}
+
+// unnested returns the SQL that gives back a column's values, with their type and collation, from its array.
+func unnested(c column, array string) string {
+	sql := "pg_catalog.unnest(" + array + ")"
+	if !c.asText && (c.Domain || !c.Binary) {
+		sql += "::" + c.Name
+	}
+	if c.Collation != "" && c.Collation != quote.Ident("default") {
+		sql += " COLLATE " + c.Collation
+	}
+	return sql
+}
+
+// standIn returns a FROM item that gives the rows of the latest step.
+func (r *rewriter) standIn(columns []column, alias string) *pg.Node {
+	if len(columns) == 0 {
+		columns = []column{{name: "row#", Type: boolean}}
+	}
+	rows := &pg.SelectStmt{}
+	for i, array := range r.Steps[len(r.Steps)-1].Arrays {
+		param := parser.Hole{Kind: parser.ParamHole, Index: array.Param}.Node()
+		rows.TargetList = append(rows.TargetList, parser.Item(columns[i].name, r.expr(unnested(columns[i], "$1"), param)))
+	}
+	return parser.Subselect(parser.Select(rows), &pg.Alias{Aliasname: alias})
+}

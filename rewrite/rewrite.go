@@ -1,0 +1,214 @@
+// Package rewrite turns a plan into SQL: what each database runs, and what finishes the statement.
+//
+// Gathered rows come back into the statement as array parameters, one for each column, numbered after
+// the client's own. The router infers no types: it asks a Typer, and does no other I/O.
+package rewrite
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+)
+
+// A Typer gives the types of some columns of a FROM item, whose parameters have the given types.
+type Typer interface {
+	Types(from *parser.Template, columns []string, params []uint32) ([]catalog.Type, error)
+}
+
+// A Lazy is SQL that is written when it is first needed.
+type Lazy func() (*parser.Template, error)
+
+// A Script is the SQL of a plan. Sessions share it and never modify it.
+type Script struct {
+	// Relay is the whole statement, for when the client's text will not do. It is nil if that always does.
+	Relay Lazy
+	// Clock is true if the statement reads the transaction's clock.
+	Clock bool
+	// Reworded is true if only home may be sent the client's text.
+	Reworded bool
+	// Values holds a query for each of the plan's values, and Computed one that gives a row for each computed one.
+	Values   []Lazy
+	Computed *parser.Template
+
+	// Params holds the types of the client's parameters, and then of the steps' arrays.
+	Params []uint32
+	Steps  []*Step
+	// Final is what runs on the route of the plan's Spread. Merge is set if it has hidden sort keys.
+	Final *parser.Template
+	Merge *Merge
+}
+
+// A Step is the SQL of a gather.
+type Step struct {
+	*planner.Gather
+	// Query gives the rows. Packed gives each of them as one binary record, after the step's position,
+	// so that a database can run several steps as one UNION ALL, under one snapshot.
+	Query, Packed *parser.Template
+	Arrays        []Array
+}
+
+// An Array is a parameter that holds one column of gathered rows.
+type Array struct {
+	Param   int
+	Element uint32 // the type of its values, as home knows it
+}
+
+// A rewriter keeps its first error and carries on with placeholders, which are never used.
+type rewriter struct {
+	*Script
+	plan  *planner.Plan
+	typer Typer
+	// from holds the gathered items of each cluster so far.
+	from map[*planner.Cluster][]*pg.Node
+	err  error
+}
+
+// New writes the SQL of a plan whose client's parameters have the given types. It changes the plan's tree.
+func New(plan *planner.Plan, params []uint32, typer Typer) (*Script, error) {
+	r := &rewriter{Script: &Script{Params: slices.Clone(params)}, plan: plan, typer: typer, from: map[*planner.Cluster][]*pg.Node{}}
+	statement := plan.Statement
+	r.replaceClock()
+	if r.Reworded = statement.Reworded || plan.Computed != nil; r.Reworded || r.Clock {
+		tree := statement.Tree
+		if plan.Spread != nil {
+			tree = proto.CloneOf(tree)
+		}
+		r.Relay = sync.OnceValues(func() (*parser.Template, error) { return template(tree) })
+	}
+	for _, value := range plan.Values {
+		r.Values = append(r.Values, sync.OnceValues(func() (*parser.Template, error) { return valueQuery(value) }))
+	}
+	r.compute()
+	if plan.Spread != nil {
+		r.spread(plan.Spread)
+	}
+	return r.Script, r.err
+}
+
+func (r *rewriter) spread(spread *planner.Spread) {
+	r.spellLocks()
+	for _, g := range spread.Gathers {
+		if r.err == nil {
+			r.gather(g)
+		}
+	}
+	if spread.Route.Anchor != nil {
+		r.merge(r.plan.Statement.Root, spread)
+	}
+	r.Final = parser.NewTemplate(r.deparse(r.plan.Statement.Tree))
+}
+
+func (r *rewriter) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *rewriter) deparse(statement *pg.Node) string {
+	if r.err != nil {
+		return ""
+	}
+	sql, err := parser.Deparse(statement)
+	r.fail(err)
+	return sql
+}
+
+// expr is parser.Expr.
+func (r *rewriter) expr(sql string, args ...*pg.Node) *pg.Node {
+	expr, err := parser.Expr(sql, args...)
+	if r.fail(err); err != nil {
+		return parser.Number(0)
+	}
+	return expr
+}
+
+// types asks for the types of some columns of a FROM item.
+func (r *rewriter) types(from string, columns []string) []catalog.Type {
+	if r.err == nil && len(columns) > 0 {
+		types, err := r.typer.Types(parser.NewTemplate(from), columns, r.Params)
+		if r.fail(err); err == nil {
+			return types
+		}
+	}
+	return make([]catalog.Type, len(columns))
+}
+
+func template(statement *pg.Node) (*parser.Template, error) {
+	sql, err := parser.Deparse(statement)
+	return parser.NewTemplate(sql), err
+}
+
+func valueQuery(value *planner.Value) (*parser.Template, error) {
+	expr := value.Expr
+	if value.TypeName != "" {
+		var err error
+		if expr, err = parser.Expr("$1::"+value.TypeName, expr); err != nil {
+			return nil, err
+		}
+	}
+	return template(parser.Select(&pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", expr)}}))
+}
+
+func (r *rewriter) compute() {
+	var rows []*pg.Node
+	for _, c := range r.plan.Computed {
+		rows = append(rows, pg.MakeListNode([]*pg.Node{r.expr("shunt.exact_text($1::"+c.TypeName+")", c.Expr)}))
+	}
+	if rows != nil {
+		r.Computed = parser.NewTemplate(r.deparse(parser.Select(&pg.SelectStmt{ValuesLists: rows})))
+	}
+}
+
+// replaceClock puts a hole in place of now() and its kin.
+func (r *rewriter) replaceClock() {
+	calls := slices.DeleteFunc(slices.Clone(r.plan.Statement.Calls), func(call *parser.Call) bool {
+		return !call.Is(catalog.Clock) || len(call.Overloads) > 1
+	})
+	if r.Clock = len(calls) > 0; !r.Clock {
+		return
+	}
+	r.plan.Statement.KeepNames(func() {
+		for _, call := range calls {
+			sql, f := "$1::pg_catalog.timestamptz", call.Node.GetSqlvalueFunction()
+			if to := clockTypes[call.Name]; f != nil && f.Typmod >= 0 {
+				sql += fmt.Sprintf("::pg_catalog.%s(%d)", to, f.Typmod)
+			} else if f != nil && to != "timestamptz" {
+				sql += "::pg_catalog." + to
+			}
+			call.Node.Node = r.expr(sql, parser.Hole{Kind: parser.ClockHole}.Node()).Node
+		}
+	})
+}
+
+var clockTypes = map[string]string{
+	"current_date": "date", "current_time": "timetz", "current_timestamp": "timestamptz",
+	"localtime": "time", "localtimestamp": "timestamp",
+}
+
+// spellLocks gives each locked table a clause of its own, at its own level, so that the clause can go where it goes.
+func (r *rewriter) spellLocks() {
+	for _, q := range r.plan.Statement.Queries {
+		if q.Select != nil {
+			q.Select.LockingClause = locksOn(q.From)
+		}
+	}
+}
+
+func locksOn(items []*parser.Source) (clauses []*pg.Node) {
+	for _, item := range items {
+		for leaf := range item.Leaves() {
+			if leaf.Lock != nil {
+				leaf.Lock.LockedRels = []*pg.Node{pg.MakeSimpleRangeVarNode(leaf.Alias, 0)}
+				clauses = append(clauses, &pg.Node{Node: &pg.Node_LockingClause{LockingClause: leaf.Lock}})
+			}
+		}
+	}
+	return clauses
+}
