@@ -86,7 +86,7 @@ const (
 	Current  State = "current"  // they serve statements
 	Kept     State = "kept"     // the last mapping was removed, and they are the only rows
 	Stale    State = "stale"    // they have missed writes
-	Released State = "released" // they were kept, and home has since given the name to another table
+	Released State = "released" // the table has gone on without them, and they are the target's own
 )
 
 // Targets returns the names of the holders in the given state.

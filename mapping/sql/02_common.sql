@@ -19,9 +19,24 @@ LANGUAGE sql STABLE
 RETURN (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE n.nspname = schema_name AND c.relname = object_name);
 
+CREATE OR REPLACE FUNCTION shunt.column_names(relation regclass, numbers smallint[]) RETURNS name[]
+LANGUAGE sql STABLE
+RETURN (SELECT array_agg(attname ORDER BY array_position(numbers, attnum)) FROM pg_attribute
+        WHERE attrelid = relation AND attnum = ANY (numbers));
+
 CREATE OR REPLACE FUNCTION shunt.is_user_schema(schema_name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN schema_name NOT IN ('shunt', 'information_schema') AND NOT starts_with(schema_name, 'pg_');
+
+-- The schemas that exist among those of a search path.
+CREATE OR REPLACE FUNCTION shunt.path_schemas(path text) RETURNS TABLE (schema_name text, rank bigint)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT n.nspname, m.rank
+    FROM regexp_matches(path, '(?:"[^"]*")+|[^,\s]+', 'g') WITH ORDINALITY m (element, rank)
+    JOIN pg_namespace n ON n.nspname = CASE WHEN element[1] IN ('$user', '"$user"') THEN shunt.caller()
+                                            WHEN element[1] <> '""' THEN (parse_ident(element[1]))[1] END;
+END;
 
 -- The advisory lock that a transaction holds from its first call on, so that changes take turns.
 CREATE OR REPLACE FUNCTION shunt.turn_lock() RETURNS bigint

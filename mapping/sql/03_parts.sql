@@ -54,7 +54,9 @@ BEGIN
                   CASE WHEN a.attidentity <> '' THEN
                            format(' GENERATED %s AS IDENTITY (SEQUENCE NAME %s)',
                                   CASE a.attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
-                                  pg_get_serial_sequence(relation::text, a.attname))
+                                  (SELECT objid::regclass FROM pg_depend
+                                   WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, relation, a.attnum)
+                                     AND classid = 'pg_class'::regclass AND deptype = 'i'))
                        WHEN a.attgenerated <> '' THEN
                            format(' GENERATED ALWAYS AS (%s) %s', pg_get_expr(d.adbin, relation),
                                   CASE a.attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END)

@@ -3,13 +3,14 @@
 -- Both stop reads by extended statistics on a call of an IMMUTABLE function, which the planner
 -- evaluates whenever it plans a scan of the table. Both stop writes by a statement trigger.
 
--- ANALYZE evaluates the same expressions as the planner, and must not fail.
-CREATE OR REPLACE FUNCTION shunt.analyzing() RETURNS boolean
+-- ANALYZE, VACUUM FULL and REINDEX evaluate the same expressions as the planner, and must not fail.
+CREATE OR REPLACE FUNCTION shunt.under_maintenance(relation regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     PERFORM pg_stat_clear_snapshot();
-    RETURN EXISTS (SELECT FROM pg_stat_get_progress_info('ANALYZE') WHERE pid = pg_backend_pid());
+    RETURN EXISTS (SELECT FROM unnest('{ANALYZE,CLUSTER,CREATE INDEX}'::text[]) command, pg_stat_get_progress_info(command) p
+                   WHERE p.pid = pg_backend_pid() AND coalesce(p.relid = relation, true)); -- relid may be hidden from this role
 END
 $$;
 
@@ -19,7 +20,7 @@ AS $$
 DECLARE
     place record;
 BEGIN
-    IF current_setting('shunt.pass_guards', true) = 'on' OR shunt.analyzing() THEN
+    IF current_setting('shunt.pass_guards', true) = 'on' OR shunt.under_maintenance(twin) THEN
         RETURN true;
     END IF;
     SELECT n.nspname, c.relname, (SELECT enabled FROM shunt.installation),

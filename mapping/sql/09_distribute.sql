@@ -10,11 +10,8 @@ BEGIN
     object_name := parts[cardinality(parts)]::name;
     schema_name := parts[cardinality(parts) - 1]::name;
     IF schema_name IS NULL THEN
-        SELECT n.nspname INTO schema_name
-        FROM regexp_matches(path, '(?:"[^"]*")+|[^,\s]+', 'g') WITH ORDINALITY m (element, position)
-        JOIN pg_namespace n ON n.nspname = CASE WHEN element[1] IN ('$user', '"$user"') THEN shunt.caller()
-                                                WHEN element[1] <> '""' THEN (parse_ident(element[1]))[1] END
-        ORDER BY shunt.find_relation(n.nspname, object_name) IS NULL, position LIMIT 1;
+        SELECT s.schema_name INTO schema_name FROM shunt.path_schemas(path) s
+        ORDER BY shunt.find_relation(s.schema_name, object_name) IS NULL, s.rank LIMIT 1;
     END IF;
     IF schema_name IS NULL OR object_name IS NULL OR object_name = '*' OR cardinality(parts) > 2 THEN
         PERFORM shunt.fail('42602', format('%L does not name a table', table_name), 'Write it as schema.table.');

@@ -1,0 +1,115 @@
+package reshape
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/reshape/definition"
+	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// assignSites works out what each target must have, and checks that it accepts all of it.
+func (c *change) assignSites(ctx context.Context) error {
+	roots := map[*site][]definition.ID{}
+	for _, m := range c.plan.moves {
+		for _, target := range m.to.targets {
+			s, err := c.siteFor(ctx, target, m.Schema)
+			if err != nil {
+				return err
+			}
+			s.active, roots[s] = true, append(roots[s], definition.IDs(m.objects)...)
+			if m.kind == mapping.Table {
+				m.addReplica(s, undecided)
+			}
+		}
+	}
+	missed := map[string]bool{}
+	for _, m := range c.plan.tables() {
+		if err := c.assignLeavers(ctx, m, missed); err != nil {
+			return err
+		}
+	}
+
+	portable, err := c.portableFunctions(ctx)
+	if err != nil {
+		return err
+	}
+	for _, s := range c.activeSites() {
+		if s.objects, err = c.home.Closure(ctx, roots[s]); err != nil {
+			return err
+		}
+		if err := c.requireAccepted(s, s.objects); err != nil {
+			return err
+		}
+		for schema, closures := range portable {
+			if slices.ContainsFunc(roots[s], func(id definition.ID) bool { return id.Schema == schema }) {
+				s.extras = append(s.extras, closures...)
+			}
+		}
+		s.extras = slices.DeleteFunc(s.extras, func(closure []*definition.Object) bool { return c.requireAccepted(s, closure) != nil })
+	}
+	return nil
+}
+
+// assignLeavers adds the targets that have a table's rows and will not serve them. One that cannot be
+// told is left out, or a dead target could never leave the layout. missed holds those found unreachable.
+func (c *change) assignLeavers(ctx context.Context, m *move, missed map[string]bool) error {
+	for _, h := range m.before.Holders {
+		leaves := h.State == mapping.Current || h.State == mapping.Kept && m.to.targets != nil
+		if !leaves || slices.Contains(m.to.targets, h.Target) || missed[h.Target] {
+			continue
+		}
+		s, err := c.siteFor(ctx, h.Target, m.Schema)
+		switch {
+		case ctx.Err() != nil:
+			return link.ErrCanceled()
+		case err == nil:
+			s.active = true
+			m.addReplica(s, leave)
+		case h.State == mapping.Current:
+			missed[h.Target] = s == nil
+			c.warning(fmt.Sprintf("%s leaves target %q without that target being told: %s", m.Name, h.Target, sqlerr.From(err).Message), "")
+		}
+	}
+	return nil
+}
+
+const portableFunctionsSQL = `
+	SELECT jsonb_agg(id ORDER BY p.oid)
+	FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang, shunt.object_id('pg_proc', p.oid) id
+	WHERE p.oid >= 16384 AND p.prokind = 'f' AND p.provolatile = 'i' AND p.proparallel = 's'
+	  AND l.lanname IN ('sql', 'plpgsql') AND id ->> 'kind' = 'function'`
+
+// portableFunctions returns, for the schemas that gain a place, the closure of each function that gives the same answer anywhere.
+func (c *change) portableFunctions(ctx context.Context) (map[string][][]*definition.Object, error) {
+	placing := map[string]bool{}
+	for _, m := range c.plan.moves {
+		placing[m.Schema] = placing[m.Schema] || m.to.targets != nil
+	}
+	ids, err := link.Value[[]definition.ID](ctx, c.home.Link, portableFunctionsSQL)
+	if err != nil {
+		return nil, err
+	}
+	ids = slices.DeleteFunc(ids, func(id definition.ID) bool { return !placing[id.Schema] })
+	if err := c.home.Load(ctx, ids); err != nil {
+		return nil, err
+	}
+	portable := map[string][][]*definition.Object{}
+	for _, id := range ids {
+		closure, err := c.home.Closure(ctx, []definition.ID{id})
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(closure, mayTouchRelation) {
+			portable[id.Schema] = append(portable[id.Schema], closure)
+		}
+	}
+	return portable, nil
+}
+
+func mayTouchRelation(o *definition.Object) bool {
+	return o.Body.Opaque != "" || slices.ContainsFunc(o.Uses(), func(id definition.ID) bool { return id.Kind == definition.Relation })
+}

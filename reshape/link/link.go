@@ -1,0 +1,164 @@
+// Package link is a connection to one database during a change of the layout.
+//
+// Its errors are fit for a client: they name the database, and never end the client's session.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// Home is the name of the link to home.
+const Home = "home"
+
+// cancelInterval is how often a cancel request is repeated. One that arrives before its statement is lost.
+const cancelInterval = 200 * time.Millisecond
+
+// A Link is a connection with a name. It is not safe for concurrent use.
+type Link struct {
+	Name string
+	Conn *pgconn.PgConn
+	// Borrowed is set if the connection must outlive a cancellation, which otherwise closes it.
+	Borrowed bool
+}
+
+// String names the database as it reads in a sentence.
+func (l *Link) String() string {
+	if l.Name == Home {
+		return Home
+	}
+	return fmt.Sprintf("target %q", l.Name)
+}
+
+// Script runs any number of statements that take no parameters.
+func (l *Link) Script(ctx context.Context, sql string) error {
+	if sql == "" {
+		return nil
+	}
+	return l.Do(ctx, func(ctx context.Context) error { return query.Script(ctx, l.Conn, sql) })
+}
+
+// Exec runs one statement with parameters in text format.
+func (l *Link) Exec(ctx context.Context, sql string, args ...string) error {
+	return l.Do(ctx, func(ctx context.Context) error { return query.Exec(ctx, l.Conn, sql, args...) })
+}
+
+// Value decodes the first column of the first row as JSON. No row, or NULL, gives the zero value.
+func Value[T any](ctx context.Context, l *Link, sql string, args ...string) (value T, err error) {
+	err = l.Do(ctx, func(ctx context.Context) (err error) {
+		value, err = query.Value[T](ctx, l.Conn, sql, args...)
+		return err
+	})
+	return value, err
+}
+
+// CopyFrom runs a COPY FROM STDIN.
+func (l *Link) CopyFrom(ctx context.Context, sql string, rows io.Reader) error {
+	return l.Do(ctx, func(ctx context.Context) error {
+		_, err := l.Conn.CopyFrom(ctx, rows, sql)
+		return err
+	})
+}
+
+// CopyTo runs a COPY TO STDOUT, and calls each with every row until it fails. A row is valid only during the call.
+func (l *Link) CopyTo(ctx context.Context, sql string, each func(row []byte) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	rows := &rowWriter{each: each, stop: stop}
+	err := l.Do(ctx, func(ctx context.Context) error {
+		_, err := l.Conn.CopyTo(ctx, rows, sql)
+		return err
+	})
+	if rows.err != nil {
+		return rows.err
+	}
+	return err
+}
+
+// rowWriter never fails, since pgconn would close the connection. PostgreSQL sends each row as one message.
+type rowWriter struct {
+	each func(row []byte) error
+	stop context.CancelFunc
+	err  error
+}
+
+func (w *rowWriter) Write(row []byte) (int, error) {
+	if w.err == nil {
+		if w.err = w.each(row); w.err != nil {
+			w.stop()
+		}
+	}
+	return len(row), nil
+}
+
+// Do runs statements on Conn, under the context that it passes.
+func (l *Link) Do(ctx context.Context, statement func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return ErrCanceled()
+	}
+	if !l.Borrowed {
+		return l.explain(ctx, statement(ctx))
+	}
+	ended, canceled := make(chan struct{}), make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(canceled)
+		l.cancelUntil(context.WithoutCancel(ctx), ended)
+	})
+	err := statement(context.WithoutCancel(ctx))
+	close(ended)
+	if !stop() {
+		<-canceled // or the request could hit the connection's next statement
+	}
+	return l.explain(ctx, err)
+}
+
+func (l *Link) cancelUntil(ctx context.Context, ended <-chan struct{}) {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		_ = l.Conn.CancelRequest(attempt) // a failure is followed by another attempt
+		cancel()
+		select {
+		case <-ended:
+			return
+		case <-time.After(cancelInterval):
+		}
+	}
+}
+
+func (l *Link) explain(ctx context.Context, err error) error {
+	sqlErr, isSQL := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ErrCanceled()
+	case l.Conn.IsClosed():
+		return mapping.ErrUnreachable(l.Name, err)
+	case !isSQL:
+		return fmt.Errorf("%s: %w", l, err)
+	}
+	// Positions and contexts refer to statements that the client did not write.
+	clean := *sqlErr
+	clean.Position, clean.InternalPosition, clean.InternalQuery = 0, 0, ""
+	clean.Where = "changing the layout, on " + l.String()
+	if clean.Code == pgerrcode.LockNotAvailable {
+		clean.Message = fmt.Sprintf("timed out waiting for a lock on %s", l)
+		clean.Hint = "End the transactions that use the tables, or raise lock_timeout, and retry."
+	}
+	return &clean
+}
+
+// ErrCanceled is the error of a statement that the client has canceled.
+func ErrCanceled() error {
+	return sqlerr.New(pgerrcode.QueryCanceled, "canceling statement due to user request", "")
+}

@@ -1,0 +1,93 @@
+package reshape
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// EnsureRole gives a target one of home's roles, with its password verifier, attributes and groups,
+// or brings those up to date. It never alters a role that a router of this home did not create.
+func EnsureRole(ctx context.Context, w *mapping.Watcher, db mapping.Database, role string) error {
+	snapshot := w.Snapshot()
+	accepts := false
+	for _, targets := range snapshot.Accepting {
+		accepts = accepts || targets.Has(db)
+	}
+	if !accepts {
+		return sqlerr.New(pgerrcode.InsufficientPrivilege, fmt.Sprintf("role %q cannot be copied to a target that accepts no schema", role),
+			"On the target, call shunt.accept_mapping.")
+	}
+	roles, err := committedRoles(ctx, w, []string{role})
+	if err != nil {
+		return err
+	}
+	return w.With(ctx, db, func(conn *pgconn.PgConn) error {
+		_, err := putRoles(ctx, &link.Link{Name: snapshot.DatabaseName(db), Conn: conn}, roles, snapshot.RouterID)
+		return err
+	})
+}
+
+// copyRoles commits on each site the roles that its definitions name. The sites take
+// turns, outside their transactions, because two targets may share a server and so its roles.
+func (c *change) copyRoles(ctx context.Context) error {
+	for _, s := range c.activeSites() {
+		var names []string
+		for _, o := range slices.Concat(append(s.extras, s.objects)...) {
+			names = append(names, o.Roles()...)
+		}
+		slices.Sort(names)
+		if names = slices.Compact(names); len(names) == 0 {
+			continue
+		}
+		// The router's login is the likelier to read verifiers, and only the caller sees the roles that it has just made.
+		committed, err := committedRoles(ctx, c.watcher, names)
+		if err != nil {
+			return err
+		}
+		current, err := describeRoles(ctx, c.home.Link, names)
+		if err != nil {
+			return err
+		}
+		for _, roles := range []json.RawMessage{committed, current} {
+			incomplete, err := putRoles(ctx, s.Link, roles, c.plan.layout.RouterID)
+			if err != nil {
+				return err
+			}
+			for _, role := range incomplete {
+				c.warning(fmt.Sprintf("role %q was created on %s without a password, because the router may not read pg_authid at home", role, s),
+					"Give it home's verifier there with ALTER ROLE.")
+			}
+		}
+	}
+	return nil
+}
+
+func committedRoles(ctx context.Context, w *mapping.Watcher, names []string) (roles json.RawMessage, err error) {
+	err = w.With(ctx, mapping.Home, func(conn *pgconn.PgConn) error {
+		roles, err = describeRoles(ctx, &link.Link{Name: link.Home, Conn: conn}, names)
+		return err
+	})
+	if ctx.Err() != nil {
+		return nil, link.ErrCanceled()
+	}
+	return roles, err
+}
+
+func describeRoles(ctx context.Context, home *link.Link, names []string) (json.RawMessage, error) {
+	return link.Value[json.RawMessage](ctx, home, "SELECT shunt.describe_roles($1)", query.JSON(names))
+}
+
+// putRoles returns the roles that it created without their passwords.
+func putRoles(ctx context.Context, target *link.Link, roles json.RawMessage, routerID string) ([]string, error) {
+	return link.Value[[]string](ctx, target, "SELECT shunt.copy_roles($1, $2)", string(roles), routerID)
+}

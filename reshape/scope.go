@@ -1,0 +1,167 @@
+package reshape
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/reshape/definition"
+	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// planMoves makes a move for each object that the calls cover.
+func (c *change) planMoves(ctx context.Context) error {
+	names := c.calledNames()
+	adopted, err := c.adoptDefinitions(ctx, names)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := c.planName(ctx, name); err != nil {
+			return err
+		}
+	}
+	var divided []string
+	for _, m := range c.plan.moves {
+		m.adopted = slices.ContainsFunc(m.objects, func(o *definition.Object) bool { return adopted[o.ID] })
+		if err := m.checkKind(); err != nil {
+			return err
+		}
+		if m.to.distribution != 0 {
+			divided = append(divided, m.id().SQL())
+		}
+	}
+	if divided == nil {
+		return nil
+	}
+	// The table may have changed, or come to exist, since the call.
+	if err := c.home.Exec(ctx, "SELECT shunt.bind_division(t::regclass) FROM jsonb_array_elements_text($1) t", query.JSON(divided)); err != nil {
+		return err
+	}
+	c.plan.layout, err = c.readLayout(ctx)
+	return err
+}
+
+func (c *change) calledNames() []mapping.Name {
+	var names []mapping.Name
+	seen := map[mapping.Name]bool{{}: true}
+	for _, call := range c.calls {
+		if !seen[call.Name] {
+			names, seen[call.Name] = append(names, call.Name), true
+		}
+	}
+	return names
+}
+
+// governs reports whether a call that gave the name called decides the place of the object with this name.
+func (p *plan) governs(called, name mapping.Name) bool {
+	return called == name || called.Object == mapping.WholeSchema && called.Schema == name.Schema && !p.named(name)
+}
+
+// find returns the relations and functions in a database that a called name governs.
+func (c *change) find(ctx context.Context, in *definition.Catalog, called mapping.Name) ([]definition.ID, error) {
+	ids, err := in.Find(ctx, called)
+	return slices.DeleteFunc(ids, func(id definition.ID) bool { return !c.plan.governs(called, id.Qualified()) }), err
+}
+
+func (c *change) planName(ctx context.Context, called mapping.Name) error {
+	ids, err := c.find(ctx, c.home, called)
+	if err != nil {
+		return err
+	}
+	if ids == nil && c.plan.named(called) {
+		return sqlerr.New(pgerrcode.UndefinedTable,
+			fmt.Sprintf("there is no table, view or function %s, at home or on %s", called, strings.Join(c.plan.wanted(called).targets, ", ")),
+			"Create it first. add_mapping takes names as they are stored, without quotes, and so usually in lower case.")
+	}
+	if err := c.lockAtHome(ctx, ids); err != nil {
+		return err
+	}
+	if err := c.home.Reload(ctx, ids); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if err := c.planObject(c.home.Get(id)); err != nil {
+			return err
+		}
+	}
+	// What was placed and has since been dropped at home.
+	for _, p := range c.plan.layout.Placements {
+		if p.Kind != mapping.Sequence && c.plan.governs(called, p.Name) {
+			c.plan.move(subject{p.Name, p.Kind})
+		}
+	}
+	return nil
+}
+
+func (c *change) planObject(o *definition.Object) error {
+	if o == nil { // dropped a moment ago
+		return nil
+	}
+	name, wanted := o.Qualified(), c.plan.wanted(o.Qualified())
+	s, ok := subjectOf(o)
+	switch {
+	case !ok || s.kind == mapping.Sequence:
+		return c.passOver(o, wanted)
+	case wanted.distribution != 0 && s.kind == mapping.Function:
+		return nil // it only shares the table's name
+	case wanted.distribution != 0 && s.kind != mapping.Table:
+		return sqlerr.New(pgerrcode.WrongObjectType, fmt.Sprintf("%s cannot be distributed", o), "Distribute the tables that it reads.")
+	case wanted.targets == nil && c.plan.placed[s] == nil:
+		return nil
+	}
+	m := c.plan.move(s)
+	m.to, m.optional = wanted, s.kind != mapping.Table && !c.plan.named(name)
+	if !slices.ContainsFunc(m.objects, func(have *definition.Object) bool { return have.ID == o.ID }) {
+		m.objects = append(m.objects, o)
+	}
+	return nil
+}
+
+// passOver deals with an object that cannot be placed.
+func (c *change) passOver(o *definition.Object, wanted location) error {
+	switch named := c.plan.named(o.Qualified()); {
+	case named && o.Form == definition.Sequence:
+		return sqlerr.Unsupported(fmt.Sprintf("%s cannot be placed by itself", o), "Place the tables that use it, and it follows them.")
+	case named:
+		return sqlerr.Unsupported(fmt.Sprintf("%s cannot be placed on a target", o), "Leave it at home, or copy its rows into an ordinary table.")
+	case wanted.targets != nil && o.Form != definition.Sequence:
+		c.warning(fmt.Sprintf("%s cannot be placed on a target, and is left where it is", o), "")
+	}
+	return nil
+}
+
+// lockAtHome keeps everyone from the tables whose rows may leave, and DDL from the twins.
+func (c *change) lockAtHome(ctx context.Context, ids []definition.ID) error {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id definition.ID) bool {
+		return id.Kind != definition.Relation || c.plan.wanted(id.Qualified()).targets == nil
+	})
+	if len(ids) == 0 {
+		return nil
+	}
+	script, err := link.Value[string](ctx, c.home.Link, `
+		SELECT to_jsonb(string_agg(format('LOCK ONLY %s IN %s MODE', c.oid::regclass,
+			CASE shunt.guard_count(c.oid) WHEN $2 THEN 'SHARE UPDATE EXCLUSIVE' ELSE 'ACCESS EXCLUSIVE' END), ';' ORDER BY c.oid))
+		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind = 'r'`,
+		query.JSON(ids), query.JSON(bothGuards))
+	if err != nil {
+		return err
+	}
+	return c.home.Script(ctx, script)
+}
+
+// checkKind refuses to turn whole copies into shares of the rows, or the reverse.
+func (m *move) checkKind() error {
+	from := locationOf(&m.before)
+	if m.to.targets == nil || from.targets == nil || (from.distribution == 0) == (m.to.distribution == 0) {
+		return nil
+	}
+	return sqlerr.Unsupported(fmt.Sprintf("table %s is %s, and cannot be rearranged to be %s", m.Name, from, m.to),
+		"Place it as it was. To rearrange it, place a new table and copy the rows into it.")
+}

@@ -1,0 +1,214 @@
+package reshape
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/reshape/definition"
+	"github.com/pgshunt/pgshunt/reshape/link"
+)
+
+// A counter is the state of one database's copy of a sequence.
+type counter struct {
+	Last    int64
+	Called  bool
+	Limit   int64
+	Ascends bool
+	Cycles  bool
+}
+
+// retired reports whether nextval fails on the copy, as it must where the sequence is not owned.
+func (n counter) retired() bool { return n.Called && n.Last == n.Limit && !n.Cycles }
+
+// beyond reports whether n has handed out a value that m has not.
+func (n counter) beyond(m counter) bool {
+	if n.Last == m.Last {
+		return n.Called && !m.Called
+	}
+	return n.Last > m.Last == m.Ascends
+}
+
+// A handover gives a sequence to its owner, at a value beyond all that any copy has handed out.
+// Each other copy stays locked from when it is read until it is retired, so no value can repeat.
+type handover struct {
+	sequence *definition.Object
+	previous string // the database that has owned it
+	best     *counter
+}
+
+func (c *change) handOverSequences(ctx context.Context) error {
+	var ids []definition.ID
+	for _, m := range c.plan.moves {
+		ids = append(ids, definition.IDs(m.objects)...)
+	}
+	objects, err := c.home.Closure(ctx, ids)
+	if err != nil {
+		return err
+	}
+	// An owner's value must be committed before home is, and so cannot wait in its seal.
+	owners := map[string]*site{}
+	defer func() {
+		for _, s := range owners {
+			mapping.Disconnect(s.Conn)
+		}
+	}()
+	for _, o := range objects {
+		if o.Form == definition.Sequence {
+			if err := c.handOver(ctx, o, owners); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *change) handOver(ctx context.Context, sequence *definition.Object, owners map[string]*site) error {
+	m := c.plan.move(subject{sequence.Qualified(), mapping.Sequence})
+	m.to = c.plan.sequenceOwner(sequence)
+	from := locationOf(&m.before)
+	h := &handover{sequence: sequence, previous: ownerName(from)}
+	owner := ownerName(m.to)
+	if m.to.unmapped && owner == h.previous {
+		return nil
+	}
+	if err := c.retireOnTargets(ctx, h, from, owner); err != nil {
+		return err
+	}
+	if owner == link.Home {
+		if err := c.passAdoptedValues(ctx, h); err != nil || h.best == nil {
+			return err
+		}
+		return h.give(ctx, c.home.Link)
+	}
+	if err := h.retire(ctx, c.home.Link); err != nil {
+		return err
+	}
+	if owners[owner] == nil {
+		s, err := c.dial(ctx, owner)
+		if err != nil {
+			return err
+		}
+		owners[owner] = s
+	}
+	s := owners[owner]
+	if err := c.requireSchema(s, sequence.Schema); err != nil {
+		return err
+	}
+	if err := s.Script(ctx, "BEGIN READ WRITE"); err != nil {
+		return err
+	}
+	if err := h.give(ctx, s.Link); err != nil {
+		return err
+	}
+	return s.Script(ctx, "COMMIT")
+}
+
+func ownerName(at location) string {
+	if at.targets == nil {
+		return link.Home
+	}
+	return at.targets[0]
+}
+
+// retireOnTargets retires, in the seals, the previous owner's copy and those that the change has placed or found.
+func (c *change) retireOnTargets(ctx context.Context, h *handover, from location, owner string) error {
+	// An unmapped owner that takes no part has been left behind with its tables.
+	if h.previous != link.Home && h.previous != owner && !from.unmapped {
+		s, err := c.siteFor(ctx, h.previous, h.sequence.Schema)
+		if err != nil {
+			return err
+		}
+		if !s.active {
+			s.active = true
+			if err := c.begin(ctx, s); err != nil {
+				return err
+			}
+		}
+	}
+	for _, s := range c.activeSites() {
+		var err error
+		switch id := h.sequence.ID; {
+		case s.Name == owner:
+		case s.build != nil && s.build.Created(id):
+			err = s.Exec(ctx, "SELECT shunt.exhaust_sequence($1)", id.SQL())
+		case s.Name == h.previous && (!from.unmapped || s.hasUserOf(h.sequence)), slices.Contains(s.objects, h.sequence):
+			err = h.retire(ctx, s.Link)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *site) hasUserOf(sequence *definition.Object) bool {
+	return slices.ContainsFunc(s.replicas, func(r *replica) bool {
+		return r.authoritative && slices.ContainsFunc(sequence.Users, func(u definition.User) bool { return u.Table == r.move.id() })
+	})
+}
+
+// read locks a database's copy, and takes its value if that is the furthest yet.
+func (h *handover) read(ctx context.Context, l *link.Link) (counter, error) {
+	n, err := link.Value[counter](ctx, l, "SELECT shunt.hold_sequence($1)", h.sequence.SQL())
+	if err == nil && (!n.retired() || l.Name == h.previous) {
+		h.pass(n)
+	}
+	return n, err
+}
+
+func (h *handover) pass(n counter) {
+	switch {
+	case h.best == nil:
+		h.best = &n
+	case n.beyond(*h.best):
+		h.best.Last, h.best.Called = n.Last, n.Called
+	}
+	h.best.Cycles = h.best.Cycles || n.Cycles
+}
+
+func (h *handover) retire(ctx context.Context, l *link.Link) error {
+	if n, err := h.read(ctx, l); err != nil || n.retired() {
+		return err
+	}
+	return l.Exec(ctx, "SELECT shunt.exhaust_sequence($1)", h.sequence.SQL())
+}
+
+func (h *handover) give(ctx context.Context, l *link.Link) error {
+	n, err := h.read(ctx, l)
+	if err != nil || h.best == nil || *h.best == n {
+		return err
+	}
+	return l.Exec(ctx, "SELECT shunt.set_sequence($1, $2, $3, $4)",
+		h.sequence.SQL(), query.JSON(h.best.Last), query.JSON(h.best.Called), query.JSON(h.best.Cycles))
+}
+
+// passAdoptedValues moves a sequence beyond the values in adopted rows, which its copies need not have handed out.
+func (c *change) passAdoptedValues(ctx context.Context, h *handover) error {
+	for _, user := range h.sequence.Users {
+		m := c.plan.bySubject[subject{user.Table.Qualified(), mapping.Table}]
+		if m == nil || !user.Integer {
+			continue
+		}
+		for _, r := range m.replicas {
+			if r.role != adopt || r.authoritative {
+				continue
+			}
+			n, err := link.Value[*counter](ctx, r.site.Link, fmt.Sprintf(`
+				SELECT jsonb_build_object('last', last, 'called', true, 'ascends', seqincrement > 0)
+				FROM pg_sequence, (SELECT min(%[1]s), max(%[1]s) FROM ONLY %[2]s) t (low, high),
+					LATERAL (SELECT CASE WHEN seqincrement > 0 THEN high ELSE low END) v (last)
+				WHERE seqrelid = $1::regclass AND last BETWEEN seqmin AND seqmax`, quote.Ident(user.Column), user.Table.SQL()), h.sequence.SQL())
+			if err != nil {
+				return err
+			}
+			if n != nil {
+				h.pass(*n)
+			}
+		}
+	}
+	return nil
+}
