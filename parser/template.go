@@ -1,8 +1,11 @@
 package parser
 
 import (
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
@@ -62,6 +65,11 @@ func (t *Template) Has(kind HoleKind) bool {
 	return false
 }
 
+// ASCII reports whether t's own text, which is UTF-8, reads the same in any encoding.
+func (t *Template) ASCII() bool {
+	return !slices.ContainsFunc(t.parts, func(part string) bool { return utf8.RuneCountInString(part) != len(part) })
+}
+
 // Deparse writes a statement as SQL. The library drops parentheses that some forms need,
 // so the text is parsed again, and used only if it gives the same tree.
 func Deparse(statement *pg.Node) (string, error) {
@@ -70,7 +78,7 @@ func Deparse(statement *pg.Node) (string, error) {
 		func() *pg.Node { return statement },
 		func() *pg.Node { return parenthesize(canonical(statement)) },
 	} {
-		sql, err := pg.Deparse(&pg.ParseResult{Stmts: []*pg.RawStmt{{Stmt: tree()}}})
+		sql, err := pg.Deparse(&pg.ParseResult{Version: treeVersion(), Stmts: []*pg.RawStmt{{Stmt: tree()}}})
 		if err != nil {
 			continue
 		}
@@ -82,6 +90,12 @@ func Deparse(statement *pg.Node) (string, error) {
 	return "", sqlerr.Unsupported("the router cannot rewrite this statement without changing its meaning",
 		"Write its unusual syntax another way, or keep its tables on one target.")
 }
+
+// treeVersion returns the version that the library puts on its trees, and wants to find there.
+var treeVersion = sync.OnceValue(func() int32 {
+	empty, _ := pg.Parse("")
+	return empty.GetVersion()
+})
 
 // canonical returns a copy of a tree without what its text's layout decided.
 func canonical(tree *pg.Node) *pg.Node {

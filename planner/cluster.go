@@ -10,7 +10,7 @@ import (
 
 // renamable reports whether every reference to a level is known, so that its sources can be replaced by others.
 func (p *planner) renamable(q *parser.Query) bool {
-	return !p.Floor && q.Select != nil && q.Listed() && !q.Unsure && !slices.ContainsFunc(q.Refs, func(ref *parser.Ref) bool {
+	return p.Floor == "" && q.Select != nil && q.Listed() && !q.Unsure && !slices.ContainsFunc(q.Refs, func(ref *parser.Ref) bool {
 		row := ref.Kind == parser.WholeRow || ref.Kind == parser.ExpandedRow
 		return row && ref.Column.Source.Table == nil || ref.From.Open || ref.From.Select == nil
 	})

@@ -6,6 +6,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 )
@@ -64,7 +65,7 @@ func (p *planner) add(g *Gather, r *region) {
 		p.gone[level] = true
 	}
 	for _, call := range r.calls {
-		p.goneCalls[call] = true
+		p.goneCalls[call], g.MayWrite = true, g.MayWrite || call.Any((*catalog.Overload).Writes)
 	}
 }
 
@@ -87,7 +88,7 @@ func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	case route != nil && (renamable || item.Table != nil):
 		g := &Gather{Route: route, Level: q, Items: items, KeepsNames: !renamable}
 		for _, f := range p.filtersOn(item) {
-			if !p.Floor && !f.nullable && p.duplicable(f.condition) && p.runsAlong(g, []*pg.Node{f.condition}) {
+			if p.Floor == "" && !f.nullable && p.duplicable(f.condition) && p.runsAlong(g, []*pg.Node{f.condition}) {
 				g.Filters = append(g.Filters, f.condition)
 			}
 		}

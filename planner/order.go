@@ -11,8 +11,8 @@ import (
 
 // placeSorted places a whole level. If several targets run it, the order and the limit must be applied again.
 func (p *planner) placeSorted(q *parser.Query) (*Route, []SortKey, *Limit) {
-	if p.Floor {
-		p.noteObstacle("no rule was applied")
+	if p.Floor != "" {
+		p.noteObstacle(p.Floor)
 		return nil, nil, nil
 	}
 	r := p.levelRegion(q)

@@ -7,6 +7,8 @@
 package planner
 
 import (
+	"slices"
+
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/mapping"
@@ -101,6 +103,8 @@ type Gather struct {
 	// Order and Limit are set if each target need send only its first rows.
 	Order []SortKey
 	Limit *Limit
+	// MayWrite is true if it calls a mapped function that might change rows.
+	MayWrite bool
 	// Grouping is set if each target aggregates its rows first.
 	Grouping *Grouping
 }
@@ -154,6 +158,11 @@ func (p *Plan) Relay(keys Keys) (mapping.Set, error) {
 		}
 	}
 	return able, nil
+}
+
+// Locks reports whether the statement locks rows that it reads.
+func (p *Plan) Locks() bool {
+	return slices.ContainsFunc(p.Tables, func(t *Table) bool { return t.Source.Lock != nil })
 }
 
 // Resolve returns the databases that run r with these keys. If all is false, any one of them is enough.

@@ -18,8 +18,10 @@ type Input struct {
 	// Shape gives the kinds of the statement's literals.
 	Shape  *parser.Shape
 	Layout *mapping.Snapshot
-	// Floor turns every rule off, so that whole tables are gathered. That answers any query.
-	Floor bool
+	// Floor, if set, is why every rule is off, so that whole tables are gathered. That answers any query.
+	Floor string
+	// AtHome is true if the statement itself must run at home.
+	AtHome bool
 }
 
 var atHome = mapping.SetOf(mapping.Home)
@@ -91,6 +93,9 @@ func (p *planner) refuse(message, hint string) {
 
 func (p *planner) findWhole() {
 	whole := mapping.Everywhere
+	if p.AtHome {
+		whole = atHome
+	}
 	for _, t := range p.plan.Tables {
 		whole = whole.Intersect(t.Candidates)
 	}
@@ -156,7 +161,7 @@ func (p *planner) wayToOneDatabase(t *Table) string {
 
 // stream plans a query whose rows need no more work than interleaving, and reports whether it is one.
 func (p *planner) stream(q *parser.Query, spread *Spread) bool {
-	if q.Select == nil || q.Node != p.Statement.Tree || q.Select.IntoClause != nil {
+	if q.Select == nil || q.Node != p.Statement.Tree || p.AtHome {
 		p.obstacle = "the statement itself runs at home"
 		return false
 	}

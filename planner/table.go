@@ -59,12 +59,9 @@ func (p *planner) locateTables() error {
 		if t.Relation = Placed(p.Layout, t.Name); t.Relation == nil {
 			continue
 		}
-		if err := CheckTwin(t.Relation, source.Table); err != nil {
-			return err
-		}
 		t.Distribution, t.Key = t.Relation.Distribution, t.Relation.Key
 		var err error
-		if t.Candidates, err = usable(p.Layout, t.Name.Schema, t.Relation.Targets()); err != nil {
+		if t.Candidates, err = Holders(p.Layout, t.Relation, source.Table); err != nil {
 			return err
 		}
 		switch {
@@ -79,14 +76,14 @@ func (p *planner) locateTables() error {
 	return nil
 }
 
-// CheckTwin fails if a table's definition at home is no longer the one that its targets have.
-func CheckTwin(placed *mapping.Relation, twin *catalog.Relation) error {
-	if placed.Signature == "" || placed.Signature == twin.Signature {
-		return nil
+// Holders returns the targets that may serve a placed relation. It fails if the twin's definition is no longer theirs.
+func Holders(layout *mapping.Snapshot, placed *mapping.Relation, twin *catalog.Relation) (mapping.Set, error) {
+	if placed.Signature != "" && placed.Signature != twin.Signature {
+		return mapping.Set{}, sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+			fmt.Sprintf("the definition of %s was changed at home alone", placed.Name),
+			"Undo that change, or make it on the table's targets too, and repeat the call that placed the table.")
 	}
-	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-		fmt.Sprintf("the definition of %s was changed at home alone", placed.Name),
-		"Undo that change, or make it on the table's targets too, and repeat the call that placed the table.")
+	return usable(layout, placed.Name.Schema, placed.Targets())
 }
 
 // usable returns the targets that accept a schema and are up. If all seem down, they are worth another try.

@@ -33,6 +33,7 @@ type Column struct {
 	Type      uint32
 	Size      uint16
 	Modifier  uint32
+	Format    Format
 }
 
 // A Description tells what a statement takes and gives.
@@ -53,26 +54,27 @@ func (f Frame) Columns() []Column {
 	for i := range columns {
 		columns[i] = Column{
 			Name: string(fields.CString()), Table: fields.Uint32(), Attribute: fields.Uint16(),
-			Type: fields.Uint32(), Size: fields.Uint16(), Modifier: fields.Uint32(),
+			Type: fields.Uint32(), Size: fields.Uint16(), Modifier: fields.Uint32(), Format: Format(fields.Uint16()),
 		}
-		fields.Uint16()
 	}
 	return columns
 }
 
-// Types appends the types of a RowDescription's columns to dst.
-func (f Frame) Types(dst []uint32) []uint32 {
+// Types appends a RowDescription's columns to dst, with only their types and formats.
+func (f Frame) Types(dst []Column) []Column {
 	fields := f.Fields()
 	for range fields.Uint16() {
 		fields.CString()
 		fields.Bytes(6)
-		dst = append(dst, fields.Uint32())
-		fields.Bytes(8)
+		column := Column{Type: fields.Uint32()}
+		fields.Bytes(6)
+		column.Format = Format(fields.Uint16())
+		dst = append(dst, column)
 	}
 	return dst
 }
 
-// Columns sends a RowDescription, or NoData if columns is nil.
+// Columns sends a RowDescription, or NoData if columns is nil. A column is binary if it or formats says so.
 func (w *Writer) Columns(columns []Column, formats Formats) {
 	if columns == nil {
 		w.Empty(NoData)
@@ -81,7 +83,7 @@ func (w *Writer) Columns(columns []Column, formats Formats) {
 	w.Begin(RowDescription).Uint16(uint16(len(columns)))
 	for i, c := range columns {
 		w.CString(c.Name).Uint32(c.Table).Uint16(c.Attribute).Uint32(c.Type).Uint16(c.Size).Uint32(c.Modifier)
-		w.Uint16(uint16(formats.Of(i)))
+		w.Uint16(uint16(c.Format | formats.Of(i)))
 	}
 	w.End()
 }

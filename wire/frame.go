@@ -7,6 +7,7 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 )
 
 // Types of the messages that a server sends.
@@ -56,6 +57,20 @@ const headerSize = 5
 
 // A Frame is one whole message: its type, its length and its body.
 type Frame []byte
+
+// FirstFrame returns the first of the whole frames in b.
+func FirstFrame(b []byte) Frame {
+	size := 1 + int(binary.BigEndian.Uint32(b[1:]))
+	return b[:size:size]
+}
+
+// AppendValue appends a value with its length before it. Nil is NULL.
+func AppendValue(dst, value []byte) []byte {
+	if value == nil {
+		return binary.BigEndian.AppendUint32(dst, math.MaxUint32)
+	}
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
+}
 
 // Type returns the message's type byte.
 func (f Frame) Type() byte { return f[0] }
@@ -149,4 +164,11 @@ func (f *Fields) Value() []byte {
 		return nil
 	}
 	return f.Bytes(int(n))
+}
+
+// RawValue is Value with the length left before it.
+func (f *Fields) RawValue() []byte {
+	before := f.rest
+	f.Value()
+	return before[:len(before)-len(f.rest)]
 }

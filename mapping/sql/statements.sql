@@ -52,7 +52,13 @@ $$;
 -- The type and collation of an expression: catalog.Type.
 CREATE OR REPLACE FUNCTION shunt.type_of(value anyelement) RETURNS bytea
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
+DECLARE
+    its_type oid := pg_typeof(value);
+    its_collation oid;
 BEGIN
+    IF (SELECT typcollation <> 0 FROM pg_type WHERE oid = its_type) THEN
+        its_collation := pg_collation_for(value)::regcollation;
+    END IF;
     RETURN (
         SELECT convert_to(json_build_object(
             'name', format_type(t.oid, -1), 'domain', t.typtype = 'd', 'notNull', b.not_null,
@@ -66,9 +72,8 @@ BEGIN
         FROM pg_type t, shunt.base_type(t.oid, -1) b
         JOIN pg_type base ON base.oid = b.type
         JOIN pg_database d ON d.datname = current_database()
-        LEFT JOIN pg_collation c
-               ON c.oid = CASE WHEN base.typcollation <> 0 THEN pg_collation_for(value)::regcollation END
-        WHERE t.oid = pg_typeof(value));
+        LEFT JOIN pg_collation c ON c.oid = its_collation
+        WHERE t.oid = its_type);
 END
 $$;
 

@@ -1,0 +1,79 @@
+// Pgshunt is a SQL-aware statement router for PostgreSQL. Run pgshunt --help for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
+)
+
+type commands struct {
+	LogLevel  zerolog.Level `default:"info" help:"Least severe level to log: debug, info, warn or error."`
+	LogFormat string        `default:"json" enum:"json,text" help:"Format of the log on standard error: json or text."`
+
+	Install        install        `cmd:"" help:"Create or upgrade the shunt schema in a database, home or target."`
+	Serve          serve          `cmd:"" help:"Serve home's database to PostgreSQL clients."`
+	ExplainRouting explainRouting `cmd:"" help:"Show where a statement would run and why, without running it."`
+	Demo           runDemo        `cmd:"" help:"Start a throwaway home and three targets, load an example, and serve it."`
+}
+
+// An environment is what a command works with.
+type environment struct {
+	ctx    context.Context
+	stdin  io.Reader
+	stdout io.Writer
+	log    zerolog.Logger
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	status := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	stop()
+	os.Exit(status)
+}
+
+// run returns the exit status: 1 if the command failed, and 2 if it was not understood.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var cli commands
+	parser := kong.Must(&cli, kong.Name("pgshunt"), kong.Description("A SQL-aware statement router for PostgreSQL."),
+		kong.DefaultEnvars("PGSHUNT"), kong.Writers(stdout, stderr), defaults)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(stderr, "pgshunt: %v\nRun pgshunt --help for the commands and their flags.\n", err)
+		return 2
+	}
+	logs := zerolog.SyncWriter(stderr)
+	if cli.LogFormat == "text" {
+		logs = zerolog.ConsoleWriter{Out: logs, NoColor: true}
+	}
+	if err := command.Run(&environment{ctx, stdin, stdout, zerolog.New(logs).Level(cli.LogLevel).With().Timestamp().Logger()}); err != nil {
+		fmt.Fprintln(stderr, "pgshunt:", describe(err))
+		return 1
+	}
+	return 0
+}
+
+// describe adds what PostgreSQL's errors carry besides their message.
+func describe(err error) string {
+	text := err.Error()
+	if report, ok := errors.AsType[*pgconn.PgError](err); ok {
+		if report.Detail != "" {
+			text += "\nDETAIL: " + report.Detail
+		}
+		if report.Hint != "" {
+			text += "\nHINT: " + report.Hint
+		}
+	}
+	return text
+}

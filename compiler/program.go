@@ -1,0 +1,151 @@
+// Package compiler turns a statement's text into a program, and caches programs by the text's shape.
+//
+// It drives the parser, the planner and the rewriter, and asks home what they need to know.
+// A statement of a shape seen before costs one scan and one look-up; it is not parsed again.
+package compiler
+
+import (
+	"unique"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A Program is what to do for the statements of one shape. Sessions share it and never modify it.
+type Program struct {
+	Action Action
+	// Description is home's. It is nil where it depends on the session, or where the statement gives no rows.
+	Description *wire.Description
+	Effects     Effects
+	// Unparsed is true if the parser refused the text.
+	Unparsed bool
+	// Scope is what it was compiled under.
+	Scope Scope
+
+	pins []pin
+}
+
+// Scope is all, besides its text, that decides what a statement means and where it runs.
+type Scope struct {
+	Generation uint64
+	Settings   unique.Handle[string]
+	// Private is not zero if the session has definitions that others cannot see.
+	Private uint64
+}
+
+// A pin is a literal that must stay as it is for a program to hold.
+type pin struct {
+	position int
+	source   string
+}
+
+// Effects is what running a statement may do besides giving rows.
+type Effects struct {
+	planner.Effects
+	// Defines is true for DDL, and Temporary if that surely concerns only temporary objects.
+	Defines, Temporary bool
+	// Indirect is true for DDL that can reach a twin, or an object that targets have, without naming it.
+	Indirect bool
+	// Standalone is true if it cannot run in a transaction block.
+	Standalone bool
+}
+
+// An Action is one of the types below.
+type Action interface{ action() }
+
+// Query runs a plan.
+type Query struct {
+	Plan   *planner.Plan
+	Script *rewrite.Script
+	// Cursor is set for DECLARE.
+	Cursor *Declaration
+	// Copies is true for COPY.
+	Copies bool
+}
+
+// A Declaration is what DECLARE says of its cursor.
+type Declaration struct {
+	Name                           string
+	Scroll, NoScroll, Hold, Binary bool
+}
+
+// Utility sends the client's text to one of some databases.
+type Utility struct {
+	Choice mapping.Set
+	// Rows is true if it may give rows, and Copies is true for COPY.
+	Rows, Copies bool
+}
+
+// Set is SET or RESET.
+type Set struct {
+	// Resets is true if it returns Name, or all settings if that is empty, to the initial value.
+	Resets, Local bool
+	Name          string
+}
+
+// Discard is DISCARD ALL.
+type Discard struct{}
+
+// Deallocate is DEALLOCATE of a name, or of all if that is empty.
+type Deallocate struct{ Name string }
+
+// Transaction is a statement on the transaction itself.
+type Transaction struct {
+	Verb      Verb
+	Tag       string
+	Savepoint string
+	Chain     bool
+}
+
+// A Verb says what a Transaction does.
+type Verb uint8
+
+// The verbs.
+const (
+	Begin Verb = iota
+	Commit
+	Rollback
+	Savepoint
+	Release
+	RollbackTo
+	SetTransaction
+	SetConstraints
+)
+
+// Cursor is FETCH, MOVE or CLOSE. CLOSE ALL has no name.
+type Cursor struct {
+	Name   string
+	Closes bool
+}
+
+// Explain is EXPLAIN of a statement that the router plans.
+type Explain struct {
+	Routing, Analyze bool
+	Format           string
+}
+
+// Empty is a text with no statement.
+type Empty struct{}
+
+func (*Query) action()       {}
+func (*Utility) action()     {}
+func (*Set) action()         {}
+func (*Discard) action()     {}
+func (*Deallocate) action()  {}
+func (*Transaction) action() {}
+func (*Cursor) action()      {}
+func (*Explain) action()     {}
+func (*Empty) action()       {}
+
+// EndsFailure reports whether p may run in a failed transaction.
+func (p *Program) EndsFailure() bool {
+	switch a := p.Action.(type) {
+	case *Transaction:
+		return a.Verb == Commit || a.Verb == Rollback || a.Verb == RollbackTo
+	case *Empty:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,140 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+var atHome = mapping.SetOf(mapping.Home)
+
+var changesSession = Effects{Effects: planner.Effects{ChangesSession: true}}
+
+// utility compiles a statement that has no query to plan.
+func (c *compilation) utility(tree *pg.Node) (*Program, error) {
+	switch n := tree.Node.(type) {
+	case *pg.Node_TransactionStmt:
+		return transaction(n.TransactionStmt)
+	case *pg.Node_VariableSetStmt:
+		return set(n.VariableSetStmt), nil
+	case *pg.Node_ConstraintsSetStmt:
+		return &Program{Action: &Transaction{Verb: SetConstraints, Tag: "SET CONSTRAINTS"}}, nil
+	case *pg.Node_VariableShowStmt:
+		return &Program{Action: &Utility{Choice: atHome, Rows: true}}, nil
+	case *pg.Node_NotifyStmt, *pg.Node_CheckPointStmt:
+		return &Program{Action: &Utility{Choice: atHome}}, nil
+	case *pg.Node_ListenStmt, *pg.Node_UnlistenStmt, *pg.Node_PrepareStmt, *pg.Node_LoadStmt:
+		return &Program{Action: &Utility{Choice: atHome}, Effects: changesSession}, nil
+	case *pg.Node_DiscardStmt:
+		return discard(n.DiscardStmt), nil
+	case *pg.Node_DeallocateStmt:
+		return &Program{Action: &Deallocate{n.DeallocateStmt.Name}, Effects: changesSession}, nil
+	case *pg.Node_FetchStmt:
+		return &Program{Action: &Cursor{Name: n.FetchStmt.Portalname}}, nil
+	case *pg.Node_ClosePortalStmt:
+		return &Program{Action: &Cursor{Name: n.ClosePortalStmt.Portalname, Closes: true}}, nil
+	case *pg.Node_ExplainStmt:
+		return c.explain(n.ExplainStmt)
+	case *pg.Node_ExecuteStmt:
+		return c.opaque(false), nil
+	case *pg.Node_DoStmt:
+		return c.opaque(true), nil
+	case *pg.Node_CopyStmt, *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt:
+		return c.onContents(tree)
+	}
+	return c.definition(tree)
+}
+
+// opaque runs code at home that may do anything there.
+func (c *compilation) opaque(defines bool) *Program {
+	effects := planner.Effects{MayWrite: true, ChangesSession: true, Sequences: true, CustomSettings: catalog.CustomSettings(string(c.Shape.Text))}
+	return &Program{Action: &Utility{Choice: atHome, Rows: !defines}, Effects: Effects{Effects: effects, Defines: defines}, pins: c.pinAll()}
+}
+
+func transaction(s *pg.TransactionStmt) (*Program, error) {
+	t := &Transaction{Savepoint: s.SavepointName, Chain: s.Chain}
+	switch s.Kind {
+	case pg.TransactionStmtKind_TRANS_STMT_BEGIN:
+		t.Verb, t.Tag = Begin, "BEGIN"
+	case pg.TransactionStmtKind_TRANS_STMT_START:
+		t.Verb, t.Tag = Begin, "START TRANSACTION"
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT:
+		t.Verb, t.Tag = Commit, "COMMIT"
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
+		t.Verb, t.Tag = Rollback, "ROLLBACK"
+	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
+		t.Verb, t.Tag = Savepoint, "SAVEPOINT"
+	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
+		t.Verb, t.Tag = Release, "RELEASE"
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
+		t.Verb, t.Tag = RollbackTo, "ROLLBACK"
+	default:
+		return nil, sqlerr.Unsupported("a client's own two-phase commit cannot pass through the router", "Use COMMIT.")
+	}
+	return &Program{Action: t}, nil
+}
+
+func set(s *pg.VariableSetStmt) *Program {
+	name := strings.ToLower(s.Name)
+	if name == "transaction" || name == "transaction snapshot" ||
+		slices.Contains([]string{"transaction_isolation", "transaction_read_only", "transaction_deferrable"}, name) {
+		tag := "SET"
+		if s.Kind == pg.VariableSetKind_VAR_RESET {
+			tag = "RESET"
+		}
+		return &Program{Action: &Transaction{Verb: SetTransaction, Tag: tag}}
+	}
+	p := &Program{Effects: changesSession, Action: &Set{
+		Name: name, Local: s.IsLocal,
+		Resets: s.Kind == pg.VariableSetKind_VAR_RESET || s.Kind == pg.VariableSetKind_VAR_RESET_ALL || s.Kind == pg.VariableSetKind_VAR_SET_DEFAULT,
+	}}
+	p.Effects.CustomSettings = []string{name}
+	return p
+}
+
+func discard(s *pg.DiscardStmt) *Program {
+	p := &Program{Action: &Utility{Choice: atHome}, Effects: changesSession}
+	if s.Target == pg.DiscardMode_DISCARD_ALL {
+		p.Action, p.Effects.Standalone = &Discard{}, true
+	}
+	return p
+}
+
+func (c *compilation) explain(s *pg.ExplainStmt) (*Program, error) {
+	e := &Explain{Format: "text"}
+	var others []string
+	for _, n := range s.Options {
+		option := n.GetDefElem()
+		value := strings.ToLower(option.Arg.GetString_().GetSval())
+		on := value != "false" && value != "off" && (option.Arg.GetInteger() == nil || option.Arg.GetInteger().Ival != 0)
+		switch option.Defname {
+		case "routing":
+			e.Routing = on
+		case "analyze":
+			e.Analyze = on
+		case "format":
+			e.Format = value
+		default:
+			others = append(others, option.Defname)
+		}
+	}
+	switch {
+	case !e.Routing && queryIn(s.Query) == nil:
+		return c.opaque(false), nil
+	case e.Routing && others != nil:
+		return nil, sqlerr.New(pgerrcode.SyntaxError, fmt.Sprintf("EXPLAIN option %q cannot be used with ROUTING", others[0]),
+			"ROUTING takes only ANALYZE and FORMAT.")
+	case e.Routing && !slices.Contains([]string{"text", "json", "dot"}, e.Format):
+		return nil, sqlerr.New(pgerrcode.InvalidParameterValue, fmt.Sprintf("EXPLAIN (ROUTING) has no format %q", e.Format),
+			"Use TEXT, JSON or DOT.")
+	}
+	return &Program{Action: e, pins: c.pinAll()}, nil
+}

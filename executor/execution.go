@@ -1,0 +1,214 @@
+package executor
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/typemap"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// An execution is one run of a statement. It lasts until its rows are closed.
+type execution struct {
+	*Executor
+	Options
+	st *Statement
+	// query is nil unless the statement is planned.
+	query *compiler.Query
+	// dry is true if nothing may be run but what has no effect. Parameters may then be missing.
+	dry bool
+
+	// These fill the templates' holes and array parameters.
+	computed [][]byte
+	clock    []byte
+	limits   []limit
+	arrays   map[int]*array
+	gathered int64
+
+	// keys holds the values that home had to evaluate, arena the bytes of the others, and err the first failure to read one.
+	keys  map[int]evaluated
+	arena []byte
+	err   error
+
+	relayed stream
+}
+
+func (x *Executor) newExecution(st *Statement, opts Options) *execution {
+	e := x.spare
+	if x.spare = nil; e == nil {
+		e = &execution{}
+	}
+	*e = execution{Executor: x, Options: opts, st: st, arena: e.arena[:0], relayed: stream{tag: e.relayed.tag, actual: e.relayed.actual}}
+	e.query, _ = st.Program.Action.(*compiler.Query)
+	return e
+}
+
+func (e *execution) release() {
+	e.closeArrays()
+	const keep = 4 << 10
+	if e.spare = e; cap(e.sql) > keep || cap(e.arena) > keep {
+		e.sql, e.spare = nil, nil
+	}
+}
+
+func (e *execution) run() (Rows, error) {
+	if effects := &e.st.Program.Effects; effects.ChangesLayout || effects.Indirect && e.placed() {
+		e.session.OpenBlock()
+	}
+	switch action := e.st.Program.Action.(type) {
+	case *compiler.Query:
+		return e.runQuery()
+	case *compiler.Utility:
+		return e.utility(action)
+	case *compiler.Set:
+		return e.set(action)
+	case *compiler.Discard:
+		return e.discard()
+	case *compiler.Deallocate:
+		return e.deallocate(action)
+	case *compiler.Cursor:
+		return e.useCursor(action)
+	case *compiler.Explain:
+		return e.explain(action)
+	}
+	return nil, fmt.Errorf("no way to run a %T", e.st.Program.Action)
+}
+
+// Fill gives the text for a hole.
+func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
+	var value []byte
+	switch hole.Kind {
+	case parser.LiteralHole:
+		return append(dst, e.st.Source(hole.Index)...)
+	case parser.LimitHole:
+		return strconv.AppendInt(dst, e.limits[hole.Index].sum(), 10)
+	case parser.ClockHole:
+		value = e.clock
+	default:
+		if e.computed != nil {
+			value = e.computed[hole.Index]
+		}
+	}
+	switch {
+	case value != nil:
+		return append(dst, quote.Literal(string(value))...)
+	case e.dry && hole.Kind == parser.ClockHole:
+		return append(dst, "'now'"...)
+	case e.dry:
+		return append(dst, "DEFAULT"...)
+	}
+	return append(dst, "NULL"...)
+}
+
+// request returns the request that runs some templates on a database, as one UNION ALL. It is valid until the next.
+func (e *execution) request(db mapping.Database, templates ...*parser.Template) (pool.Request, error) {
+	var used []int
+	for _, t := range templates {
+		if !e.session.Unicode() && !t.ASCII() {
+			return pool.Request{}, compiler.ErrEncoding
+		}
+		if t.Has(parser.ClockHole) && e.clock == nil {
+			var err error
+			if e.clock, err = e.session.Clock(); err != nil {
+				return pool.Request{}, err
+			}
+		}
+		used = append(used, t.Params...)
+	}
+	e.sql = e.sql[:0]
+	for i, t := range templates {
+		if i > 0 {
+			e.sql = append(e.sql, " UNION ALL "...)
+		}
+		e.sql = t.Append(e.sql, e)
+	}
+	r := pool.Request{SQL: e.sql}
+	if used == nil {
+		return r, nil
+	}
+	wanted := make([]bool, slices.Max(used)+1)
+	for _, i := range used {
+		wanted[i] = true
+	}
+	return r, e.bind(&r, db, e.query.Script.Params[:len(wanted)], wanted)
+}
+
+// original returns the request that runs the client's own text on a database.
+func (e *execution) original(db mapping.Database) (pool.Request, error) {
+	r := pool.Request{SQL: e.st.Text, Simple: e.Simple, Results: e.Results, Types: e.st.Declared, Params: e.Params}
+	if d := e.st.Program.Description; d != nil && !e.Simple {
+		return r, e.bind(&r, db, d.Params, nil)
+	}
+	return r, nil
+}
+
+// bind gives a request its parameters, with the OIDs that their types have in a database.
+// Those that are not wanted are NULL, of a type that any database has. A nil list wants all.
+func (e *execution) bind(r *pool.Request, db mapping.Database, types []uint32, wanted []bool) error {
+	e.types, e.params = e.types[:0], e.params[:0]
+	for i, oid := range types {
+		var param pool.Param
+		var err error
+		switch array := e.arrays[i]; {
+		case wanted != nil && !wanted[i]:
+			oid = pgtype.TextOID
+		case array != nil:
+			param, err = array.param(e.Executor, db)
+		case i < len(e.Params):
+			param, err = e.translateParam(db, oid, e.Params[i])
+		}
+		if err == nil {
+			oid, err = e.translateOID(db, oid, false)
+		}
+		if err != nil {
+			return err
+		}
+		e.types, e.params = append(e.types, oid), append(e.params, param)
+	}
+	r.Types, r.Params = e.types, e.params
+	return nil
+}
+
+func (e *execution) translateParam(db mapping.Database, oid uint32, param pool.Param) (pool.Param, error) {
+	if db == mapping.Home || param.Format == wire.Text || param.Value == nil || typemap.Portable(oid) {
+		return param, nil
+	}
+	param.Value = bytes.Clone(param.Value)
+	return param, e.withTypes(db, func(maps *typeMaps) error { return maps.toTarget.Translate(oid, param.Value) })
+}
+
+// connFor returns the connection on which the statement itself runs in a database, having told the session what it may do there.
+func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
+	s, effects := e.session, &e.st.Program.Effects
+	if effects.Writes || effects.MayWrite || effects.ChangesLayout {
+		if err := s.Write(db, effects.Writes || effects.ChangesLayout); err != nil {
+			return nil, err
+		}
+	}
+	conn, err := s.Conn(db)
+	if err != nil {
+		return nil, err
+	}
+	if effects.Sequences {
+		s.UseSequences(db, conn)
+	}
+	if effects.ChangesSession && !effects.ChangesLayout {
+		s.Touch(db, effects.CustomSettings)
+	}
+	if effects.Defines {
+		s.Define(!effects.Temporary)
+	}
+	if effects.ChangesLayout {
+		s.ChangeLayout()
+	}
+	return conn, nil
+}

@@ -1,0 +1,272 @@
+// Package executor runs programs for a session.
+//
+// Every kind of plan gives its rows through one pull iterator, Rows, so simple queries, portals and
+// cursors share it. Rows stay the frames that PostgreSQL sent: the router looks into them only
+// to merge by a sort key, or to give user-defined types home's OIDs.
+package executor
+
+import (
+	"errors"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A Client is the protocol's side of a session.
+type Client interface {
+	// Deallocate forgets a statement that the protocol prepared, or all if name is empty. It reports whether it knew the name.
+	Deallocate(name string) bool
+	// CopyIn passes the client's COPY data to forward, up to and including CopyDone or CopyFail.
+	CopyIn(response wire.Frame, forward func(wire.Frame)) (wait func())
+}
+
+// An Executor runs one session's statements. It belongs to the session's goroutine.
+type Executor struct {
+	engine  *Engine
+	session *session.Session
+	client  Client
+	cursors map[string]cursor
+	portals int // counts the portals opened on databases
+	// traffic, if not nil, collects what each database sends.
+	traffic *traffic
+
+	// These are reused, so that a cached relay allocates little.
+	spare  *execution
+	sql    []byte
+	types  []uint32
+	params []pool.Param
+}
+
+// A Statement is a client's text and the program for it.
+type Statement struct {
+	parser.Shape
+	Program *compiler.Program
+	// Declared holds the parameters' types that the client gave.
+	Declared []uint32
+	// Named is true if the client means to run it many times.
+	Named bool
+	// explained is the statement inside EXPLAIN.
+	explained *Statement
+}
+
+// Options says how to run a statement.
+type Options struct {
+	// Simple is true for a simple query, which has no parameters and whose client has not seen its columns.
+	Simple  bool
+	Params  []pool.Param
+	Results wire.Formats
+	// Alone is true if no other statement shares its implicit transaction.
+	Alone bool
+	// Page, if not zero, has rows fetched so many at a time, so that other statements can run in between.
+	Page int
+}
+
+// Rows is the result of a statement.
+type Rows interface {
+	// Columns returns nil if the statement gives no rows.
+	Columns() []wire.Column
+	// Next returns the next DataRow or frame of COPY output, or nil at the end. It is valid until the next call.
+	Next() (wire.Frame, error)
+	// Tag returns the command tag once the end is reached. It is nil for an empty query.
+	Tag() []byte
+	// Close must be called once. If rows are left and not paged, the transaction must then fail.
+	Close()
+}
+
+// Scan reads a text into st, which goes on pointing to it.
+func (x *Executor) Scan(st *Statement, text []byte) error {
+	st.Program, st.explained = nil, nil
+	return st.Scan(text, x.session.StandardStrings())
+}
+
+// Prepare gives a scanned statement a program that holds now.
+func (x *Executor) Prepare(st *Statement) error {
+	s := x.session
+	s.Layout = s.Watcher.Snapshot()
+	err := x.prepare(st)
+	if err != nil && x.refreshedBy(err) {
+		err = x.prepare(st)
+	}
+	return err
+}
+
+// refreshedBy reports whether err may come of an outdated snapshot, and there is now a newer one.
+func (x *Executor) refreshedBy(err error) bool {
+	s := x.session
+	switch sqlerr.From(err).Code {
+	case pgerrcode.InsufficientPrivilege, pgerrcode.ObjectNotInPrerequisiteState:
+		fresh, err := s.Watcher.Refresh(s.Context())
+		if err == nil && fresh.Generation != s.Layout.Generation {
+			s.Layout = fresh
+			return true
+		}
+	}
+	return false
+}
+
+func (x *Executor) prepare(st *Statement) error {
+	s := x.session
+	var scope compiler.Scope
+	if !st.Control {
+		if err := s.Failed(); err != nil {
+			return x.rejected(st, err)
+		}
+		var err error
+		if scope.Settings, scope.Private, err = s.Scope(); err != nil {
+			return err
+		}
+		scope.Generation = s.Layout.Generation
+	}
+	old := st.Program
+	if old == nil || old.Scope != scope {
+		program, err := x.compile(st, scope)
+		if err != nil {
+			return err
+		}
+		if old != nil && old.Description != nil && !old.Description.SameResult(*program.Description) {
+			return errResultChanged
+		}
+		st.Program = program
+	}
+	if err := s.Failed(); err != nil && !st.Program.EndsFailure() {
+		return err
+	}
+	if _, explains := st.Program.Action.(*compiler.Explain); explains {
+		return x.prepareExplained(st)
+	}
+	return nil
+}
+
+var errResultChanged = sqlerr.Unsupported("cached plan must not change result type", "Prepare the statement again.")
+
+func (x *Executor) compile(st *Statement, scope compiler.Scope) (*compiler.Program, error) {
+	types := st.Declared
+	if st.Program != nil && st.Program.Description != nil {
+		types = st.Program.Description.Params // the client has been told these
+	}
+	if program := x.engine.Compiler.Cached(&st.Shape, types, scope); program != nil {
+		return program, nil
+	}
+	return x.engine.Compiler.Compile(compiler.Input{
+		Shape: &st.Shape, Types: types, Scope: scope, Layout: x.session.Layout,
+		Home: home{x.session}, Unicode: x.session.Unicode(), Floor: x.engine.Floor,
+	})
+}
+
+// rejected returns the error for a statement in a failed transaction. As in PostgreSQL, syntax comes first.
+func (x *Executor) rejected(st *Statement, failed error) error {
+	switch trees, err := parser.Parse(&st.Shape); {
+	case err != nil:
+		return sqlerr.New(pgerrcode.SyntaxError, err.Error(), "")
+	case len(trees) == 0:
+		st.Program = &compiler.Program{Action: &compiler.Empty{}}
+		return nil
+	}
+	return failed
+}
+
+// Describe returns what a prepared statement takes and gives.
+func (x *Executor) Describe(st *Statement) (wire.Description, error) {
+	declared := wire.Description{Params: st.Declared}
+	switch action := st.Program.Action.(type) {
+	case *compiler.Query:
+		return *st.Program.Description, nil
+	case *compiler.Explain:
+		return x.describeExplain(st, action)
+	case *compiler.Cursor:
+		if !action.Closes {
+			return x.describeFetch(st, action)
+		}
+	case *compiler.Utility:
+		if action.Rows {
+			return home{x.session}.Describe(st.Text, st.Declared)
+		}
+	}
+	return declared, nil
+}
+
+// Open starts a statement, preparing it again if need be.
+// One that is alone is tried again if it turns out to have been planned by an outdated snapshot.
+func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
+	s := x.session
+	const attempts = 4
+	for attempt := 1; ; attempt++ {
+		if err := x.Prepare(st); err != nil {
+			return nil, err
+		}
+		alone := s.Idle() && (opts.Alone || st.Program.Effects.Standalone)
+		rows, err := x.open(st, opts, alone)
+		if err == nil || attempt == attempts {
+			return rows, err
+		}
+		if again, err := x.recover(st, err, alone); !again {
+			return nil, err
+		}
+	}
+}
+
+// recover reports whether a statement that failed before it gave anything can be tried again.
+func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error) {
+	s := x.session
+	if stale, ok := errors.AsType[*unsentError](cause); ok {
+		return x.refreshedBy(stale.cause), stale.cause
+	}
+	_, planned := st.Program.Action.(*compiler.Query)
+	switch outdated := mapping.Outdated(cause); {
+	case errors.Is(cause, session.ErrNotSent) && alone && planned: // another copy may serve
+		s.Fail()
+	case outdated && alone && !st.Program.Effects.MayWrite:
+		s.Fail()
+		if _, err := s.Watcher.Settle(s.Context()); err != nil {
+			return false, cause
+		}
+	case outdated:
+		if fresh, err := s.Watcher.Refresh(s.Context()); err == nil && fresh.Version != s.Layout.Version {
+			cause = sqlerr.New(pgerrcode.SerializationFailure, "the layout changed while the statement ran", "Retry the transaction.")
+		}
+		return false, cause
+	default:
+		return false, cause
+	}
+	return s.Watcher.Snapshot().Generation != s.Layout.Generation, cause
+}
+
+// An unsentError refuses a statement by what the snapshot says, before anything was sent.
+type unsentError struct{ cause error }
+
+func (e *unsentError) Error() string { return e.cause.Error() }
+func (e *unsentError) Unwrap() error { return e.cause }
+
+func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
+	switch action := st.Program.Action.(type) {
+	case *compiler.Empty:
+		return done{}, nil
+	case *compiler.Transaction:
+		return x.transaction(st, action, opts, alone)
+	}
+	if err := x.session.Start(alone); err != nil {
+		return nil, err
+	}
+	e := x.newExecution(st, opts)
+	rows, err := e.run()
+	if err != nil {
+		e.release()
+	}
+	return rows, err
+}
+
+// EndTransaction is called when a transaction has ended, and with it the cursors that it did not hold.
+func (x *Executor) EndTransaction() {
+	for name, c := range x.cursors {
+		if !c.held {
+			delete(x.cursors, name)
+		}
+	}
+}

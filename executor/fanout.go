@@ -1,0 +1,219 @@
+package executor
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A source gives rows until it gives nil or an error. A row is valid until the next call.
+type source interface {
+	Next() (wire.Frame, error)
+}
+
+// scatter sends each database its request before it waits for any, so that they all work at once.
+func (e *execution) scatter(dbs mapping.Set, page int, request func(mapping.Database) (pool.Request, error)) ([]*stream, error) {
+	streams := make([]*stream, 0, dbs.Len())
+	conns := make([]*pool.Conn, 0, dbs.Len())
+	for db := range dbs.All() {
+		conn, err := e.session.Conn(db)
+		if err != nil {
+			return nil, err
+		}
+		conns = append(conns, conn)
+	}
+	for db := range dbs.All() {
+		r, err := request(db)
+		if err != nil {
+			return nil, err
+		}
+		s := &stream{}
+		if err := s.send(e, db, conns[len(streams)], &r, page); err != nil {
+			return nil, err
+		}
+		streams = append(streams, s)
+	}
+	return streams, nil
+}
+
+// fanOut runs a query on several targets, and appends or merges their rows.
+func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, error) {
+	script, want := e.query.Script, e.st.Program.Description
+	formats := e.Results
+	if script.Merge != nil {
+		formats = make(wire.Formats, len(want.Columns)+len(spread.Order))
+		for i := range formats {
+			if formats[i] = wire.Binary; i < len(want.Columns) {
+				formats[i] = e.Results.Of(i)
+			}
+		}
+	}
+	streams, err := e.scatter(targets, e.Page, func(db mapping.Database) (pool.Request, error) {
+		r, err := e.request(db, script.Final)
+		if r.Results = formats; e.st.Named && !script.Clock && script.Steps == nil {
+			r.Keep = e.st.Program.Scope.Generation
+		}
+		return r, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	rows := &combined{execution: e, streams: streams, limit: noLimit}
+	if spread.Limit != nil {
+		rows.limit = e.limits[spread.Limit.Index]
+	}
+	if script.Merge == nil && e.Page == 0 {
+		rows.appended = newAppended(streams, want)
+		rows.source = rows.appended
+		return rows, nil
+	}
+	for _, s := range streams {
+		if err := s.start(want, len(spread.Order)); err != nil {
+			return nil, err
+		}
+	}
+	if script.Merge == nil {
+		rows.source = &inTurn{streams}
+	} else {
+		rows.source, err = e.merge(streams, len(want.Columns))
+	}
+	return rows, err
+}
+
+// combined is the rows of several streams, with OFFSET and LIMIT applied.
+type combined struct {
+	*execution
+	source
+	streams  []*stream
+	appended *appended // the source, if that is what it is
+	limit    limit
+	given    int64
+}
+
+func (c *combined) Columns() []wire.Column { return c.st.Program.Description.Columns }
+
+func (c *combined) Next() (wire.Frame, error) {
+	for c.given < c.limit.count {
+		row, err := c.source.Next()
+		if row == nil || err != nil {
+			return nil, err
+		}
+		if c.limit.offset == 0 {
+			c.given++
+			return row, nil
+		}
+		c.limit.offset--
+	}
+	// Each target sends no more than LIMIT and OFFSET together.
+	for c.appended != nil {
+		if row, err := c.appended.Next(); row == nil || err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range c.streams {
+		if err := s.drain(); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+func (c *combined) Tag() []byte { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
+
+func (c *combined) Close() {
+	if c.appended != nil {
+		c.appended.stop()
+	}
+	for _, s := range c.streams {
+		s.Close()
+	}
+	c.release()
+}
+
+// inTurn gives the rows of paged streams, one stream after another.
+type inTurn struct{ streams []*stream }
+
+func (t *inTurn) Next() (wire.Frame, error) {
+	for ; len(t.streams) > 0; t.streams = t.streams[1:] {
+		if row, err := t.streams[0].Next(); row != nil || err != nil {
+			return row, err
+		}
+	}
+	return nil, nil
+}
+
+// appended gives the rows of several streams as they arrive. A stream whose rows are not taken fills its socket, and waits.
+//
+// A goroutine waits on each stream that has nothing buffered, and owns that stream until it has sent it to woken.
+type appended struct {
+	want    *wire.Description
+	current *stream
+	waiting []*stream
+	woken   chan *stream
+}
+
+func newAppended(streams []*stream, want *wire.Description) *appended {
+	a := &appended{want: want, woken: make(chan *stream, len(streams))}
+	if len(streams) == 1 {
+		a.current = streams[0]
+		return a
+	}
+	for _, s := range streams {
+		a.await(s)
+	}
+	return a
+}
+
+func (a *appended) await(s *stream) {
+	a.waiting = append(a.waiting, s)
+	go func() {
+		s.conn.Wait()
+		a.woken <- s
+	}()
+}
+
+func (a *appended) wake() {
+	a.current = <-a.woken
+	a.waiting = slices.DeleteFunc(a.waiting, func(s *stream) bool { return s == a.current })
+}
+
+func (a *appended) Next() (wire.Frame, error) {
+	for {
+		if a.current != nil && len(a.waiting) > 0 && !a.current.ready() {
+			a.await(a.current)
+			a.current = nil
+		}
+		if a.current == nil {
+			if len(a.waiting) == 0 {
+				return nil, nil
+			}
+			a.wake()
+		}
+		switch frame, err := a.current.Next(); {
+		case err != nil:
+			return nil, err
+		case frame == nil:
+			a.current = nil
+		case frame.Type() != wire.RowDescription:
+			return frame, nil
+		case a.want != nil:
+			if err := a.current.describe(frame, a.want, 0); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// stop ends the goroutines, by cancelling what they wait for.
+func (a *appended) stop() {
+	for _, s := range a.waiting {
+		s.conn.Cancel()
+	}
+	for len(a.waiting) > 0 {
+		a.wake()
+	}
+}

@@ -1,0 +1,128 @@
+package executor
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/spool"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// An array is one column of gathered rows, as the elements of a binary array.
+type array struct {
+	element  uint32
+	length   int
+	elements *spool.Spool
+}
+
+func arrayHeader(element uint32, length int) []byte {
+	const dimensions, hasNulls, lowerBound = 1, 1, 1
+	var header []byte
+	for _, word := range [...]uint32{dimensions, hasNulls, element, uint32(length), lowerBound} {
+		header = binary.BigEndian.AppendUint32(header, word)
+	}
+	return header
+}
+
+func (a *array) param(x *Executor, db mapping.Database) (pool.Param, error) {
+	element, err := x.translateOID(db, a.element, false)
+	return pool.Param{Format: wire.Binary, Value: arrayHeader(element, a.length), Stream: a.elements}, err
+}
+
+func (e *execution) closeArrays() {
+	for _, a := range e.arrays {
+		a.elements.Close()
+	}
+	e.arrays = nil
+}
+
+// gather runs the steps, each on its databases. A database runs all of its steps as one statement, and so under one snapshot.
+func (e *execution) gather(dbs []mapping.Set) error {
+	steps := e.query.Script.Steps
+	if steps == nil {
+		return nil
+	}
+	var all mapping.Set
+	templates := map[mapping.Database][]*parser.Template{}
+	e.arrays = map[int]*array{}
+	columns := make([][]*array, len(steps))
+	for i, step := range steps {
+		for _, a := range step.Arrays {
+			e.arrays[a.Param] = &array{element: a.Element, elements: e.engine.Budget.New()}
+			columns[i] = append(columns[i], e.arrays[a.Param])
+		}
+		all = all.Union(dbs[i])
+		for db := range dbs[i].All() {
+			templates[db] = append(templates[db], step.Packed)
+			e.noteMappedCode(step, db)
+		}
+	}
+	streams, err := e.scatter(all, 0, func(db mapping.Database) (pool.Request, error) {
+		r, err := e.request(db, templates[db]...)
+		r.Results = allBinary
+		return r, err
+	})
+	if err != nil {
+		return err
+	}
+	rows := newAppended(streams, nil)
+	defer rows.stop()
+	for {
+		row, err := rows.Next()
+		if row == nil || err != nil {
+			return err
+		}
+		if err := e.unpack(row, rows.current.db, columns); err != nil {
+			return err
+		}
+	}
+}
+
+// noteMappedCode tells the session of a mapped function that a step may call.
+func (e *execution) noteMappedCode(step *rewrite.Step, db mapping.Database) {
+	if step.MayWrite {
+		e.session.OpenBlock()
+		_ = e.session.Write(db, false) // only a certain write can be refused
+	}
+}
+
+// unpack adds a row to its step's arrays. The row is one binary record: the step's position, and then the values.
+func (e *execution) unpack(row wire.Frame, from mapping.Database, columns [][]*array) error {
+	record := row.Fields()
+	record.Bytes(2 + 4 + 4 + 4 + 4) // the row's count and length, the record's count, and the position's type and length
+	step := record.Uint32()
+	for _, a := range columns[step] {
+		if oid := record.Uint32(); oid != a.element && oid < firstUnstableOID {
+			return errDrift(e.session.Layout.DatabaseName(from))
+		}
+		if _, err := a.elements.Write(record.RawValue()); err != nil {
+			return err
+		}
+		a.length++
+	}
+	if e.gathered += int64(len(row)); e.gathered > e.engine.MaxGathered {
+		return e.errTooLarge(e.query.Script.Steps[step])
+	}
+	return e.session.Canceled()
+}
+
+func (e *execution) errTooLarge(step *rewrite.Step) error {
+	var names []string
+	for _, t := range step.Tables {
+		names = append(names, t.Name.String())
+	}
+	err := sqlerr.New(pgerrcode.ProgramLimitExceeded,
+		fmt.Sprintf("the statement gathers more than %s, from %s", humanize.IBytes(uint64(e.engine.MaxGathered)), strings.Join(names, ", ")),
+		"Filter the rows, select fewer columns, or place the tables together. EXPLAIN (ROUTING) shows what is gathered.")
+	err.Detail = "The rows are gathered because " + e.query.Plan.Spread.Route.Reason + "."
+	return err
+}

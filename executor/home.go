@@ -1,0 +1,49 @@
+package executor
+
+import (
+	"encoding/json"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// home answers the compiler's questions on the session's own connection.
+type home struct{ session *session.Session }
+
+func (h home) Describe(sql []byte, types []uint32) (d wire.Description, err error) {
+	err = h.session.Consult(func(conn *pool.Conn) error {
+		d, err = conn.Describe(sql, types)
+		return err
+	})
+	return d, err
+}
+
+func (h home) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
+	question, _ := json.Marshal(keys) // strings cannot fail
+	err = h.session.Consult(func(conn *pool.Conn) error {
+		answer, err := conn.Call("SELECT shunt.look_up($1, pg_catalog.current_schemas(true))", question)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(answer, &entries)
+	})
+	return entries, err
+}
+
+// Probe lifts the twins' guards for one unnamed statement, whose plan is never kept.
+func (h home) Probe(sql []byte, types []uint32) (row [][]byte, err error) {
+	err = h.session.Consult(func(conn *pool.Conn) error {
+		conn.Queue("SELECT pg_catalog.set_config('" + mapping.GuardSetting + "', 'on', true)")
+		_, rows, err := conn.Rows(&pool.Request{SQL: sql, Types: types, Params: make([]pool.Param, len(types)), Results: allBinary})
+		if err == nil {
+			row = rows[0]
+		}
+		return err
+	})
+	return row, err
+}
+
+var allBinary = wire.Formats{wire.Binary}

@@ -1,0 +1,224 @@
+package executor
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A written value is one as a client or home gave it. A type of zero means that it takes the key's type.
+type written struct {
+	format wire.Format
+	oid    uint32
+	bytes  []byte // nil for NULL
+}
+
+type evaluated struct {
+	written
+	ok bool
+}
+
+// Key reads a value by itself if it can, and otherwise has home evaluate it.
+func (e *execution) Key(v *planner.Value) ([]byte, bool) {
+	if w, ok := e.plain(v); ok {
+		if key, ok := e.key(v, w); ok {
+			return key, true
+		}
+	}
+	if w, ok := e.evaluate(v); ok {
+		return e.key(v, w)
+	}
+	return nil, false
+}
+
+// Elements is Key for the elements of an array.
+func (e *execution) Elements(v *planner.Value) ([][]byte, bool) {
+	if w, ok := e.plain(v); ok {
+		if keys, ok := e.elements(v, w); ok {
+			return keys, true
+		}
+	}
+	if w, ok := e.evaluate(v); ok {
+		return e.elements(v, w)
+	}
+	return nil, false
+}
+
+// plain returns a literal, a parameter or a computed value as it was written.
+func (e *execution) plain(v *planner.Value) (written, bool) {
+	i := v.Hole.Index
+	switch kind := v.Hole.Kind; {
+	case !v.Plain:
+	case kind == parser.LiteralHole && e.st.Literals[i].Kind != parser.String:
+		start := len(e.arena)
+		if v.Negated {
+			e.arena = append(e.arena, '-')
+		}
+		e.arena = append(e.arena, e.st.Source(i)...)
+		return written{bytes: e.arena[start:]}, v.Family == datum.Integer || v.Family == datum.Numeric
+	case v.Negated:
+	case kind == parser.LiteralHole:
+		text, ok := e.st.Value(i)
+		return written{bytes: text}, ok
+	case kind == parser.ParamHole && i < len(e.Params):
+		return written{e.Params[i].Format, e.query.Script.Params[i], e.Params[i].Value}, true
+	case kind == parser.ComputedHole && e.computed != nil:
+		return written{bytes: e.computed[i]}, true
+	}
+	return written{}, false
+}
+
+func (e *execution) key(v *planner.Value, w written) ([]byte, bool) {
+	start, ok := len(e.arena), false
+	var grown []byte
+	switch family, _ := datum.FamilyOf(w.oid); {
+	case w.bytes == nil:
+		return nil, true
+	case v.Family == datum.Text && !e.session.SameEncoding() && slices.ContainsFunc(w.bytes, func(b byte) bool { return b >= utf8.RuneSelf }):
+	case w.format == wire.Binary:
+		grown, ok = v.Family.AppendBinary(e.arena, w.oid, w.bytes)
+	case v.Stored && v.Family == datum.Text && len(w.bytes) > 0 && w.bytes[len(w.bytes)-1] == ' ': // varchar(n) may trim it
+	case w.oid == 0, family == v.Family:
+		grown, ok = v.Family.AppendText(e.arena, w.bytes)
+	}
+	if !ok {
+		return nil, false
+	}
+	if e.arena = grown; len(grown) == start {
+		return []byte{}, true
+	}
+	return grown[start:len(grown):len(grown)], true
+}
+
+var elementTypes = map[uint32]uint32{
+	0:                   0,
+	pgtype.Int2ArrayOID: pgtype.Int2OID, pgtype.Int4ArrayOID: pgtype.Int4OID, pgtype.Int8ArrayOID: pgtype.Int8OID,
+	pgtype.TextArrayOID: pgtype.TextOID, pgtype.VarcharArrayOID: pgtype.VarcharOID, pgtype.UUIDArrayOID: pgtype.UUIDOID,
+	pgtype.DateArrayOID: pgtype.DateOID, pgtype.TimestampArrayOID: pgtype.TimestampOID,
+	pgtype.TimestamptzArrayOID: pgtype.TimestamptzOID, pgtype.NumericArrayOID: pgtype.NumericOID,
+}
+
+func (e *execution) elements(v *planner.Value, w written) (keys [][]byte, ok bool) {
+	oid, known := elementTypes[w.oid]
+	switch {
+	case w.bytes == nil:
+		return nil, true
+	case !known:
+		return nil, false
+	case w.format == wire.Binary:
+		_, values, wellFormed := datum.Elements(w.bytes)
+		if ok = wellFormed; ok {
+			keys = slices.Collect(values)
+		}
+	default: // under array_nulls = off, NULL is a string
+		keys, ok = datum.TextElements(w.bytes)
+		ok = ok && (v.Family != datum.Text || !slices.ContainsFunc(keys, func(key []byte) bool { return key == nil }))
+	}
+	for i := 0; ok && i < len(keys); i++ {
+		keys[i], ok = e.key(v, written{w.format, oid, keys[i]})
+	}
+	return keys, ok
+}
+
+// evaluate has home evaluate a value, once. An error is kept for the caller of the planner to find.
+func (e *execution) evaluate(v *planner.Value) (written, bool) {
+	if known, ok := e.keys[v.Index]; ok || e.err != nil {
+		return known.written, known.ok
+	}
+	if e.keys == nil {
+		e.keys = map[int]evaluated{}
+	}
+	query, err := e.query.Script.Values[v.Index]()
+	if err != nil || e.dry && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, func(i int) bool { return i >= len(e.Params) })) {
+		e.keys[v.Index] = evaluated{}
+		return written{}, false
+	}
+	columns, rows, err := e.askHome(query, allBinary, false)
+	if e.err = err; err != nil {
+		return written{}, false
+	}
+	e.keys[v.Index] = evaluated{written{wire.Binary, columns[0].Type, rows[0][0]}, true}
+	return e.keys[v.Index].written, true
+}
+
+// askHome runs a query in the transaction. If it has effects, they are the statement's.
+func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEffects bool) ([]wire.Column, [][][]byte, error) {
+	s := e.session
+	request, err := e.request(mapping.Home, query)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, err := s.Conn(mapping.Home)
+	if err != nil {
+		return nil, nil, err
+	}
+	if effects := &e.st.Program.Effects; hasEffects {
+		if effects.MayWrite {
+			_ = s.Write(mapping.Home, false) // only a certain write can be refused
+		}
+		if effects.ChangesSession {
+			s.Touch(mapping.Home, effects.CustomSettings)
+		}
+		s.UseSequences(mapping.Home, conn)
+	}
+	request.Results = results
+	columns, rows, err := conn.Rows(&request)
+	return columns, rows, placeless(err)
+}
+
+// compute has home evaluate what a write must not leave to its target.
+func (e *execution) compute() error {
+	if e.query.Script.Computed == nil || e.dry {
+		return nil
+	}
+	if e.st.Program.Effects.MayWrite {
+		e.session.OpenBlock()
+	}
+	_, rows, err := e.askHome(e.query.Script.Computed, nil, true)
+	for _, row := range rows {
+		e.computed = append(e.computed, row[0])
+	}
+	return err
+}
+
+// A limit is the LIMIT and the OFFSET of one execution.
+type limit struct{ count, offset int64 }
+
+var noLimit = limit{count: math.MaxInt64}
+
+func (l limit) sum() int64 { return l.count + min(l.offset, math.MaxInt64-l.count) }
+
+func (e *execution) readLimits() error {
+	read := func(v *planner.Value, unset int64) int64 {
+		if v != nil {
+			if key, _ := e.Key(v); key != nil {
+				return int64(binary.BigEndian.Uint64(key))
+			}
+		}
+		return unset
+	}
+	for _, planned := range e.query.Plan.Limits {
+		l := limit{offset: read(planned.Offset, 0), count: read(planned.Count, noLimit.count)}
+		switch {
+		case e.err != nil:
+			return e.err
+		case l.offset < 0:
+			return sqlerr.New(pgerrcode.InvalidRowCountInResultOffsetClause, "OFFSET must not be negative", "")
+		case l.count < 0:
+			return sqlerr.New(pgerrcode.InvalidRowCountInLimitClause, "LIMIT must not be negative", "")
+		}
+		e.limits = append(e.limits, l)
+	}
+	return nil
+}

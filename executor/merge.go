@@ -1,0 +1,184 @@
+package executor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// merge interleaves sorted streams whose rows have the sort keys after the first visible values.
+func (e *execution) merge(streams []*stream, visible int) (source, error) {
+	keys := e.query.Script.Merge.Keys
+	beyondRouter := func(key rewrite.MergeKey) bool { return key.Compare == nil || key.Textual && !e.session.SameEncoding() }
+	if len(streams) > 1 && slices.ContainsFunc(keys, beyondRouter) {
+		r := &refereed{execution: e, visible: visible, batchSize: firstBatch}
+		for _, s := range streams {
+			r.lanes = append(r.lanes, &lane{stream: s})
+		}
+		return r, nil
+	}
+	m := &merged{keys: keys, visible: visible}
+	for _, s := range streams {
+		if err := m.advance(&head{stream: s}); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+// merged compares the keys itself, holding one row for each stream.
+type merged struct {
+	keys    []rewrite.MergeKey
+	visible int
+	heads   []*head // sorted, with the next row last
+	given   *head   // holds the row returned last
+}
+
+type head struct {
+	stream *stream
+	row    wire.Frame
+	values [][]byte
+}
+
+func (m *merged) Next() (wire.Frame, error) {
+	if m.given != nil {
+		if err := m.advance(m.given); err != nil {
+			return nil, err
+		}
+	}
+	if m.given = nil; len(m.heads) == 0 {
+		return nil, nil
+	}
+	m.given, m.heads = m.heads[len(m.heads)-1], m.heads[:len(m.heads)-1]
+	return m.given.row.Truncate(m.visible), nil
+}
+
+// advance reads a stream's next row, and puts the stream in its place among the others.
+func (m *merged) advance(h *head) (err error) {
+	if h.row, err = h.stream.Next(); h.row == nil || err != nil {
+		return err
+	}
+	h.values = h.row.Values(h.values[:0])
+	at, _ := slices.BinarySearchFunc(m.heads, h, func(other, h *head) int { return m.compare(h, other) })
+	m.heads = slices.Insert(m.heads, at, h)
+	return nil
+}
+
+func (m *merged) compare(a, b *head) int {
+	for i := range m.keys {
+		key, x, y := &m.keys[i], a.values[m.visible+i], b.values[m.visible+i]
+		switch {
+		case x == nil && y == nil:
+		case x == nil || y == nil:
+			if (x == nil) == key.NullsFirst {
+				return -1
+			}
+			return 1
+		default:
+			if order := key.Compare(x, y); order != 0 && key.Descending {
+				return -order
+			} else if order != 0 {
+				return order
+			}
+		}
+	}
+	return 0
+}
+
+// The first batch is small so that the first row comes soon.
+const (
+	firstBatch    = 128
+	largestBatch  = 4096
+	maxBatchBytes = 1 << 20
+)
+
+// refereed merges by keys whose order only PostgreSQL knows. It holds a batch of rows from each stream, and has home sort
+// their keys. That order is final up to the last row of any stream that has more.
+type refereed struct {
+	*execution
+	visible   int
+	lanes     []*lane
+	batchSize int
+	order     []*lane // the lane of each row to come
+}
+
+type lane struct {
+	stream *stream
+	rows   []wire.Frame
+	bytes  int
+	ended  bool
+}
+
+func (r *refereed) Next() (wire.Frame, error) {
+	if len(r.order) == 0 {
+		if err := r.fill(); err != nil {
+			return nil, err
+		}
+		if err := r.sort(); err != nil || len(r.order) == 0 {
+			return nil, err
+		}
+	}
+	l := r.order[0]
+	row := l.rows[0]
+	r.order, l.rows, l.bytes = r.order[1:], l.rows[1:], l.bytes-len(row)
+	if len(l.rows) == 0 && !l.ended {
+		r.order = nil
+	}
+	return row.Truncate(r.visible), nil
+}
+
+func (r *refereed) fill() error {
+	for _, l := range r.lanes {
+		for !l.ended && len(l.rows) < r.batchSize && l.bytes < maxBatchBytes {
+			row, err := l.stream.Next()
+			if err != nil {
+				return err
+			}
+			if l.ended = row == nil; !l.ended {
+				l.rows, l.bytes = append(l.rows, bytes.Clone(row)), l.bytes+len(row)
+			}
+		}
+	}
+	r.batchSize = min(2*r.batchSize, largestBatch)
+	return nil
+}
+
+func (r *refereed) sort() error {
+	merge := r.query.Script.Merge
+	var owners []*lane
+	for _, l := range r.lanes {
+		for range l.rows {
+			owners = append(owners, l)
+		}
+	}
+	if owners == nil {
+		return nil
+	}
+	request := pool.Request{SQL: []byte(merge.Referee), Types: merge.RefereeParams, Results: allBinary}
+	for _, key := range merge.Keys {
+		request.Params = append(request.Params, pool.Param{Format: wire.Binary, Value: arrayHeader(key.Element, len(owners))})
+	}
+	var values [][]byte
+	for _, l := range r.lanes {
+		for _, row := range l.rows {
+			values = row.Values(values[:0])
+			for i, value := range values[r.visible:] {
+				request.Params[i].Value = wire.AppendValue(request.Params[i].Value, value)
+			}
+		}
+	}
+	conn, err := r.session.Conn(mapping.Home)
+	if err != nil {
+		return err
+	}
+	_, positions, err := conn.Rows(&request)
+	for _, position := range positions {
+		r.order = append(r.order, owners[binary.BigEndian.Uint32(position[0])])
+	}
+	return err
+}

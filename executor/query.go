@@ -1,0 +1,162 @@
+package executor
+
+import (
+	"math/rand/v2"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// relayChoice returns the databases that can each run the whole statement. If there are none, it has a Spread.
+func (e *execution) relayChoice() (mapping.Set, error) {
+	plan := e.query.Plan
+	choice, err := plan.Relay(e)
+	switch {
+	case e.err != nil:
+		return choice, e.err
+	case err != nil:
+		return choice, &unsentError{err}
+	case choice.Empty() && plan.Spread == nil:
+		return choice, plan.Refusal
+	}
+	if last := e.session.LastSequence(); plan.Effects.LastVal && last != mapping.Home {
+		if len(plan.Tables) > 0 || len(plan.Statement.Calls) > 1 {
+			return choice, sqlerr.Unsupported("the last sequence was used on a target, so lastval() must be called by itself",
+				"Use SELECT lastval(), currval or RETURNING.")
+		}
+		choice = mapping.SetOf(last)
+	}
+	return choice, nil
+}
+
+func (e *execution) runQuery() (Rows, error) {
+	if err := e.compute(); err != nil {
+		return nil, err
+	}
+	choice, err := e.relayChoice()
+	switch {
+	case err != nil:
+		return nil, err
+	case choice.Empty():
+		return e.spread()
+	case e.query.Plan.Rotates:
+		choice = choice.Prefer(e.session.Enlisted())
+		return e.relay(choice.Nth(int(e.engine.turn.Add(1) % uint64(choice.Len()))))
+	}
+	return e.relay(e.choose(choice, mapping.Set{}))
+}
+
+// choose picks one of some databases that are all as good: one that the statement or the transaction uses anyway, or else any.
+func (e *execution) choose(choice, used mapping.Set) mapping.Database {
+	if choice.Len() == 1 {
+		return choice.Nth(0)
+	}
+	choice = e.prefer(choice, used)
+	return choice.Nth(rand.IntN(choice.Len()))
+}
+
+func (e *execution) prefer(choice, used mapping.Set) mapping.Set {
+	return choice.Prefer(e.session.Layout.Up).Prefer(used).Prefer(e.session.Enlisted())
+}
+
+// relayRequest returns the request for the whole statement: the client's own text, if that means the same there.
+func (e *execution) relayRequest(db mapping.Database) (r pool.Request, verbatim bool, err error) {
+	script := e.query.Script
+	if (!script.Reworded || db == mapping.Home) && (!script.Clock || e.session.OwnsClock(db)) {
+		r, err = e.original(db)
+		return r, true, err
+	}
+	template, err := script.Relay()
+	if err != nil {
+		return r, false, err
+	}
+	r, err = e.request(db, template)
+	r.Results = e.Results
+	return r, false, err
+}
+
+func (e *execution) relay(db mapping.Database) (Rows, error) {
+	request, verbatim, err := e.relayRequest(db)
+	if err != nil {
+		return nil, err
+	}
+	if e.st.Named && verbatim {
+		request.Keep = e.st.Program.Scope.Generation + e.st.Program.Scope.Private<<32
+	}
+	request.Simple = request.Simple || e.query.Copies
+	return e.single(db, &request, verbatim)
+}
+
+// single runs the statement itself on one database.
+func (e *execution) single(db mapping.Database, request *pool.Request, verbatim bool) (Rows, error) {
+	conn, err := e.connFor(db)
+	if err != nil {
+		return nil, err
+	}
+	s := &e.relayed
+	s.verbatim, s.owns = verbatim, true
+	if err := s.send(e, db, conn, request, e.Page); err != nil {
+		return nil, err
+	}
+	if err := s.start(e.st.Program.Description, 0); err != nil {
+		return nil, err
+	}
+	if e.query != nil && e.query.Cursor != nil {
+		e.declared(e.query.Cursor, db)
+	}
+	return s, nil
+}
+
+// resolve returns the databases for each of a spread's gathers, and for what is left of the statement.
+func (e *execution) resolve(spread *planner.Spread) (gathers []mapping.Set, final mapping.Set, err error) {
+	routes := []*planner.Route{spread.Route}
+	for _, g := range spread.Gathers {
+		routes = append(routes, g.Route)
+	}
+	var used mapping.Set
+	resolved, settled := make([]mapping.Set, len(routes)), make([]bool, len(routes))
+	for i, route := range routes {
+		if resolved[i], settled[i], err = route.Resolve(e); err != nil {
+			return nil, final, &unsentError{err}
+		}
+		if settled[i] = settled[i] || resolved[i].Len() == 1; settled[i] {
+			used = used.Union(resolved[i])
+		}
+	}
+	for i := range routes {
+		if !settled[i] {
+			resolved[i] = mapping.SetOf(e.choose(resolved[i], used))
+			used = used.Union(resolved[i])
+		}
+	}
+	return resolved[1:], resolved[0], e.err
+}
+
+func (e *execution) spread() (Rows, error) {
+	spread := e.query.Plan.Spread
+	if e.st.Program.Effects.Writes && e.query.Plan.Locks() {
+		e.session.OpenBlock() // the locks must last until the write has committed
+	}
+	if err := e.readLimits(); err != nil {
+		return nil, err
+	}
+	gathers, final, err := e.resolve(spread)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.gather(gathers); err != nil {
+		return nil, err
+	}
+	defer e.closeArrays()
+	if spread.Route.Anchor != nil {
+		return e.fanOut(spread, final)
+	}
+	request, err := e.request(final.Nth(0), e.query.Script.Final)
+	if err != nil {
+		return nil, err
+	}
+	request.Results = e.Results
+	return e.single(final.Nth(0), &request, false)
+}

@@ -1,0 +1,292 @@
+package executor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/typemap"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// maxPage bounds the rows that a paged stream holds in memory.
+const maxPage = 1000
+
+// A stream is the result of one request to one database.
+type stream struct {
+	*execution
+	db   mapping.Database
+	conn *pool.Conn
+	// verbatim is true if the request was the client's own text, and owns if closing the stream ends the execution.
+	verbatim, owns bool
+
+	// actual holds the types that the database gives, and columns what the client is told.
+	actual, columns []wire.Column
+	// foreign holds the positions of the binary values that may have the target's OIDs in them.
+	foreign []int
+	values  [][]byte
+	pending wire.Frame // read by start, and not yet returned
+	tag     []byte
+	ended   bool
+
+	// A paged stream reads a portal a page at a time, so that the connection is free in between.
+	portal    string
+	pageSize  int
+	page      []byte
+	suspended bool
+
+	began       time.Time
+	rows, bytes int64
+}
+
+func (s *stream) send(e *execution, db mapping.Database, conn *pool.Conn, request *pool.Request, page int) error {
+	s.execution, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
+	if page > 0 && !request.Simple {
+		e.portals++
+		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portals), min(page, maxPage)
+		request.Portal, request.MaxRows = s.portal, s.pageSize
+	}
+	if e.traffic != nil {
+		s.began = time.Now()
+	}
+	return conn.Send(request)
+}
+
+// start waits for the first row or the end, so that a statement that cannot run fails before the client has seen anything.
+// want is what home says the statement gives, if known, and hidden is how many more columns follow.
+func (s *stream) start(want *wire.Description, hidden int) error {
+	frame, err := s.read()
+	if frame != nil && frame.Type() == wire.RowDescription {
+		if err := s.describe(frame, want, hidden); err != nil {
+			return err
+		}
+		frame, err = s.read()
+	}
+	if s.pending = frame; s.portal != "" && err == nil {
+		s.pending = nil
+		return s.readPage(frame)
+	}
+	return err
+}
+
+func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) error {
+	s.actual = frame.Types(s.actual[:0])
+	visible := s.actual[:len(s.actual)-hidden]
+	for i, column := range visible {
+		if s.db != mapping.Home && column.Format == wire.Binary && !typemap.Portable(column.Type) {
+			s.foreign = append(s.foreign, i)
+		}
+	}
+	switch {
+	case want != nil && slices.EqualFunc(visible, want.Columns, s.sameType):
+		s.columns = want.Columns
+		return nil
+	case want != nil && s.db != mapping.Home:
+		return errDrift(s.session.Layout.DatabaseName(s.db))
+	case want != nil:
+		s.session.Watcher.DefinitionsChanged() // someone has run DDL directly at home
+		if !s.Simple {
+			return s.afterChange()
+		}
+	}
+	var err error
+	s.columns, err = s.asHome(s.db, frame.Columns())
+	return err
+}
+
+// afterChange returns the error for a statement whose columns are no longer those that the client was told.
+func (s *stream) afterChange() error {
+	if s.st.Program.Effects.Writes && !s.session.InBlock() {
+		return session.InDoubt(errResultChanged)
+	}
+	return errResultChanged
+}
+
+func (s *stream) sameType(got, want wire.Column) bool {
+	return got.Type == want.Type || s.db != mapping.Home && got.Type >= firstUnstableOID && want.Type >= firstUnstableOID
+}
+
+func errDrift(database string) error {
+	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+		fmt.Sprintf("a table has other columns on %s than at home", database),
+		"Make the definitions agree, and repeat the call that placed the table.")
+}
+
+// asHome gives columns that a database described the OIDs that home would.
+func (x *Executor) asHome(db mapping.Database, columns []wire.Column) (_ []wire.Column, err error) {
+	for i := 0; db != mapping.Home && i < len(columns) && err == nil; i++ {
+		columns[i].Table, columns[i].Attribute = 0, 0
+		columns[i].Type, err = x.translateOID(db, columns[i].Type, true)
+	}
+	return columns, err
+}
+
+// read returns the request's next frame that matters to the client, or nil at the request's end.
+func (s *stream) read() (wire.Frame, error) {
+	for {
+		frame, err := s.conn.Next()
+		if frame == nil {
+			s.finish()
+			return nil, s.blame(err)
+		}
+		switch frame.Type() {
+		case wire.DataRow:
+			s.rows, s.bytes = s.rows+1, s.bytes+int64(len(frame))
+			return frame, s.translate(frame)
+		case wire.CommandComplete:
+			s.tag = append(s.tag, frame.Body()[:len(frame.Body())-1]...)
+		case wire.PortalSuspended:
+			s.suspended = true
+		case wire.NoData, wire.EmptyQueryResponse:
+		case wire.CopyInResponse:
+			defer s.client.CopyIn(frame, s.conn.Forward)()
+		default:
+			return frame, nil
+		}
+	}
+}
+
+func (s *stream) finish() {
+	if s.ended = !s.suspended; s.traffic != nil && s.ended {
+		s.traffic.of(s.db).Add(s.rows, s.bytes, time.Since(s.began))
+	}
+}
+
+// blame makes a database's error fit the client's statement.
+func (s *stream) blame(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case s.conn.Broken() != nil && !s.session.InBlock() && (s.st.Program.Effects.Writes || s.st.Program.Effects.MayWrite):
+		return session.InDoubt(err)
+	case s.verbatim:
+		return err
+	}
+	return placeless(err)
+}
+
+// placeless drops an error's position, which is in a text that the client has not seen.
+func placeless(err error) error {
+	if report, ok := errors.AsType[*pgconn.PgError](err); ok {
+		report.Position = 0
+	}
+	return err
+}
+
+func (s *stream) translate(row wire.Frame) error {
+	if s.foreign == nil {
+		return nil
+	}
+	s.values = row.Values(s.values[:0])
+	for _, i := range s.foreign {
+		if value := s.values[i]; value != nil {
+			err := s.withTypes(s.db, func(maps *typeMaps) error { return maps.toHome.Translate(s.actual[i].Type, value) })
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readPage reads a page to its end, beginning with a frame that has been read already.
+func (s *stream) readPage(frame wire.Frame) (err error) {
+	for s.page = nil; frame != nil && err == nil; frame, err = s.read() {
+		s.page = append(s.page, frame...)
+	}
+	return err
+}
+
+func (s *stream) Columns() []wire.Column { return s.columns }
+
+func (s *stream) Next() (wire.Frame, error) {
+	if frame := s.pending; frame != nil {
+		s.pending = nil
+		return frame, nil
+	}
+	if s.portal != "" {
+		return s.nextOfPage()
+	}
+	if s.ended {
+		return nil, nil
+	}
+	return s.read()
+}
+
+func (s *stream) nextOfPage() (wire.Frame, error) {
+	for len(s.page) == 0 {
+		if !s.suspended {
+			return nil, nil
+		}
+		s.suspended = false
+		if err := s.conn.Fetch(s.portal, s.pageSize); err != nil {
+			return nil, err
+		}
+		frame, err := s.read()
+		if err == nil {
+			err = s.readPage(frame)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	frame := wire.FirstFrame(s.page)
+	s.page = s.page[len(frame):]
+	return frame, nil
+}
+
+// ready reports whether Next would return without waiting for the database to produce more.
+func (s *stream) ready() bool { return s.pending != nil || s.portal != "" || s.conn.Buffered() }
+
+func (s *stream) Tag() []byte {
+	if len(s.tag) == 0 {
+		return nil
+	}
+	return s.tag
+}
+
+func (s *stream) Close() {
+	if s.portal != "" && s.session.Held(s.db) == s.conn {
+		s.conn.ClosePortal(s.portal)
+	}
+	if s.owns {
+		s.release()
+	}
+}
+
+// drain reads the rest of the rows. A paged stream need not, since it leaves its connection free.
+func (s *stream) drain() error {
+	for s.portal == "" {
+		if frame, err := s.Next(); frame == nil || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// done is the result of a statement that has finished, and gave no rows.
+type done struct{ tag []byte }
+
+func (done) Columns() []wire.Column    { return nil }
+func (done) Next() (wire.Frame, error) { return nil, nil }
+func (d done) Tag() []byte             { return d.tag }
+func (done) Close()                    {}
+
+// finished closes the rows of a statement that gives none, and returns its result.
+func finished(rows Rows, err error) (Rows, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	return done{bytes.Clone(rows.Tag())}, nil
+}

@@ -1,0 +1,257 @@
+package pool
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+const readBufferSize = 32 << 10
+
+// A Conn is a connection to one database. It has one request outstanding at most.
+type Conn struct {
+	// OnNotice receives notices and notifications. The frame is valid only during the call.
+	OnNotice func(wire.Frame)
+	// Residue is what its holders have left in the server's session.
+	Residue Residue
+
+	group     *Group
+	raw       *pgconn.HijackedConn
+	in        *wire.Reader
+	out       *wire.Writer
+	counted   bool
+	idleSince time.Time
+	prepared  preparedStatements
+
+	busy    atomic.Bool // a request is outstanding; others may read this to cancel it
+	queued  int         // how many queued statements have yet to complete
+	simple  bool        // the outstanding request is a simple query
+	failure error       // the outstanding request's error, held until the server is ready again
+	broken  error
+}
+
+// Residue is the state of a server's session that outlasts a transaction.
+type Residue struct {
+	Settings *Settings
+	// Version is the layout version that the session has been told.
+	Version int64
+	// DirtiedBy is the client session, if any, that ran code here which may have left anything behind.
+	DirtiedBy uint64
+	// Sequences marks the latest use of a sequence here.
+	Sequences uint64
+}
+
+func newConn(g *Group, raw *pgconn.HijackedConn) *Conn {
+	return &Conn{group: g, raw: raw, in: wire.NewReader(raw.Conn, readBufferSize, math.MaxInt32), out: wire.NewWriter(raw.Conn)}
+}
+
+// Busy reports whether a request is outstanding. Any goroutine may ask.
+func (c *Conn) Busy() bool { return c.busy.Load() }
+
+// InTransaction reports whether the server was in a transaction block when it was last ready.
+func (c *Conn) InTransaction() bool { return c.raw.TxStatus != 'I' }
+
+// Broken returns the error that ended the connection, or nil.
+func (c *Conn) Broken() error { return c.broken }
+
+// Reported returns the settings that the server has reported. The map changes with them.
+func (c *Conn) Reported() map[string]string { return c.raw.ParameterStatuses }
+
+// Next returns the next reply to the outstanding request, or nil once the server is ready again.
+// An error, too, comes only then. A frame is valid until the next call.
+func (c *Conn) Next() (wire.Frame, error) {
+	for c.Busy() {
+		frame, err := c.in.Next()
+		if err != nil {
+			return nil, c.fail(err)
+		}
+		if c.absorb(frame) {
+			continue
+		}
+		if c.queued == 0 {
+			return frame, nil
+		}
+		if frame.Type() == wire.CommandComplete {
+			c.queued--
+		}
+	}
+	err := c.failure
+	c.failure = nil
+	if c.broken != nil {
+		err = c.broken
+	}
+	return nil, err
+}
+
+// absorb handles a frame that concerns the connection rather than the result, and reports whether it is one.
+func (c *Conn) absorb(frame wire.Frame) bool {
+	switch frame.Type() {
+	case wire.ParseComplete:
+		c.prepared.confirm()
+	case wire.BindComplete, wire.CloseComplete:
+	case wire.ParameterStatus:
+		fields := frame.Fields()
+		name := string(fields.CString())
+		c.raw.ParameterStatuses[name] = string(fields.CString())
+	case wire.NoticeResponse, wire.NotificationResponse:
+		if c.OnNotice != nil && (c.queued == 0 || frame.Type() == wire.NotificationResponse) {
+			c.OnNotice(frame)
+		}
+	case wire.ErrorResponse:
+		c.noteError(frame.Report())
+	case wire.ReadyForQuery:
+		c.raw.TxStatus = frame.Body()[0]
+		c.prepared.dropUnconfirmed()
+		c.busy.Store(false)
+	case wire.CommandComplete:
+		if tag := string(frame.Body()); tag == "DEALLOCATE ALL\x00" || tag == "DISCARD ALL\x00" {
+			c.prepared.forget()
+		}
+		return false
+	default:
+		return false
+	}
+	return true
+}
+
+func (c *Conn) noteError(report *pgconn.PgError) {
+	if report.SeverityUnlocalized != "ERROR" {
+		_ = c.fail(report) // Next returns it
+		return
+	}
+	if c.queued > 0 && c.simple { // the server skips the query, and waits for a Sync
+		c.out.Empty(wire.Sync)
+		_ = c.flush()
+	}
+	c.failure, c.queued = report, 0
+}
+
+// Drain reads and drops the rest of the outstanding request's replies.
+func (c *Conn) Drain() error {
+	for {
+		if frame, err := c.Next(); frame == nil {
+			return err
+		}
+	}
+}
+
+// Buffered reports whether a reply has already arrived.
+func (c *Conn) Buffered() bool { return !c.Busy() || c.in.Buffered() }
+
+// Wait returns when a reply has arrived, or the connection has failed. It invalidates the last frame.
+func (c *Conn) Wait() { _, _ = c.in.Peek() }
+
+// Cancel asks the server to stop the outstanding request. Any goroutine may call it.
+// Once it has returned, it cannot hit a later request.
+func (c *Conn) Cancel() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if c.Busy() && login.Cancel(ctx, c.raw) != nil {
+		c.raw.Conn.Close() // the request may still arrive
+	}
+}
+
+// Listen passes notifications to OnNotice while the connection is otherwise idle, until stop is called.
+func (c *Conn) Listen(flush func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for c.broken == nil {
+			switch frame, err := c.in.Next(); {
+			case errors.Is(err, os.ErrDeadlineExceeded):
+				return
+			case err != nil:
+				_ = c.fail(err) // the next request returns it
+			default:
+				c.absorb(frame)
+				flush()
+			}
+		}
+	}()
+	return func() {
+		_ = c.raw.Conn.SetReadDeadline(time.Now())
+		<-done
+		_ = c.raw.Conn.SetReadDeadline(time.Time{})
+	}
+}
+
+// Lend hands an idle connection to code that speaks pgconn.
+func (c *Conn) Lend(use func(*pgconn.PgConn) error) error {
+	if err := c.Do(&Request{Simple: true}); err != nil { // sends what is queued
+		return err
+	}
+	conn, err := pgconn.Construct(c.raw)
+	if err != nil {
+		return err
+	}
+	useErr := use(conn)
+	if err = conn.SyncConn(context.Background()); err == nil {
+		var back *pgconn.HijackedConn
+		if back, err = conn.Hijack(); err == nil {
+			c.raw.TxStatus, c.raw.ParameterStatuses = back.TxStatus, back.ParameterStatuses
+		}
+	}
+	if err != nil {
+		_ = c.fail(err) // useErr says whether that mattered
+	}
+	return useErr
+}
+
+// fail ends the connection, and returns the error that it gives from now on.
+func (c *Conn) fail(cause error) error {
+	if c.broken == nil {
+		lost := sqlerr.New(pgerrcode.ConnectionFailure, fmt.Sprintf("lost the connection to %s", c.group.name),
+			"Check that its server is running. Then retry the transaction.")
+		lost.Detail = sqlerr.From(cause).Message
+		c.broken = lost
+		c.raw.Conn.Close()
+	}
+	c.busy.Store(false)
+	return c.broken
+}
+
+// quiet reports whether nothing has arrived on an idle connection. A server that went away has said so, or hung up.
+func (c *Conn) quiet() bool {
+	conn := c.raw.Conn
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	raw, err := conn.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peeked error
+	err = raw.Read(func(fd uintptr) bool {
+		_, _, peeked = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+		return true
+	})
+	return err == nil && errors.Is(peeked, syscall.EAGAIN)
+}
+
+func (c *Conn) close() {
+	if c.broken == nil && !c.Busy() {
+		c.out.Empty(wire.Terminate)
+		_ = c.out.Flush() // a courtesy that keeps the server's log clean
+	}
+	c.raw.Conn.Close()
+	pool := c.group.pool
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	delete(pool.open, c)
+}
+
+// Discard makes Release close the connection.
+func (c *Conn) Discard() { _ = c.fail(errors.New("the router closed it")) }

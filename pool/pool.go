@@ -1,0 +1,229 @@
+// Package pool keeps the connections to home and the targets, and speaks the client's side of the protocol on them.
+//
+// A connection belongs to one goroutine from Acquire to Release. It goes back only if it is idle and outside a transaction.
+package pool
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+const (
+	// DefaultSize is how many connections a role gets to one database.
+	DefaultSize = 20
+	// MaxWait bounds the wait for a free connection.
+	MaxWait = 2 * time.Minute
+	// overdraftAfter bounds the wait of one who holds connections that others may be waiting for.
+	overdraftAfter = 100 * time.Millisecond
+	// idleLimit is how long an unused connection stays open.
+	idleLimit = 10 * time.Minute
+	// trustedIdle is how long a connection is taken to be alive without a look.
+	trustedIdle = 50 * time.Millisecond
+)
+
+// A Dialer opens a connection.
+type Dialer func(context.Context) (*pgconn.HijackedConn, error)
+
+// A Key says which connections can stand in for each other.
+type Key struct {
+	Database *pgconn.Config
+	Login    login.Key
+}
+
+// A Pool holds a Group for each database and login. It is safe for concurrent use.
+type Pool struct {
+	size int
+
+	mu     sync.Mutex
+	groups map[Key]*Group
+	open   map[*Conn]struct{}
+}
+
+// New returns a pool that gives each group size connections.
+func New(size int) *Pool {
+	return &Pool{size: size, groups: map[Key]*Group{}, open: map[*Conn]struct{}{}}
+}
+
+// Group returns the group for a key. If it is new, it takes the database's name and the way to connect.
+func (p *Pool) Group(key Key, name string, dial Dialer) *Group {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.groups[key] == nil {
+		p.groups[key] = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.size)}
+	}
+	return p.groups[key]
+}
+
+// Run closes connections that have long been idle, until ctx ends.
+func (p *Pool) Run(ctx context.Context) {
+	ticker := time.NewTicker(idleLimit / 10)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			p.closeIdle(time.Now().Add(-idleLimit))
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Close closes every connection, in use or not.
+func (p *Pool) Close() {
+	p.closeIdle(time.Now())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.open {
+		c.raw.Conn.Close()
+	}
+}
+
+func (p *Pool) closeIdle(before time.Time) {
+	var old []*Conn
+	p.mu.Lock()
+	for _, g := range p.groups {
+		g.mu.Lock()
+		g.idle = slices.DeleteFunc(g.idle, func(c *Conn) bool {
+			if c.idleSince.After(before) {
+				return false
+			}
+			old = append(old, c)
+			return true
+		})
+		g.mu.Unlock()
+	}
+	p.mu.Unlock()
+	for _, c := range old {
+		c.close()
+	}
+}
+
+// A Group holds the connections of one login to one database.
+type Group struct {
+	pool *Pool
+	name string
+	dial Dialer
+	// slots holds a token for each connection in use. Its senders wait in turn, so the pool is fair.
+	slots chan struct{}
+
+	mu   sync.Mutex
+	idle []*Conn // the most recently used is last
+}
+
+// Acquire returns a connection: preferred if that is idle. With overdraft it soon goes beyond the
+// group's size rather than wait, which keeps those who hold some connections and need more from deadlocking.
+func (g *Group) Acquire(ctx context.Context, preferred *Conn, overdraft bool) (*Conn, error) {
+	counted, err := g.takeSlot(ctx, overdraft)
+	if err != nil {
+		return nil, err
+	}
+	c := g.takeIdle(preferred)
+	for c != nil && time.Since(c.idleSince) > trustedIdle && !c.quiet() {
+		c.close()
+		c = g.takeIdle(nil)
+	}
+	if c == nil {
+		if c, err = g.open(ctx); err != nil {
+			if counted {
+				<-g.slots
+			}
+			return nil, err
+		}
+	}
+	c.counted = counted
+	return c, nil
+}
+
+func (g *Group) takeSlot(ctx context.Context, overdraft bool) (taken bool, err error) {
+	select {
+	case g.slots <- struct{}{}:
+		return true, nil
+	default:
+	}
+	patience := MaxWait
+	if overdraft {
+		patience = overdraftAfter
+	}
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case g.slots <- struct{}{}:
+		return true, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	case <-timer.C:
+	}
+	if overdraft {
+		return false, nil
+	}
+	return false, sqlerr.New(pgerrcode.TooManyConnections,
+		fmt.Sprintf("no connection to %s became free in %s", g.name, MaxWait),
+		"End the transactions that are left open, or raise --pool-size.")
+}
+
+func (g *Group) takeIdle(preferred *Conn) *Conn {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	i := slices.Index(g.idle, preferred)
+	if i < 0 {
+		if i = len(g.idle) - 1; i < 0 {
+			return nil
+		}
+	}
+	c := g.idle[i]
+	g.idle = slices.Delete(g.idle, i, i+1)
+	return c
+}
+
+func (g *Group) open(ctx context.Context) (*Conn, error) {
+	raw, err := g.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(g, raw)
+	g.pool.mu.Lock()
+	defer g.pool.mu.Unlock()
+	g.pool.open[c] = struct{}{}
+	return c, nil
+}
+
+// Release gives a connection back, or closes it if it is not fit for another.
+func (c *Conn) Release() {
+	g := c.group
+	c.OnNotice = nil
+	keep := c.broken == nil && !c.Busy() && !c.InTransaction()
+	if keep {
+		c.idleSince = time.Now()
+		g.mu.Lock()
+		if keep = len(g.idle) < cap(g.slots); keep {
+			g.idle = append(g.idle, c)
+		}
+		counted := c.counted
+		c.counted = false // under the lock, since the next holder sets it
+		g.mu.Unlock()
+		if counted {
+			<-g.slots
+		}
+	}
+	if !keep {
+		c.close()
+		c.Detach()
+	}
+}
+
+// Detach stops counting a connection against its group's size, for a client that will keep it indefinitely.
+func (c *Conn) Detach() {
+	if c.counted {
+		c.counted = false
+		<-c.group.slots
+	}
+}

@@ -1,0 +1,262 @@
+package pool
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A Request is one statement to run.
+type Request struct {
+	SQL []byte
+	// Simple sends it as a simple query, and nothing below applies.
+	Simple bool
+	// Keep has it stay prepared on the connection, for as long as requests give the same non-zero number.
+	Keep    uint64
+	Types   []uint32
+	Params  []Param
+	Results wire.Formats
+	// Portal names a portal that outlasts the request, and MaxRows bounds the rows to fetch from it now.
+	Portal  string
+	MaxRows int
+}
+
+// A Param is the value of a parameter. It is NULL if it has neither Value nor Stream.
+type Param struct {
+	Format wire.Format
+	Value  []byte
+	Stream Stream // follows Value
+}
+
+// A Stream is the bulk of a value that may be too large to hold in memory.
+type Stream interface {
+	io.WriterTo
+	Len() int64
+}
+
+func (p Param) size() int {
+	if p.Stream != nil {
+		return len(p.Value) + int(p.Stream.Len())
+	}
+	return len(p.Value)
+}
+
+// Queue puts a statement before the next request, in the same write. Its replies are dropped,
+// and if it fails, the request does not run and gives that error.
+func (c *Conn) Queue(sql string, params ...[]byte) {
+	r := Request{SQL: []byte(sql)}
+	for _, value := range params {
+		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
+	}
+	c.bind(&r)
+	c.execute("", 0)
+	c.queued++
+}
+
+// Send starts a request. Next gives its replies, among which is a RowDescription if it has rows.
+func (c *Conn) Send(r *Request) error {
+	if r.Simple {
+		c.out.Header(wire.Query, len(r.SQL)+1)
+		_, _ = c.out.Write(r.SQL) // start reports any error
+		c.out.Byte(0)
+		return c.start(true)
+	}
+	c.bind(r)
+	c.out.Begin(wire.Describe).Byte(wire.Portal).CString(r.Portal).End()
+	c.execute(r.Portal, r.MaxRows)
+	return c.start(false)
+}
+
+// Fetch starts a request for more rows of a portal.
+func (c *Conn) Fetch(portal string, maxRows int) error {
+	c.execute(portal, maxRows)
+	return c.start(false)
+}
+
+// ClosePortal closes a portal along with the next request.
+func (c *Conn) ClosePortal(portal string) {
+	c.out.Begin(wire.Close).Byte(wire.Portal).CString(portal).End()
+}
+
+// Forward passes on a client's frame of COPY data. It may be called while another goroutine calls Next.
+func (c *Conn) Forward(frame wire.Frame) {
+	if c.out.Frame(frame); frame.Type() != wire.CopyData {
+		_ = c.out.Flush() // the reader notices a lost connection
+	}
+}
+
+// Do runs a request and drops its rows.
+func (c *Conn) Do(r *Request) error {
+	if err := c.Send(r); err != nil {
+		return err
+	}
+	return c.Drain()
+}
+
+// Rows runs a request and returns its columns' types and its rows, which should be few.
+func (c *Conn) Rows(r *Request) (columns []wire.Column, rows [][][]byte, err error) {
+	if err := c.Send(r); err != nil {
+		return nil, nil, err
+	}
+	for {
+		switch frame, err := c.Next(); {
+		case frame == nil:
+			return columns, rows, err
+		case frame.Type() == wire.RowDescription:
+			columns = frame.Types(nil)
+		case frame.Type() == wire.DataRow:
+			rows = append(rows, wire.Frame(bytes.Clone(frame)).Values(nil))
+		}
+	}
+}
+
+// Call runs one of the router's own queries, which gives one value. Parameters and result are binary.
+func (c *Conn) Call(sql string, params ...[]byte) ([]byte, error) {
+	r := Request{SQL: []byte(sql), Keep: math.MaxUint64, Results: wire.Formats{wire.Binary}}
+	for _, value := range params {
+		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
+	}
+	_, rows, err := c.Rows(&r)
+	if err != nil {
+		return nil, err
+	}
+	return rows[0][0], nil
+}
+
+// Describe has the server analyse a statement without running it.
+func (c *Conn) Describe(sql []byte, types []uint32) (wire.Description, error) {
+	c.parse("", "", sql, types)
+	c.out.Begin(wire.Describe).Byte(wire.Statement).Byte(0).End()
+	var d wire.Description
+	if err := c.start(false); err != nil {
+		return d, err
+	}
+	for {
+		switch frame, err := c.Next(); {
+		case frame == nil:
+			return d, err
+		case frame.Type() == wire.RowDescription:
+			d.Columns = frame.Columns()
+		case frame.Type() == wire.ParameterDescription:
+			fields := frame.Fields()
+			d.Params = fields.OIDs(nil)
+		}
+	}
+}
+
+func (c *Conn) start(simple bool) error {
+	if !simple {
+		c.out.Empty(wire.Sync)
+	}
+	c.simple = simple
+	c.busy.Store(true)
+	return c.flush()
+}
+
+func (c *Conn) flush() error {
+	if err := c.out.Flush(); err != nil {
+		return c.fail(err)
+	}
+	return nil
+}
+
+func (c *Conn) parse(name, key string, sql []byte, types []uint32) {
+	c.out.Begin(wire.Parse).CString(name).Text(sql).OIDs(types).End()
+	c.prepared.unconfirmed = append(c.prepared.unconfirmed, key)
+}
+
+func (c *Conn) bind(r *Request) {
+	name := c.prepare(r)
+	size := len(r.Portal) + 1 + len(name) + 1 + 2 + 2 + 2 + 2*len(r.Results)
+	for _, p := range r.Params {
+		size += 2 + 4 + p.size()
+	}
+	c.out.Header(wire.Bind, size).CString(r.Portal).CString(name).Uint16(uint16(len(r.Params)))
+	for _, p := range r.Params {
+		c.out.Uint16(uint16(p.Format))
+	}
+	c.out.Uint16(uint16(len(r.Params)))
+	for _, p := range r.Params {
+		if p.Value == nil && p.Stream == nil {
+			c.out.Uint32(math.MaxUint32)
+			continue
+		}
+		_, err := c.out.Uint32(uint32(p.size())).Write(p.Value)
+		if p.Stream != nil && err == nil {
+			_, err = p.Stream.WriteTo(c.out)
+		}
+		if err != nil {
+			_ = c.fail(err) // half a message has been sent
+		}
+	}
+	c.out.Formats(r.Results)
+}
+
+func (c *Conn) execute(portal string, maxRows int) {
+	c.out.Begin(wire.Execute).CString(portal).Uint32(uint32(maxRows)).End()
+}
+
+// maxPrepared bounds the statements that stay prepared on one connection.
+const maxPrepared = 500
+
+// preparedStatements tracks what the server has prepared, by its SQL.
+type preparedStatements struct {
+	bySQL map[string]preparedStatement
+	count int
+	// unconfirmed holds the SQL of each Parse that the server has not answered, or "" for an unnamed one.
+	unconfirmed []string
+}
+
+type preparedStatement struct {
+	name  string
+	keep  uint64
+	types []uint32
+}
+
+// prepare returns the name of a request's statement, and has the server parse it if need be.
+func (c *Conn) prepare(r *Request) string {
+	p := &c.prepared
+	if r.Keep == 0 {
+		c.parse("", "", r.SQL, r.Types)
+		return ""
+	}
+	old, found := p.bySQL[string(r.SQL)]
+	if found && old.keep == r.Keep && slices.Equal(old.types, r.Types) {
+		return old.name
+	}
+	if !found && len(p.bySQL) >= maxPrepared {
+		for sql, victim := range p.bySQL {
+			old, found = victim, true
+			delete(p.bySQL, sql)
+			break
+		}
+	}
+	if found {
+		c.out.Begin(wire.Close).Byte(wire.Statement).CString(old.name).End()
+	}
+	if p.bySQL == nil {
+		p.bySQL = map[string]preparedStatement{}
+	}
+	p.count++
+	sql, name := string(r.SQL), "pgshunt "+strconv.Itoa(p.count)
+	p.bySQL[sql] = preparedStatement{name, r.Keep, slices.Clone(r.Types)}
+	c.parse(name, sql, r.SQL, r.Types)
+	return name
+}
+
+func (p *preparedStatements) confirm() {
+	p.unconfirmed = p.unconfirmed[:copy(p.unconfirmed, p.unconfirmed[1:])]
+}
+
+func (p *preparedStatements) dropUnconfirmed() {
+	for _, sql := range p.unconfirmed {
+		delete(p.bySQL, sql)
+	}
+	p.unconfirmed = p.unconfirmed[:0]
+}
+
+func (p *preparedStatements) forget() { clear(p.bySQL) }

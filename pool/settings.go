@@ -1,0 +1,104 @@
+package pool
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"unique"
+)
+
+// Settings holds the values of a session's settings, by their names in lower case. It is never modified.
+// A nil *Settings is a server's defaults.
+type Settings struct {
+	values map[string]string
+	id     unique.Handle[string]
+	// Scope is the same for all Settings under which a statement's text means the same.
+	Scope unique.Handle[string]
+}
+
+// scopeNames are the settings that affect how a statement is analysed.
+var scopeNames = []string{
+	"search_path", "role", "session_authorization", "row_security",
+	"standard_conforming_strings", "client_encoding", "transform_null_equals",
+}
+
+// NewSettings takes over values.
+func NewSettings(values map[string]string) *Settings {
+	var all, scope []byte
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		entry := name + "\x00" + values[name] + "\x00"
+		if all = append(all, entry...); slices.Contains(scopeNames, name) {
+			scope = append(scope, entry...)
+		}
+	}
+	return &Settings{values, unique.Make(string(all)), unique.Make(string(scope))}
+}
+
+// Equal reports whether two Settings have the same values.
+func (s *Settings) Equal(other *Settings) bool {
+	return s == other || s != nil && other != nil && s.id == other.id
+}
+
+// Get returns a setting's value, and whether it has one.
+func (s *Settings) Get(name string) (string, bool) {
+	if s == nil {
+		return "", false
+	}
+	value, ok := s.values[name]
+	return value, ok
+}
+
+// Names returns the names of the settings, sorted.
+func (s *Settings) Names() []string {
+	if s == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(s.values))
+}
+
+// Changes is a list of settings' names and values, to be applied in order. A nil value resets.
+type Changes [][2]*string
+
+// Set adds a change.
+func (c *Changes) Set(name, value string) { *c = append(*c, [2]*string{&name, &value}) }
+
+// ChangesTo returns what turns a session with settings s into one with settings to.
+// The role is given up first and taken last, since it may not be allowed to change the others.
+func (s *Settings) ChangesTo(to *Settings) Changes {
+	if s.Equal(to) {
+		return nil
+	}
+	const user, role = "session_authorization", "role"
+	changes := Changes{{new(user), nil}, {new(role), nil}}
+	for _, name := range s.Names() {
+		if _, kept := to.Get(name); !kept && name != user && name != role {
+			changes = append(changes, [2]*string{&name, nil})
+		}
+	}
+	for _, name := range to.Names() {
+		value, _ := to.Get(name)
+		if old, had := s.Get(name); (!had || old != value) && name != user && name != role {
+			changes.Set(name, value)
+		}
+	}
+	for _, name := range []string{user, role} {
+		if value, ok := to.Get(name); ok {
+			changes.Set(name, value)
+		}
+	}
+	return changes
+}
+
+// Apply makes changes to a connection's settings, for the rest of its transaction if local.
+func (c *Conn) Apply(changes Changes, local bool) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	document, _ := json.Marshal(changes) // strings cannot fail
+	flag := []byte{0}
+	if local {
+		flag[0] = 1
+	}
+	_, err := c.Call("SELECT shunt.apply_settings($1, $2)", document, flag)
+	return err
+}

@@ -1,0 +1,138 @@
+// Package server speaks PostgreSQL's protocol to clients.
+//
+// Each client has one goroutine, which owns its connection, its protocol state and its session.
+// That goroutine ends when the client leaves or the server's context ends.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/executor"
+	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/login/hba"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
+	"github.com/pgshunt/pgshunt/spool"
+)
+
+const (
+	// DefaultGatherMemory is how much memory all gathered rows may take before they spill to temporary files.
+	DefaultGatherMemory = 32 << 20
+	// DefaultMaxGathered is how much one statement may gather. PostgreSQL takes no message of 1 GiB or more.
+	DefaultMaxGathered = 1000 << 20
+)
+
+// Config says what a Server serves. Zero values mean the defaults.
+type Config struct {
+	Home     string
+	PoolSize int
+	TLS      *tls.Config
+	HBA      *hba.File
+	// GatherMemory and MaxGathered are in bytes.
+	GatherMemory, MaxGathered int64
+	// NoPushdown has whole tables gathered for any statement that one database cannot run. Tests compare the rules with that.
+	NoPushdown bool
+	Log        zerolog.Logger
+}
+
+// A Server is a router.
+type Server struct {
+	config  Config
+	cluster *session.Cluster
+	engine  *executor.Engine
+	gate    *login.Gate
+	clients registry
+}
+
+// New connects to home and reads the layout. Serve or Close releases what it holds.
+func New(ctx context.Context, config Config) (*Server, error) {
+	home, err := pgconn.ParseConfig(config.Home)
+	if err != nil {
+		return nil, fmt.Errorf("home's URL is not valid: %w", err)
+	}
+	watcher, err := mapping.Watch(ctx, home, config.Log)
+	if err != nil {
+		return nil, err
+	}
+	cache, err := compiler.New()
+	if err != nil {
+		watcher.Close()
+		return nil, err
+	}
+	s := &Server{
+		config:  config,
+		cluster: &session.Cluster{Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize))},
+		engine: &executor.Engine{
+			Compiler:    cache,
+			Budget:      spool.NewBudget(cmp.Or(config.GatherMemory, DefaultGatherMemory)),
+			MaxGathered: cmp.Or(config.MaxGathered, DefaultMaxGathered),
+		},
+	}
+	if config.NoPushdown {
+		s.engine.Floor = "pushdown is off"
+	}
+	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier})
+	return s, nil
+}
+
+func (s *Server) verifier(ctx context.Context, role string) (verifier string, err error) {
+	err = s.cluster.Watcher.With(ctx, mapping.Home, func(home *pgconn.PgConn) error {
+		verifier, err = login.ReadVerifier(ctx, home, role)
+		return err
+	})
+	return verifier, err
+}
+
+// Parsed returns how many statements have been parsed, rather than found in the plan cache.
+func (s *Server) Parsed() uint64 { return s.engine.Compiler.Compiled() }
+
+// Close releases a server that is not serving.
+func (s *Server) Close() {
+	s.cluster.Pool.Close()
+	s.cluster.Watcher.Close()
+	s.engine.Compiler.Close()
+}
+
+// shutdownPatience is how long clients' goroutines get to roll back before their connections to the databases are cut.
+const shutdownPatience = 3 * time.Second
+
+// Serve serves clients until ctx ends. It then closes the listener, every connection and the server.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	defer s.Close()
+	defer listener.Close()
+	if address, ok := listener.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() && s.config.HBA == nil {
+		return fmt.Errorf("listening on %s, beyond loopback, needs --hba: home cannot see a client's address", address)
+	}
+	s.config.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
+	var running sync.WaitGroup
+	running.Go(func() { s.cluster.Pool.Run(ctx) })
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for ctx.Err() == nil {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			running.Go(func() { s.handle(ctx, conn) })
+		case !errors.Is(err, net.ErrClosed): // out of descriptors, most likely; those connected go on
+			s.config.Log.Error().Err(err).Msg("cannot accept a connection")
+			time.Sleep(100 * time.Millisecond)
+		default:
+			<-ctx.Done()
+		}
+	}
+	defer time.AfterFunc(shutdownPatience, s.cluster.Pool.Close).Stop()
+	running.Wait()
+	s.config.Log.Info().Msg("stopped")
+	return nil
+}

@@ -1,0 +1,140 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// Begin runs BEGIN, whose text may give the transaction's characteristics.
+func (s *Session) Begin(sql string) error {
+	was := s.tx.state
+	var do effect
+	if s.tx.state, do = was.next(evBegin); do == doReject {
+		return errFailed
+	}
+	if was == txOpen {
+		s.warn(pgerrcode.ActiveSQLTransaction, "there is already a transaction in progress")
+	} else {
+		s.characteristics = nil
+	}
+	s.tx.block = true
+	return s.everywhere(journalEntry{sql: sql, characteristic: true})
+}
+
+// End runs COMMIT or ROLLBACK, and reports which of the two came of it.
+func (s *Session) End(commit, chain bool) (committed bool, err error) {
+	e, verb := evRollback, "ROLLBACK"
+	if commit {
+		e, verb = evCommit, "COMMIT"
+	}
+	var again []journalEntry
+	switch explicit := s.tx.state == txOpen || s.tx.state == txFailed; {
+	case chain && !explicit:
+		return false, errNeedsBlock(verb + " AND CHAIN")
+	case chain:
+		again = s.characteristics
+	case !explicit:
+		s.warn(pgerrcode.NoActiveSQLTransaction, "there is no transaction in progress")
+	}
+	var do effect
+	if s.tx.state, do = s.tx.state.next(e); do == doCommit {
+		err = s.commit()
+	} else {
+		s.rollback()
+	}
+	if chain && err == nil {
+		s.tx.state, s.tx.block, s.tx.journal = txOpen, true, append(s.tx.journal, again...)
+	}
+	return do == doCommit, err
+}
+
+// Configure runs SET TRANSACTION or SET CONSTRAINTS in a block.
+func (s *Session) Configure(sql string, characteristic bool) error {
+	return s.everywhere(journalEntry{sql: sql, characteristic: characteristic})
+}
+
+// Savepoint runs SAVEPOINT.
+func (s *Session) Savepoint(sql, name string) error {
+	if _, err := s.savepointEvent(evSavepoint, "SAVEPOINT", ""); err != nil {
+		return err
+	}
+	return s.everywhere(journalEntry{sql: sql, savepoint: name, written: s.tx.written, serial: s.unique()})
+}
+
+// Release runs RELEASE SAVEPOINT.
+func (s *Session) Release(sql, name string) error {
+	at, err := s.savepointEvent(evSavepoint, "RELEASE SAVEPOINT", name)
+	if err != nil {
+		return err
+	}
+	later := slices.DeleteFunc(s.tx.journal[at:], func(e journalEntry) bool { return e.savepoint != "" })
+	s.tx.journal = s.tx.journal[:at+len(later)]
+	return s.broadcast(s.tx.enlisted, sql)
+}
+
+// RollbackTo runs ROLLBACK TO SAVEPOINT.
+func (s *Session) RollbackTo(sql, name string) error {
+	at, err := s.savepointEvent(evRollbackTo, "ROLLBACK TO SAVEPOINT", name)
+	if err != nil {
+		return err
+	}
+	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
+	s.stale = s.touched
+	for db := range s.tx.enlisted.All() {
+		l := &s.links[db]
+		l.local = slices.DeleteFunc(l.local, func(t told) bool { return t.after > s.tx.journal[at].serial })
+	}
+	return s.broadcast(s.tx.enlisted, sql)
+}
+
+// savepointEvent changes the state, and returns the place in the journal of the named savepoint.
+func (s *Session) savepointEvent(e event, verb, name string) (int, error) {
+	state, do := s.tx.state.next(e)
+	switch do {
+	case doReject:
+		return 0, errFailed
+	case doNeedsBlock:
+		return 0, errNeedsBlock(verb)
+	default:
+	}
+	for at, entry := range slices.Backward(s.tx.journal) {
+		if entry.savepoint == name || name == "" {
+			s.tx.state = state
+			return at, nil
+		}
+	}
+	return 0, sqlerr.New(pgerrcode.InvalidSavepointSpecification, fmt.Sprintf("savepoint %q does not exist", name), "")
+}
+
+// everywhere runs a statement on the databases that are enlisted now, and on those that will be.
+func (s *Session) everywhere(entry journalEntry) error {
+	for db := range s.tx.enlisted.All() {
+		s.links[db].conn.OnNotice = s.onlyNotifications // the router has given any warning once
+	}
+	err := s.broadcast(s.tx.enlisted, entry.sql)
+	for db := range s.tx.enlisted.All() {
+		s.links[db].conn.OnNotice = s.notice
+	}
+	if err == nil {
+		if s.tx.journal = append(s.tx.journal, entry); entry.characteristic {
+			s.characteristics = append(s.characteristics, entry)
+		}
+	}
+	return err
+}
+
+func errNeedsBlock(verb string) error {
+	return sqlerr.New(pgerrcode.NoActiveSQLTransaction, verb+" can only be used in transaction blocks", "")
+}
+
+func (s *Session) warn(code, message string) {
+	if level, _ := s.current.Get("client_min_messages"); level != "error" {
+		warning := sqlerr.New(code, message, "")
+		warning.Severity, warning.SeverityUnlocalized = "WARNING", "WARNING"
+		s.client.Warn(warning)
+	}
+}

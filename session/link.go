@@ -1,0 +1,255 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// A link is the session's tie to one database.
+type link struct {
+	config *pgconn.Config
+	group  *pool.Group
+	// conn is the connection held, or else the last one, which is preferred next time.
+	conn   *pool.Conn
+	pinned bool
+	// local holds the changes of settings that last until the transaction, or a savepoint before them, is rolled back.
+	local []told
+	// sequences marks the session's latest use of a sequence in this database.
+	sequences uint64
+}
+
+// told is what a target's connection has been told.
+type told struct {
+	settings *pool.Settings
+	version  int64
+	after    uint64 // above the serial of every earlier savepoint
+}
+
+func (l *link) told() told {
+	if len(l.local) > 0 {
+		return l.local[len(l.local)-1]
+	}
+	return told{settings: l.conn.Residue.Settings, version: l.conn.Residue.Version}
+}
+
+// ErrNotSent wraps the failure to get a connection. Nothing of the statement has reached that database.
+var ErrNotSent = errors.New("no connection")
+
+// Conn returns the transaction's connection to a database, with the session's settings in force.
+func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
+	if err := s.Canceled(); err != nil {
+		return nil, err
+	}
+	if err := s.hold(db); err != nil {
+		return nil, err
+	}
+	l := &s.links[db]
+	if !s.tx.enlisted.Has(db) {
+		s.enlist(db, l)
+	}
+	was := l.told()
+	if db == mapping.Home || was.settings.Equal(s.current) && was.version == s.Layout.Version {
+		return l.conn, nil
+	}
+	// Home is where settings change. Targets follow for the rest of the transaction, and catch up when next acquired.
+	changes := was.settings.ChangesTo(s.current)
+	changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
+	if err := l.conn.Apply(changes, s.tx.block); err != nil {
+		return nil, err
+	}
+	if s.tx.block {
+		l.local = append(l.local, told{s.current, s.Layout.Version, s.unique()})
+	} else {
+		l.conn.Residue.Settings, l.conn.Residue.Version = s.current, s.Layout.Version
+	}
+	return l.conn, nil
+}
+
+// Held returns the connection that the session has to a database, or nil.
+func (s *Session) Held(db mapping.Database) *pool.Conn {
+	if !s.held.Has(db) {
+		return nil
+	}
+	return s.links[db].conn
+}
+
+// Enlisted returns the databases that are in the transaction.
+func (s *Session) Enlisted() mapping.Set { return s.tx.enlisted }
+
+func (s *Session) enlist(db mapping.Database, l *link) {
+	if s.tx.enlisted.Empty() {
+		s.tx.first = db
+	}
+	s.tx.enlisted = s.tx.enlisted.Union(mapping.SetOf(db))
+	l.local = nil
+	if s.tx.block {
+		for _, entry := range s.tx.journal {
+			l.conn.Queue(entry.sql)
+		}
+	}
+}
+
+// hold acquires a connection to a database, unless the session has one.
+func (s *Session) hold(db mapping.Database) error {
+	if s.held.Has(db) {
+		return nil
+	}
+	l := s.link(db)
+	// Those who take connections in ascending order cannot deadlock among themselves.
+	outOfOrder := false
+	for other := range s.held.All() {
+		outOfOrder = outOfOrder || other > db && !s.links[other].pinned
+	}
+	conn, err := l.group.Acquire(s.ctx, l.conn, outOfOrder)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	l.conn, s.held = conn, s.held.Union(mapping.SetOf(db))
+	s.mu.Unlock()
+	if err := s.adopt(db, conn); err != nil {
+		conn.Discard()
+		s.release(db)
+		return err
+	}
+	conn.OnNotice = s.notice
+	return nil
+}
+
+func (s *Session) link(db mapping.Database) *link {
+	if int(db) >= len(s.links) {
+		s.mu.Lock()
+		s.links = append(s.links, make([]link, int(db)+1-len(s.links))...)
+		s.mu.Unlock()
+	}
+	l, config, name := &s.links[db], s.Home, "home"
+	if db != mapping.Home {
+		config = s.Layout.Targets[db].Config
+	}
+	if l.config != config {
+		if db != mapping.Home {
+			name = fmt.Sprintf("target %q", s.Layout.DatabaseName(db))
+		}
+		dial := s.Cluster.dialer(s.login, db, s.Layout.DatabaseName(db), config)
+		l.config, l.group = config, s.Pool.Group(pool.Key{Database: config, Login: s.login.Key}, name, dial)
+	}
+	return l
+}
+
+// dialer returns how a login connects to a database. A role that home got after its tables were placed is made on demand.
+func (c *Cluster) dialer(who Login, db mapping.Database, name string, config *pgconn.Config) pool.Dialer {
+	return func(ctx context.Context) (*pgconn.HijackedConn, error) {
+		conn, err := who.Dial(ctx, config)
+		refusal, refused := errors.AsType[*pgconn.PgError](err)
+		if refused && strings.HasPrefix(refusal.Code, "28") && db != mapping.Home && reshape.EnsureRole(ctx, c.Watcher, db, who.Role) == nil {
+			conn, err = who.Dial(ctx, config)
+			refusal, refused = errors.AsType[*pgconn.PgError](err)
+		}
+		switch {
+		case err == nil:
+			return conn, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case refused && !pgerrcode.IsOperatorIntervention(refusal.Code):
+			return nil, sqlerr.New(refusal.Code, fmt.Sprintf("%s refused the connection: %s", name, refusal.Message), refusal.Hint)
+		}
+		c.Watcher.ReportDown(db)
+		return nil, errors.Join(ErrNotSent, mapping.ErrUnreachable(name, err))
+	}
+}
+
+// reset ends all that another client's code may have left in a server's session. Prepared statements stay.
+const reset = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; UNLISTEN *; " +
+	"SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES"
+
+// adopt gives a newly acquired connection the session's settings, and nothing of another's.
+func (s *Session) adopt(db mapping.Database, conn *pool.Conn) error {
+	residue := &conn.Residue
+	if residue.DirtiedBy != 0 && residue.DirtiedBy != s.id {
+		if err := conn.Do(&pool.Request{SQL: []byte(reset), Simple: true}); err != nil {
+			return err
+		}
+		*residue = pool.Residue{}
+	}
+	changes := residue.Settings.ChangesTo(s.committed)
+	if db != mapping.Home && residue.Version != s.Layout.Version {
+		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
+	}
+	residue.Settings, residue.Version = s.committed, s.Layout.Version
+	return conn.Apply(changes, false)
+}
+
+func (s *Session) release(db mapping.Database) {
+	s.mu.Lock()
+	s.held = s.held.Minus(mapping.SetOf(db))
+	s.mu.Unlock()
+	s.links[db].pinned = false
+	s.links[db].conn.Release()
+}
+
+// releaseUnpinned gives back the connections that nothing pins.
+func (s *Session) releaseUnpinned() {
+	for db := range s.held.All() {
+		l := &s.links[db]
+		if lost := l.conn.Broken(); l.pinned && lost != nil {
+			s.lost = sqlerr.Fatal(lost)
+		}
+		if !l.pinned || s.lost != nil {
+			s.release(db)
+		}
+	}
+}
+
+// Pin says whether the session keeps its connection to a target between transactions.
+func (s *Session) Pin(db mapping.Database, pinned bool) {
+	if s.links[db].pinned = pinned; pinned {
+		s.links[db].conn.Detach()
+	}
+}
+
+// Consult lends a connection to home that sees what the session sees, for questions that must leave no trace:
+// whatever ask does is rolled back, and its failure does not fail the transaction.
+func (s *Session) Consult(ask func(*pool.Conn) error) error {
+	borrowed := !s.held.Has(mapping.Home)
+	if err := s.hold(mapping.Home); err != nil {
+		return err
+	}
+	conn := s.links[mapping.Home].conn
+	conn.OnNotice = s.onlyNotifications
+	defer func() {
+		if conn.OnNotice = s.notice; borrowed {
+			s.release(mapping.Home)
+		}
+	}()
+	if !s.tx.enlisted.Has(mapping.Home) || !s.tx.block {
+		return ask(conn)
+	}
+	conn.Queue("SAVEPOINT pgshunt")
+	err := ask(conn)
+	return errors.Join(err, conn.Do(&pool.Request{SQL: []byte("ROLLBACK TO pgshunt; RELEASE pgshunt"), Simple: true}))
+}
+
+// UseSequences is called before a statement that may use a sequence. It hides from currval
+// and lastval whatever the connection remembers that is not this session's latest.
+func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
+	l := &s.links[db]
+	if conn.Residue.Sequences != 0 && conn.Residue.Sequences != l.sequences {
+		conn.Queue("DISCARD SEQUENCES")
+	}
+	l.sequences = s.unique()
+	conn.Residue.Sequences, s.lastSequence = l.sequences, db
+}
+
+// LastSequence returns the database in which the session last used a sequence.
+func (s *Session) LastSequence() mapping.Database { return s.lastSequence }

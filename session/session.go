@@ -1,0 +1,151 @@
+// Package session holds what one client has on the databases: its transaction, its connections and its settings.
+//
+// Connections are taken when a statement first needs them and go back when the transaction ends. Settings
+// follow the session to each of them. What cannot follow, such as a temporary table, pins its connection.
+// A Session belongs to one goroutine; only Cancel may be called from another.
+package session
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A Cluster is what the sessions of one router share.
+type Cluster struct {
+	Home    *pgconn.Config
+	Watcher *mapping.Watcher
+	Pool    *pool.Pool
+
+	serial atomic.Uint64
+}
+
+// unique returns a number that it has not returned before, and is not zero.
+func (c *Cluster) unique() uint64 { return c.serial.Add(1) }
+
+// A Login opens connections as one client.
+type Login struct {
+	Key  login.Key
+	Role string
+	Dial func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error)
+}
+
+// A Client receives what the databases say apart from results.
+type Client interface {
+	// Notice takes a NoticeResponse or a NotificationResponse, which is valid only during the call.
+	Notice(wire.Frame)
+	Warn(*pgconn.PgError)
+	Parameter(name, value string)
+}
+
+// A Session is one client's state on the databases.
+type Session struct {
+	*Cluster
+	id     uint64
+	login  Login
+	client Client
+	notice func(wire.Frame) // client.Notice, bound once
+
+	// Layout is the snapshot by which the current statement runs.
+	Layout *mapping.Snapshot
+	tx     transaction
+	// characteristics holds what AND CHAIN repeats. It outlasts the rollback of a failed transaction.
+	characteristics []journalEntry
+	settings
+	// lastSequence is the database in which a sequence was last used.
+	lastSequence mapping.Database
+	// lost is set once state that the client relies on is gone. The session must then end.
+	lost error
+
+	// mu keeps a connection from being released while a cancel is on its way to it.
+	mu       sync.Mutex
+	links    []link // by database
+	held     mapping.Set
+	working  bool
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	canceled atomic.Bool
+}
+
+// Open starts a session with the settings of home, a fresh connection that the client's own start-up made.
+func (c *Cluster) Open(ctx context.Context, who Login, home *pgconn.PgConn, params map[string]string, client Client) (*Session, error) {
+	s := &Session{Cluster: c, id: c.unique(), login: who, client: client, notice: client.Notice, Layout: c.Watcher.Snapshot()}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	return s, s.readInitialSettings(ctx, home, params)
+}
+
+var errCanceled = sqlerr.New(pgerrcode.QueryCanceled, "canceling statement due to user request", "")
+
+// Context returns a context that Cancel ends.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Canceled returns the error for a canceled statement, or nil.
+func (s *Session) Canceled() error {
+	if s.canceled.Load() {
+		return errCanceled
+	}
+	return nil
+}
+
+// Cancel stops whatever the session is doing, on every database.
+func (s *Session) Cancel() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.working {
+		return
+	}
+	s.canceled.Store(true)
+	s.cancel(errCanceled)
+	s.cancelRequests()
+}
+
+func (s *Session) cancelRequests() {
+	var all sync.WaitGroup
+	for db := range s.held.All() {
+		all.Go(s.links[db].conn.Cancel)
+	}
+	all.Wait()
+}
+
+// SetWorking says whether the client is waiting for an answer. A cancel at any other time does nothing.
+func (s *Session) SetWorking(working bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.working = working
+	if s.canceled.Swap(false) {
+		s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	}
+}
+
+// Lost returns a FATAL error if the session cannot go on.
+func (s *Session) Lost() error { return s.lost }
+
+// Listen passes on notifications while the client is idle, until stop is called. It returns nil if none can come.
+func (s *Session) Listen(flush func()) (stop func()) {
+	if s.held.Has(mapping.Home) && s.links[mapping.Home].pinned && s.tx.state == txIdle {
+		return s.links[mapping.Home].conn.Listen(flush)
+	}
+	return nil
+}
+
+// Close rolls back, and gives up every connection.
+func (s *Session) Close() {
+	s.SetWorking(false)
+	s.touched = false
+	s.rollback()
+	for db := range s.held.All() {
+		s.links[db].conn.Discard() // only a pinned one is left, and what pinned it must end now
+		s.release(db)
+	}
+	s.cancel(errors.New("the session has ended"))
+}

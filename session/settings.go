@@ -1,0 +1,199 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// settings is the session's state at home. The router interprets no SET: it lets home run
+// whatever may change that state, and then asks home what the state is.
+type settings struct {
+	// initial is what RESET returns to, committed what outlasts the transaction, and current what is in force.
+	initial, committed, current *pool.Settings
+	// custom holds the names of the custom settings seen so far, which PostgreSQL does not list.
+	custom []string
+	// reported holds the values that the client was last told, in the order of reportedNames.
+	reported [len(reportedNames)]string
+	// stale is true if current may be out of date, and touched if the transaction may have changed anything.
+	stale, touched bool
+	// temporary is true while the session has temporary objects.
+	temporary bool
+	// private changes whenever what only this session can see of home's catalog does.
+	private uint64
+}
+
+// reportedNames are the settings that PostgreSQL keeps a client informed of.
+var reportedNames = [...]string{
+	"client_encoding", "standard_conforming_strings", "server_encoding", "application_name", "DateStyle",
+	"default_transaction_read_only", "in_hot_standby", "integer_datetimes", "IntervalStyle", "is_superuser",
+	"scram_iterations", "search_path", "server_version", "session_authorization", "TimeZone",
+}
+
+const (
+	clientEncoding = iota
+	standardStrings
+	serverEncoding
+)
+
+// homeState is what shunt.session_state gives.
+type homeState struct {
+	Settings          map[string]string
+	Temporary, Pinned bool
+}
+
+const stateQuery = "SELECT shunt.session_state($1)"
+
+var customName = regexp.MustCompile(`[\w$]+(\.[\w$]+)+`)
+
+func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, params map[string]string) error {
+	for name := range params {
+		s.learn(name)
+	}
+	s.learn(customName.FindAllString(params["options"], -1)...)
+	binary := []int16{int16(wire.Binary)}
+	result := home.ExecParams(ctx, stateQuery, [][]byte{s.customNames()}, nil, binary, binary).Read()
+	if result.Err != nil {
+		return result.Err
+	}
+	var state homeState
+	if err := json.Unmarshal(result.Rows[0][0], &state); err != nil {
+		return err
+	}
+	s.initial = pool.NewSettings(state.Settings)
+	s.committed, s.current = s.initial, s.initial
+	s.learn(s.initial.Names()...)
+	for i, name := range reportedNames {
+		s.reported[i] = home.ParameterStatus(name)
+	}
+	return nil
+}
+
+// Greet tells the client the initial values of the reported settings.
+func (s *Session) Greet() {
+	for i, name := range reportedNames {
+		if s.reported[i] != "" || name == "application_name" {
+			s.client.Parameter(name, s.reported[i])
+		}
+	}
+}
+
+func (s *Session) learn(names ...string) {
+	for _, name := range names {
+		if name = strings.ToLower(name); strings.Contains(name, ".") && !slices.Contains(s.custom, name) {
+			s.custom = append(s.custom, name)
+		}
+	}
+}
+
+func (s *Session) customNames() []byte {
+	document, _ := json.Marshal(append([]string{}, s.custom...)) // strings cannot fail
+	return document
+}
+
+// StandardStrings reports whether backslashes in plain strings are just backslashes.
+func (s *Session) StandardStrings() bool { return s.reported[standardStrings] != "off" }
+
+// SameEncoding reports whether text passes between the client and the databases unchanged.
+func (s *Session) SameEncoding() bool {
+	client, server := s.reported[clientEncoding], s.reported[serverEncoding]
+	return client == server || client == "SQL_ASCII" || server == "SQL_ASCII"
+}
+
+// Unicode reports whether the client's text is UTF-8.
+func (s *Session) Unicode() bool {
+	return s.reported[clientEncoding] == "UTF8" || s.SameEncoding() && s.reported[serverEncoding] == "UTF8"
+}
+
+// Touch is called before a statement that may leave something behind in a database's session.
+// custom names the custom settings that it may set.
+func (s *Session) Touch(db mapping.Database, custom []string) {
+	s.links[db].conn.Residue.DirtiedBy = s.id
+	if db == mapping.Home {
+		s.stale, s.touched = true, true
+		s.learn(custom...)
+	}
+}
+
+// Scope returns what, besides the layout, decides what a statement means. Sessions whose scopes are equal share plans.
+func (s *Session) Scope() (settings unique.Handle[string], private uint64, err error) {
+	if s.stale {
+		err = s.readState()
+	}
+	if s.temporary || s.tx.definitions {
+		private = s.private
+	}
+	return s.current.Scope, private, err
+}
+
+func (s *Session) readState() error {
+	l := &s.links[mapping.Home]
+	document, err := l.conn.Call(stateQuery, s.customNames())
+	if err != nil {
+		return err
+	}
+	var state homeState
+	if err := json.Unmarshal(document, &state); err != nil {
+		return err
+	}
+	s.current, s.temporary, s.private, s.stale = pool.NewSettings(state.Settings), state.Temporary, s.unique(), false
+	if !l.conn.InTransaction() {
+		s.committed, l.conn.Residue.Settings = s.current, s.current
+		s.Pin(mapping.Home, state.Temporary || state.Pinned)
+	}
+	return nil
+}
+
+// settle learns what the transaction that has just ended left behind.
+func (s *Session) settle() {
+	if s.touched {
+		if l := &s.links[mapping.Home]; s.readState() != nil {
+			l.conn.Discard()
+			l.pinned = true // whatever it held is lost
+		}
+		s.Report()
+	}
+	s.current, s.stale, s.touched = s.committed, false, false
+}
+
+// Report tells the client of the reported settings that have changed.
+func (s *Session) Report() {
+	if !s.touched {
+		return
+	}
+	now := s.links[mapping.Home].conn.Reported()
+	for i, name := range reportedNames {
+		if value, ok := now[name]; ok && value != s.reported[i] {
+			s.reported[i] = value
+			s.client.Parameter(name, value)
+		}
+	}
+}
+
+// Restore completes RESET of one setting, or of all if name is empty. A pooled connection
+// resets to the server's defaults, where the client expects the values that it started with.
+func (s *Session) Restore(name string, local bool) error {
+	var changes pool.Changes
+	for _, each := range s.initial.Names() {
+		if each == name || name == "" && each != "role" && each != "session_authorization" {
+			value, _ := s.initial.Get(each)
+			changes.Set(each, value)
+		}
+	}
+	return s.links[mapping.Home].conn.Apply(changes, local)
+}
+
+func (s *Session) onlyNotifications(frame wire.Frame) {
+	if frame.Type() == wire.NotificationResponse {
+		s.client.Notice(frame)
+	}
+}

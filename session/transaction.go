@@ -1,0 +1,280 @@
+package session
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// A transaction is begun on a database only when a statement needs that database.
+type transaction struct {
+	state txState
+	// block is true if the databases get BEGIN and COMMIT. A lone statement needs neither.
+	block bool
+	// journal holds the statements that bring a newly enlisted database to where the others are.
+	journal  []journalEntry
+	enlisted mapping.Set
+	first    mapping.Database
+	clock    []byte
+	// written holds the databases that were changed, and suspected those that ran code which might have changed them.
+	written, suspected mapping.Set
+	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
+	definitions, shared, layout bool
+}
+
+type journalEntry struct {
+	sql       string
+	savepoint string
+	written   mapping.Set // before the savepoint
+	serial    uint64      // orders the savepoint among changes of settings
+	// characteristic is true if AND CHAIN repeats it.
+	characteristic bool
+}
+
+var plainBegin = journalEntry{sql: "BEGIN"}
+
+var errFailed = sqlerr.New(pgerrcode.InFailedSQLTransaction,
+	"current transaction is aborted, commands ignored until end of transaction block", "")
+
+// Status returns the transaction's state as ReadyForQuery gives it.
+func (s *Session) Status() byte { return "IITE"[s.tx.state] }
+
+// Idle reports whether no transaction, not even an implicit one, is under way.
+func (s *Session) Idle() bool { return s.tx.state == txIdle }
+
+// Failed returns the error that statements get in a failed transaction, or nil.
+func (s *Session) Failed() error {
+	if s.tx.state == txFailed {
+		return errFailed
+	}
+	return nil
+}
+
+// Start is called before each statement. It is alone if nothing follows it before the next Sync.
+func (s *Session) Start(alone bool) error {
+	idle := s.Idle()
+	var do effect
+	if s.tx.state, do = s.tx.state.next(evStatement); do == doReject {
+		return errFailed
+	}
+	if idle && !alone {
+		s.OpenBlock()
+	}
+	return nil
+}
+
+// OpenBlock keeps the databases from committing, from now until the transaction ends.
+func (s *Session) OpenBlock() {
+	if !s.tx.block {
+		s.tx.block, s.tx.journal = true, append(s.tx.journal, plainBegin)
+		for db := range s.tx.enlisted.All() {
+			s.links[db].conn.Queue(plainBegin.sql)
+		}
+	}
+}
+
+// InBlock reports whether the databases wait for a COMMIT.
+func (s *Session) InBlock() bool { return s.tx.block }
+
+// HasSavepoint reports whether the transaction could recover from an error.
+func (s *Session) HasSavepoint() bool {
+	return slices.ContainsFunc(s.tx.journal, func(e journalEntry) bool { return e.savepoint != "" })
+}
+
+// Sync commits an implicit transaction.
+func (s *Session) Sync() error {
+	var do effect
+	if s.tx.state, do = s.tx.state.next(evSync); do == doCommit {
+		return s.commit()
+	}
+	s.Report()
+	return nil
+}
+
+// Fail is called after any error. Whatever the databases are still doing for the session is stopped.
+func (s *Session) Fail() {
+	var do effect
+	s.tx.state, do = s.tx.state.next(evError)
+	if do == doAbort && s.HasSavepoint() {
+		s.stopRequests()
+		return
+	}
+	s.rollback()
+}
+
+func (s *Session) stopRequests() {
+	for db := range s.held.All() {
+		if s.links[db].conn.Busy() {
+			s.cancelRequests()
+			break
+		}
+	}
+	for db := range s.held.All() {
+		_ = s.links[db].conn.Drain() // the first error has been reported
+	}
+}
+
+// Write is called before a statement that changes a database, or if not certain, that may.
+func (s *Session) Write(db mapping.Database, certain bool) error {
+	if !certain {
+		s.tx.suspected = s.tx.suspected.Union(mapping.SetOf(db))
+		return nil
+	}
+	if others := s.tx.written.Minus(mapping.SetOf(db)); !others.Empty() {
+		return s.errSeveralWritten(others.Nth(0), db)
+	}
+	s.tx.written = mapping.SetOf(db)
+	return nil
+}
+
+func (s *Session) errSeveralWritten(a, b mapping.Database) error {
+	return sqlerr.Unsupported(
+		fmt.Sprintf("a transaction cannot write to both %s and %s", s.Layout.DatabaseName(a), s.Layout.DatabaseName(b)),
+		"Commit the writes to each database separately, or place the tables together.")
+}
+
+// Define is called before DDL. It is shared unless it concerns only temporary objects.
+func (s *Session) Define(shared bool) {
+	s.tx.definitions, s.tx.shared = true, s.tx.shared || shared
+}
+
+// ChangeLayout is called before one of the router's procedures, whose work is done at commit.
+func (s *Session) ChangeLayout() { s.tx.layout = true }
+
+// OwnsClock reports whether now() in a database gives the transaction's time. The first database enlisted keeps the clock.
+func (s *Session) OwnsClock(db mapping.Database) bool {
+	return s.tx.enlisted.Empty() || s.tx.first == db && (s.tx.block || s.tx.clock == nil)
+}
+
+// Clock returns the start of the transaction, as text.
+func (s *Session) Clock() ([]byte, error) {
+	if s.tx.clock != nil {
+		return s.tx.clock, nil
+	}
+	conn, err := s.Conn(s.tx.first)
+	if err == nil {
+		s.tx.clock, err = conn.Call("SELECT shunt.exact_text(pg_catalog.now())")
+	}
+	return s.tx.clock, err
+}
+
+// broadcast runs a statement on some of the enlisted databases at once, and returns the first error.
+func (s *Session) broadcast(dbs mapping.Set, sql string) error {
+	request := pool.Request{SQL: []byte(sql), Simple: true}
+	for db := range dbs.All() {
+		_ = s.links[db].conn.Send(&request) // Drain repeats the error
+	}
+	var first error
+	for db := range dbs.All() {
+		first = cmp.Or(first, s.links[db].conn.Drain())
+	}
+	return first
+}
+
+// commit commits the one database that was written, and only then lets go of the locks on those that were read.
+func (s *Session) commit() error {
+	tx := &s.tx
+	if !tx.block {
+		s.end(true)
+		return nil
+	}
+	writers, err := s.writers()
+	switch {
+	case err != nil:
+	case tx.layout:
+		if err = s.broadcast(tx.enlisted.Minus(writers), "COMMIT"); err == nil {
+			err = s.links[mapping.Home].conn.Lend(func(home *pgconn.PgConn) error {
+				return reshape.Commit(s.ctx, home, s.Watcher, s.client.Warn)
+			})
+			err = cmp.Or(s.Canceled(), err)
+		}
+	default:
+		if err = s.commitWriter(writers); err == nil {
+			_ = s.broadcast(tx.enlisted.Minus(writers), "COMMIT") // nothing there can be lost
+		}
+	}
+	if err != nil {
+		s.rollback()
+		return err
+	}
+	s.end(true)
+	return nil
+}
+
+func (s *Session) commitWriter(writers mapping.Set) error {
+	err := s.broadcast(writers, "COMMIT")
+	if err != nil && s.links[writers.Nth(0)].conn.Broken() != nil {
+		return InDoubt(err)
+	}
+	return err
+}
+
+// InDoubt says that a connection was lost while it may have been committing.
+func InDoubt(cause error) error {
+	lost := *sqlerr.From(cause)
+	lost.Code, lost.Hint = pgerrcode.TransactionResolutionUnknown, "The transaction may or may not have committed. Check before you repeat it."
+	return &lost
+}
+
+// writers returns the databases whose commit matters, of which there may be only one.
+func (s *Session) writers() (mapping.Set, error) {
+	tx := &s.tx
+	for db := range tx.enlisted.All() {
+		if err := s.links[db].conn.Broken(); err != nil {
+			return mapping.Set{}, err
+		}
+	}
+	writers := tx.written.Union(tx.suspected)
+	if tx.enlisted.Len() == 1 {
+		return tx.enlisted, nil
+	}
+	for db := range tx.suspected.Minus(tx.written).All() {
+		if writers.Len() == 1 {
+			break
+		}
+		wrote, err := s.links[db].conn.Call("SELECT pg_catalog.pg_current_xact_id_if_assigned()")
+		if err != nil {
+			return writers, err
+		}
+		if wrote == nil {
+			writers = writers.Minus(mapping.SetOf(db))
+		}
+	}
+	if writers.Len() > 1 {
+		return writers, s.errSeveralWritten(writers.Nth(0), writers.Nth(1))
+	}
+	return writers, nil
+}
+
+func (s *Session) rollback() {
+	s.stopRequests()
+	var open mapping.Set
+	for db := range s.tx.enlisted.All() {
+		if conn := s.links[db].conn; s.tx.block || conn.InTransaction() {
+			conn.OnNotice, open = s.onlyNotifications, open.Union(mapping.SetOf(db))
+		}
+	}
+	_ = s.broadcast(open, "ROLLBACK") // a connection that this fails on is closed, to the same effect
+	for db := range open.All() {
+		s.links[db].conn.OnNotice = s.notice
+	}
+	s.end(false)
+}
+
+func (s *Session) end(committed bool) {
+	// A lone statement may have committed some of its work before it failed.
+	if s.tx.shared && (committed || !s.tx.block) {
+		s.Watcher.DefinitionsChanged()
+	}
+	s.settle()
+	s.releaseUnpinned()
+	s.tx = transaction{state: s.tx.state, journal: s.tx.journal[:0]}
+}
