@@ -67,10 +67,11 @@ func TestPublicPrivileges(t *testing.T) {
 	_, conn := installed(t)
 	expect(t, conn, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
 		AND has_function_privilege('public', oid, 'EXECUTE')`)
-	expect(t, conn, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace AND relkind IN ('r', 'v')
-		AND has_table_privilege('public', oid, 'SELECT') ORDER BY 1`,
-		"accepted_mappings", "mappings", "objects", "partitions", "placements", "targets")
-	pgtest.Fails(t, conn, "SELECT shunt.finish_change(9, '[]', '{}')", pgerrcode.ObjectNotInPrerequisiteState)
+	expect(t, conn, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace AND relkind = 'r'
+		AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE')`)
+	expect(t, conn, `BEGIN; CREATE ROLE onlooker; SET LOCAL ROLE onlooker; TABLE shunt.targets; TABLE shunt.mappings;
+		TABLE shunt.partitions; TABLE shunt.placements; TABLE shunt.accepted_mappings; TABLE shunt.objects; ROLLBACK`)
+	_ = pgtest.Fails(t, conn, "SELECT shunt.finish_change(9, '[]', '{}')", pgerrcode.ObjectNotInPrerequisiteState)
 }
 
 func TestSignature(t *testing.T) {

@@ -99,7 +99,10 @@ func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settle
 		return err
 	}
 	h.watcher.update(func(s *Snapshot) {
-		s.Version = max(layout.Version, settled)
+		if s.RouterID != layout.RouterID {
+			s.Version = 0 // the schema has been installed anew
+		}
+		s.Version = max(s.Version, layout.Version, settled)
 		s.RouterID, s.Enabled = layout.RouterID, layout.Enabled
 		s.Relations, s.Functions = relations, functions
 		h.watcher.setTargets(s, layout.Targets, stored.Conninfos)

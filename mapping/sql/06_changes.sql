@@ -93,7 +93,7 @@ BEGIN
     FROM jsonb_to_recordset(placements) p (schema text, object text, kind text, distribution integer, key text, signature text, holders jsonb)
     ON CONFLICT (schema_name, object_name, kind) DO UPDATE
     SET (distribution, key, signature, holders) = (excluded.distribution, excluded.key, excluded.signature, excluded.holders);
-    DELETE FROM shunt.placement WHERE holders = '[]';
+    DELETE FROM shunt.placement WHERE holders = '[]' OR kind = 'sequence' AND shunt.find_relation(schema_name, object_name) IS NULL;
     DELETE FROM shunt.distribution WHERE id NOT IN (SELECT distribution FROM shunt.division);
     UPDATE shunt.target SET address = addresses ->> name WHERE address IS NULL;
     UPDATE shunt.installation SET version = change;

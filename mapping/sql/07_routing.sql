@@ -95,7 +95,7 @@ $$;
 
 -- Requires the caller to own what the names cover at home. What exists only on a target is checked there.
 CREATE OR REPLACE FUNCTION shunt.require_owner(schema_name text, object_name text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
 AS $$
 DECLARE
     theirs record;
@@ -112,7 +112,7 @@ BEGIN
           UNION ALL SELECT pronamespace, proname, proowner FROM pg_proc p
                     WHERE NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_proc'::regclass, p.oid, 'e'))
          ) o (namespace, name, owner)
-    WHERE o.namespace = to_regnamespace(quote_ident(schema_name)) AND object_name IN (o.name, '*')
+    WHERE o.namespace = to_regnamespace(quote_ident(schema_name)) AND (o.name = object_name::name OR object_name = '*')
       AND NOT pg_has_role(shunt.caller(), o.owner, 'USAGE')
     LIMIT 1;
     IF FOUND THEN

@@ -132,13 +132,9 @@ BEGIN
         PERFORM shunt.fail('42809', format('%s is not distributed by a key', relation), 'shunt.partitions lists the tables that are.');
     END IF;
     IF d.method = 'hash' THEN
-        EXECUTE format('SELECT %s(%s, %s)', (
-            SELECT p.amproc FROM pg_amproc p JOIN pg_opclass o ON (o.opcfamily, o.opcintype) = (p.amprocfamily, p.amproclefttype)
-            JOIN pg_am m ON m.oid = o.opcmethod
-            WHERE m.amname = 'hash' AND o.opcdefault AND o.opcintype = d.key_type AND p.amprocnum = 2
-        ), value, x'7A5B22367996DCFD'::bigint) INTO hash;
-        -- hash_combine64(0, hash), read as unsigned. NULL hashes to zero.
-        hash := coalesce(mod(hash + x'49A0F4DD15E5A8E3'::bigint + 2 ^ 64::numeric, 2 ^ 64::numeric), 0);
+        -- A record of one field hashes as the field does. Then comes hash_combine64(0, hash), read as unsigned.
+        EXECUTE format('SELECT hash_record_extended(ROW(%s), %s)', value, x'7A5B22367996DCFD'::bigint) INTO hash;
+        hash := CASE WHEN key IS NULL THEN 0 ELSE mod(hash + x'49A0F4DD15E5A8E3'::bigint + 2 ^ 64::numeric, 2 ^ 64::numeric) END;
         RETURN (SELECT number FROM shunt.partition WHERE distribution = d.id AND mod(hash, modulus) = remainder);
     END IF;
     EXECUTE format(CASE d.method
