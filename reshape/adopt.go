@@ -106,7 +106,7 @@ func (c *change) adoptable(ctx context.Context, s *site, o *definition.Object) (
 		return false, nil
 	}
 	sub, ok := subjectOf(o)
-	if !ok || sub.kind == mapping.Sequence {
+	if !ok || sub.kind == mapping.Sequence && (o.Users != nil || c.plan.named(sub.Name)) {
 		return false, c.passOver(o, c.plan.wanted(o.Qualified()))
 	}
 	if o.Copied && c.plan.placed[sub] == nil {

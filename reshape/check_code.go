@@ -240,6 +240,9 @@ func (k *codeCheck) relation(o *definition.Object, v visit) error {
 	case colocated:
 		return k.refuse(s, fmt.Sprintf("it uses %s, and would see only one target's rows", o),
 			"If a function does so only for rows with the same key, say so by mapping it to the same targets with shunt.add_mapping.")
+	case at.distribution != 0:
+		return k.refuse(s, fmt.Sprintf("it uses %s, which would be %s", o, at),
+			"Keep both whole on one target, or leave the code at home.")
 	case !at.covers(k.at.targets):
 		return k.refuse(s, fmt.Sprintf("it uses %s, which would be %s", o, at),
 			fmt.Sprintf("In the same transaction, map %s to %s.", o.ID, strings.Join(k.at.targets, ", ")))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/reshape/link"
@@ -66,11 +65,11 @@ func (k foreignKey) check(child, parent location) error {
 	case child.targets == nil:
 		hint = fmt.Sprintf("Place %s beside %s in the same transaction", k.Child, k.Parent)
 	case parent.covers(child.targets):
-		return k.checkActions(child.key, cascade+setNull+setDefault)
+		return k.checkActions(child.key, cascade, setNull, setDefault)
 	case parent.distribution == 0:
 		hint = fmt.Sprintf("In the same transaction, map %s to every target of %s", k.Parent, k.Child)
 	case child.distribution == parent.distribution && position >= 0 && k.Referred[position] == parent.key:
-		return k.checkActions(child.key, setNull+setDefault) // a cascade follows the parent's key, and so the parent
+		return k.checkActions(child.key, setNull, setDefault) // a cascade follows the parent's key, and so the parent
 	default:
 		hint = fmt.Sprintf("Distribute %s with colocate_with, by the column that refers to the key of %s", k.Child, k.Parent)
 	}
@@ -80,13 +79,13 @@ func (k foreignKey) check(child, parent location) error {
 }
 
 // checkActions refuses an action that would change the child's key and leave the row where it is.
-func (k foreignKey) checkActions(key, onUpdate string) error {
+func (k foreignKey) checkActions(key string, onUpdate ...string) error {
 	cleared := k.Cleared
 	if cleared == nil {
 		cleared = k.Columns
 	}
-	if slices.Contains(k.Columns, key) && strings.Contains(onUpdate, k.OnUpdate) ||
-		slices.Contains(cleared, key) && strings.Contains(setNull+setDefault, k.OnDelete) {
+	if slices.Contains(k.Columns, key) && slices.Contains(onUpdate, k.OnUpdate) ||
+		slices.Contains(cleared, key) && (k.OnDelete == setNull || k.OnDelete == setDefault) {
 		return sqlerr.Unsupported(fmt.Sprintf("an action of foreign key %q would change %q, the distribution key of %s", k.Name, key, k.Child),
 			"Use NO ACTION, RESTRICT or ON DELETE CASCADE, or distribute by another column.")
 	}

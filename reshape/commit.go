@@ -100,6 +100,7 @@ func (c *change) prepare(ctx context.Context) error {
 		c.start, c.admitTargets,
 		c.planMoves, c.checkForeignKeys, c.checkCode,
 		c.assignSites, c.copyRoles, c.inspect, c.createDefinitions, c.copyRows, c.completeDefinitions, c.commitStages,
+		c.fenceIfDisabled,
 		c.beginSeals, c.handOverSequences, c.finishSeals,
 		c.guardTwins, c.record,
 	} {

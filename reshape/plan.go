@@ -241,6 +241,8 @@ func (p *plan) sequenceOwner(sequence *definition.Object) location {
 	var owner location
 	if target, ok := p.claims[sequence.ID]; ok {
 		owner.targets = []string{target}
+	} else if at := p.final(subject{sequence.Qualified(), mapping.Sequence}); len(at.targets) == 1 && slices.Equal(at.targets, p.wanted(sequence.Qualified()).targets) {
+		owner = at // it came with its schema
 	}
 	for i, user := range sequence.Users {
 		at := p.final(subject{user.Table.Qualified(), mapping.Table})

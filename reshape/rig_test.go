@@ -126,6 +126,11 @@ func (r *rig) exec(conn *pgconn.PgConn, sql string) {
 	pgtest.Exec(r, conn, sql)
 }
 
+func (r *rig) fails(conn *pgconn.PgConn, sql, code string) {
+	r.Helper()
+	_ = pgtest.Fails(r, conn, sql, code)
+}
+
 func (r *rig) expect(conn *pgconn.PgConn, sql string, want ...string) {
 	r.Helper()
 	if got := pgtest.Rows(r, conn, sql); !slices.Equal(got, want) {

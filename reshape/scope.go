@@ -23,13 +23,12 @@ func (c *change) planMoves(ctx context.Context) error {
 		return err
 	}
 	for _, name := range names {
-		if err := c.planName(ctx, name); err != nil {
+		if err := c.planName(ctx, name, adopted); err != nil {
 			return err
 		}
 	}
 	var divided []string
 	for _, m := range c.plan.moves {
-		m.adopted = slices.ContainsFunc(m.objects, func(o *definition.Object) bool { return adopted[o.ID] })
 		if err := m.checkKind(); err != nil {
 			return err
 		}
@@ -70,7 +69,7 @@ func (c *change) find(ctx context.Context, in *definition.Catalog, called mappin
 	return slices.DeleteFunc(ids, func(id definition.ID) bool { return !c.plan.governs(called, id.Qualified()) }), err
 }
 
-func (c *change) planName(ctx context.Context, called mapping.Name) error {
+func (c *change) planName(ctx context.Context, called mapping.Name, adopted map[definition.ID]bool) error {
 	ids, err := c.find(ctx, c.home, called)
 	if err != nil {
 		return err
@@ -87,7 +86,7 @@ func (c *change) planName(ctx context.Context, called mapping.Name) error {
 		return err
 	}
 	for _, id := range ids {
-		if err := c.planObject(c.home.Get(id)); err != nil {
+		if err := c.planObject(c.home.Get(id), adopted[id]); err != nil {
 			return err
 		}
 	}
@@ -100,14 +99,16 @@ func (c *change) planName(ctx context.Context, called mapping.Name) error {
 	return nil
 }
 
-func (c *change) planObject(o *definition.Object) error {
+func (c *change) planObject(o *definition.Object, adopted bool) error {
 	if o == nil { // dropped a moment ago
 		return nil
 	}
 	name, wanted := o.Qualified(), c.plan.wanted(o.Qualified())
 	s, ok := subjectOf(o)
+	// A sequence follows its tables. One without any goes with its schema only if it came from a target.
+	withSchema := o.Users == nil && !c.plan.named(name) && (adopted || c.plan.placed[s] != nil)
 	switch {
-	case !ok || s.kind == mapping.Sequence:
+	case !ok || s.kind == mapping.Sequence && !withSchema:
 		return c.passOver(o, wanted)
 	case wanted.distribution != 0 && s.kind == mapping.Function:
 		return nil // it only shares the table's name
@@ -117,7 +118,7 @@ func (c *change) planObject(o *definition.Object) error {
 		return nil
 	}
 	m := c.plan.move(s)
-	m.to, m.optional = wanted, s.kind != mapping.Table && !c.plan.named(name)
+	m.to, m.optional, m.adopted = wanted, s.kind != mapping.Table && !c.plan.named(name), m.adopted || adopted
 	if !slices.ContainsFunc(m.objects, func(have *definition.Object) bool { return have.ID == o.ID }) {
 		m.objects = append(m.objects, o)
 	}

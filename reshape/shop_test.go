@@ -45,11 +45,11 @@ func TestShop(t *testing.T) {
 	}
 	r.expect(r.on[1], "SELECT nextval('billing.invoices_id_seq'), nextval('billing.payments_id_seq')", "100001|100001")
 	r.expect(r.home, "SELECT nextval('customers_id_seq'), nextval('products_id_seq')", "6000000001|100001")
-	pgtest.Fails(t, r.home, "SELECT nextval('billing.invoices_id_seq')", "2200H")
-	pgtest.Fails(t, r.on[2], "SELECT nextval('customers_id_seq')", "2200H")
+	r.fails(r.home, "SELECT nextval('billing.invoices_id_seq')", "2200H")
+	r.fails(r.on[2], "SELECT nextval('customers_id_seq')", "2200H")
 
-	for object, want := range map[string]mapping.Set{"with_vat": mapping.SetOf(1, 2, 3), "size_band": {}, "order_status ": mapping.SetOf(1, 2, 3)} {
-		identity := pgtest.Rows(t, r.home, "SELECT identity FROM shunt.objects WHERE identity LIKE '%public."+object+"%'")[0]
+	for object, want := range map[string]mapping.Set{"with_vat": mapping.SetOf(1, 2, 3), "size_band": {}, "order_status": mapping.SetOf(1, 2, 3)} {
+		identity := pgtest.Rows(t, r.home, "SELECT identity FROM shunt.objects WHERE identity LIKE '%public."+object+"%' ORDER BY 1")[0]
 		if got := s.Objects[identity]; got != want {
 			t.Errorf("%s is on %v", identity, got)
 		}

@@ -3,12 +3,15 @@ package reshape
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/reshape/definition"
+	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // createDefinitions leaves each table that is to be filled empty and without triggers, and fences all the tables.
@@ -85,6 +88,47 @@ func (c *change) fence(ctx context.Context, s *site) error {
 		SELECT shunt.set_fence(relation, $2, leaves), CASE WHEN NOT leaves THEN shunt.hold(relation, $3, token, staged) END
 		FROM jsonb_to_recordset($1) t (relation regclass, leaves boolean, token text, staged boolean)`,
 		query.JSON(tables), query.JSON(c.number), c.plan.layout.RouterID)
+}
+
+// fenceBatch is how many tables fenceIfDisabled locks at once.
+const fenceBatch = 100
+
+// fenceIfDisabled stops the writes of routers that have not seen routing go off.
+// Routing can be turned off whatever state the targets are in, so a failure is only a warning.
+func (c *change) fenceIfDisabled(ctx context.Context) error {
+	if c.plan.layout.Enabled || !c.snapshot.Enabled {
+		return nil
+	}
+	for _, target := range slices.Sorted(maps.Keys(c.plan.layout.Targets)) {
+		if err := c.fenceAll(ctx, target); ctx.Err() != nil {
+			return link.ErrCanceled()
+		} else if err != nil {
+			c.warning(fmt.Sprintf("other routers may write to target %q for a moment longer: %s", target, sqlerr.From(err).Message), "")
+		}
+	}
+	return nil
+}
+
+func (c *change) fenceAll(ctx context.Context, target string) error {
+	s, err := c.site(ctx, target)
+	if err != nil {
+		return err
+	}
+	var tables []string
+	for _, p := range c.plan.layout.Placements {
+		if p.Kind == mapping.Table && slices.Contains(p.Targets(mapping.Current), target) && slices.Contains(s.accepted, p.Schema) {
+			tables = append(tables, definition.RelationID(p.Name).SQL())
+		}
+	}
+	for batch := range slices.Chunk(tables, fenceBatch) {
+		err := s.Exec(ctx, `
+			SELECT shunt.set_fence(t::regclass, $2, false)
+			FROM shunt.begin_visit($3, $2), jsonb_array_elements_text($1) t`, query.JSON(batch), query.JSON(c.number), c.plan.layout.RouterID)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // completeDefinitions adds what is cheaper, or only right, to add after the rows.

@@ -13,18 +13,9 @@ import (
 // A node is any part of a PL/pgSQL tree. The parser gives it only as JSON, keyed by the kinds of nodes.
 type node = json.RawMessage
 
-// fields holds what matters here of every kind of node.
-type fields struct {
+type expression struct {
 	Query     string
 	ParseMode int
-	Typname   string
-	Fieldname string
-	Refname   string
-	Varno     int
-	NewVarno  int `json:"new_varno"`
-	Expr      struct {
-		Expr struct{ Query string } `json:"PLpgSQL_expr"`
-	}
 }
 
 // PostgreSQL's RawParseMode. The higher ones are assignments.
@@ -33,9 +24,15 @@ const (
 	expressionMode = 2
 )
 
+// A variable is a whole record, a field of one, or neither.
+type variable struct {
+	Record struct{ Refname string }   `json:"PLpgSQL_rec"`
+	Field  struct{ Fieldname string } `json:"PLpgSQL_recfield"`
+}
+
 type plpgsqlReader struct {
 	*Uses
-	newRow int // the number of the variable NEW, or zero outside a trigger
+	variables []variable // by number
 }
 
 func (u *Uses) readPLpgSQL(create string) {
@@ -48,55 +45,44 @@ func (u *Uses) readPLpgSQL(create string) {
 	r.walk("", node(tree))
 }
 
-func (r *plpgsqlReader) walk(kind string, n node) {
+// walk visits each object under the key that leads to it.
+func (r *plpgsqlReader) walk(key string, n node) {
 	var list []node
 	var object map[string]node
 	switch {
 	case json.Unmarshal(n, &list) == nil:
 		for _, item := range list {
-			r.walk("", item)
+			r.walk(key, item)
 		}
 	case json.Unmarshal(n, &object) == nil:
-		r.visit(kind, n)
+		r.visit(key, n)
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			if key != "datums" || r.newRow == 0 {
-				r.walk(key, object[key])
-			} else {
-				r.declarations(object[key])
-			}
+			r.walk(key, object[key])
 		}
 	}
 }
 
-// declarations walks a trigger's variables. NEW is among them, which does not assign to it.
-func (r *plpgsqlReader) declarations(datums node) {
-	replacesRow := r.replacesRow
-	r.walk("", datums)
-	r.replacesRow = replacesRow
-}
-
-func (r *plpgsqlReader) visit(kind string, n node) {
-	var f fields
-	if err := json.Unmarshal(n, &f); err != nil {
-		r.giveUp(fmt.Sprintf("its body cannot be parsed (%v)", err))
-	}
-	switch kind {
+func (r *plpgsqlReader) visit(key string, n node) {
+	switch key {
 	case "PLpgSQL_function":
-		r.newRow = f.NewVarno
+		r.variables = decode[struct{ Datums []variable }](r, n).Datums
 	case "PLpgSQL_expr":
-		r.expression(f.Query, f.ParseMode)
+		r.expression(decode[expression](r, n))
 	case "PLpgSQL_type":
-		if !strings.Contains(f.Typname, "%") {
-			r.readSQL("SELECT NULL::" + f.Typname)
+		if name := decode[struct{ Typname string }](r, n).Typname; !strings.Contains(name, "%") {
+			r.readSQL("SELECT NULL::" + name)
 		}
-	case "PLpgSQL_recfield": // made only for a field that is assigned to
-		r.assigned = append(r.assigned, f.Fieldname)
-	case "PLpgSQL_rec":
-		r.replacesRow = r.replacesRow || f.Refname == "new"
-	case "PLpgSQL_stmt_assign", "PLpgSQL_stmt_foreach_a":
-		r.replacesRow = r.replacesRow || r.newRow != 0 && (f.Varno == r.newRow || f.Varno == r.newRow+1)
+	case "PLpgSQL_stmt_assign", "PLpgSQL_stmt_foreach_a", "fields": // the last are those of an INTO list
+		r.assignNumber(decode[struct{ Varno int }](r, n).Varno)
+	case "PLpgSQL_diag_item":
+		r.assignNumber(decode[struct{ Target int }](r, n).Target)
+	case "target", "var": // of INTO, and of FOR
+		r.assign(decode[variable](r, n))
+	case "PLpgSQL_stmt_call": // it may have output arguments
+		r.replacesRow = true
 	case "PLpgSQL_stmt_return":
-		r.replacesRow = r.replacesRow || !slices.Contains([]string{"new", "old", "null", ""}, strings.ToLower(f.Expr.Expr.Query))
+		returned := decode[struct{ Expr map[string]expression }](r, n).Expr["PLpgSQL_expr"].Query
+		r.replacesRow = r.replacesRow || !isTriggerRow(returned) && !strings.EqualFold(returned, "null")
 	case "PLpgSQL_stmt_dynexecute", "PLpgSQL_stmt_dynfors", "dynquery":
 		r.giveUp("it runs dynamic SQL")
 	case "PLpgSQL_stmt_commit", "PLpgSQL_stmt_rollback":
@@ -104,16 +90,38 @@ func (r *plpgsqlReader) visit(kind string, n node) {
 	}
 }
 
-func (r *plpgsqlReader) expression(text string, mode int) {
-	switch mode {
+func decode[T any](r *plpgsqlReader, n node) T {
+	var value T
+	if err := json.Unmarshal(n, &value); err != nil {
+		r.giveUp(fmt.Sprintf("its body cannot be parsed (%v)", err))
+	}
+	return value
+}
+
+func (r *plpgsqlReader) assignNumber(number int) {
+	if number < len(r.variables) {
+		r.assign(r.variables[number])
+	}
+}
+
+func (r *plpgsqlReader) assign(v variable) {
+	r.assigned = append(r.assigned, v.Field.Fieldname)
+	r.replacesRow = r.replacesRow || isTriggerRow(v.Record.Refname)
+}
+
+func isTriggerRow(name string) bool {
+	return strings.EqualFold(name, "new") || strings.EqualFold(name, "old")
+}
+
+func (r *plpgsqlReader) expression(e expression) {
+	switch e.ParseMode {
 	case statementMode:
-		r.readSQL(text)
+		r.readSQL(e.Query)
 	case expressionMode:
-		r.readSQL("SELECT " + text)
+		r.readSQL("SELECT " + e.Query)
 	default:
-		target, value, _ := strings.Cut(text, "=")
-		_, subscripts, _ := strings.Cut(strings.TrimSuffix(target, ":"), "[")
-		if subscripts != "" {
+		target, value, _ := strings.Cut(e.Query, "=")
+		if _, subscripts, ok := strings.Cut(strings.TrimSuffix(target, ":"), "["); ok {
 			r.readSQL("SELECT x[" + subscripts)
 		}
 		r.readSQL("SELECT " + value)

@@ -59,10 +59,17 @@ func (b *Build) Create(ctx context.Context) error {
 	return b.to.Script(ctx, strings.Join(script, ";\n"))
 }
 
+// A role is one that the database has.
+type role struct {
+	// AboveUs is set for a superuser that the login cannot give objects to. Being one, it has no need of them.
+	AboveUs bool
+}
+
 // Complete gives the objects their owners and the parts that they lack.
 // It leaves out the owners and grants of roles that the database does not have.
 func (b *Build) Complete(ctx context.Context) error {
-	roles, err := link.Value[map[string]bool](ctx, b.to.Link, "SELECT jsonb_object_agg(rolname, true) FROM pg_roles")
+	roles, err := link.Value[map[string]*role](ctx, b.to.Link, `
+		SELECT jsonb_object_agg(rolname, jsonb_build_object('aboveUs', rolsuper AND NOT pg_has_role(oid, 'MEMBER'))) FROM pg_roles`)
 	if err != nil {
 		return err
 	}
@@ -92,7 +99,7 @@ func (b *Build) Complete(ctx context.Context) error {
 	}
 	slices.SortStableFunc(missing, func(p, q Part) int { return cmp.Compare(p.Rank, q.Rank) })
 	for _, p := range missing {
-		unknownRole := slices.ContainsFunc(p.Roles, func(role string) bool { return !roles[role] })
+		unknownRole := slices.ContainsFunc(p.Roles, func(name string) bool { return roles[name] == nil })
 		if p.Kind != Column && (p.Kind != Grant || !unknownRole) && (b.Skip == nil || !b.Skip(p)) {
 			script = append(script, p.Definition)
 		}
@@ -102,13 +109,13 @@ func (b *Build) Complete(ctx context.Context) error {
 
 func (b *Build) mirrors(o *Object) bool { return b.created[o.ID] || b.Mirror[o.ID] }
 
-func (b *Build) setOwners(ctx context.Context, roles map[string]bool) error {
+func (b *Build) setOwners(ctx context.Context, roles map[string]*role) error {
 	var script []string
 	for _, o := range b.objects {
 		switch {
 		case !b.mirrors(o) || o.Owner == "":
 		case o.Form == Sequence && o.Table != ID{} && (o.Attach == "" || !b.created[o.ID]): // it follows its table
-		case roles[o.Owner]:
+		case roles[o.Owner] != nil && (o.Definer || !roles[o.Owner].AboveUs):
 			script = append(script, fmt.Sprintf("ALTER %s OWNER TO %s", o.Target, quote.Ident(o.Owner)))
 		case o.Definer:
 			return sqlerr.New(pgerrcode.UndefinedObject,

@@ -155,6 +155,9 @@ func (l *Link) explain(ctx context.Context, err error) error {
 		clean.Message = fmt.Sprintf("timed out waiting for a lock on %s", l)
 		clean.Hint = "End the transactions that use the tables, or raise lock_timeout, and retry."
 	}
+	if clean.Hint == "" && l.Name != Home {
+		clean.Hint = fmt.Sprintf("This came from %s. Correct it there, and retry.", l)
+	}
 	return &clean
 }
 

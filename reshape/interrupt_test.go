@@ -1,0 +1,296 @@
+package reshape_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// A cutter relays a change's connections, and cuts them all once they have sent a given number of writes.
+// It then refuses new ones until it is armed again, as if the router had been killed.
+type cutter struct {
+	mu    sync.Mutex
+	left  int
+	match []byte // if set, only writes that hold it count
+	conns []net.Conn
+}
+
+const never = 1 << 30
+
+// changeMark is in the start-up message of the connections that can be cut. The watcher's lack it.
+const changeMark = "change"
+
+func (c *cutter) arm(writes int, match string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.left, c.match = writes, []byte(match)
+}
+
+func (c *cutter) passes(write []byte, conns ...net.Conn) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conns = append(c.conns, conns...); bytes.Contains(write, c.match) {
+		c.left--
+	}
+	if c.left < 0 {
+		for _, conn := range c.conns {
+			conn.Close()
+		}
+		c.conns = nil
+	}
+	return c.left >= 0
+}
+
+// relay returns a URL that leads to the same database through the cutter.
+func (c *cutter) relay(r *rig, database string) string {
+	u, err := url.Parse(database)
+	r.check(err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r.check(err)
+	r.Cleanup(func() { listener.Close() })
+	go func(address string) {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go c.serve(client, address)
+		}
+	}(u.Host)
+	u.Host, u.RawQuery = listener.Addr().String(), "sslmode=disable"
+	return u.String()
+}
+
+func (c *cutter) serve(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	go func() {
+		_, _ = io.Copy(client, server) // it ends with either connection
+		client.Close()
+	}()
+	buffer := make([]byte, 1<<16)
+	n, err := client.Read(buffer)
+	cut := bytes.Contains(buffer[:n], []byte(changeMark))
+	for register := []net.Conn{client, server}; err == nil; register = nil {
+		if cut && !c.passes(buffer[:n], register...) {
+			return
+		}
+		if _, err = server.Write(buffer[:n]); err == nil {
+			n, err = client.Read(buffer)
+		}
+	}
+}
+
+// cutRig returns a rig whose targets are behind a cutter, and a function that tries calls through it.
+func cutRig(t *testing.T) (*rig, *cutter, func(calls string) error) {
+	r, c := newRig(t, 0), &cutter{left: never}
+	for range 2 {
+		target := pgtest.Database(t, pgtest.Shared(t, 1))
+		r.apply(r.addTarget(target, c.relay(r, target)))
+	}
+	home := c.relay(r, r.homeURL) + "&application_name=" + changeMark
+	return r, c, func(calls string) error {
+		conn, err := pgconn.Connect(t.Context(), home)
+		if err != nil {
+			return err
+		}
+		defer conn.Close(t.Context())
+		return r.try(t.Context(), conn, calls)
+	}
+}
+
+// TestKilledAtEveryStep lets each attempt get one write further than the last, over what the last has left.
+func TestKilledAtEveryStep(t *testing.T) {
+	r, c, try := cutRig(t)
+	r.exec(r.home, `CREATE TABLE moved (id int PRIMARY KEY); INSERT INTO moved SELECT generate_series(1, 50);
+		CREATE TABLE copied (id serial); INSERT INTO copied DEFAULT VALUES`)
+	r.apply(mapTo("copied", "t1"))
+
+	rows := 1
+	for writes := 1; ; writes++ {
+		c.arm(writes, "")
+		err := try("CALL shunt.distribute_table('moved', key => 'id', targets => '{t1,t2}');" + mapTo("copied", "t2"))
+		s, settleErr := r.watcher.Settle(t.Context())
+		r.check(settleErr)
+		if s.Relations[public("moved")] != nil {
+			t.Logf("took effect after %d writes: %v", writes, err)
+			break
+		}
+		if err == nil {
+			t.Fatal("a change that reported success is not in force")
+		}
+		r.expect(r.home, "SELECT count(*) FROM moved", "50")
+		r.places("copied", "t1 current")
+		rows++
+		r.expect(r.on[1], fmt.Sprintf("BEGIN; SET LOCAL shunt.layout_version = %d; INSERT INTO copied DEFAULT VALUES RETURNING id; END", s.Version), fmt.Sprint(rows))
+	}
+
+	// The last attempt was cut just after home's COMMIT, so repeating it has the seals still to do.
+	c.arm(never, "")
+	r.check(try(mapTo("copied", "t2")))
+	if got := r.gathered("TABLE moved"); len(got) != 50 {
+		t.Errorf("%d rows have moved", len(got))
+	}
+	r.expect(r.on[2], "SELECT count(*) FROM copied", fmt.Sprint(rows))
+	r.expect(r.home, "SELECT nextval('copied_id_seq')", fmt.Sprint(rows+1))
+	r.fails(r.on[1], "SELECT nextval('copied_id_seq')", "2200H")
+}
+
+func TestStagedRowsAreToldFromTheUsers(t *testing.T) {
+	r, c, try := cutRig(t)
+	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id")
+	stage := func() {
+		t.Helper()
+		c.arm(0, "finish_change")
+		if try(mapTo("t", "t1")) == nil {
+			t.Fatal("the change was not cut")
+		}
+		c.arm(never, "")
+	}
+	stage()
+	r.exec(r.home, "ALTER TABLE t ADD v text DEFAULT 'new'")
+	stage()
+	r.exec(r.on[1], "VACUUM FULL t")
+	r.expect(r.on[1], "TABLE t", "1|new")
+
+	r.exec(r.on[1], "INSERT INTO t VALUES (2)")
+	r.refuse(mapTo("t", "t1"), "55000", "mixed with rows written since")
+	r.exec(r.on[1], "DELETE FROM t WHERE id = 1")
+	r.refuse(mapTo("t", "t1"), "55000", "1 row at home and 1 row on")
+	r.exec(r.home, "TRUNCATE t")
+	r.apply(mapTo("t", "t1"))
+	r.expect(r.on[1], "TABLE t", "2|new")
+}
+
+func TestFailureAfterStagingFreesTheParent(t *testing.T) {
+	r := newRig(t, 2)
+	r.exec(r.home, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c VALUES (1)")
+	r.apply(mapTo("p", "t1", "t2") + mapTo("c", "t1"))
+	// An open cursor makes the last step at home fail.
+	r.exec(r.home, "CREATE TABLE busy AS SELECT 1 AS id")
+	if err := r.try(t.Context(), r.home, "DECLARE k CURSOR FOR TABLE busy;"+mapTo("busy", "t2")+mapTo("c", "t2")); sqlerr.From(err).Code != "55006" {
+		t.Fatalf("got %v", err)
+	}
+	r.expect(r.on[2], "DELETE FROM p; TABLE c", "1")
+}
+
+// waitForLock returns once a backend of conn's server waits for a lock.
+func (r *rig) waitForLock(conn *pgconn.PgConn) {
+	r.Helper()
+	for deadline := time.Now().Add(10 * time.Second); len(pgtest.Rows(r, conn, "SELECT FROM pg_locks WHERE NOT granted")) == 0; {
+		if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
+			r.Fatal("nothing waits for a lock")
+		}
+	}
+}
+
+func TestCancelAndLockTimeout(t *testing.T) {
+	r := newRig(t, 2)
+	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE u AS SELECT 1 AS id")
+	r.apply(mapTo("t", "t1"))
+	for calls, blocker := range map[string]*pgconn.PgConn{
+		mapTo("t", "t2"): r.on[1],
+		mapTo("u", "t2"): pgtest.Connect(t, r.homeURL),
+	} {
+		r.exec(blocker, "BEGIN; DO $$ BEGIN IF to_regclass('u') IS NULL THEN DELETE FROM t; ELSE DELETE FROM u; END IF; END $$")
+		r.refuse("SET LOCAL lock_timeout = '50ms';"+calls, "55P03", "timed out")
+
+		ctx, cancel := context.WithCancel(t.Context())
+		result := make(chan error)
+		go func() { result <- r.try(ctx, r.home, calls) }()
+		r.waitForLock(blocker)
+		cancel()
+		if err := <-result; err == nil || sqlerr.From(err).Code != "57014" || r.home.IsClosed() {
+			t.Fatalf("got %v; closed: %t", err, r.home.IsClosed())
+		}
+		r.exec(blocker, "ROLLBACK")
+		r.apply(calls)
+	}
+	r.expect(r.on[2], "TABLE t; TABLE u", "1", "1")
+}
+
+func TestChangeWaitsForWritersAndSettleForTheChange(t *testing.T) {
+	r := newRig(t, 2)
+	r.apply("CREATE TABLE t (id int);" + mapTo("t", "t1"))
+	writer := r.asRouter(1)
+	r.exec(writer, "BEGIN; INSERT INTO t VALUES (1)")
+	changed := make(chan error)
+	go func() { changed <- r.try(t.Context(), r.home, mapTo("t", "t2")) }()
+	r.waitForLock(writer)
+
+	during, err := r.watcher.Refresh(t.Context())
+	r.check(err)
+	commit := time.AfterFunc(100*time.Millisecond, func() { _ = writer.Exec(t.Context(), "COMMIT").Close() })
+	defer commit.Stop()
+	after, err := r.watcher.Settle(t.Context())
+	r.check(err)
+	if after.Relations[public("t")].Copies.Len() != 2 || after.Version <= during.Version {
+		t.Errorf("Settle returned version %d after %d, with %v", after.Version, during.Version, after.Relations[public("t")].Copies)
+	}
+	r.check(<-changed)
+	r.expect(r.on[2], "TABLE t", "1")
+}
+
+func TestConcurrentChangesTakeTurns(t *testing.T) {
+	r := newRig(t, 3)
+	r.exec(r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
+	var group errgroup.Group
+	for _, target := range []string{"t1", "t2", "t3"} {
+		own, conn := *r, pgtest.Connect(t, r.homeURL)
+		group.Go(func() error { return own.try(t.Context(), conn, mapTo("t", target)) })
+	}
+	r.check(group.Wait())
+	if got := r.gathered("TABLE t"); !slices.Equal(got, []string{"1", "1", "1"}) {
+		t.Errorf("the copies have %q", got)
+	}
+	r.expect(r.home, "SELECT nextval('t_id_seq')", "2")
+}
+
+func TestFailedLoad(t *testing.T) {
+	r := newRig(t, 2)
+	r.exec(r.home, `CREATE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT true'; CREATE DOMAIN d AS int CHECK (fits(VALUE));
+		CREATE TABLE t AS SELECT n::d AS id, repeat('x', 100) AS pad FROM generate_series(1, 50000) n;
+		CREATE OR REPLACE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT $1 <> 10'`)
+	const distribute = "CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')"
+	if err := r.try(t.Context(), r.home, distribute); err == nil || sqlerr.From(err).Code != "23514" {
+		t.Fatalf("got %v", err)
+	}
+	r.exec(r.home, "DELETE FROM t WHERE id = 10")
+	r.apply(distribute)
+	if got := r.gathered("SELECT id FROM t"); len(got) != 49999 {
+		t.Errorf("got %d rows", len(got))
+	}
+}
+
+func TestDeadTarget(t *testing.T) {
+	r := newRig(t, 1)
+	server := pgtest.Start(t, fixtures.Options{})
+	r.apply(r.addTarget(server.URL("postgres"), server.URL("postgres")) + "CREATE TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1", "t2"))
+	r.check(server.Stop())
+	r.refuse("CREATE TABLE u ();"+mapTo("u", "t2"), "08001", `target "t2" is unreachable`, "connection refused")
+
+	r.apply("CALL shunt.remove_mapping('public', 't', 't2'); CALL shunt.remove_target('t2')")
+	r.warned("without that target being told")
+	r.exec(r.on[1], "UPDATE t SET id = 2")
+	r.check(server.Resume(t.Context()))
+	r.apply(fmt.Sprintf("CALL shunt.add_target('back', '%s');", server.URL("postgres")) + mapTo("t", "back"))
+	r.expect(pgtest.Connect(t, server.URL("postgres")), "TABLE t", "2")
+}
