@@ -1,7 +1,8 @@
-// Bench measures the router against PostgreSQL itself and PgBouncer, on servers of its own.
+// Bench measures the router against PostgreSQL itself, PgBouncer and postgres_fdw, on servers of its own.
 //
 // A scenario is one kind of work, and its legs are the ways to serve it. Each round runs every leg
 // once, so that the machine's changing speed hits them alike, and ratios are taken within a round.
+// A leg that fails is reported and the rest go on; the exit status is then 1.
 // To add a scenario, add an entry to scenarios.go.
 package main
 
@@ -14,20 +15,27 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime"
+	"strings"
 	"syscall"
+	"time"
+
+	"github.com/pgshunt/pgshunt/fixtures/tpch"
 )
 
 type options struct {
-	router   string
-	filter   *regexp.Regexp
-	rounds   int
-	seconds  int
-	poolSize int
-	list     bool
+	router     string
+	only, skip *regexp.Regexp
+	queries    []string // TPC-H's, by number; none means all
+	scale      float64
+	limit      time.Duration
+	rounds     int
+	seconds    int
+	poolSize   int
+	list, keep bool
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx, parseFlags())
 	stop()
 	if err != nil {
@@ -37,24 +45,38 @@ func main() {
 }
 
 func parseFlags() options {
-	opts := options{filter: regexp.MustCompile("")}
+	opts := options{only: regexp.MustCompile(""), skip: regexp.MustCompile("^$")}
 	flag.StringVar(&opts.router, "pgshunt", "bin/pgshunt", "`path` of the router to measure")
-	flag.TextVar(opts.filter, "run", opts.filter, "run only the SCENARIO/LEG names that match this `regexp`")
+	flag.TextVar(opts.only, "run", opts.only, "run only the SCENARIO/LEG names that match this `regexp`")
+	flag.TextVar(opts.skip, "skip", opts.skip, "leave out the SCENARIO/LEG names that match this `regexp`")
+	flag.Func("queries", "run only the TPC-H queries with these `numbers`, such as 3,17", func(list string) error {
+		opts.queries = strings.Split(list, ",")
+		return nil
+	})
+	flag.Float64Var(&opts.scale, "scale", 0.1, "TPC-H's scale factor")
+	flag.DurationVar(&opts.limit, "limit", 30*time.Second, "give up on a query whose answer is checked after this long")
 	flag.IntVar(&opts.rounds, "rounds", 5, "runs of each leg")
 	flag.IntVar(&opts.seconds, "seconds", 5, "length of a pgbench run")
 	flag.IntVar(&opts.poolSize, "pool-size", 20, "connections per database, for the router and PgBouncer alike")
 	flag.BoolVar(&opts.list, "list", false, "print the names and run nothing")
+	flag.BoolVar(&opts.keep, "keep", false, "measure nothing: set up, print the URLs, and serve until interrupted")
 	flag.Parse()
 	return opts
 }
 
 func run(ctx context.Context, opts options) (err error) {
-	chosen := choose(scenarios, opts.filter)
+	all, err := scenarios(opts)
+	if err != nil {
+		return err
+	}
+	chosen := choose(all, opts.only, opts.skip)
 	switch {
-	case min(opts.rounds, opts.seconds, opts.poolSize) < 1:
-		return errors.New("-rounds, -seconds and -pool-size must be at least 1")
+	case min(opts.rounds, opts.seconds, opts.poolSize) < 1 || opts.limit <= 0:
+		return errors.New("-rounds, -seconds, -pool-size and -limit must be positive")
+	case opts.scale < tpch.SmallestScale:
+		return fmt.Errorf("-scale must be at least %v", tpch.SmallestScale)
 	case len(chosen) == 0:
-		return fmt.Errorf("nothing matches %q; -list prints the names", opts.filter)
+		return errors.New("-run and -skip leave nothing; -list prints the names")
 	case opts.list:
 		for _, s := range chosen {
 			for _, l := range s.legs {
@@ -64,19 +86,60 @@ func run(ctx context.Context, opts options) (err error) {
 		return nil
 	}
 
+	rigs := map[durability]*rig{volatile: newRig(opts, volatile), durable: newRig(opts, durable)}
+	defer func() { err = errors.Join(err, rigs[volatile].close(), rigs[durable].close()) }()
+	if opts.keep {
+		return keep(ctx, chosen, rigs)
+	}
+	return measureAll(ctx, chosen, rigs, opts)
+}
+
+func measureAll(ctx context.Context, chosen []scenario, rigs map[durability]*rig, opts options) error {
 	fmt.Printf("%s/%s, %d CPUs, pools of %d, %d rounds of %d s. Figures are median (least to most).\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), opts.poolSize, opts.rounds, opts.seconds)
-	r := newRig(opts.router, opts.poolSize)
-	defer func() { err = errors.Join(err, r.close()) }()
+	var failed []string
 	for _, s := range chosen {
 		fmt.Printf("\n%s: %s\n", s.name, s.title)
-		results, err := s.measure(ctx, r, opts.rounds, opts.seconds)
-		if err != nil {
+		r := rigs[s.durability]
+		outcomes := s.measure(ctx, r, opts.rounds, opts.seconds)
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := report(os.Stdout, results); err != nil {
+		if err := report(os.Stdout, outcomes); err != nil {
 			return err
+		}
+		// The next scenario gets new peers, so that their memory reflects its work alone.
+		if faults := errors.Join(faultsOf(outcomes), r.stopPeers()); faults != nil {
+			fmt.Println(indent(faults.Error()))
+			failed = append(failed, s.name)
 		}
 	}
+	if len(failed) > 0 {
+		return fmt.Errorf("a leg failed in %s", strings.Join(failed, ", "))
+	}
+	return nil
+}
+
+// keep serves the scenarios' data until ctx ends.
+func keep(ctx context.Context, chosen []scenario, rigs map[durability]*rig) error {
+	const line = "  %-14s %s\n"
+	for _, s := range chosen {
+		fmt.Printf("%s: %s\n", s.name, s.title)
+		r := rigs[s.durability]
+		for _, l := range s.legs {
+			e, err := l.open(r, ctx, s.data)
+			if err != nil {
+				return fmt.Errorf("preparing %s: %w", s.nameOf(l), err)
+			}
+			fmt.Printf(line, l.name, strings.Join(e.urls, " "))
+		}
+		if r.cluster != nil {
+			for _, db := range r.cluster.Databases() {
+				fmt.Printf(line, db.Name, db.URL)
+			}
+		}
+	}
+	fmt.Println("Ctrl-C removes it all.")
+	<-ctx.Done()
 	return nil
 }

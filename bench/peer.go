@@ -9,12 +9,14 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/pgshunt/pgshunt/fixtures"
 )
 
 // A peer is a process that stands between the clients and PostgreSQL.
+// Only stop ends it, so any earlier end is a fault to report.
 type peer struct {
 	url     string
 	cmd     *exec.Cmd
@@ -28,8 +30,9 @@ func startRouter(ctx context.Context, path, homeURL string, poolSize int) (*peer
 	if err != nil {
 		return nil, err
 	}
-	p := &peer{cmd: exec.CommandContext(ctx, path, "serve", "--home", homeURL,
+	p := &peer{cmd: exec.Command(path, "serve", "--home", homeURL,
 		"--listen", fmt.Sprintf("127.0.0.1:%d", port), "--pool-size", strconv.Itoa(poolSize))}
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // spares it a Ctrl-C
 	if err := p.start(ctx, port); err != nil {
 		return nil, err
 	}
@@ -65,7 +68,7 @@ func startPgBouncer(ctx context.Context, server *fixtures.Server, poolSize int) 
 	if err := sandbox.WriteFile("pgbouncer.ini", config); err != nil {
 		return nil, errors.Join(err, sandbox.Close())
 	}
-	p := &peer{cmd: sandbox.Command(ctx, "pgbouncer", "pgbouncer.ini"), sandbox: sandbox}
+	p := &peer{cmd: sandbox.Command(context.WithoutCancel(ctx), "pgbouncer", "pgbouncer.ini"), sandbox: sandbox}
 	if err := p.start(ctx, port); err != nil {
 		return nil, errors.Join(err, sandbox.Close())
 	}
@@ -105,7 +108,9 @@ func (p *peer) start(ctx context.Context, port int) error {
 // stop ends the process. It fails, with the process's output, if that had ended by itself.
 func (p *peer) stop() (err error) {
 	signalErr := p.cmd.Process.Signal(os.Interrupt)
+	impatience := time.AfterFunc(10*time.Second, func() { _ = p.cmd.Process.Kill() }) // fails only if it has ended
 	<-p.exited
+	impatience.Stop()
 	if signalErr != nil {
 		err = p.errExited()
 	}

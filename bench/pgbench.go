@@ -22,17 +22,18 @@ const (
 type pgbench struct {
 	clients  int
 	protocol string
-	script   string // empty for that of pgbench -S
+	builtin  string // the name of one of pgbench's own scripts
+	script   string // used instead, unless empty
 }
 
-func (p pgbench) run(ctx context.Context, e endpoint, seconds int) (sample, error) {
+func (p pgbench) run(ctx context.Context, e *endpoint, seconds int) (sample, error) {
 	logs, err := os.MkdirTemp("", "pgshunt-bench-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(logs) //nolint:errcheck // nothing depends on it
 
-	script := "--select-only"
+	script := "--builtin=" + p.builtin
 	if p.script != "" {
 		script = "--file=-"
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/cluster"
@@ -11,111 +12,150 @@ import (
 
 const database = "bench"
 
-// Autovacuum would run during one leg and not another; settle does its work beforehand.
-var serverOptions = fixtures.Options{Settings: map[string]string{
-	"autovacuum":      "off",
-	"max_connections": "600",
-	"shared_buffers":  "512MB",
-}}
+// A durability is the setting of fsync on all of a rig's servers. synchronous_commit is always on.
+type durability bool
+
+const (
+	volatile durability = false // loads sooner, and makes no difference to reads
+	durable  durability = true
+)
 
 // A rig owns the servers and the peers. It starts and loads each when a leg first needs it.
 type rig struct {
 	routerPath string
 	poolSize   int
+	servers    fixtures.Options
 
 	plain   *fixtures.Server // holds every dataset whole
 	cluster *cluster.Cluster // holds them on two targets
-	loaded  map[*dataset]bool
-	placed  map[*dataset]bool
+	done    map[step]error
 	peers   []*peer
 }
 
-func newRig(routerPath string, poolSize int) *rig {
-	return &rig{routerPath: routerPath, poolSize: poolSize, loaded: map[*dataset]bool{}, placed: map[*dataset]bool{}}
+// A step is a piece of set-up that legs share.
+type step struct {
+	name string
+	data *dataset // nil if it serves them all
+}
+
+func newRig(opts options, fsync durability) *rig {
+	servers := fixtures.Options{Settings: map[string]string{
+		// Autovacuum and checkpoints would run during one leg and not another; settle does their work beforehand.
+		"autovacuum":         "off",
+		"checkpoint_timeout": "1h",
+		"max_wal_size":       "4GB",
+		"fsync":              strconv.FormatBool(bool(fsync)),
+		"max_connections":    "600",
+		"shared_buffers":     "512MB",
+	}}
+	return &rig{routerPath: opts.router, poolSize: opts.poolSize, servers: servers, done: map[step]error{}}
 }
 
 // direct serves d from one PostgreSQL.
-func (r *rig) direct(ctx context.Context, d *dataset) (endpoint, error) {
+func (r *rig) direct(ctx context.Context, d *dataset) (*endpoint, error) {
 	if err := r.load(ctx, d); err != nil {
-		return endpoint{}, err
+		return nil, err
 	}
-	return endpoint{urls: []string{r.plain.URL(database)}}, nil
+	return &endpoint{urls: []string{r.plain.URL(database)}}, nil
 }
 
 // pooled serves d from one PostgreSQL, through PgBouncer.
-func (r *rig) pooled(ctx context.Context, d *dataset) (endpoint, error) {
+func (r *rig) pooled(ctx context.Context, d *dataset) (*endpoint, error) {
 	if err := r.load(ctx, d); err != nil {
-		return endpoint{}, err
+		return nil, err
 	}
 	return r.adopt(startPgBouncer(ctx, r.plain, r.poolSize))
 }
 
 // routed serves d from two targets, through the router.
-func (r *rig) routed(ctx context.Context, d *dataset) (endpoint, error) {
+func (r *rig) routed(ctx context.Context, d *dataset) (*endpoint, error) {
 	if err := r.place(ctx, d); err != nil {
-		return endpoint{}, err
+		return nil, err
 	}
 	return r.adopt(startRouter(ctx, r.routerPath, r.cluster.Home.URL, r.poolSize))
 }
 
 // bothTargets serves each part of d straight from its target, which no router could beat.
-func (r *rig) bothTargets(ctx context.Context, d *dataset) (endpoint, error) {
+func (r *rig) bothTargets(ctx context.Context, d *dataset) (*endpoint, error) {
 	if err := r.place(ctx, d); err != nil {
-		return endpoint{}, err
+		return nil, err
 	}
-	return endpoint{urls: r.targetURLs()}, nil
+	return &endpoint{urls: r.targetURLs()}, nil
 }
 
-func (r *rig) adopt(p *peer, err error) (endpoint, error) {
+// federated serves d from the targets' servers, through postgres_fdw.
+func (r *rig) federated(ctx context.Context, d *dataset) (*endpoint, error) {
+	if err := r.startCluster(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.once("setting up postgres_fdw", nil, func() error { return federate(ctx, r.cluster) }); err != nil {
+		return nil, err
+	}
+	if err := r.once("spreading the data", d, func() error { return spread(ctx, r.cluster, d) }); err != nil {
+		return nil, err
+	}
+	return &endpoint{urls: []string{fdwURL(r.cluster.Home)}}, nil
+}
+
+func (r *rig) adopt(p *peer, err error) (*endpoint, error) {
 	if err != nil {
-		return endpoint{}, err
+		return nil, err
 	}
 	r.peers = append(r.peers, p)
-	return endpoint{urls: []string{p.url}, peer: p}, nil
+	return &endpoint{urls: []string{p.url}, peer: p}, nil
 }
 
-func (r *rig) load(ctx context.Context, d *dataset) (err error) {
-	if r.loaded[d] {
-		return nil
+// once takes a step the first time that it is asked to. A failure stands, since it may have left work half done.
+func (r *rig) once(name string, d *dataset, take func() error) error {
+	s := step{name, d}
+	if _, taken := r.done[s]; !taken {
+		r.done[s] = take()
 	}
-	if r.plain == nil {
-		if r.plain, err = fixtures.Start(ctx, serverOptions); err != nil {
-			return err
-		}
-		if err := r.plain.CreateDatabase(ctx, database); err != nil {
-			return err
-		}
+	if err := r.done[s]; err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	if err := d.load(ctx, r.plain.URL(database)); err != nil {
-		return fmt.Errorf("loading the data: %w", err)
-	}
-	r.loaded[d] = true
-	return settle(ctx, r.plain.URL(database))
+	return nil
 }
 
-func (r *rig) place(ctx context.Context, d *dataset) (err error) {
-	if r.placed[d] {
-		return nil
-	}
-	if r.cluster == nil {
-		if err := r.startCluster(ctx); err != nil {
+func (r *rig) load(ctx context.Context, d *dataset) error {
+	err := r.once("starting PostgreSQL", nil, func() (err error) {
+		if r.plain, err = fixtures.Start(ctx, r.servers); err != nil {
 			return err
 		}
-	}
-	if err := d.load(ctx, r.cluster.Home.URL); err != nil {
-		return fmt.Errorf("loading the data: %w", err)
-	}
-	if err := r.withRouter(ctx, func(url string) error { return fixtures.Exec(ctx, url, d.layout) }); err != nil {
-		return fmt.Errorf("placing the data: %w", err)
-	}
-	r.placed[d] = true
-	return settle(ctx, r.targetURLs()...)
-}
-
-func (r *rig) startCluster(ctx context.Context) (err error) {
-	if r.cluster, err = cluster.Start(ctx, database, 2, serverOptions); err != nil {
+		return r.plain.CreateDatabase(ctx, database)
+	})
+	if err != nil {
 		return err
 	}
+	return r.once("loading the data", d, func() error { return d.loadSettled(ctx, r.plain.URL(database)) })
+}
+
+func (r *rig) place(ctx context.Context, d *dataset) error {
+	if err := r.startCluster(ctx); err != nil {
+		return err
+	}
+	if err := r.once("enabling routing", nil, func() error { return r.enableRouting(ctx) }); err != nil {
+		return err
+	}
+	return r.once("placing the data", d, func() error {
+		if err := d.load(ctx, r.cluster.Home.URL); err != nil {
+			return err
+		}
+		if err := r.withRouter(ctx, func(url string) error { return fixtures.Exec(ctx, url, d.layout) }); err != nil {
+			return err
+		}
+		return settle(ctx, append(r.targetURLs(), r.cluster.Home.URL)...)
+	})
+}
+
+func (r *rig) startCluster(ctx context.Context) error {
+	return r.once("starting the cluster", nil, func() (err error) {
+		r.cluster, err = cluster.Start(ctx, database, 2, r.servers)
+		return err
+	})
+}
+
+func (r *rig) enableRouting(ctx context.Context) error {
 	if err := r.cluster.Accept(ctx, "public"); err != nil {
 		return err
 	}
@@ -162,9 +202,10 @@ func (r *rig) stopPeers() (err error) {
 	return err
 }
 
-func (r *rig) close() (err error) {
+func (r *rig) close() error {
+	err := r.stopPeers()
 	if r.plain != nil {
-		err = r.plain.Close()
+		err = errors.Join(err, r.plain.Close())
 	}
 	if r.cluster != nil {
 		err = errors.Join(err, r.cluster.Close())

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -11,9 +10,8 @@ import (
 )
 
 const (
-	firstRow   metric = "first row ms"
-	lastRow    metric = "last row ms"
-	peakMemory metric = "peak RSS MB"
+	firstRow metric = "first row ms"
+	lastRow  metric = "last row ms"
 )
 
 // stream is a workload of one large read. Given several URLs it reads them all at once,
@@ -29,7 +27,7 @@ type reading struct {
 	rows        int64
 }
 
-func (s stream) run(ctx context.Context, e endpoint, _ int) (sample, error) {
+func (s stream) run(ctx context.Context, e *endpoint, _ int) (sample, error) {
 	parts, err := s.readAll(ctx, e.urls)
 	if err != nil {
 		return nil, err
@@ -39,13 +37,9 @@ func (s stream) run(ctx context.Context, e endpoint, _ int) (sample, error) {
 		whole = reading{max(whole.first, part.first), max(whole.last, part.last), whole.rows + part.rows}
 	}
 	if whole.rows != s.rows {
-		return nil, fmt.Errorf("got %d rows, want %d", whole.rows, s.rows)
+		return nil, fmt.Errorf("%w: got %d rows, want %d", errWrong, whole.rows, s.rows)
 	}
-	measured := sample{firstRow: whole.first.Seconds() * 1000, lastRow: whole.last.Seconds() * 1000}
-	if e.peer != nil && runtime.GOOS == "linux" {
-		measured[peakMemory], err = e.peer.peakMegabytes()
-	}
-	return measured, err
+	return e.withPeakMemory(sample{firstRow: milliseconds(whole.first), lastRow: milliseconds(whole.last)})
 }
 
 func (s stream) readAll(ctx context.Context, urls []string) ([]reading, error) {
