@@ -94,7 +94,7 @@ func (s scenario) measure(ctx context.Context, r *rig, rounds, seconds int) []ou
 
 // interleave warms each endpoint up, and then adds a sample to its result in each round until it fails.
 func (work workload) interleave(ctx context.Context, endpoints []*endpoint, results []result, rounds, seconds int) {
-	const warmUpSeconds = 1
+	const warmUpSeconds = 2 // pgbench spends part of this logging its clients in
 	for i, e := range endpoints {
 		if results[i].err == nil {
 			_, results[i].err = work(ctx, e, warmUpSeconds)
