@@ -65,7 +65,8 @@ type Column struct {
 	Modifier      int32
 	TypeName      string // as SQL, with the modifier
 	PlainTypeName string // as SQL, without it
-	Deterministic bool   // its collation makes only identical strings equal
+	Collatable    bool
+	Deterministic bool // its collation makes only identical strings equal
 	PrimaryKey    bool
 	Identity      bool
 	Default       string // as SQL that means the same under any settings
@@ -96,4 +97,11 @@ type Type struct {
 	Collation string // as SQL; empty if the type has none
 	// Bytewise is true if the collation orders strings as their bytes.
 	Bytewise bool
+}
+
+// A Size is what one database's statistics say of its rows of a table.
+type Size struct {
+	Rows float64
+	// Distinct is pg_stats.n_distinct by column: a count, or if negative a share of the rows.
+	Distinct map[string]float64
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -31,10 +32,11 @@ type Home interface {
 type Input struct {
 	Shape *parser.Shape
 	// Types holds the parameters' types that the client declared.
-	Types  []uint32
-	Scope  Scope
-	Layout *mapping.Snapshot
-	Home   Home
+	Types      []uint32
+	Scope      Scope
+	Layout     *mapping.Snapshot
+	Home       Home
+	Statistics planner.Statistics
 	// Unicode is true if the client's text is UTF-8, as the names in the catalog's answers are.
 	Unicode bool
 	// Floor, if set, is why the planner is to apply no rule.
@@ -99,8 +101,6 @@ func queryIn(tree *pg.Node) *pg.Node {
 	switch n := tree.Node.(type) {
 	case *pg.Node_SelectStmt, *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt, *pg.Node_CallStmt:
 		return tree
-	case *pg.Node_DeclareCursorStmt:
-		return n.DeclareCursorStmt.Query
 	case *pg.Node_CopyStmt:
 		return n.CopyStmt.Query
 	case *pg.Node_CreateTableAsStmt:
@@ -132,11 +132,16 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 
 func (c *compilation) plan(tree *pg.Node) (*Program, error) {
 	pinned := parser.Lift(tree, c.Shape)
-	statement, err := parser.Bind(tree, queryIn(tree), c.Home, func(view *catalog.Relation) bool { return planner.Expands(c.Layout, view) })
+	statement, err := parser.Bind(tree, queryIn(tree), sessionViews{c.Home}, func(view *catalog.Relation) bool {
+		return view.Name == pgCursors || planner.Expands(c.Layout, view)
+	})
 	if err != nil {
 		return nil, err
 	}
-	plan, err := planner.New(planner.Input{Statement: statement, Shape: c.Shape, Layout: c.Layout, Floor: c.Floor, AtHome: into(tree) != nil})
+	plan, err := planner.New(planner.Input{
+		Statement: statement, Shape: c.Shape, Layout: c.Layout, Statistics: c.Statistics,
+		Floor: c.Floor, OneWave: c.Scope.OneWave, AtHome: into(tree) != nil,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -145,12 +150,20 @@ func (c *compilation) plan(tree *pg.Node) (*Program, error) {
 		plan.Spread, plan.Refusal = nil, errCopySpans
 	}
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: plan.Effects}, pins: c.pin(append(pinned, plan.Pinned...))}
-	noteWrapper(tree, query, &p.Effects)
+	if plan.Estimated {
+		p.expires = time.Now().Add(EstimatesLast)
+	}
+	if into := into(tree); into != nil {
+		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, temporary(into.Rel), true, true
+	}
 	if query.Script, err = rewrite.New(plan, c.description.Params, typer{c}); err == nil && plan.Spread != nil {
 		err = c.verify(query.Script)
 	}
 	if err != nil {
 		return nil, &unsoundError{err}
+	}
+	if slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Name == homeCursors }) {
+		query.Script.Reworded = mapping.Everywhere
 	}
 	return p, nil
 }
@@ -163,18 +176,6 @@ func into(tree *pg.Node) *pg.IntoClause {
 		}
 	}
 	return tree.GetCreateTableAsStmt().GetInto()
-}
-
-// noteWrapper notes what the statement around a query does with its rows.
-func noteWrapper(tree *pg.Node, query *Query, effects *Effects) {
-	if into := into(tree); into != nil {
-		effects.Defines, effects.Temporary, effects.Writes, effects.ChangesSession = true, temporary(into.Rel), true, true
-	}
-	if declare := tree.GetDeclareCursorStmt(); declare != nil {
-		const binary, scroll, noScroll, hold = 0x1, 0x2, 0x4, 0x20 // PostgreSQL's CURSOR_OPT flags
-		has := func(flag int32) bool { return declare.Options&flag != 0 }
-		query.Cursor = &Declaration{declare.Portalname, has(scroll), has(noScroll), has(hold), has(binary)}
-	}
 }
 
 // verify has home check that the rewritten statement gives the columns that the client's does.

@@ -5,7 +5,10 @@
 package compiler
 
 import (
+	"time"
 	"unique"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
@@ -24,7 +27,16 @@ type Program struct {
 	// Scope is what it was compiled under.
 	Scope Scope
 
-	pins []pin
+	pins    []pin
+	expires time.Time
+}
+
+// EstimatesLast is how long the sizes of tables, and the plans that rest on them, are trusted.
+const EstimatesLast = 10 * time.Second
+
+// Holds reports whether p is still the program for its text in a scope.
+func (p *Program) Holds(scope Scope) bool {
+	return p.Scope == scope && (p.expires.IsZero() || time.Now().Before(p.expires))
 }
 
 // Scope is all, besides its text, that decides what a statement means and where it runs.
@@ -33,6 +45,8 @@ type Scope struct {
 	Settings   unique.Handle[string]
 	// Private is not zero if the session has definitions that others cannot see.
 	Private uint64
+	// OneWave is true if the transaction cannot give several statements one snapshot.
+	OneWave bool
 }
 
 // A pin is a literal that must stay as it is for a program to hold.
@@ -59,14 +73,12 @@ type Action interface{ action() }
 type Query struct {
 	Plan   *planner.Plan
 	Script *rewrite.Script
-	// Cursor is set for DECLARE.
-	Cursor *Declaration
 	// Copies is true for COPY.
 	Copies bool
 }
 
-// A Declaration is what DECLARE says of its cursor.
-type Declaration struct {
+// Declare is DECLARE. Like Explain, it leaves the statement inside it to be compiled by itself.
+type Declare struct {
 	Name                           string
 	Scroll, NoScroll, Hold, Binary bool
 }
@@ -97,6 +109,8 @@ type Transaction struct {
 	Tag       string
 	Savepoint string
 	Chain     bool
+	// Isolation is the level that it sets, in lower case, if it sets one.
+	Isolation string
 }
 
 // A Verb says what a Transaction does.
@@ -114,16 +128,21 @@ const (
 	SetConstraints
 )
 
-// Cursor is FETCH, MOVE or CLOSE. CLOSE ALL has no name.
-type Cursor struct {
-	Name   string
-	Closes bool
+// Fetch is FETCH or MOVE. A Count of math.MaxInt64 means ALL.
+type Fetch struct {
+	Name      string
+	Direction pg.FetchDirection
+	Count     int64
+	Moves     bool
 }
+
+// Close is CLOSE of a name, or of all if that is empty.
+type Close struct{ Name string }
 
 // Explain is EXPLAIN of a statement that the router plans.
 type Explain struct {
-	Routing, Analyze bool
-	Format           string
+	Routing, Analyze, Verbose, Costs bool
+	Format                           string
 }
 
 // Empty is a text with no statement.
@@ -135,7 +154,9 @@ func (*Set) action()         {}
 func (*Discard) action()     {}
 func (*Deallocate) action()  {}
 func (*Transaction) action() {}
-func (*Cursor) action()      {}
+func (*Declare) action()     {}
+func (*Fetch) action()       {}
+func (*Close) action()       {}
 func (*Explain) action()     {}
 func (*Empty) action()       {}
 

@@ -10,11 +10,15 @@ import (
 
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 var atHome = mapping.SetOf(mapping.Home)
+
+// routersSettings would take a client past the twins' guards and the targets' fences.
+var routersSettings = []string{mapping.GuardSetting, mapping.VersionSetting}
 
 var changesSession = Effects{Effects: planner.Effects{ChangesSession: true}}
 
@@ -24,7 +28,10 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 	case *pg.Node_TransactionStmt:
 		return transaction(n.TransactionStmt)
 	case *pg.Node_VariableSetStmt:
-		return set(n.VariableSetStmt), nil
+		if slices.Contains(routersSettings, strings.ToLower(n.VariableSetStmt.Name)) {
+			return nil, sqlerr.New(pgerrcode.InsufficientPrivilege, n.VariableSetStmt.Name+" is set only by the router", "Leave it as it is.")
+		}
+		return c.set(n.VariableSetStmt), nil
 	case *pg.Node_ConstraintsSetStmt:
 		return &Program{Action: &Transaction{Verb: SetConstraints, Tag: "SET CONSTRAINTS"}}, nil
 	case *pg.Node_VariableShowStmt:
@@ -37,10 +44,13 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return discard(n.DiscardStmt), nil
 	case *pg.Node_DeallocateStmt:
 		return &Program{Action: &Deallocate{n.DeallocateStmt.Name}, Effects: changesSession}, nil
+	case *pg.Node_DeclareCursorStmt:
+		return c.declare(n.DeclareCursorStmt)
 	case *pg.Node_FetchStmt:
-		return &Program{Action: &Cursor{Name: n.FetchStmt.Portalname}}, nil
+		s := n.FetchStmt
+		return &Program{Action: &Fetch{s.Portalname, s.Direction, s.HowMany, s.Ismove}, pins: c.pinAll()}, nil
 	case *pg.Node_ClosePortalStmt:
-		return &Program{Action: &Cursor{Name: n.ClosePortalStmt.Portalname, Closes: true}}, nil
+		return &Program{Action: &Close{n.ClosePortalStmt.Portalname}}, nil
 	case *pg.Node_ExplainStmt:
 		return c.explain(n.ExplainStmt)
 	case *pg.Node_ExecuteStmt:
@@ -60,7 +70,7 @@ func (c *compilation) opaque(defines bool) *Program {
 }
 
 func transaction(s *pg.TransactionStmt) (*Program, error) {
-	t := &Transaction{Savepoint: s.SavepointName, Chain: s.Chain}
+	t := &Transaction{Savepoint: s.SavepointName, Chain: s.Chain, Isolation: isolation(s.Options)}
 	switch s.Kind {
 	case pg.TransactionStmtKind_TRANS_STMT_BEGIN:
 		t.Verb, t.Tag = Begin, "BEGIN"
@@ -82,15 +92,28 @@ func transaction(s *pg.TransactionStmt) (*Program, error) {
 	return &Program{Action: t}, nil
 }
 
-func set(s *pg.VariableSetStmt) *Program {
+// isolation returns the level that a transaction's options name, or "".
+func isolation(options []*pg.Node) (level string) {
+	for _, n := range options {
+		if option := n.GetDefElem(); option.GetDefname() == "transaction_isolation" {
+			level = parser.StringConstant(option.Arg)
+		}
+	}
+	return level
+}
+
+func (c *compilation) set(s *pg.VariableSetStmt) *Program {
 	name := strings.ToLower(s.Name)
 	if name == "transaction" || name == "transaction snapshot" ||
 		slices.Contains([]string{"transaction_isolation", "transaction_read_only", "transaction_deferrable"}, name) {
-		tag := "SET"
+		t := &Transaction{Verb: SetTransaction, Tag: "SET", Isolation: isolation(s.Args)}
 		if s.Kind == pg.VariableSetKind_VAR_RESET {
-			tag = "RESET"
+			t.Tag = "RESET"
 		}
-		return &Program{Action: &Transaction{Verb: SetTransaction, Tag: tag}}
+		if name == "transaction_isolation" && len(s.Args) > 0 {
+			t.Isolation = strings.ToLower(parser.StringConstant(s.Args[0]))
+		}
+		return &Program{Action: t, pins: c.pinAll()}
 	}
 	p := &Program{Effects: changesSession, Action: &Set{
 		Name: name, Local: s.IsLocal,
@@ -109,7 +132,7 @@ func discard(s *pg.DiscardStmt) *Program {
 }
 
 func (c *compilation) explain(s *pg.ExplainStmt) (*Program, error) {
-	e := &Explain{Format: "text"}
+	e := &Explain{Format: "text", Costs: true}
 	var others []string
 	for _, n := range s.Options {
 		option := n.GetDefElem()
@@ -122,7 +145,12 @@ func (c *compilation) explain(s *pg.ExplainStmt) (*Program, error) {
 			e.Analyze = on
 		case "format":
 			e.Format = value
-		default:
+		case "verbose":
+			e.Verbose = on
+		case "costs":
+			e.Costs = on
+		}
+		if !slices.Contains([]string{"routing", "analyze", "format"}, option.Defname) {
 			others = append(others, option.Defname)
 		}
 	}

@@ -1,90 +1,193 @@
 package executor
 
 import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/session"
+	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A cursor is one that a database keeps for the session.
+// MaxCursors bounds a session's open cursors.
+const MaxCursors = 10000
+
+// A cursor is kept by the one database that gives its rows, or by a scroller if several do.
 type cursor struct {
-	db   mapping.Database
-	held bool
+	*compiler.Declare
+	db       mapping.Database
+	scroller *scroller
+
+	statement string
+	created   time.Time
+	mark      uint64 // its place among the savepoints
+	// kept is true once it has outlived its transaction.
+	kept bool
 }
 
-func (e *execution) declared(d *compiler.Declaration, db mapping.Database) {
+func (e *execution) declare(d *compiler.Declare) (Rows, error) {
+	switch {
+	case !d.Hold && !e.session.InBlock():
+		return nil, session.ErrNeedsBlock("DECLARE CURSOR")
+	case e.cursors[d.Name] != nil:
+		return nil, sqlerr.New(pgerrcode.DuplicateCursor, fmt.Sprintf("cursor %q already exists", d.Name), "")
+	case len(e.cursors) >= MaxCursors:
+		return nil, sqlerr.New(pgerrcode.ProgramLimitExceeded, fmt.Sprintf("a session may have %d cursors at most", MaxCursors),
+			"Close those that are no longer needed.")
+	}
+	// The format that FETCH will ask for can only be guessed.
+	opts := Options{Simple: e.Simple, Params: e.Params}
+	if e.Simple && d.Binary || len(e.Results) == 1 && e.Results[0] == wire.Binary {
+		opts.Results = allBinary
+	}
+	inner := e.newExecution(e.st.inner, opts)
+	inner.prefix = e.st.Text[:e.st.Inner()]
+	rows, err := inner.run()
+	if err != nil {
+		return nil, err
+	}
+	c := &cursor{Declare: d, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
+	if several, ok := rows.(*combined); ok {
+		c.scroller = newScroller(several, !d.NoScroll)
+	} else {
+		c.db = inner.relayed.db
+		rows.Close()
+	}
 	if e.cursors == nil {
-		e.cursors = map[string]cursor{}
+		e.cursors = map[string]*cursor{}
 	}
-	e.cursors[d.Name] = cursor{db, d.Hold}
-	if d.Hold {
-		e.repin(db)
+	if e.cursors[d.Name] = c; d.Hold && c.scroller == nil {
+		e.repin(c.db)
 	}
+	return done{[]byte("DECLARE CURSOR")}, nil
 }
 
 // repin keeps the connection to a database for as long as it has a held cursor.
 func (x *Executor) repin(db mapping.Database) {
-	if db == mapping.Home {
-		x.session.Touch(db, nil)
-		return
-	}
 	held := false
 	for _, c := range x.cursors {
-		held = held || c.held && c.db == db
+		held = held || c.Hold && c.scroller == nil && c.db == db
 	}
-	x.session.Pin(db, held)
+	switch {
+	case x.session.Held(db) == nil:
+	case db == mapping.Home: // which tells by itself what pins it
+		x.session.Touch(db, nil)
+	default:
+		x.session.Pin(db, held)
+	}
 }
 
-func (e *execution) useCursor(action *compiler.Cursor) (Rows, error) {
-	x := e.Executor
-	if action.Closes && action.Name == "" {
-		if err := x.closeCursors(); err != nil {
-			return nil, err
+// dropCursors forgets the cursors that are gone, or are about to go, from their databases.
+func (x *Executor) dropCursors(gone func(*cursor) bool) {
+	for name, c := range x.cursors {
+		if !gone(c) {
+			continue
 		}
-	}
-	c := x.cursors[action.Name] // one that the router does not know may be home's
-	rows, err := e.verbatim(c.db, false)
-	if err == nil && action.Closes {
-		if delete(x.cursors, action.Name); c.held || action.Name == "" {
+		if delete(x.cursors, name); c.scroller != nil {
+			c.scroller.close()
+		} else if c.Hold {
 			x.repin(c.db)
 		}
+	}
+}
+
+// database returns the database that keeps a cursor. One that the router does not know may have been opened by code at home.
+func (c *cursor) database() mapping.Database {
+	if c == nil {
+		return mapping.Home
+	}
+	return c.db
+}
+
+func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
+	c := e.cursors[f.Name]
+	if c == nil || c.scroller == nil {
+		return e.verbatim(c.database(), false)
+	}
+	results := e.Results
+	if e.Simple && c.Binary {
+		results = allBinary
+	}
+	e.release()
+	return c.scroller.fetch(f, results)
+}
+
+func (e *execution) closeCursor(action *compiler.Close) (rows Rows, err error) {
+	x, c := e.Executor, e.cursors[action.Name]
+	switch {
+	case action.Name == "":
+		if err := x.closeAllCursors(); err != nil {
+			return nil, err
+		}
+		fallthrough
+	case c == nil || c.scroller == nil:
+		rows, err = finished(e.verbatim(c.database(), false))
+	default:
+		rows = done{[]byte("CLOSE CURSOR")}
+	}
+	if err == nil {
+		x.dropCursors(func(other *cursor) bool { return other == c })
 	}
 	return rows, err
 }
 
-// closeCursors closes the session's cursors on targets, and forgets those at home.
-func (x *Executor) closeCursors() error {
-	var dbs mapping.Set
-	for _, c := range x.cursors {
-		dbs = dbs.Union(mapping.SetOf(c.db))
-	}
-	clear(x.cursors)
-	for db := range dbs.Minus(mapping.SetOf(mapping.Home)).All() {
-		conn, err := x.session.Conn(db)
+// closeAllCursors closes the session's cursors, but for those at home, which the caller closes.
+func (x *Executor) closeAllCursors() error {
+	for name, c := range x.cursors {
+		if c.db == mapping.Home {
+			continue
+		}
+		conn, err := x.session.Conn(c.db)
+		if err == nil {
+			err = conn.Do(&pool.Request{SQL: []byte("CLOSE " + quote.Ident(name)), Simple: true})
+		}
 		if err != nil {
 			return err
 		}
-		if err := conn.Do(&pool.Request{SQL: []byte("CLOSE ALL"), Simple: true}); err != nil {
-			return err
-		}
-		x.repin(db)
 	}
+	x.Close()
 	return nil
 }
 
-func (x *Executor) describeFetch(st *Statement, action *compiler.Cursor) (wire.Description, error) {
-	db := x.cursors[action.Name].db
-	if db == mapping.Home {
+func (x *Executor) describeFetch(st *Statement, f *compiler.Fetch) (d wire.Description, err error) {
+	c := x.cursors[f.Name]
+	switch db := c.database(); {
+	case f.Moves:
+	case c != nil && c.scroller != nil:
+		d.Columns = c.scroller.columns
+	case db == mapping.Home:
 		return home{x.session}.Describe(st.Text, st.Declared)
-	}
-	conn := x.session.Held(db)
-	if conn == nil {
-		return wire.Description{}, nil
-	}
-	d, err := conn.Describe(st.Text, nil)
-	if err == nil {
-		d.Columns, err = x.asHome(db, d.Columns)
+	case x.session.Held(db) != nil:
+		if d, err = x.session.Held(db).Describe(st.Text, nil); err == nil {
+			d.Columns, err = x.asHome(db, d.Columns)
+		}
 	}
 	return d, err
+}
+
+// listCursors returns the session's cursors as JSON, with the columns of pg_cursors.
+func (x *Executor) listCursors() []byte {
+	type row struct {
+		Name       string    `json:"name"`
+		Statement  string    `json:"statement"`
+		Holdable   bool      `json:"is_holdable"`
+		Binary     bool      `json:"is_binary"`
+		Scrollable bool      `json:"is_scrollable"`
+		Created    time.Time `json:"creation_time"`
+	}
+	rows := []row{}
+	for _, c := range x.cursors {
+		rows = append(rows, row{c.Name, c.statement, c.Hold, c.Binary, !c.NoScroll, c.created})
+	}
+	slices.SortFunc(rows, func(a, b row) int { return a.Created.Compare(b.Created) })
+	document, _ := json.Marshal(rows) // these types cannot fail
+	return document
 }

@@ -30,6 +30,7 @@ type Engine struct {
 
 	mu       sync.Mutex
 	typeMaps map[mapping.Database]*typeMaps
+	sizes    map[sizeKey]knownSize
 }
 
 // NewExecutor returns the executor for a session.

@@ -26,6 +26,10 @@ type execution struct {
 	query *compiler.Query
 	// dry is true if nothing may be run but what has no effect. Parameters may then be missing.
 	dry bool
+	// prefix makes the statement part of EXPLAIN or DECLARE, if one database runs it. If several do, their portals are left unread.
+	prefix []byte
+	// ownPlans, if set, is the EXPLAIN with which a report asks each database for its own plan.
+	ownPlans string
 
 	// These fill the templates' holes and array parameters.
 	computed [][]byte
@@ -75,8 +79,12 @@ func (e *execution) run() (Rows, error) {
 		return e.discard()
 	case *compiler.Deallocate:
 		return e.deallocate(action)
-	case *compiler.Cursor:
-		return e.useCursor(action)
+	case *compiler.Declare:
+		return e.declare(action)
+	case *compiler.Fetch:
+		return e.fetch(action)
+	case *compiler.Close:
+		return e.closeCursor(action)
 	case *compiler.Explain:
 		return e.explain(action)
 	}
@@ -93,6 +101,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		return strconv.AppendInt(dst, e.limits[hole.Index].sum(), 10)
 	case parser.ClockHole:
 		value = e.clock
+	case parser.CursorsHole:
+		value = e.listCursors()
 	default:
 		if e.computed != nil {
 			value = e.computed[hole.Index]
@@ -116,7 +126,7 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		if !e.session.Unicode() && !t.ASCII() {
 			return pool.Request{}, compiler.ErrEncoding
 		}
-		if t.Has(parser.ClockHole) && e.clock == nil {
+		if t.Has(parser.ClockHole) && e.clock == nil && !e.dry {
 			var err error
 			if e.clock, err = e.session.Clock(); err != nil {
 				return pool.Request{}, err
@@ -184,31 +194,4 @@ func (e *execution) translateParam(db mapping.Database, oid uint32, param pool.P
 	}
 	param.Value = bytes.Clone(param.Value)
 	return param, e.withTypes(db, func(maps *typeMaps) error { return maps.toTarget.Translate(oid, param.Value) })
-}
-
-// connFor returns the connection on which the statement itself runs in a database, having told the session what it may do there.
-func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
-	s, effects := e.session, &e.st.Program.Effects
-	if effects.Writes || effects.MayWrite || effects.ChangesLayout {
-		if err := s.Write(db, effects.Writes || effects.ChangesLayout); err != nil {
-			return nil, err
-		}
-	}
-	conn, err := s.Conn(db)
-	if err != nil {
-		return nil, err
-	}
-	if effects.Sequences {
-		s.UseSequences(db, conn)
-	}
-	if effects.ChangesSession && !effects.ChangesLayout {
-		s.Touch(db, effects.CustomSettings)
-	}
-	if effects.Defines {
-		s.Define(!effects.Temporary)
-	}
-	if effects.ChangesLayout {
-		s.ChangeLayout()
-	}
-	return conn, nil
 }

@@ -6,7 +6,9 @@
 package executor
 
 import (
+	"bytes"
 	"errors"
+	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
 
@@ -32,7 +34,7 @@ type Executor struct {
 	engine  *Engine
 	session *session.Session
 	client  Client
-	cursors map[string]cursor
+	cursors map[string]*cursor
 	portals int // counts the portals opened on databases
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
@@ -52,8 +54,8 @@ type Statement struct {
 	Declared []uint32
 	// Named is true if the client means to run it many times.
 	Named bool
-	// explained is the statement inside EXPLAIN.
-	explained *Statement
+	// inner is the statement inside EXPLAIN or DECLARE.
+	inner *Statement
 }
 
 // Options says how to run a statement.
@@ -82,7 +84,7 @@ type Rows interface {
 
 // Scan reads a text into st, which goes on pointing to it.
 func (x *Executor) Scan(st *Statement, text []byte) error {
-	st.Program, st.explained = nil, nil
+	st.Program, st.inner = nil, nil
 	return st.Scan(text, x.session.StandardStrings())
 }
 
@@ -124,47 +126,73 @@ func (x *Executor) prepare(st *Statement) error {
 		}
 		scope.Generation = s.Layout.Generation
 	}
-	old := st.Program
-	if old == nil || old.Scope != scope {
-		program, err := x.compile(st, scope)
-		if err != nil {
-			return err
-		}
-		if old != nil && old.Description != nil && !old.Description.SameResult(*program.Description) {
-			return errResultChanged
-		}
-		st.Program = program
+	if err := x.compile(st, scope); err != nil {
+		return err
 	}
 	if err := s.Failed(); err != nil && !st.Program.EndsFailure() {
 		return err
 	}
-	if _, explains := st.Program.Action.(*compiler.Explain); explains {
-		return x.prepareExplained(st)
+	switch st.Program.Action.(type) {
+	case *compiler.Explain, *compiler.Declare:
+		return x.prepareInner(st)
 	}
 	return nil
 }
 
+func (x *Executor) prepareInner(st *Statement) error {
+	offset := st.Inner()
+	if st.inner == nil {
+		inner := &Statement{Declared: st.Declared}
+		if err := x.Scan(inner, bytes.Clone(st.Text[offset:])); err != nil { // a cursor outlasts the client's message
+			return err
+		}
+		st.inner = inner
+	}
+	return Shifted(x.prepare(st.inner), st.Text[:offset])
+}
+
+// Shifted makes an error's position count from the start of before, which precedes the text that it is in.
+func Shifted(err error, before []byte) error {
+	if err == nil || sqlerr.From(err).Position == 0 {
+		return err
+	}
+	shifted := *sqlerr.From(err)
+	shifted.Position += int32(utf8.RuneCount(before))
+	return &shifted
+}
+
 var errResultChanged = sqlerr.Unsupported("cached plan must not change result type", "Prepare the statement again.")
 
-func (x *Executor) compile(st *Statement, scope compiler.Scope) (*compiler.Program, error) {
-	types := st.Declared
-	if st.Program != nil && st.Program.Description != nil {
-		types = st.Program.Description.Params // the client has been told these
+func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
+	old, types := st.Program, st.Declared
+	if old != nil && old.Holds(scope) {
+		return nil
 	}
-	if program := x.engine.Compiler.Cached(&st.Shape, types, scope); program != nil {
-		return program, nil
+	if old != nil && old.Description != nil {
+		types = old.Description.Params // the client has been told these
 	}
-	return x.engine.Compiler.Compile(compiler.Input{
-		Shape: &st.Shape, Types: types, Scope: scope, Layout: x.session.Layout,
-		Home: home{x.session}, Unicode: x.session.Unicode(), Floor: x.engine.Floor,
-	})
+	program := x.engine.Compiler.Cached(&st.Shape, types, scope)
+	if program == nil {
+		program, err = x.engine.Compiler.Compile(compiler.Input{
+			Shape: &st.Shape, Types: types, Scope: scope, Layout: x.session.Layout,
+			Home: home{x.session}, Statistics: statistics{x}, Unicode: x.session.Unicode(), Floor: x.engine.Floor,
+		})
+	}
+	switch {
+	case err != nil:
+		return err
+	case old != nil && old.Description != nil && !old.Description.SameResult(*program.Description):
+		return errResultChanged
+	}
+	st.Program = program
+	return nil
 }
 
 // rejected returns the error for a statement in a failed transaction. As in PostgreSQL, syntax comes first.
 func (x *Executor) rejected(st *Statement, failed error) error {
 	switch trees, err := parser.Parse(&st.Shape); {
 	case err != nil:
-		return sqlerr.New(pgerrcode.SyntaxError, err.Error(), "")
+		return err
 	case len(trees) == 0:
 		st.Program = &compiler.Program{Action: &compiler.Empty{}}
 		return nil
@@ -176,14 +204,12 @@ func (x *Executor) rejected(st *Statement, failed error) error {
 func (x *Executor) Describe(st *Statement) (wire.Description, error) {
 	declared := wire.Description{Params: st.Declared}
 	switch action := st.Program.Action.(type) {
-	case *compiler.Query:
+	case *compiler.Query, *compiler.Declare:
 		return *st.Program.Description, nil
 	case *compiler.Explain:
 		return x.describeExplain(st, action)
-	case *compiler.Cursor:
-		if !action.Closes {
-			return x.describeFetch(st, action)
-		}
+	case *compiler.Fetch:
+		return x.describeFetch(st, action)
 	case *compiler.Utility:
 		if action.Rows {
 			return home{x.session}.Describe(st.Text, st.Declared)
@@ -221,9 +247,9 @@ func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error)
 	_, planned := st.Program.Action.(*compiler.Query)
 	switch outdated := mapping.Outdated(cause); {
 	case errors.Is(cause, session.ErrNotSent) && alone && planned: // another copy may serve
-		s.Fail()
+		x.Fail()
 	case outdated && alone && !st.Program.Effects.MayWrite:
-		s.Fail()
+		x.Fail()
 		if _, err := s.Watcher.Settle(s.Context()); err != nil {
 			return false, cause
 		}
@@ -260,13 +286,4 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 		e.release()
 	}
 	return rows, err
-}
-
-// EndTransaction is called when a transaction has ended, and with it the cursors that it did not hold.
-func (x *Executor) EndTransaction() {
-	for name, c := range x.cursors {
-		if !c.held {
-			delete(x.cursors, name)
-		}
-	}
 }

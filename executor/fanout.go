@@ -15,34 +15,12 @@ type source interface {
 	Next() (wire.Frame, error)
 }
 
-// scatter sends each database its request before it waits for any, so that they all work at once.
-func (e *execution) scatter(dbs mapping.Set, page int, request func(mapping.Database) (pool.Request, error)) ([]*stream, error) {
-	streams := make([]*stream, 0, dbs.Len())
-	conns := make([]*pool.Conn, 0, dbs.Len())
-	for db := range dbs.All() {
-		conn, err := e.session.Conn(db)
-		if err != nil {
-			return nil, err
-		}
-		conns = append(conns, conn)
-	}
-	for db := range dbs.All() {
-		r, err := request(db)
-		if err != nil {
-			return nil, err
-		}
-		s := &stream{}
-		if err := s.send(e, db, conns[len(streams)], &r, page); err != nil {
-			return nil, err
-		}
-		streams = append(streams, s)
-	}
-	return streams, nil
-}
-
 // fanOut runs a query on several targets, and appends or merges their rows.
 func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, error) {
 	script, want := e.query.Script, e.st.Program.Description
+	if e.prefix != nil && !e.session.Settings().PrintsExactly() {
+		e.Results = allBinary // a cursor may have to give its rows in another format
+	}
 	formats := e.Results
 	if script.Merge != nil {
 		formats = make(wire.Formats, len(want.Columns)+len(spread.Order))
@@ -52,8 +30,13 @@ func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, e
 			}
 		}
 	}
-	streams, err := e.scatter(targets, e.Page, func(db mapping.Database) (pool.Request, error) {
+	if e.prefix != nil {
+		e.session.OpenBlock()
+		e.Page = 1
+	}
+	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
 		r, err := e.request(db, script.Final)
+		r.BindOnly = e.prefix != nil
 		if r.Results = formats; e.st.Named && !script.Clock && script.Steps == nil {
 			r.Keep = e.st.Program.Scope.Generation
 		}
@@ -79,9 +62,9 @@ func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, e
 	if script.Merge == nil {
 		rows.source = &inTurn{streams}
 	} else {
-		rows.source, err = e.merge(streams, len(want.Columns))
+		rows.source = e.merge(streams, len(want.Columns))
 	}
-	return rows, err
+	return rows, nil
 }
 
 // combined is the rows of several streams, with OFFSET and LIMIT applied.

@@ -45,20 +45,32 @@ func (e *execution) closeArrays() {
 	e.arrays = nil
 }
 
-// gather runs the steps, each on its databases. A database runs all of its steps as one statement, and so under one snapshot.
+// gather runs the steps, each on its databases, wave by wave.
 func (e *execution) gather(dbs []mapping.Set) error {
-	steps := e.query.Script.Steps
-	if steps == nil {
-		return nil
-	}
-	var all mapping.Set
-	templates := map[mapping.Database][]*parser.Template{}
+	script := e.query.Script
 	e.arrays = map[int]*array{}
-	columns := make([][]*array, len(steps))
-	for i, step := range steps {
+	columns := make([][]*array, len(script.Steps))
+	for i, step := range script.Steps {
 		for _, a := range step.Arrays {
 			e.arrays[a.Param] = &array{element: a.Element, elements: e.engine.Budget.New()}
 			columns[i] = append(columns[i], e.arrays[a.Param])
+		}
+	}
+	for wave := range script.Waves {
+		if err := e.gatherWave(wave, dbs, columns); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gatherWave has each database run all of its steps as one statement, and so under one snapshot.
+func (e *execution) gatherWave(wave int, dbs []mapping.Set, columns [][]*array) error {
+	var all mapping.Set
+	templates := map[mapping.Database][]*parser.Template{}
+	for i, step := range e.query.Script.Steps {
+		if step.Wave != wave {
+			continue
 		}
 		all = all.Union(dbs[i])
 		for db := range dbs[i].All() {
@@ -66,7 +78,7 @@ func (e *execution) gather(dbs []mapping.Set) error {
 			e.noteMappedCode(step, db)
 		}
 	}
-	streams, err := e.scatter(all, 0, func(db mapping.Database) (pool.Request, error) {
+	streams, err := e.scatter(all, 0, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
 		r, err := e.request(db, templates[db]...)
 		r.Results = allBinary
 		return r, err
@@ -91,7 +103,7 @@ func (e *execution) gather(dbs []mapping.Set) error {
 func (e *execution) noteMappedCode(step *rewrite.Step, db mapping.Database) {
 	if step.MayWrite {
 		e.session.OpenBlock()
-		_ = e.session.Write(db, false) // only a certain write can be refused
+		e.session.Write(db, false)
 	}
 }
 

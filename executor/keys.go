@@ -165,7 +165,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 	}
 	if effects := &e.st.Program.Effects; hasEffects {
 		if effects.MayWrite {
-			_ = s.Write(mapping.Home, false) // only a certain write can be refused
+			s.Write(mapping.Home, false)
 		}
 		if effects.ChangesSession {
 			s.Touch(mapping.Home, effects.CustomSettings)

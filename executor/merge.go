@@ -12,7 +12,7 @@ import (
 )
 
 // merge interleaves sorted streams whose rows have the sort keys after the first visible values.
-func (e *execution) merge(streams []*stream, visible int) (source, error) {
+func (e *execution) merge(streams []*stream, visible int) source {
 	keys := e.query.Script.Merge.Keys
 	beyondRouter := func(key rewrite.MergeKey) bool { return key.Compare == nil || key.Textual && !e.session.SameEncoding() }
 	if len(streams) > 1 && slices.ContainsFunc(keys, beyondRouter) {
@@ -20,15 +20,13 @@ func (e *execution) merge(streams []*stream, visible int) (source, error) {
 		for _, s := range streams {
 			r.lanes = append(r.lanes, &lane{stream: s})
 		}
-		return r, nil
+		return r
 	}
 	m := &merged{keys: keys, visible: visible}
 	for _, s := range streams {
-		if err := m.advance(&head{stream: s}); err != nil {
-			return nil, err
-		}
+		m.due = append(m.due, &head{stream: s})
 	}
-	return m, nil
+	return m
 }
 
 // merged compares the keys itself, holding one row for each stream.
@@ -36,7 +34,7 @@ type merged struct {
 	keys    []rewrite.MergeKey
 	visible int
 	heads   []*head // sorted, with the next row last
-	given   *head   // holds the row returned last
+	due     []*head // those whose next row has yet to be read
 }
 
 type head struct {
@@ -46,16 +44,16 @@ type head struct {
 }
 
 func (m *merged) Next() (wire.Frame, error) {
-	if m.given != nil {
-		if err := m.advance(m.given); err != nil {
+	for _, h := range m.due {
+		if err := m.advance(h); err != nil {
 			return nil, err
 		}
 	}
-	if m.given = nil; len(m.heads) == 0 {
+	if m.due = m.due[:0]; len(m.heads) == 0 {
 		return nil, nil
 	}
-	m.given, m.heads = m.heads[len(m.heads)-1], m.heads[:len(m.heads)-1]
-	return m.given.row.Truncate(m.visible), nil
+	m.due, m.heads = append(m.due, m.heads[len(m.heads)-1]), m.heads[:len(m.heads)-1]
+	return m.due[0].row.Truncate(m.visible), nil
 }
 
 // advance reads a stream's next row, and puts the stream in its place among the others.

@@ -64,7 +64,7 @@ func (e *execution) prefer(choice, used mapping.Set) mapping.Set {
 // relayRequest returns the request for the whole statement: the client's own text, if that means the same there.
 func (e *execution) relayRequest(db mapping.Database) (r pool.Request, verbatim bool, err error) {
 	script := e.query.Script
-	if (!script.Reworded || db == mapping.Home) && (!script.Clock || e.session.OwnsClock(db)) {
+	if !script.Reworded.Has(db) && (!script.Clock || e.session.OwnsClock(db)) {
 		r, err = e.original(db)
 		return r, true, err
 	}
@@ -73,7 +73,7 @@ func (e *execution) relayRequest(db mapping.Database) (r pool.Request, verbatim 
 		return r, false, err
 	}
 	r, err = e.request(db, template)
-	r.Results = e.Results
+	r.Results, r.Simple = e.Results, e.Simple && r.Params == nil
 	return r, false, err
 }
 
@@ -87,26 +87,6 @@ func (e *execution) relay(db mapping.Database) (Rows, error) {
 	}
 	request.Simple = request.Simple || e.query.Copies
 	return e.single(db, &request, verbatim)
-}
-
-// single runs the statement itself on one database.
-func (e *execution) single(db mapping.Database, request *pool.Request, verbatim bool) (Rows, error) {
-	conn, err := e.connFor(db)
-	if err != nil {
-		return nil, err
-	}
-	s := &e.relayed
-	s.verbatim, s.owns = verbatim, true
-	if err := s.send(e, db, conn, request, e.Page); err != nil {
-		return nil, err
-	}
-	if err := s.start(e.st.Program.Description, 0); err != nil {
-		return nil, err
-	}
-	if e.query != nil && e.query.Cursor != nil {
-		e.declared(e.query.Cursor, db)
-	}
-	return s, nil
 }
 
 // resolve returns the databases for each of a spread's gathers, and for what is left of the statement.
@@ -135,6 +115,9 @@ func (e *execution) resolve(spread *planner.Spread) (gathers []mapping.Set, fina
 }
 
 func (e *execution) spread() (Rows, error) {
+	if err := e.shareSnapshot(); err != nil {
+		return nil, err
+	}
 	spread := e.query.Plan.Spread
 	if e.st.Program.Effects.Writes && e.query.Plan.Locks() {
 		e.session.OpenBlock() // the locks must last until the write has committed

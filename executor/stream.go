@@ -54,7 +54,7 @@ func (s *stream) send(e *execution, db mapping.Database, conn *pool.Conn, reques
 	if page > 0 && !request.Simple {
 		e.portals++
 		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portals), min(page, maxPage)
-		request.Portal, request.MaxRows = s.portal, s.pageSize
+		request.Portal, request.MaxRows, s.suspended = s.portal, s.pageSize, request.BindOnly
 	}
 	if e.traffic != nil {
 		s.began = time.Now()
@@ -224,25 +224,38 @@ func (s *stream) Next() (wire.Frame, error) {
 }
 
 func (s *stream) nextOfPage() (wire.Frame, error) {
-	for len(s.page) == 0 {
-		if !s.suspended {
-			return nil, nil
+	if err := turnPages([]*stream{s}, s.pageSize); err != nil || len(s.page) == 0 {
+		return nil, err
+	}
+	frame := wire.FirstFrame(s.page)
+	s.page = s.page[len(frame):]
+	return frame, nil
+}
+
+// turnPages fetches, all at once, the next page of each stream that has used up its last. Pages grow as reading goes on.
+func turnPages(streams []*stream, size int) error {
+	spent := func(s *stream) bool { return len(s.page) == 0 && s.suspended }
+	for _, s := range streams {
+		if spent(s) {
+			if err := s.conn.Fetch(s.portal, min(max(size, s.pageSize), maxPage)); err != nil {
+				return err
+			}
 		}
-		s.suspended = false
-		if err := s.conn.Fetch(s.portal, s.pageSize); err != nil {
-			return nil, err
+	}
+	for _, s := range streams {
+		if !spent(s) {
+			continue
 		}
+		s.suspended, s.pageSize = false, min(2*max(size, s.pageSize), maxPage)
 		frame, err := s.read()
 		if err == nil {
 			err = s.readPage(frame)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	frame := wire.FirstFrame(s.page)
-	s.page = s.page[len(frame):]
-	return frame, nil
+	return nil
 }
 
 // ready reports whether Next would return without waiting for the database to produce more.

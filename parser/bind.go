@@ -81,7 +81,7 @@ func (b *binder) query(q *Query, outer *scope) {
 func (b *binder) with(with *pg.WithClause, sc *scope) {
 	var ctes []*CTE
 	for _, n := range with.GetCtes() {
-		cte := &CTE{node: n.GetCommonTableExpr(), owner: sc.query}
+		cte := &CTE{Node: n, Recursive: with.Recursive, node: n.GetCommonTableExpr()}
 		cte.Query = b.level(cte.node.Ctequery, sc.query)
 		cte.Query.CTE = cte
 		ctes = append(ctes, cte)

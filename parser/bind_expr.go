@@ -53,6 +53,7 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 		return false
 	case *pg.Node_SubLink:
 		b.expr(sc, x.SubLink.Testexpr)
+		dropIdleOutputs(x.SubLink)
 		q := b.level(x.SubLink.Subselect, sc.query)
 		q.SubLink, b.sublinks[n] = x.SubLink, q
 		b.query(q, sc)
@@ -84,6 +85,15 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 		}
 	}
 	return true
+}
+
+// dropIdleOutputs empties the select list of EXISTS (SELECT * ...), which needs no column.
+func dropIdleOutputs(link *pg.SubLink) {
+	s := link.Subselect.GetSelectStmt()
+	if link.SubLinkType == pg.SubLinkType_EXISTS_SUBLINK && s.DistinctClause == nil && s.GroupClause == nil && s.SortClause == nil &&
+		!slices.ContainsFunc(s.TargetList, func(item *pg.Node) bool { return item.GetResTarget().Val.GetColumnRef() == nil }) {
+		s.TargetList = nil
+	}
 }
 
 // record notes a call. A default that stands in many rows is one node, and one call.

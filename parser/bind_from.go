@@ -85,7 +85,7 @@ func (s *Source) rename(alias *pg.Alias) {
 	}
 }
 
-func (c Column) use() { c.Source.Columns[c.Index].Used = true }
+func (c Column) use() { c.Source.Columns[c.Index].Uses++ }
 
 func (s *Source) useAll() {
 	for _, column := range s.Columns {
@@ -105,7 +105,6 @@ func (b *binder) rangeVar(s *Source, name *pg.RangeVar, sc *scope) {
 	if cte := sc.cte(name); cte != nil {
 		s.cte, s.Alias = cte, name.Relname
 		cte.Readers = append(cte.Readers, s)
-		sc.query.uses(cte.owner)
 		s.addOutputs(cte.Query)
 		s.Open = s.Open || s.Columns == nil || cte.Searches()
 		s.rename(&pg.Alias{Aliasname: name.Relname, Colnames: cte.node.Aliascolnames})

@@ -69,7 +69,7 @@ type Query struct {
 	Inserts int
 
 	depth int
-	reach int // the depth of the outermost level whose columns or CTEs it uses
+	reach int // the depth of the outermost level whose columns it uses
 }
 
 // An Output is a column of a level's result.
@@ -96,9 +96,11 @@ type Assignment struct {
 type CTE struct {
 	Query   *Query
 	Readers []*Source
+	// Node is its item of WITH, which is WITH RECURSIVE if Recursive.
+	Node      *pg.Node
+	Recursive bool
 
-	node  *pg.CommonTableExpr
-	owner *Query
+	node *pg.CommonTableExpr
 }
 
 // A Source is what FROM lists: a table, a subquery, a CTE, a function, or a join of two sources.
@@ -128,7 +130,8 @@ type Source struct {
 // A SourceColumn is a column as a source shows it.
 type SourceColumn struct {
 	Name string
-	Used bool
+	// Uses counts the references and joins that need it.
+	Uses int
 	// origin is the column itself, or for a join the column of a leaf that has the same values.
 	origin Column
 }
@@ -231,10 +234,10 @@ func (q *Query) OnlyReader() *Source {
 	return q.Reader
 }
 
-// SelfContained reports whether q uses no column and no CTE of the levels around it.
+// SelfContained reports whether q uses no column of the levels around it.
 func (q *Query) SelfContained() bool { return q.reach >= q.depth }
 
-// Within reports whether q uses nothing of the levels around outer.
+// Within reports whether q uses no column of the levels around outer.
 func (q *Query) Within(outer *Query) bool { return q.reach >= outer.depth }
 
 // Contains reports whether other is q or is written inside it.

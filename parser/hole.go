@@ -3,6 +3,7 @@ package parser
 import (
 	"bytes"
 	"slices"
+	"strconv"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,7 @@ const (
 	ComputedHole                 // a value computed at home before the statement runs
 	ClockHole                    // the start of the transaction
 	LimitHole                    // the number of rows that a target need send
+	CursorsHole                  // the session's cursors, as JSON
 )
 
 // A Hole is a place in a tree or a template that each execution fills. Index counts from zero.
@@ -29,10 +31,13 @@ type Hole struct {
 
 const holeKindShift = 26
 
+func (h Hole) number() int { return int(h.Kind)<<holeKindShift + h.Index + 1 }
+
 // Node returns a node that stands for h.
-func (h Hole) Node() *pg.Node {
-	return pg.MakeParamRefNode(int32(h.Kind)<<holeKindShift+int32(h.Index)+1, nowhere)
-}
+func (h Hole) Node() *pg.Node { return pg.MakeParamRefNode(int32(h.number()), nowhere) }
+
+// String returns the text that stands for h.
+func (h Hole) String() string { return "$" + strconv.Itoa(h.number()) }
 
 func holeNumbered(n int) Hole {
 	return Hole{HoleKind((n - 1) >> holeKindShift), (n - 1) & (1<<holeKindShift - 1)}

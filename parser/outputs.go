@@ -51,11 +51,14 @@ func (b *binder) star(qualifier []string, sc *scope) {
 			q.Open = true
 			continue
 		}
-		source.useAll()
 		q.uses(source.Query)
 		q.Open = q.Open || source.Open
 		for i, column := range source.Columns {
-			q.Outputs = append(q.Outputs, Output{column.Name, b.nameFor(source, i, sc)})
+			ref := b.nameFor(source, i, sc)
+			if ref == nil {
+				column.origin.use()
+			}
+			q.Outputs = append(q.Outputs, Output{column.Name, ref})
 		}
 	}
 }
@@ -108,20 +111,23 @@ func (b *binder) values(rows []*pg.Node, sc *scope) {
 	}
 }
 
-// output resolves a position or an output's name in ORDER BY and its kin.
-func (q *Query) output(item *pg.Node) (expr *pg.Node, ok bool) {
+// OutputPosition returns the output that a number or a name in ORDER BY and its kin stands for.
+func (q *Query) OutputPosition(item *pg.Node) (int, bool) {
 	if position := item.GetAConst().GetIval(); position != nil {
-		if i := int(position.Ival) - 1; !q.Open && i >= 0 && i < len(q.Outputs) {
-			expr = q.Outputs[i].Expr
-		}
-		return expr, true
+		return int(position.Ival) - 1, true
 	}
-	if name := bareName(item); name != "" {
-		if i := slices.IndexFunc(q.Outputs, func(o Output) bool { return o.Name == name }); i >= 0 {
-			return q.Outputs[i].Expr, true
-		}
+	name := bareName(item)
+	i := slices.IndexFunc(q.Outputs, func(o Output) bool { return o.Name == name })
+	return i, i >= 0
+}
+
+// output returns the expression, if it is known, of the output that an item stands for.
+func (q *Query) output(item *pg.Node) (expr *pg.Node, ok bool) {
+	i, ok := q.OutputPosition(item)
+	if ok && i >= 0 && i < len(q.Outputs) && (!q.Open || item.GetAConst() == nil) {
+		expr = q.Outputs[i].Expr
 	}
-	return nil, false
+	return expr, ok
 }
 
 // Listed reports whether each of q's outputs has an expression, so that SpellOutputs can be used.

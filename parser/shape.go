@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
@@ -188,33 +187,4 @@ func (s *Shape) parseable() string {
 		}
 	}
 	return string(text)
-}
-
-// Explained returns the offset of the statement that follows EXPLAIN and its options.
-func (s *Shape) Explained() int {
-	l, buf := lexer{text: s.Text}, [12]byte{}
-	inOptions, seen := false, 0
-	for kind := l.next(); kind != tokenEnd; kind = l.next() {
-		if kind == tokenComment || l.token()[0] == ';' {
-			continue
-		}
-		seen++
-		switch word := string(fold(&buf, l.token())); {
-		case seen == 1:
-		case inOptions:
-			inOptions = word != ")"
-		case seen == 2 && word == "(" && !startsQuery(l):
-			inOptions = true
-		case word != "analyze" && word != "analyse" && word != "verbose":
-			return l.start
-		}
-	}
-	return len(s.Text)
-}
-
-func startsQuery(l lexer) bool {
-	for l.next() == tokenComment {
-		continue
-	}
-	return slices.Contains([]string{"select", "values", "table", "with", "("}, strings.ToLower(string(l.token())))
 }

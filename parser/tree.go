@@ -8,26 +8,27 @@ package parser
 
 import (
 	"errors"
-	"fmt"
 
+	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"github.com/pganalyze/pg_query_go/v6/parser"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-)
 
-// ErrSyntax reports text that the parser refuses. Only PostgreSQL should word that for a client.
-var ErrSyntax = errors.New("the statement cannot be parsed")
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
 
 // parse reads text that a Shape has passed, or that PostgreSQL wrote.
 func parse(text string) ([]*pg.RawStmt, error) {
 	encoded, err := parser.ParseToProtobuf(text)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrSyntax, err)
+	if refusal, ok := errors.AsType[*parser.Error](err); ok {
+		syntax := sqlerr.New(pgerrcode.SyntaxError, refusal.Message, "")
+		syntax.Position = int32(refusal.Cursorpos)
+		return nil, syntax
 	}
 	var result pg.ParseResult
 	if err := (proto.UnmarshalOptions{RecursionLimit: 8 * MaxDepth}).Unmarshal(encoded, &result); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrSyntax, err)
+		return nil, sqlerr.New(pgerrcode.CharacterNotInRepertoire, "a name in the statement is not valid UTF-8", "Set client_encoding to UTF8.")
 	}
 	return result.Stmts, nil
 }

@@ -36,10 +36,17 @@ type grouper struct {
 }
 
 // pushGrouping has the targets aggregate, or remove duplicates from, a gather that stands for all of a
-// level's FROM and WHERE. It returns all that then leaves home, or nil if they cannot.
-func (p *planner) pushGrouping(g *Gather) *region {
+// level's FROM. It returns all that then leaves home, or nil if they cannot.
+// The conditions that stay at home must each compare the gathered rows with an outer level's.
+func (p *planner) pushGrouping(g *Gather, staying []*pg.Node) *region {
 	q, s := g.Level, g.Level.Select
 	gr := &grouper{planner: p, Grouping: &Grouping{}, gather: g}
+	var outputs []*pg.Node
+	for _, output := range q.Outputs {
+		if !p.idle[p.Statement.Ref(output.Expr)] {
+			outputs = append(outputs, output.Expr)
+		}
+	}
 	switch {
 	case q.InnerAggregates, slices.ContainsFunc(g.Items, locks):
 		return nil
@@ -47,26 +54,51 @@ func (p *planner) pushGrouping(g *Gather) *region {
 		for _, item := range q.GroupItems {
 			gr.key(item.Expr)
 		}
-	case s.DistinctClause != nil && q.DistinctOn == nil && q.Partitions == nil:
-		for _, output := range q.Outputs {
-			gr.key(output.Expr)
+	case (s.DistinctClause != nil || onlyPresenceCounts(q)) && q.DistinctOn == nil && q.Partitions == nil:
+		for _, expr := range outputs {
+			gr.key(expr)
 		}
 	default:
 		return nil
 	}
-	rest := slices.Concat(s.WindowClause, s.GroupClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
-	for _, output := range q.Outputs {
-		rest = append(rest, output.Expr)
-	}
+	rest := slices.Concat(outputs, s.WindowClause, s.GroupClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
 	grouped := len(gr.Keys)
 	for _, n := range rest {
 		parser.WalkNodes(n, func(n *pg.Node) bool { return gr.visit(n, gr.Keys[:grouped]) })
+	}
+	for _, condition := range staying {
+		inner, _ := p.correlation(condition, q)
+		gr.use(gr.key(inner), inner)
 	}
 	if gr.failed || !p.runsAlong(g, gr.pushed) {
 		return nil
 	}
 	g.Grouping = gr.Grouping
 	return p.itemsRegion(q, g.Items, slices.Concat(g.Filters, gr.pushed))
+}
+
+// onlyPresenceCounts reports whether it makes no difference how often a level gives each of its rows.
+func onlyPresenceCounts(q *parser.Query) bool {
+	return !limited(q) && q.Select.SortClause == nil && slices.Contains(
+		[]pg.SubLinkType{pg.SubLinkType_EXISTS_SUBLINK, pg.SubLinkType_ANY_SUBLINK, pg.SubLinkType_ALL_SUBLINK}, q.SubLink.GetSubLinkType())
+}
+
+// correlation returns the sides of a comparison between an expression of level q and one of the levels around it, or nils.
+func (p *planner) correlation(condition *pg.Node, q *parser.Query) (inner, outer *pg.Node) {
+	e := condition.GetAExpr()
+	if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || e.Lexpr == nil || e.Lexpr.GetRowExpr() != nil || !p.repeatable(condition) ||
+		!slices.Contains([]string{"=", "<>", "<", "<=", ">", ">="}, operator(e.Name)) || p.Statement.Inspect(condition).Queries != nil {
+		return nil, nil
+	}
+	only := func(n *pg.Node, here bool) bool {
+		return !slices.ContainsFunc(p.Statement.Inspect(n).Refs, func(ref *parser.Ref) bool { return ref.Level == nil || (ref.Level == q) != here })
+	}
+	for inner, outer := range fieldPairs(e.Lexpr, e.Rexpr) {
+		if only(inner, true) && only(outer, false) {
+			return inner, outer
+		}
+	}
+	return nil, nil
 }
 
 func locks(item *parser.Source) bool {
@@ -90,7 +122,8 @@ func (gr *grouper) key(expr *pg.Node) *Carried {
 	if i := slices.IndexFunc(gr.Keys, func(key *Carried) bool { return gr.same(key.Expr, expr) }); i >= 0 {
 		return gr.Keys[i]
 	}
-	gr.Keys, gr.pushed = append(gr.Keys, &Carried{Name: gr.freshName("key"), Expr: expr}), append(gr.pushed, expr)
+	column, _ := gr.Statement.Column(expr)
+	gr.Keys, gr.pushed = append(gr.Keys, &Carried{Name: gr.freshName("key"), Expr: expr, column: column}), append(gr.pushed, expr)
 	return gr.Keys[len(gr.Keys)-1]
 }
 

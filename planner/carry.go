@@ -19,7 +19,7 @@ func (p *planner) carry(g *Gather, r *region) {
 	carried := map[identity]*Carried{}
 	get := func(id identity, expr *pg.Node) *Carried {
 		if carried[id] == nil {
-			c := &Carried{Expr: expr, Extra: id.kind != parser.ColumnOf, Dependent: p.dependent(id.column, id.kind)}
+			c := &Carried{Expr: expr, column: id.column, Extra: id.kind != parser.ColumnOf, Dependent: p.dependent(id.column, id.kind)}
 			if c.Name = id.name; c.Extra || !g.KeepsNames {
 				c.Name = p.freshName(id.name)
 			}
@@ -29,23 +29,23 @@ func (p *planner) carry(g *Gather, r *region) {
 	}
 	if g.Grouping != nil {
 		for _, key := range g.Grouping.Keys {
-			if column, ok := p.Statement.Column(key.Expr); ok {
+			if column := key.column; column.Source != nil {
 				carried[identity{column, parser.ColumnOf, column.Source.Columns[column.Index].Name}] = key
 			}
 		}
 	}
 	if source := g.Items[0]; g.KeepsNames {
 		for i, column := range source.Columns {
-			if column.Used {
+			if column.Uses > 0 {
 				get(identity{parser.Column{Source: source, Index: i}, parser.ColumnOf, column.Name}, parser.ColumnRef(source.Alias, column.Name))
 			}
 		}
 	}
 	for _, ref := range g.Level.Refs {
-		if r.hasRef(ref) || !r.provides(ref) || g.KeepsNames && (ref.Kind == parser.UnknownRef || ref.Kind == parser.ExpandedRow) {
+		if r.hasRef(ref) || !r.provides(ref) || p.idle[ref] || g.KeepsNames && (ref.Kind == parser.UnknownRef || ref.Kind == parser.ExpandedRow) {
 			continue
 		}
-		id, expr := identity{column: ref.Column, kind: ref.Kind}, &pg.Node{Node: ref.Node.Node}
+		id, expr := identity{column: ref.Column, kind: ref.Kind}, ref.Node
 		switch source := ref.Column.Source; ref.Kind {
 		case parser.ColumnOf:
 			id.name = source.Columns[ref.Column.Index].Name
@@ -74,20 +74,36 @@ func (p *planner) dependent(column parser.Column, kind parser.RefKind) bool {
 	if source == nil || source.Table == nil {
 		return false
 	}
-	is := func(wanted parser.Column) func(*pg.Node) bool {
-		return func(n *pg.Node) bool {
-			other, ok := p.Statement.Column(n)
-			return ok && other == wanted
-		}
-	}
 	keyed := false
 	for i, definition := range source.Table.Columns {
 		if definition.PrimaryKey {
-			if keyed = slices.ContainsFunc(source.Query.GroupBy, is(parser.Column{Source: source, Index: i})); !keyed {
+			if keyed = p.lists(source.Query.GroupBy, parser.Column{Source: source, Index: i}); !keyed {
 				return false
 			}
 		}
 	}
 	return keyed && (kind != parser.ColumnOf ||
-		!slices.ContainsFunc(source.Query.GroupItems, func(item parser.GroupItem) bool { return is(column)(item.Expr) }))
+		!slices.ContainsFunc(source.Query.GroupItems, func(item parser.GroupItem) bool { return p.isColumn(item.Expr, column) }))
+}
+
+// findIdleOutputs finds the columns of subqueries and views that nothing reads, so that they need not be gathered.
+// It goes from the outside in, since an idle output may be the only use of a further subquery's column.
+func (p *planner) findIdleOutputs() map[*parser.Query][]int {
+	idle := map[*parser.Query][]int{}
+	for _, q := range p.Statement.Queries {
+		reader := q.Reader
+		if p.Floor != "" || reader == nil || reader.Open || !q.Listed() || q.Select.DistinctClause != nil {
+			continue
+		}
+		for i, output := range q.Outputs {
+			ref := p.Statement.Ref(output.Expr)
+			if ref == nil || ref.Kind != parser.ColumnOf || reader.Columns[i].Uses > 0 || slices.Contains(q.OrderBy, output.Expr) ||
+				slices.ContainsFunc(q.GroupItems, func(item parser.GroupItem) bool { return item.Expr == output.Expr }) {
+				continue
+			}
+			idle[q], p.idle[ref] = append(idle[q], i), true
+			ref.Column.Source.Columns[ref.Column.Index].Uses--
+		}
+	}
+	return idle
 }

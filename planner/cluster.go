@@ -1,10 +1,12 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/parser"
 )
 
@@ -21,6 +23,10 @@ func (p *planner) gatherCluster(q *parser.Query) {
 	cluster := &Cluster{Conditions: parser.Conjuncts(q.Where)}
 	for _, item := range q.From {
 		p.flatten(item, cluster)
+	}
+	// Best is to ship what keeps the conditions from going along too, and next what keeps the items apart.
+	if len(cluster.Items) > 0 && !p.ship(func() *region { return p.itemsRegion(q, cluster.Items, cluster.Conditions) }) {
+		p.ship(func() *region { return p.itemsRegion(q, cluster.Items, nil) })
 	}
 	if g := p.unit(q, cluster.Items); g != nil {
 		p.take(g, cluster)
@@ -133,11 +139,48 @@ func (p *planner) take(g *Gather, cluster *Cluster) {
 	r := p.itemsRegion(g.Level, g.Items, g.Filters)
 	if alone && len(cluster.Conditions) == 0 {
 		p.pushLimit(g)
-		if grouped := p.pushGrouping(g); grouped != nil {
-			r = grouped
+	}
+	if alone {
+		r = cmp.Or(p.pushGrouping(g, cluster.Conditions), r)
+	}
+	p.carry(g, r)
+	p.findLookup(g)
+	p.add(g, r)
+}
+
+// findLookup spares home from scanning a gather's rows once for each row of an outer level.
+// PostgreSQL makes a join of EXISTS by itself.
+func (p *planner) findLookup(g *Gather) {
+	if g.Level.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK {
+		return
+	}
+	for _, condition := range g.Cluster.Conditions {
+		inner, outer := p.correlation(condition, g.Level)
+		a, _ := p.Statement.Column(inner)
+		b, plain := p.Statement.Column(outer)
+		key := g.carrying(a)
+		if key == nil || !plain || operator(condition.GetAExpr().Name) != "=" {
+			continue
+		}
+		for _, family := range []datum.Family{datum.Integer, datum.Text, datum.UUID, datum.Date} {
+			if p.hasFamily(a, family) && p.hasFamily(b, family) {
+				g.Lookup = &Lookup{key, outer}
+				return
+			}
 		}
 	}
-	g.Tables = r.tables
-	p.carry(g, r)
-	p.add(g, r)
+}
+
+// carrying returns the column of a gather that holds a source's column as it is, or nil.
+func (g *Gather) carrying(column parser.Column) *Carried {
+	columns := g.Columns
+	if g.Grouping != nil {
+		columns = slices.Concat(g.Grouping.Keys, columns)
+	}
+	for _, c := range columns {
+		if c.column == column && column.Source != nil && !c.Extra && !c.Dependent {
+			return c
+		}
+	}
+	return nil
 }

@@ -11,7 +11,19 @@ import (
 	"github.com/pgshunt/pgshunt/parser"
 )
 
-// finish lets home run a level, by gathering whatever in it is elsewhere.
+// finishAtHome lets home run a level, and returns the route for that.
+func (p *planner) finishAtHome(q *parser.Query) *Route {
+	p.finish(q)
+	route := &Route{Choice: atHome, Reason: p.obstacle}
+	for _, t := range p.levelRegion(q).tables {
+		if t.Relation == nil {
+			route.Tables = append(route.Tables, t)
+		}
+	}
+	return route
+}
+
+// finish gathers whatever in a level is not at home.
 func (p *planner) finish(q *parser.Query) {
 	if p.renamable(q) {
 		p.gatherCluster(q)
@@ -20,10 +32,11 @@ func (p *planner) finish(q *parser.Query) {
 			p.gatherItem(item, false)
 		}
 	}
-	for _, child := range q.Children {
-		if !p.gone[child] && !p.gatherLevel(child) {
-			p.finish(child)
-		}
+	// A CTE comes after all that may read it, since they may take it along.
+	ctes := slices.DeleteFunc(slices.Clone(q.Children), func(child *parser.Query) bool { return child.CTE == nil })
+	slices.Reverse(ctes)
+	for _, child := range append(slices.Clone(q.Children[len(ctes):]), ctes...) {
+		p.finishChild(child)
 	}
 	for _, call := range q.Calls {
 		if !p.places[call].Has(mapping.Home) && !p.goneCalls[call] {
@@ -33,36 +46,61 @@ func (p *planner) finish(q *parser.Query) {
 	}
 }
 
+func (p *planner) finishChild(q *parser.Query) {
+	unread := q.CTE != nil && q.CTE.Readers == nil && q.Select != nil // PostgreSQL does not plan it
+	if !p.gone[q] && !unread && !p.gatherLevel(q) {
+		p.finish(q)
+	}
+}
+
 // gatherLevel gathers a whole subquery, and reports whether that leaves nothing more to do for it.
 func (p *planner) gatherLevel(q *parser.Query) bool {
-	r := p.levelRegion(q)
-	if !p.remote(r) {
+	if !p.remote(p.levelRegion(q)) {
 		return true
 	}
-	if q.Select == nil || q.Open || p.hasUntypedOutput(q) || q.CTE != nil && q.CTE.Searches() {
+	branch := p.branchOf(q)
+	if !gatherable(q) || p.hasUntypedOutput(q) && (branch == nil || !q.Listed()) {
 		return false
 	}
 	route, order, limit := p.placeSorted(q)
 	if route != nil {
-		p.add(&Gather{Route: route, Level: q, Order: order, Limit: limit}, r)
+		p.add(&Gather{Route: route, Level: q, Order: order, Limit: limit, Branch: branch}, p.levelRegion(q))
 	}
 	return route != nil
 }
 
+// gatherable reports whether a level can be replaced by its rows.
+func gatherable(q *parser.Query) bool {
+	return q.Select != nil && !q.Open && (q.CTE == nil || !q.CTE.Searches())
+}
+
 // hasUntypedOutput reports whether a level gives a constant whose type the statement around it decides.
 func (p *planner) hasUntypedOutput(q *parser.Query) bool {
-	return q.Reader == nil && q.CTE == nil && q.SubLink == nil && slices.ContainsFunc(q.Outputs, func(o parser.Output) bool {
-		hole, ok := parser.HoleOf(o.Expr)
-		return o.Expr.GetAConst().GetIsnull() || o.Expr.GetAConst().GetSval() != nil ||
-			ok && hole.Kind == parser.LiteralHole && p.Shape.Literals[hole.Index].Kind == parser.String
-	})
+	return q.Reader == nil && q.CTE == nil && q.SubLink == nil &&
+		slices.ContainsFunc(q.Outputs, func(o parser.Output) bool { return p.untyped(o.Expr) })
+}
+
+// untyped reports whether n is NULL or a quoted constant.
+func (p *planner) untyped(n *pg.Node) bool {
+	hole, _ := parser.HoleOf(n)
+	return n.GetAConst().GetIsnull() || n.GetAConst().GetSval() != nil ||
+		hole.Kind == parser.LiteralHole && p.Shape.Literals[hole.Index].Kind == parser.String
 }
 
 // add adds a gather that takes a region away from home.
 func (p *planner) add(g *Gather, r *region) {
+	if g.region, g.CTEs = r, r.ctes; g.Choice != atHome {
+		g.Tables = r.tables
+	}
+	if r.fed || g.Choice == atHome && g.Items == nil {
+		g.inputs = slices.Clone(p.gathers)
+	}
 	p.gathers = append(p.gathers, g)
 	for level := range r.levels {
 		p.gone[level] = true
+	}
+	for source := range r.sources {
+		p.goneSources[source] = true
 	}
 	for _, call := range r.calls {
 		p.goneCalls[call], g.MayWrite = true, g.MayWrite || call.Any((*catalog.Overload).Writes)
@@ -70,7 +108,6 @@ func (p *planner) add(g *Gather, r *region) {
 }
 
 // gatherItem gathers an item of FROM if it can run as one, and otherwise the sides of its joins.
-// The conditions that go along stay at home too, since an outer join may come between.
 func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	q, items := item.Query, []*parser.Source{item}
 	if item == q.Target || item.Join != nil && item.Node == nil && item.Right == q.Target {
@@ -86,14 +123,7 @@ func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	route, _ := p.place(r)
 	switch {
 	case route != nil && (renamable || item.Table != nil):
-		g := &Gather{Route: route, Level: q, Items: items, KeepsNames: !renamable}
-		for _, f := range p.filtersOn(item) {
-			if p.Floor == "" && !f.nullable && p.duplicable(f.condition) && p.runsAlong(g, []*pg.Node{f.condition}) {
-				g.Filters = append(g.Filters, f.condition)
-			}
-		}
-		p.carry(g, r)
-		p.add(g, r)
+		p.gatherWithFilters(&Gather{Route: route, Level: q, Items: items, KeepsNames: !renamable}, r)
 	case item.Join != nil:
 		renamable = renamable && plainJoin(item.Join)
 		p.gatherItem(item.Left, renamable)
@@ -101,6 +131,17 @@ func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	case item.Table != nil:
 		p.refuse(fmt.Sprintf("the sample of %s cannot be taken on its targets", item.Table.Name), "Give TABLESAMPLE constant arguments.")
 	}
+}
+
+// gatherWithFilters adds a gather of one item. The conditions that go along stay at home too, since an outer join may come between.
+func (p *planner) gatherWithFilters(g *Gather, r *region) {
+	for _, f := range p.filtersOn(g.Items[0]) {
+		if p.Floor == "" && !f.nullable && p.duplicable(f.condition) && p.runsAlong(g, []*pg.Node{f.condition}) {
+			g.Filters = append(g.Filters, f.condition)
+		}
+	}
+	p.carry(g, r)
+	p.add(g, r)
 }
 
 // plainJoin reports whether a join leaves the names of its sides' columns alone.
@@ -119,7 +160,7 @@ func (p *planner) duplicable(condition *pg.Node) bool {
 func (p *planner) runsAlong(g *Gather, exprs []*pg.Node) bool {
 	r := p.itemsRegion(g.Level, g.Items, slices.Concat(g.Filters, exprs))
 	if g.Anchor != nil {
-		return !r.open && p.whyNotSplit(r, g.Anchor) == ""
+		return !r.open && p.sharedCTE(r) == nil && p.whyNotSplit(r, g.Anchor) == ""
 	}
 	route, _ := p.place(r)
 	return route != nil && route.Anchor == nil && route.Choice.Covers(g.Choice)

@@ -15,10 +15,16 @@ func (p *planner) placeSorted(q *parser.Query) (*Route, []SortKey, *Limit) {
 		p.noteObstacle(p.Floor)
 		return nil, nil, nil
 	}
-	r := p.levelRegion(q)
 	order, orderable := p.order(q)
-	r.sorted = orderable && p.limitable(q)
-	route, why := p.place(r)
+	whole := func() *region {
+		r := p.levelRegion(q)
+		r.sorted = orderable && p.limitable(q)
+		return r
+	}
+	route, why := p.place(whole())
+	if route == nil && p.ship(whole) {
+		route, why = p.place(whole())
+	}
 	if route == nil || route.Anchor == nil {
 		p.noteObstacle(why)
 		return route, nil, nil
@@ -40,11 +46,15 @@ func (p *planner) order(q *parser.Query) ([]SortKey, bool) {
 		if expr == nil || by.UseOp != nil || q.Unsure || !p.repeatable(expr) {
 			return nil, false
 		}
-		descending := by.SortbyDir == pg.SortByDir_SORTBY_DESC
-		keys = append(keys, SortKey{expr, descending,
-			by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || descending && by.SortbyNulls != pg.SortByNulls_SORTBY_NULLS_LAST})
+		keys = append(keys, sortKey(expr, by))
 	}
 	return keys, len(keys) == len(q.Select.SortClause)
+}
+
+func sortKey(expr *pg.Node, by *pg.SortBy) SortKey {
+	descending := by.SortbyDir == pg.SortByDir_SORTBY_DESC
+	return SortKey{expr, descending,
+		by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || descending && by.SortbyNulls != pg.SortByNulls_SORTBY_NULLS_LAST}
 }
 
 // repeatable reports whether an expression gives one value for each row, and the same each time.
@@ -102,4 +112,45 @@ func (p *planner) pushLimit(g *Gather) {
 		return
 	}
 	g.Order, g.Limit = order, p.limit(q)
+}
+
+// branchOf returns what the set operations above a level let it leave out, or nil if it is no branch.
+// A branch of nothing but UNIONs need give no more rows than the topmost one's LIMIT and OFFSET.
+func (p *planner) branchOf(q *parser.Query) *Branch {
+	if !isBranch(q) || p.Floor != "" {
+		return nil
+	}
+	b := &Branch{Of: q.Parent, Distinct: !q.Parent.Select.All}
+	union := func(q *parser.Query) bool { return q.Select.Op == pg.SetOperation_SETOP_UNION }
+	for union(b.Of) && !limited(b.Of) && isBranch(b.Of) && union(b.Of.Parent) {
+		b.Of = b.Of.Parent
+		b.Distinct = b.Distinct || !b.Of.Select.All
+	}
+	for i, output := range q.Outputs {
+		if p.untyped(output.Expr) {
+			b.Untyped = append(b.Untyped, i)
+		}
+	}
+	top := b.Of
+	if p.levelRegion(top).open || top.Open || top.CTE != nil && top.CTE.Recursive {
+		return nil
+	}
+	if !union(top) || top.Select.LimitCount == nil || !p.limitable(top) {
+		return b
+	}
+	for _, item := range top.Select.SortClause {
+		by := item.GetSortBy()
+		position, ok := top.OutputPosition(by.Node)
+		if !ok || by.UseOp != nil {
+			b.Order = nil
+			return b
+		}
+		b.Order = append(b.Order, sortKey(parser.Number(position+1), by))
+	}
+	b.Limit = p.limit(top)
+	return b
+}
+
+func isBranch(q *parser.Query) bool {
+	return q.Parent != nil && q.Parent.Select.GetLarg() != nil && q.CTE == nil && q.SubLink == nil
 }

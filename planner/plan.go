@@ -37,6 +37,8 @@ type Plan struct {
 	// Pinned holds the positions of further literals on whose values the plan depends.
 	Pinned  []int
 	Effects Effects
+	// Estimated is true if the plan rests on the sizes of tables, which change.
+	Estimated bool
 }
 
 // Computed is an expression whose value is stored in a column of the given type.
@@ -53,6 +55,8 @@ type Spread struct {
 	Route *Route
 	Order []SortKey
 	Limit *Limit
+	// Idle holds, by level, the positions of the outputs that nothing reads.
+	Idle map[*parser.Query][]int
 }
 
 // A Route says which databases run a query.
@@ -100,6 +104,15 @@ type Gather struct {
 	// Cluster is set if Items are among the inner-joined items of FROM, which are then listed anew.
 	Cluster *Cluster
 
+	// CTEs holds those that it reads and that are defined outside it.
+	CTEs []*parser.CTE
+	// Narrowings holds conditions that the statement implies, and that spare the targets sending rows.
+	Narrowings []Narrowing
+	// Lookup is set if home reads the rows once for each row of an outer level, by one column.
+	Lookup *Lookup
+	// Branch is set if Level is a branch of a set operation, which needs less than all its rows.
+	Branch *Branch
+
 	// Order and Limit are set if each target need send only its first rows.
 	Order []SortKey
 	Limit *Limit
@@ -107,6 +120,40 @@ type Gather struct {
 	MayWrite bool
 	// Grouping is set if each target aggregates its rows first.
 	Grouping *Grouping
+
+	region *region
+	rows   float64   // an estimate
+	inputs []*Gather // those whose rows it needs
+}
+
+// A Narrowing is a condition to add to the WHERE of a level in a gather:
+// either Condition, or that Column is among the values of another gather's column.
+type Narrowing struct {
+	Level     *parser.Query
+	Condition *pg.Node
+	Column    *pg.Node
+	From      *Gather
+	// Key is that column of From. If From is a whole level, Key is nil and Output gives its position.
+	Key    *Carried
+	Output int
+}
+
+// A Lookup says that only the gathered rows whose Key equals Outer are wanted, and that equal values print alike.
+type Lookup struct {
+	Key   *Carried
+	Outer *pg.Node
+}
+
+// A Branch is what a set operation lets one of its branches leave out.
+type Branch struct {
+	// Of is the set operation, which decides the types of the columns.
+	Of       *parser.Query
+	Distinct bool
+	// Untyped holds the positions of the outputs that take their type from Of.
+	Untyped []int
+	// Order and Limit are set if only the first rows are needed. The keys are positions.
+	Order []SortKey
+	Limit *Limit
 }
 
 // A Cluster is a FROM list and its inner joins, flattened into items and conditions.
@@ -125,8 +172,11 @@ type Carried struct {
 	Uses []Use
 	// Extra is true if it is not one of its table's own columns.
 	Extra bool
+	Idle  bool
 	// Dependent is true if GROUP BY allowed it for a primary key, which gathered rows do not have.
 	Dependent bool
+
+	column parser.Column // what it is, unless it is Extra or no plain column
 }
 
 // A Use is an expression in a level.
@@ -163,6 +213,17 @@ func (p *Plan) Relay(keys Keys) (mapping.Set, error) {
 // Locks reports whether the statement locks rows that it reads.
 func (p *Plan) Locks() bool {
 	return slices.ContainsFunc(p.Tables, func(t *Table) bool { return t.Source.Lock != nil })
+}
+
+// Reads returns the databases whose tables r may read.
+func (r *Route) Reads() mapping.Set {
+	switch {
+	case r.Anchor != nil:
+		return r.Anchor.Distribution.Targets
+	case r.Tables != nil:
+		return r.Choice
+	}
+	return mapping.Set{}
 }
 
 // Resolve returns the databases that run r with these keys. If all is false, any one of them is enough.

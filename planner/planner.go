@@ -20,6 +20,9 @@ type Input struct {
 	Layout *mapping.Snapshot
 	// Floor, if set, is why every rule is off, so that whole tables are gathered. That answers any query.
 	Floor string
+	// OneWave is true if no gather may wait for another's rows.
+	OneWave    bool
+	Statistics Statistics
 	// AtHome is true if the statement itself must run at home.
 	AtHome bool
 }
@@ -35,9 +38,15 @@ type planner struct {
 	filters map[*parser.Source][]filter
 	inLists map[*parser.Query]bool
 	gathers []*Gather
-	// gone and goneCalls hold what went to the targets as part of a gather.
-	gone      map[*parser.Query]bool
-	goneCalls map[*parser.Call]bool
+	// These hold what has gone into a gather.
+	gone        map[*parser.Query]bool
+	goneSources map[*parser.Source]bool
+	goneCalls   map[*parser.Call]bool
+	// shipped holds the parts whose rows are gathered first, and are then at hand in any database.
+	shipped map[part]bool
+	// idle holds the references in outputs that nothing reads.
+	idle      map[*parser.Ref]bool
+	estimates map[*parser.Query]float64
 	names     int // counts the column names made up
 	// obstacle is the first reason found for finishing at home.
 	obstacle string
@@ -50,7 +59,8 @@ func New(in Input) (*Plan, error) {
 		Input: in, plan: &Plan{Statement: in.Statement, Whole: mapping.Everywhere},
 		tables: map[*parser.Source]*Table{}, places: map[*parser.Call]mapping.Set{},
 		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{},
-		gone: map[*parser.Query]bool{}, goneCalls: map[*parser.Call]bool{},
+		gone: map[*parser.Query]bool{}, goneSources: map[*parser.Source]bool{}, goneCalls: map[*parser.Call]bool{},
+		shipped: map[part]bool{}, idle: map[*parser.Ref]bool{}, estimates: map[*parser.Query]float64{},
 	}
 	if err := p.locateTables(); err != nil {
 		return nil, err
@@ -118,15 +128,11 @@ func (p *planner) alwaysRelayed() bool {
 func (p *planner) spread() {
 	root, spread := p.Statement.Root, &Spread{}
 	if p.checkSpreadable(); p.refusal == nil && !p.stream(root, spread) {
-		p.finish(root)
-		spread.Route = &Route{Choice: atHome, Reason: p.obstacle}
-		for _, t := range p.plan.Tables {
-			if t.Candidates == atHome {
-				spread.Route.Tables = append(spread.Route.Tables, t)
-			}
-		}
+		spread.Idle = p.findIdleOutputs()
+		spread.Route = p.finishAtHome(root)
 	}
-	spread.Gathers = p.gathers
+	p.narrowGathers()
+	spread.Gathers = p.gathersInOrder()
 	if p.plan.Refusal = p.refusal; p.refusal == nil {
 		p.plan.Spread = spread
 	}

@@ -26,7 +26,7 @@ func (p *planner) restrictTables() {
 			continue
 		}
 		var conditions []Condition
-		for column := range p.bounding(key, t.Distribution.Family, func(*parser.Source) bool { return true }) {
+		for column := range p.bounding(key, func(c parser.Column) bool { return p.hasFamily(c, t.Distribution.Family) }) {
 			reader := conditionReader{p, column, t.Distribution}
 			for _, f := range p.filtersOn(column.Source) {
 				conditions = append(conditions, reader.read(f.condition, column == key && !f.nullable))
@@ -46,10 +46,7 @@ type conditionReader struct {
 	*mapping.Distribution
 }
 
-func (r conditionReader) is(n *pg.Node) bool {
-	column, ok := r.Statement.Column(n)
-	return ok && column == r.column
-}
+func (r conditionReader) is(n *pg.Node) bool { return r.isColumn(n, r.column) }
 
 // read returns what must be true of the column for n to be true, or nil.
 // IS NULL counts only where a NULL is the table's own, and not an outer join's.
@@ -139,8 +136,7 @@ func (r conditionReader) bound(op string, n *pg.Node) Condition {
 // compared returns n as a value that the column, or with suffix "[]" an array of it, is compared with.
 func (r conditionReader) compared(n *pg.Node, suffix string) *Value {
 	value := r.value(n, r.Family)
-	if hole, ok := parser.HoleOf(n); ok && hole.Kind == parser.LiteralHole && r.Shape.Literals[hole.Index].Kind == parser.String ||
-		n.GetAConst().GetIsnull() {
+	if r.untyped(n) && value != nil {
 		value.TypeName = r.definition(r.column).PlainTypeName + suffix // a quoted constant takes the column's type
 	}
 	return value

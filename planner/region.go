@@ -22,9 +22,14 @@ type region struct {
 	levels  map[*parser.Query]bool // those wholly in it
 	sources map[*parser.Source]bool
 	refs    map[*parser.Ref]bool // those written at the top level, in a region of items
+	readers []*parser.Source     // of CTEs
 	tables  []*Table
 	calls   []*parser.Call
-	// open is true if it refers to something outside itself.
+	// ctes holds those that it reads and takes along, since they are defined outside it.
+	ctes []*parser.CTE
+	// fed is true if it reads shipped rows.
+	fed bool
+	// open is true if it refers to a column outside itself.
 	open bool
 }
 
@@ -36,6 +41,7 @@ func (p *planner) levelRegion(q *parser.Query) *region {
 	r := newRegion(q)
 	p.addLevel(r, q)
 	r.open = !q.SelfContained()
+	p.addCTEs(r)
 	return r
 }
 
@@ -62,22 +68,52 @@ func (p *planner) itemsRegion(q *parser.Query, items []*parser.Source, exprs []*
 	for level := range r.levels {
 		r.open = r.open || !level.Within(q)
 	}
-	for source := range r.sources {
-		r.open = r.open || source.Subquery() != nil && !r.levels[source.Subquery()]
-	}
+	p.addCTEs(r)
 	return r
 }
 
 func (p *planner) addLevel(r *region, q *parser.Query) {
-	for level := range q.All() {
-		if r.levels[level] {
-			continue
-		}
-		r.levels[level], r.calls = true, append(r.calls, level.Calls...)
-		for _, item := range level.From {
-			p.addSources(r, item)
+	if p.shipped[part{level: q}] {
+		r.fed = true
+		return
+	}
+	if r.levels[q] {
+		return
+	}
+	r.levels[q], r.calls = true, append(r.calls, q.Calls...)
+	for _, item := range q.From {
+		p.addSources(r, item)
+	}
+	for _, child := range q.Children {
+		p.addLevel(r, child)
+	}
+}
+
+// addCTEs takes along the CTEs that the region reads from outside, and those that they read.
+func (p *planner) addCTEs(r *region) {
+	for i := 0; i < len(r.readers); i++ {
+		q := r.readers[i].Subquery()
+		if !r.levels[q] && !r.levels[q.Parent] && !slices.Contains(r.ctes, q.CTE) {
+			r.ctes, r.open = append(r.ctes, q.CTE), r.open || !q.SelfContained()
+			p.addLevel(r, q)
 		}
 	}
+	order := func(cte *parser.CTE) int { return slices.Index(p.Statement.Queries, cte.Query) }
+	slices.SortFunc(r.ctes, func(a, b *parser.CTE) int { return order(a) - order(b) })
+}
+
+// sharedCTE returns a CTE that the region would evaluate, and that something outside it reads too.
+func (p *planner) sharedCTE(r *region) *parser.CTE {
+	outside := func(reader *parser.Source) bool { return !r.sources[reader] }
+	for _, cte := range r.ctes {
+		if r.levels[cte.Query] && slices.ContainsFunc(cte.Readers, outside) {
+			return cte
+		}
+	}
+	if cte := r.top.CTE; r.items == nil && cte != nil && slices.ContainsFunc(cte.Readers, func(s *parser.Source) bool { return r.sources[s] }) {
+		return cte // it reads itself
+	}
+	return nil
 }
 
 // addSource adds an item of the top level, with the levels written in it.
@@ -92,8 +128,13 @@ func (p *planner) addSource(r *region, item *parser.Source) {
 
 func (p *planner) addSources(r *region, source *parser.Source) {
 	r.sources[source] = true
-	if t := p.tables[source]; t != nil {
+	switch t, sub := p.tables[source], source.Subquery(); {
+	case p.shipped[part{table: t}]:
+		r.fed = true
+	case t != nil:
 		r.tables = append(r.tables, t)
+	case sub != nil && sub.CTE != nil:
+		r.readers = append(r.readers, source)
 	}
 	if source.Join != nil {
 		p.addSources(r, source.Left)
@@ -122,6 +163,9 @@ func (p *planner) remote(r *region) bool {
 func (p *planner) place(r *region) (*Route, string) {
 	if r.open {
 		return nil, "it refers to the query around it"
+	}
+	if p.sharedCTE(r) != nil {
+		return nil, "a CTE is read in several places"
 	}
 	for level := range r.levels {
 		if level.Select == nil {

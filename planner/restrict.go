@@ -85,12 +85,23 @@ func (p *planner) findInLists() {
 	}
 }
 
-// bounding yields start and the columns of the family that bound it, passing only through sources that are inside.
-func (p *planner) bounding(start parser.Column, family datum.Family, inside func(*parser.Source) bool) iter.Seq[parser.Column] {
+// isColumn reports whether n is a plain reference to a column.
+func (p *planner) isColumn(n *pg.Node, column parser.Column) bool {
+	other, ok := p.Statement.Column(n)
+	return ok && other == column
+}
+
+// lists reports whether one of exprs is a plain reference to a column.
+func (p *planner) lists(exprs []*pg.Node, column parser.Column) bool {
+	return slices.ContainsFunc(exprs, func(n *pg.Node) bool { return p.isColumn(n, column) })
+}
+
+// bounding yields start and the columns that bound it, passing only through those that admit lets in.
+func (p *planner) bounding(start parser.Column, admit func(parser.Column) bool) iter.Seq[parser.Column] {
 	return func(yield func(parser.Column) bool) {
 		seen, queue := map[parser.Column]bool{start: true}, []parser.Column{start}
 		for ; len(queue) > 0; queue = queue[1:] {
-			if !inside(queue[0].Source) || !p.hasFamily(queue[0], family) {
+			if !admit(queue[0]) {
 				continue
 			}
 			if !yield(queue[0]) {
@@ -111,13 +122,9 @@ func (p *planner) boundingDirectly(column parser.Column) (found []parser.Column)
 			found = append(found, other)
 		}
 	}
-	is := func(n *pg.Node) bool {
-		other, ok := p.Statement.Column(n)
-		return ok && other == column
-	}
 	for _, f := range p.filtersOn(column.Source) {
 		for a, b := range p.equated(f.condition) {
-			if is(a) {
+			if p.isColumn(a, column) {
 				add(b)
 			}
 		}
@@ -133,7 +140,7 @@ func (p *planner) boundingDirectly(column parser.Column) (found []parser.Column)
 
 	level := column.Source.Query
 	for i, output := range level.Outputs {
-		if !is(output.Expr) || !p.filterable(level, column) {
+		if !p.isColumn(output.Expr, column) || !p.filterable(level, column) {
 			continue
 		}
 		if reader := level.OnlyReader(); reader != nil && !reader.Open {
@@ -196,15 +203,9 @@ func innerExpr(column parser.Column) *pg.Node {
 
 // filterable reports whether removing the rows with some values of a column removes only outputs with those values.
 func (p *planner) filterable(q *parser.Query, column parser.Column) bool {
-	lists := func(exprs []*pg.Node) bool {
-		return slices.ContainsFunc(exprs, func(n *pg.Node) bool {
-			other, ok := p.Statement.Column(n)
-			return ok && other == column
-		})
-	}
 	return q.Select != nil && !q.Open && !limited(q) && !slices.ContainsFunc(q.Calls, volatile) &&
-		(!q.Aggregates || lists(q.GroupBy)) && (q.DistinctOn == nil || lists(q.DistinctOn)) &&
-		!slices.ContainsFunc(q.Partitions, func(partition []*pg.Node) bool { return !lists(partition) })
+		(!q.Aggregates || p.lists(q.GroupBy, column)) && (q.DistinctOn == nil || p.lists(q.DistinctOn, column)) &&
+		!slices.ContainsFunc(q.Partitions, func(partition []*pg.Node) bool { return !p.lists(partition, column) })
 }
 
 func limited(q *parser.Query) bool {

@@ -18,67 +18,118 @@ func (p *planner) whyNotSplit(r *region, anchor *Table) string {
 	if why != "" {
 		return why
 	}
-	targets := anchor.Distribution.Targets
 	for _, t := range r.tables {
-		switch key, keyed := t.key(); {
-		case t == anchor:
-		case t.Distribution == nil && !t.Candidates.Covers(targets):
-			return fmt.Sprintf("%s is not on every target of %s", t.Name, anchor.Name)
-		case t.Distribution == nil && t.Source.Node.GetRangeTableSample() != nil:
-			return fmt.Sprintf("each copy of %s would give another sample", t.Name)
-		case t.Distribution == nil:
-		case t.Distribution != anchor.Distribution || !keyed:
-			return fmt.Sprintf("%s and %s are not co-located", anchor.Name, t.Name)
-		case !p.tied(key, anchor, func(s *parser.Source) bool { return r.sources[s] }):
-			return fmt.Sprintf("matching rows of %s and %s may be on different targets", anchor.Name, t.Name)
+		if why := p.whyNotBeside(r, t, path); why != "" {
+			return why
 		}
 	}
 	for _, call := range r.calls {
 		switch {
-		case !p.places[call].Covers(targets) || !p.parallel(call):
+		case !p.places[call].Covers(anchor.Distribution.Targets) || !p.parallel(call):
 			return p.whyNotOnTargets(call)
-		case volatile(call) && (!slices.Contains(path, call.Query) || p.inFromFunction(call)):
+		case volatile(call) && (!slices.Contains(path.levels, call.Query) || p.inFromFunction(call)):
 			return call.Name + " would give each target another result"
 		}
 	}
 	for level := range r.levels {
-		if !slices.Contains(path, level) && level.SelfContained() && (limited(level) || level.DistinctOn != nil || level.Partitions != nil) {
+		if !slices.Contains(path.levels, level) && arbitrary(level) {
 			return "each target might choose other rows for a subquery"
 		}
 	}
 	return ""
 }
 
-// pathUp returns the levels through which anchor's rows reach the top of a region, each row by itself.
-func (p *planner) pathUp(r *region, anchor *Table) (path []*parser.Query, obstacle string) {
+// arbitrary reports whether an uncorrelated level may pick other rows each time that it runs.
+func arbitrary(q *parser.Query) bool {
+	return q.SelfContained() && (limited(q) || q.DistinctOn != nil || q.Partitions != nil)
+}
+
+// A path is how an anchor's rows reach the top of a region, each row by itself.
+type path struct {
+	levels []*parser.Query
+	// anchors holds the anchor, and then the tables that a FULL JOIN on the keys makes its equals.
+	anchors []*Table
+}
+
+// whyNotBeside returns "" if each of the anchor's targets has the rows of t that it needs.
+func (p *planner) whyNotBeside(r *region, t *Table, path path) string {
+	anchor := path.anchors[0]
+	key, keyed := t.key()
+	tiedTo := func(anchor *Table) bool {
+		return p.tied(key, anchor, func(s *parser.Source) bool { return r.sources[s] })
+	}
+	switch {
+	case slices.Contains(path.anchors, t):
+	case t.Distribution == nil && !t.Candidates.Covers(anchor.Distribution.Targets):
+		return fmt.Sprintf("%s is not on every target of %s", t.Name, anchor.Name)
+	case t.Distribution == nil && t.Source.Node.GetRangeTableSample() != nil:
+		return fmt.Sprintf("each copy of %s would give another sample", t.Name)
+	case t.Distribution == nil:
+	case t.Distribution != anchor.Distribution || !keyed:
+		return fmt.Sprintf("%s and %s are not co-located", anchor.Name, t.Name)
+	case !slices.ContainsFunc(path.anchors, tiedTo):
+		return fmt.Sprintf("matching rows of %s and %s may be on different targets", anchor.Name, t.Name)
+	}
+	return ""
+}
+
+func (p *planner) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
+	up := path{anchors: []*Table{anchor}}
 	for source := anchor.Source; ; {
 		q := source.Query
-		path = append(path, q)
-		var item *parser.Source
-		if q == r.top && r.items != nil {
-			for item = source; !slices.Contains(r.items, item); {
-				item = item.Parent
+		up.levels = append(up.levels, q)
+		partial := q == r.top && r.items != nil
+		for side := source; side.Parent != nil && (!partial || !slices.Contains(r.items, side)); side = side.Parent {
+			if partner := p.fullPartner(side, anchor); partner != nil {
+				up.anchors = append(up.anchors, partner)
+			} else if paddedBy(side) {
+				return up, fmt.Sprintf("an outer join keeps the rows that match nothing in all of %s", anchor.Name)
 			}
 		}
-		if padded(source, item) {
-			return nil, fmt.Sprintf("an outer join keeps the rows that match nothing in all of %s", anchor.Name)
-		}
-		if item != nil {
-			return path, ""
+		if partial {
+			return up, ""
 		}
 		if why := p.whyNotDistributive(q, anchor); why != "" {
-			return nil, why
+			return up, why
 		}
-		if (limited(q) || q.Select.SortClause != nil) && (q != r.top || !r.sorted) {
-			return nil, "ORDER BY or LIMIT spans targets"
+		if (limited(q) || q.Select.GetSortClause() != nil) && (q != r.top || !r.sorted) {
+			return up, "ORDER BY or LIMIT spans targets"
 		}
-		if q == r.top {
-			return path, ""
+		if q == r.top && r.items == nil {
+			return up, ""
 		}
 		if source = q.OnlyReader(); source == nil || !r.sources[source] {
-			return nil, fmt.Sprintf("a subquery or set operation needs the rows of %s from all targets", anchor.Name)
+			return up, fmt.Sprintf("a subquery or set operation needs the rows of %s from all targets", anchor.Name)
 		}
 	}
+}
+
+// fullPartner returns the co-located table, if that is what the other side is, that a FULL JOIN joins to anchor's side on the keys.
+func (p *planner) fullPartner(side *parser.Source, anchor *Table) *Table {
+	join := side.Parent
+	partner := p.tables[join.Left]
+	if side == join.Left {
+		partner = p.tables[join.Right]
+	}
+	if join.Join.Jointype != pg.JoinType_JOIN_FULL || partner == nil || partner.Distribution != anchor.Distribution ||
+		p.shipped[part{table: partner}] {
+		return nil
+	}
+	a, keyed := anchor.key()
+	b, _ := partner.key()
+	if keyed && slices.ContainsFunc(join.Using(), func(pair [2]parser.Column) bool {
+		return pair == [2]parser.Column{a, b} || pair == [2]parser.Column{b, a}
+	}) {
+		return partner
+	}
+	for _, condition := range parser.Conjuncts(join.Join.Quals) {
+		for x, y := range p.equated(condition) {
+			if keyed && p.isColumn(x, a) && p.isColumn(y, b) {
+				return partner
+			}
+		}
+	}
+	return nil
 }
 
 // whyNotDistributive returns "" if a level combines no rows of anchor's different targets.
@@ -95,7 +146,7 @@ func (p *planner) whyNotDistributive(q *parser.Query, anchor *Table) string {
 	switch {
 	case q.Aggregates && !apart(q.GroupBy):
 		return "an aggregate spans targets"
-	case q.Select.DistinctClause != nil && (q.GroupingSets || !apart(distinct)):
+	case q.Select.GetDistinctClause() != nil && (q.GroupingSets || !apart(distinct)):
 		return "DISTINCT spans targets"
 	case slices.ContainsFunc(q.Partitions, func(partition []*pg.Node) bool { return q.GroupingSets || !apart(partition) }):
 		return "a window spans targets"
@@ -123,7 +174,7 @@ func (p *planner) tied(column parser.Column, anchor *Table, inside func(*parser.
 	if !keyed {
 		return false
 	}
-	for bound := range p.bounding(column, anchor.Distribution.Family, inside) {
+	for bound := range p.bounding(column, func(c parser.Column) bool { return inside(c.Source) && p.hasFamily(c, anchor.Distribution.Family) }) {
 		if bound == key {
 			return true
 		}

@@ -125,7 +125,11 @@ func (p *planner) narrow(choice mapping.Set, tables []*Table) (mapping.Set, stri
 	if choice.Len() > 1 {
 		keep("elsewhere in the statement", func(*Table) bool { return true })
 	}
-	if reason == "" {
+	switch {
+	case reason != "":
+	case choice.Len() == 1:
+		reason = "the only database that holds these tables together"
+	default:
 		reason = "any copy serves: one already in the transaction, or else one at random"
 	}
 	return choice, reason

@@ -23,6 +23,8 @@ type Request struct {
 	// Portal names a portal that outlasts the request, and MaxRows bounds the rows to fetch from it now.
 	Portal  string
 	MaxRows int
+	// BindOnly opens the portal, which takes its snapshot, and fetches nothing.
+	BindOnly bool
 }
 
 // A Param is the value of a parameter. It is NULL if it has neither Value nor Stream.
@@ -67,7 +69,9 @@ func (c *Conn) Send(r *Request) error {
 	}
 	c.bind(r)
 	c.out.Begin(wire.Describe).Byte(wire.Portal).CString(r.Portal).End()
-	c.execute(r.Portal, r.MaxRows)
+	if !r.BindOnly {
+		c.execute(r.Portal, r.MaxRows)
+	}
 	return c.start(false)
 }
 

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"unique"
 )
 
@@ -46,6 +48,19 @@ func (s *Settings) Get(name string) (string, bool) {
 	}
 	value, ok := s.values[name]
 	return value, ok
+}
+
+// PrintsAlike reports whether values are written as the same text under two Settings.
+func (s *Settings) PrintsAlike(other *Settings) bool {
+	return s == other || !slices.ContainsFunc(outputNames, func(name string) bool { return s.values[name] != other.values[name] })
+}
+
+var outputNames = []string{"datestyle", "timezone", "intervalstyle", "extra_float_digits", "bytea_output", "lc_monetary"}
+
+// PrintsExactly reports whether text written under s reads back as the same value.
+func (s *Settings) PrintsExactly() bool {
+	digits, _ := strconv.Atoi(s.values["extra_float_digits"])
+	return strings.HasPrefix(s.values["datestyle"], "ISO") && s.values["intervalstyle"] != "sql_standard" && digits > 0
 }
 
 // Names returns the names of the settings, sorted.

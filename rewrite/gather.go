@@ -14,7 +14,6 @@ import (
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -31,6 +30,7 @@ func (c column) travelsAsText() bool { return c.asText || !c.Binary }
 
 func (r *rewriter) gather(g *planner.Gather) {
 	alias := "gathered_" + strconv.Itoa(len(r.Steps)+1)
+	r.narrow(g)
 	if g.Items == nil {
 		r.gatherLevel(g, alias)
 	} else {
@@ -38,10 +38,50 @@ func (r *rewriter) gather(g *planner.Gather) {
 	}
 }
 
+// narrow adds the conditions that the planner has derived.
+func (r *rewriter) narrow(g *planner.Gather) {
+	for _, n := range g.Narrowings {
+		condition := n.Condition
+		if n.From != nil {
+			array, carried := r.carriers[n.Key]
+			if !carried {
+				array = r.Steps[slices.IndexFunc(r.Steps, func(s *Step) bool { return s.Gather == n.From })].Arrays[n.Output]
+			}
+			condition = r.expr("$1 = ANY ($2)", n.Column, parser.Hole{Kind: parser.ParamHole, Index: array.Param}.Node())
+		}
+		if s := n.Level.Select; g.Items == nil || n.Level != g.Level {
+			s.WhereClause = parser.And(append(parser.Conjuncts(s.WhereClause), condition))
+		} else {
+			g.Filters = append(g.Filters, condition)
+		}
+	}
+}
+
+// with returns the WITH clause of the CTEs that a gather takes along, or nil.
+func with(g *planner.Gather) *pg.WithClause {
+	if g.CTEs == nil {
+		return nil
+	}
+	clause := &pg.WithClause{}
+	for _, cte := range g.CTEs {
+		clause.Ctes, clause.Recursive = append(clause.Ctes, cte.Node), clause.Recursive || cte.Recursive
+	}
+	return clause
+}
+
+// selectAll returns SELECT * FROM (query).
+func selectAll(query *pg.Node) *pg.SelectStmt {
+	return &pg.SelectStmt{
+		TargetList: []*pg.Node{parser.Item("", parser.Star())},
+		FromClause: []*pg.Node{parser.Subselect(query, &pg.Alias{Aliasname: "s"})},
+	}
+}
+
 // gatherLevel replaces a whole subquery by one over its rows.
 func (r *rewriter) gatherLevel(g *planner.Gather, alias string) {
 	q := g.Level
 	upper := &pg.SelectStmt{}
+	r.typeBranch(g)
 	if g.Anchor != nil {
 		upper.LimitCount, upper.LimitOffset, upper.LimitOption = q.Select.LimitCount, q.Select.LimitOffset, q.Select.LimitOption
 		r.addSortKeys(q.Select, g.Order, g.Limit)
@@ -59,15 +99,21 @@ func (r *rewriter) gatherLevel(g *planner.Gather, alias string) {
 			upper.SortClause = append(upper.SortClause, sortBy(ref, g.Order[i-len(q.Outputs)]))
 		}
 	}
-	r.step(g, q.Node, columns)
-	upper.FromClause = []*pg.Node{r.standIn(columns, alias)}
+	query := q.Node
+	if g.CTEs != nil {
+		outer := selectAll(query)
+		outer.WithClause = with(g)
+		query = parser.Select(outer)
+	}
+	r.step(g, r.trimBranch(g, query), columns)
+	upper.FromClause = []*pg.Node{r.standIn(g, columns, alias)}
 	proto.Reset(q.Select)
 	proto.Merge(q.Select, parser.Select(upper).GetSelectStmt())
 }
 
 // gatherItems replaces some items of FROM by one that holds their rows.
 func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
-	lower := &pg.SelectStmt{WhereClause: parser.And(g.Filters), LockingClause: locksOn(g.Items)}
+	lower := &pg.SelectStmt{WhereClause: parser.And(g.Filters), LockingClause: locksOn(g.Items), WithClause: with(g)}
 	for _, item := range g.Items {
 		lower.FromClause = append(lower.FromClause, item.Node)
 	}
@@ -92,11 +138,12 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	}
 	for i, c := range carried {
 		r.replaceUses(g, c, columns[i], alias)
+		r.carriers[c] = r.Steps[len(r.Steps)-1].Arrays[i]
 	}
 	for _, aggregate := range aggregates {
 		r.combine(aggregate, columns)
 	}
-	r.replaceItems(g, r.standIn(columns, alias))
+	r.replaceItems(g, r.standIn(g, columns, alias))
 }
 
 func (r *rewriter) replaceItems(g *planner.Gather, standIn *pg.Node) {
@@ -158,14 +205,7 @@ func (r *rewriter) spellOutputs(q *parser.Query) {
 // step adds the step that gathers the first columns of a query. It fills in their types.
 func (r *rewriter) step(g *planner.Gather, query *pg.Node, columns []column) {
 	sql, n := r.deparse(query), len(columns)
-	names := make([]string, n)
-	for i := range names {
-		names[i] = "c" + strconv.Itoa(i+1)
-	}
-	from := "(" + sql + ") s"
-	if n > 0 {
-		from += " (" + strings.Join(names, ", ") + ")"
-	}
+	from, names := numbered(sql, n)
 	step := &Step{Gather: g, Query: parser.NewTemplate(sql)}
 	fields := []string{strconv.Itoa(len(r.Steps))}
 	for i, t := range r.types(from, names) {
@@ -182,6 +222,17 @@ func (r *rewriter) step(g *planner.Gather, query *pg.Node, columns []column) {
 	}
 	step.Packed = parser.NewTemplate("SELECT pg_catalog.record_send(ROW(" + strings.Join(fields, ", ") + ")) FROM " + from)
 	r.Steps = append(r.Steps, step)
+}
+
+// numbered returns a query as a FROM item, and the names that it gives its first n columns.
+func numbered(sql string, n int) (from string, names []string) {
+	for i := range n {
+		names = append(names, "c"+strconv.Itoa(i+1))
+	}
+	if from = "(" + sql + ") s"; n > 0 {
+		from += " (" + strings.Join(names, ", ") + ")"
+	}
+	return from, names
 }
 
 var boolean = catalog.Type{Name: "boolean", Base: pgtype.BoolOID, Array: pgtype.BoolArrayOID, Binary: true}
@@ -207,29 +258,4 @@ func (r *rewriter) array(c column) Array {
 	element, array := c.arrayTypes()
 	r.Params = append(r.Params, array)
 	return Array{Param: len(r.Params) - 1, Element: element}
-}
-
-// unnested returns the SQL that gives back a column's values, with their type and collation, from its array.
-func unnested(c column, array string) string {
-	sql := "pg_catalog.unnest(" + array + ")"
-	if !c.asText && (c.Domain || !c.Binary) {
-		sql += "::" + c.Name
-	}
-	if c.Collation != "" && c.Collation != quote.Ident("default") {
-		sql += " COLLATE " + c.Collation
-	}
-	return sql
-}
-
-// standIn returns a FROM item that gives the rows of the latest step.
-func (r *rewriter) standIn(columns []column, alias string) *pg.Node {
-	if len(columns) == 0 {
-		columns = []column{{name: "row#", Type: boolean}}
-	}
-	rows := &pg.SelectStmt{}
-	for i, array := range r.Steps[len(r.Steps)-1].Arrays {
-		param := parser.Hole{Kind: parser.ParamHole, Index: array.Param}.Node()
-		rows.TargetList = append(rows.TargetList, parser.Item(columns[i].name, r.expr(unnested(columns[i], "$1"), param)))
-	}
-	return parser.Subselect(parser.Select(rows), &pg.Alias{Aliasname: alias})
 }

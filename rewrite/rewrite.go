@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 )
@@ -31,8 +32,8 @@ type Script struct {
 	Relay Lazy
 	// Clock is true if the statement reads the transaction's clock.
 	Clock bool
-	// Reworded is true if only home may be sent the client's text.
-	Reworded bool
+	// Reworded holds the databases in which the client's text would mean something else.
+	Reworded mapping.Set
 	// Values holds a query for each of the plan's values, and Computed one that gives a row for each computed one.
 	Values   []Lazy
 	Computed *parser.Template
@@ -40,6 +41,10 @@ type Script struct {
 	// Params holds the types of the client's parameters, and then of the steps' arrays.
 	Params []uint32
 	Steps  []*Step
+	// Waves counts the rounds in which the steps run. Revisits is true if a database's tables may be read in more
+	// than one round, the final one included, which is right only if all rounds share a snapshot.
+	Waves    int
+	Revisits bool
 	// Final is what runs on the route of the plan's Spread. Merge is set if it has hidden sort keys.
 	Final *parser.Template
 	Merge *Merge
@@ -52,6 +57,7 @@ type Step struct {
 	// so that a database can run several steps as one UNION ALL, under one snapshot.
 	Query, Packed *parser.Template
 	Arrays        []Array
+	Wave          int
 }
 
 // An Array is a parameter that holds one column of gathered rows.
@@ -67,15 +73,24 @@ type rewriter struct {
 	typer Typer
 	// from holds the gathered items of each cluster so far.
 	from map[*planner.Cluster][]*pg.Node
-	err  error
+	// carriers holds the array of each carried column so far, and resolved the types of each set operation.
+	carriers map[*planner.Carried]Array
+	resolved map[*parser.Query][]catalog.Type
+	err      error
 }
 
 // New writes the SQL of a plan whose client's parameters have the given types. It changes the plan's tree.
 func New(plan *planner.Plan, params []uint32, typer Typer) (*Script, error) {
-	r := &rewriter{Script: &Script{Params: slices.Clone(params)}, plan: plan, typer: typer, from: map[*planner.Cluster][]*pg.Node{}}
+	r := &rewriter{
+		Script: &Script{Params: slices.Clone(params)}, plan: plan, typer: typer,
+		from: map[*planner.Cluster][]*pg.Node{}, carriers: map[*planner.Carried]Array{}, resolved: map[*parser.Query][]catalog.Type{},
+	}
 	statement := plan.Statement
 	r.replaceClock()
-	if r.Reworded = statement.Reworded || plan.Computed != nil; r.Reworded || r.Clock {
+	if statement.Reworded || plan.Computed != nil {
+		r.Reworded = mapping.Everywhere.Minus(mapping.SetOf(mapping.Home))
+	}
+	if !r.Reworded.Empty() || r.Clock {
 		tree := statement.Tree
 		if plan.Spread != nil {
 			tree = proto.CloneOf(tree)
@@ -94,6 +109,12 @@ func New(plan *planner.Plan, params []uint32, typer Typer) (*Script, error) {
 
 func (r *rewriter) spread(spread *planner.Spread) {
 	r.spellLocks()
+	for q, positions := range spread.Idle {
+		for _, i := range positions {
+			q.Outputs[i].Expr = r.expr("NULL")
+		}
+		q.SpellOutputs()
+	}
 	for _, g := range spread.Gathers {
 		if r.err == nil {
 			r.gather(g)
@@ -103,6 +124,33 @@ func (r *rewriter) spread(spread *planner.Spread) {
 		r.merge(r.plan.Statement.Root, spread)
 	}
 	r.Final = parser.NewTemplate(r.deparse(r.plan.Statement.Tree))
+	r.schedule(spread.Route)
+}
+
+// schedule puts each step in the wave after the last of those whose rows it reads.
+func (r *rewriter) schedule(final *planner.Route) {
+	waveOf := map[int]int{} // by parameter
+	var read []mapping.Set  // by wave
+	for _, step := range r.Steps {
+		for _, param := range step.Packed.Params {
+			if wave, isArray := waveOf[param]; isArray {
+				step.Wave = max(step.Wave, wave+1)
+			}
+		}
+		for _, array := range step.Arrays {
+			waveOf[array.Param] = step.Wave
+		}
+		if step.Wave == len(read) {
+			read = append(read, mapping.Set{})
+		}
+		read[step.Wave] = read[step.Wave].Union(step.Reads())
+	}
+	r.Waves = len(read)
+	var earlier mapping.Set
+	for _, dbs := range append(read, final.Reads()) {
+		r.Revisits = r.Revisits || !dbs.Intersect(earlier).Empty()
+		earlier = earlier.Union(dbs)
+	}
 }
 
 func (r *rewriter) fail(err error) {

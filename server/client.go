@@ -81,6 +81,7 @@ func (s *Server) serve(ctx context.Context, arrival *login.Arrival, log zerolog.
 		return
 	}
 	c.executor = s.engine.NewExecutor(c.session, c)
+	defer c.executor.Close()
 	defer c.closePortals()
 	key := s.clients.add(c.session)
 	defer s.clients.remove(key)
@@ -113,7 +114,9 @@ func isReport(err error) bool {
 }
 
 func (c *client) fatal(err error) {
-	c.log.Warn().Err(err).Msg("closing a client")
+	if sqlerr.From(err).Code != pgerrcode.AdminShutdown {
+		c.log.Warn().Err(err).Msg("closing a client")
+	}
 	c.out.Error(sqlerr.Fatal(err))
 	_ = c.out.Flush() // the connection ends either way
 }
@@ -185,14 +188,14 @@ func (c *client) dispatch(frame wire.Frame) error {
 // fail reports an error, which aborts the transaction.
 func (c *client) fail(err error) {
 	report := sqlerr.From(err)
-	if report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) {
+	if report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation {
 		c.log.Error().Str("sqlstate", report.Code).Str("detail", report.Detail).Msg(report.Message)
 	}
 	c.out.Error(report)
 	if c.session.Status() == 'I' || !c.session.HasSavepoint() {
 		c.closePortals()
 	}
-	c.session.Fail()
+	c.executor.Fail()
 }
 
 // sync ends an implicit transaction, after err if that is not nil, and tells the client that it may go on.
@@ -210,17 +213,13 @@ func (c *client) commit() error {
 	if c.session.Status() == 'I' {
 		c.closePortals()
 	}
-	return c.session.Sync()
+	return c.executor.Sync()
 }
 
 func (c *client) ready() {
-	status := c.session.Status()
-	if status == 'I' {
-		c.executor.EndTransaction()
-	}
 	c.working = false
 	c.session.SetWorking(false)
-	c.out.Header(wire.ReadyForQuery, 1).Byte(status)
+	c.out.Header(wire.ReadyForQuery, 1).Byte(c.session.Status())
 	_ = c.out.Flush() // the loop sees any error
 }
 

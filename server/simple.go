@@ -83,7 +83,6 @@ func (c *client) open(st *executor.Statement, opts executor.Options) (executor.R
 		}
 		if t, ok := st.Program.Action.(*compiler.Transaction); ok && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback) {
 			c.closePortals()
-			defer c.executor.EndTransaction()
 		}
 	}
 	return c.executor.Open(st, opts)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // Begin runs BEGIN, whose text may give the transaction's characteristics.
-func (s *Session) Begin(sql string) error {
+func (s *Session) Begin(sql, isolation string) error {
 	was := s.tx.state
 	var do effect
 	if s.tx.state, do = was.next(evBegin); do == doReject {
@@ -22,7 +23,7 @@ func (s *Session) Begin(sql string) error {
 		s.characteristics = nil
 	}
 	s.tx.block = true
-	return s.everywhere(journalEntry{sql: sql, characteristic: true})
+	return s.everywhere(journalEntry{sql: sql, characteristic: true, isolation: isolation})
 }
 
 // End runs COMMIT or ROLLBACK, and reports which of the two came of it.
@@ -34,7 +35,7 @@ func (s *Session) End(commit, chain bool) (committed bool, err error) {
 	var again []journalEntry
 	switch explicit := s.tx.state == txOpen || s.tx.state == txFailed; {
 	case chain && !explicit:
-		return false, errNeedsBlock(verb + " AND CHAIN")
+		return false, ErrNeedsBlock(verb + " AND CHAIN")
 	case chain:
 		again = s.characteristics
 	case !explicit:
@@ -47,14 +48,17 @@ func (s *Session) End(commit, chain bool) (committed bool, err error) {
 		s.rollback()
 	}
 	if chain && err == nil {
-		s.tx.state, s.tx.block, s.tx.journal = txOpen, true, append(s.tx.journal, again...)
+		s.tx.state, s.tx.block, s.characteristics = txOpen, true, nil
+		for _, entry := range again {
+			s.record(entry)
+		}
 	}
 	return do == doCommit, err
 }
 
 // Configure runs SET TRANSACTION or SET CONSTRAINTS in a block.
-func (s *Session) Configure(sql string, characteristic bool) error {
-	return s.everywhere(journalEntry{sql: sql, characteristic: characteristic})
+func (s *Session) Configure(sql string, characteristic bool, isolation string) error {
+	return s.everywhere(journalEntry{sql: sql, characteristic: characteristic, isolation: isolation})
 }
 
 // Savepoint runs SAVEPOINT.
@@ -76,11 +80,14 @@ func (s *Session) Release(sql, name string) error {
 	return s.broadcast(s.tx.enlisted, sql)
 }
 
-// RollbackTo runs ROLLBACK TO SAVEPOINT.
-func (s *Session) RollbackTo(sql, name string) error {
+// Mark returns a number that is above those of the savepoints so far, and below those to come.
+func (s *Session) Mark() uint64 { return s.unique() }
+
+// RollbackTo runs ROLLBACK TO SAVEPOINT. What was marked above the number that it returns is undone.
+func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 	at, err := s.savepointEvent(evRollbackTo, "ROLLBACK TO SAVEPOINT", name)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
 	s.stale = s.touched
@@ -88,7 +95,7 @@ func (s *Session) RollbackTo(sql, name string) error {
 		l := &s.links[db]
 		l.local = slices.DeleteFunc(l.local, func(t told) bool { return t.after > s.tx.journal[at].serial })
 	}
-	return s.broadcast(s.tx.enlisted, sql)
+	return s.tx.journal[at].serial, s.broadcast(s.tx.enlisted, sql)
 }
 
 // savepointEvent changes the state, and returns the place in the journal of the named savepoint.
@@ -98,7 +105,7 @@ func (s *Session) savepointEvent(e event, verb, name string) (int, error) {
 	case doReject:
 		return 0, errFailed
 	case doNeedsBlock:
-		return 0, errNeedsBlock(verb)
+		return 0, ErrNeedsBlock(verb)
 	default:
 	}
 	for at, entry := range slices.Backward(s.tx.journal) {
@@ -120,14 +127,20 @@ func (s *Session) everywhere(entry journalEntry) error {
 		s.links[db].conn.OnNotice = s.notice
 	}
 	if err == nil {
-		if s.tx.journal = append(s.tx.journal, entry); entry.characteristic {
-			s.characteristics = append(s.characteristics, entry)
-		}
+		s.record(entry)
 	}
 	return err
 }
 
-func errNeedsBlock(verb string) error {
+func (s *Session) record(entry journalEntry) {
+	s.tx.journal, s.tx.isolation = append(s.tx.journal, entry), cmp.Or(entry.isolation, s.tx.isolation)
+	if entry.characteristic {
+		s.characteristics = append(s.characteristics, entry)
+	}
+}
+
+// ErrNeedsBlock refuses a statement outside a transaction block.
+func ErrNeedsBlock(verb string) error {
 	return sqlerr.New(pgerrcode.NoActiveSQLTransaction, verb+" can only be used in transaction blocks", "")
 }
 

@@ -89,7 +89,8 @@ func (s *Session) Greet() {
 
 func (s *Session) learn(names ...string) {
 	for _, name := range names {
-		if name = strings.ToLower(name); strings.Contains(name, ".") && !slices.Contains(s.custom, name) {
+		if name = strings.ToLower(name); strings.Contains(name, ".") && name != mapping.VersionSetting && name != mapping.GuardSetting &&
+			!slices.Contains(s.custom, name) {
 			s.custom = append(s.custom, name)
 		}
 	}
@@ -99,6 +100,9 @@ func (s *Session) customNames() []byte {
 	document, _ := json.Marshal(append([]string{}, s.custom...)) // strings cannot fail
 	return document
 }
+
+// Settings returns the settings in force, as of the last Scope.
+func (s *Session) Settings() *pool.Settings { return s.current }
 
 // StandardStrings reports whether backslashes in plain strings are just backslashes.
 func (s *Session) StandardStrings() bool { return s.reported[standardStrings] != "off" }

@@ -24,6 +24,8 @@ type transaction struct {
 	enlisted mapping.Set
 	first    mapping.Database
 	clock    []byte
+	// isolation is the level that the client asked for, if it did.
+	isolation string
 	// written holds the databases that were changed, and suspected those that ran code which might have changed them.
 	written, suspected mapping.Set
 	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
@@ -37,9 +39,8 @@ type journalEntry struct {
 	serial    uint64      // orders the savepoint among changes of settings
 	// characteristic is true if AND CHAIN repeats it.
 	characteristic bool
+	isolation      string
 }
-
-var plainBegin = journalEntry{sql: "BEGIN"}
 
 var errFailed = sqlerr.New(pgerrcode.InFailedSQLTransaction,
 	"current transaction is aborted, commands ignored until end of transaction block", "")
@@ -74,11 +75,33 @@ func (s *Session) Start(alone bool) error {
 // OpenBlock keeps the databases from committing, from now until the transaction ends.
 func (s *Session) OpenBlock() {
 	if !s.tx.block {
-		s.tx.block, s.tx.journal = true, append(s.tx.journal, plainBegin)
-		for db := range s.tx.enlisted.All() {
-			s.links[db].conn.Queue(plainBegin.sql)
-		}
+		s.begin(journalEntry{sql: "BEGIN"})
 	}
+}
+
+func (s *Session) begin(entry journalEntry) {
+	s.tx.block, s.tx.journal = true, append(s.tx.journal, entry)
+	for db := range s.tx.enlisted.All() {
+		s.links[db].conn.Queue(entry.sql)
+	}
+}
+
+// HoldSnapshots reports whether the current statement's requests to one database can all share a snapshot.
+// They do above READ COMMITTED. A statement that is alone and only reads is raised to that, unless dry.
+func (s *Session) HoldSnapshots(onlyReads, dry bool) bool {
+	level, _ := s.current.Get("default_transaction_isolation")
+	level = cmp.Or(s.tx.isolation, level)
+	held, alone := level == "repeatable read" || level == "serializable", !s.tx.block
+	switch {
+	case !held && (!alone || !onlyReads):
+		return false
+	case dry:
+	case held:
+		s.OpenBlock()
+	default:
+		s.begin(journalEntry{sql: "BEGIN ISOLATION LEVEL REPEATABLE READ"})
+	}
+	return true
 }
 
 // InBlock reports whether the databases wait for a COMMIT.
@@ -123,16 +146,12 @@ func (s *Session) stopRequests() {
 }
 
 // Write is called before a statement that changes a database, or if not certain, that may.
-func (s *Session) Write(db mapping.Database, certain bool) error {
-	if !certain {
+func (s *Session) Write(db mapping.Database, certain bool) {
+	if certain {
+		s.tx.written = s.tx.written.Union(mapping.SetOf(db))
+	} else {
 		s.tx.suspected = s.tx.suspected.Union(mapping.SetOf(db))
-		return nil
 	}
-	if others := s.tx.written.Minus(mapping.SetOf(db)); !others.Empty() {
-		return s.errSeveralWritten(others.Nth(0), db)
-	}
-	s.tx.written = mapping.SetOf(db)
-	return nil
 }
 
 func (s *Session) errSeveralWritten(a, b mapping.Database) error {

@@ -128,6 +128,7 @@ BEGIN
             SELECT json_agg(json_build_object(
                 'name', a.attname, 'type', b.type::bigint, 'modifier', b.modifier,
                 'typeName', format_type(b.type, b.modifier), 'plainTypeName', format_type(b.type, -1),
+                'collatable', a.attcollation <> 0,
                 'deterministic', coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true),
                 'primaryKey', EXISTS (SELECT FROM pg_constraint k
                                       WHERE k.conrelid = c.oid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)),
@@ -309,3 +310,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
          WHERE identity IN (SELECT json_array_elements_text(document -> 'objects')))))
     FROM (SELECT convert_from(placed, 'UTF8')::json) input (document)
 $$;
+
+-- catalog.Size. As in PostgreSQL's planner, the rows follow from the table's size now and its density when last analysed.
+CREATE OR REPLACE FUNCTION shunt.size_of(schema text, name text) RETURNS json
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT json_build_object(
+        'rows', CASE WHEN c.relkind NOT IN ('r', 'm') THEN 1000
+                     ELSE pg_relation_size(c.oid) / current_setting('block_size')::integer
+                          * CASE WHEN c.reltuples > 0 AND c.relpages > 0 THEN c.reltuples / c.relpages ELSE 100 END END,
+        'distinct', (SELECT json_object_agg(attname, n_distinct) FROM pg_stats
+                     WHERE schemaname = n.nspname AND tablename = c.relname AND n_distinct <> 0))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = schema::name AND c.relname = size_of.name::name
+$$;
+
+-- Home's own cursors, but for the router's portals. To a client, pg_cursors is these and those that the router keeps.
+CREATE OR REPLACE VIEW shunt.home_cursors AS SELECT * FROM pg_catalog.pg_cursors WHERE name !~ '^pgshunt ';
+GRANT SELECT ON shunt.home_cursors TO PUBLIC;

@@ -1,0 +1,194 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/cluster"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
+)
+
+// differingCopies adopts tables whose rows say which target they are on.
+func differingCopies(t *testing.T, r *routertest.Router) {
+	t.Helper()
+	for i, tables := range [][]string{{"emp", "tab_dup", "tab1"}, {"emp", "tab_dup", "tab2", "dept"}} {
+		for _, table := range tables {
+			must(t, fixtures.Exec(t.Context(), r.Targets[i].URL,
+				fmt.Sprintf("CREATE TABLE %[1]s (id integer PRIMARY KEY, place text); INSERT INTO %[1]s VALUES (1, '%[1]s on t%[2]d')", table, i+1)))
+			pgtest.Exec(t, r.Connect(t), fmt.Sprintf("CALL shunt.add_mapping('public', '%s', 't%d')", table, i+1))
+		}
+	}
+}
+
+func TestCopiesGoBesideTheirSiblings(t *testing.T) {
+	r := routertest.New(t, 2)
+	differingCopies(t, r)
+	conn := r.Connect(t)
+	for range 10 {
+		pgtest.Want(t, conn, "SELECT e.place FROM emp e JOIN dept d USING (id)", "emp on t2")
+		pgtest.Want(t, conn, `WITH a AS (SELECT d.place FROM tab2, tab_dup d), b AS (SELECT d.place FROM tab1, tab_dup d)
+			SELECT * FROM a, b`, "tab_dup on t2|tab_dup on t1")
+		pgtest.Want(t, conn, "SELECT (SELECT place FROM tab_dup) FROM tab1", "tab_dup on t1")
+		pgtest.Want(t, conn, `BEGIN; MERGE INTO tab1 USING tab_dup d ON d.id = tab1.id WHEN MATCHED THEN UPDATE SET place = d.place;
+			SELECT place FROM tab1; ROLLBACK`, "tab_dup on t1")
+		pgtest.Want(t, conn, "BEGIN; SELECT FROM tab2 WHERE false; SELECT place FROM tab_dup; COMMIT", "tab_dup on t2")
+	}
+
+	report := routing(t, conn, "", "SELECT * FROM emp JOIN dept USING (id)")
+	if got := fmt.Sprint(report.Targets, report.Tables); got !=
+		"[t2] [{public.emp [t2] beside public.dept at the same query level} {public.dept [t2] its only mapping}]" {
+		t.Errorf("the report is %s", got)
+	}
+}
+
+func TestACopyIsChosenAtEachExecution(t *testing.T) {
+	r := routertest.New(t, 2)
+	differingCopies(t, r)
+	conn := r.Connect(t)
+	_, err := conn.Prepare(t.Context(), "read", "SELECT place FROM tab_dup", nil)
+	must(t, err)
+	seen := map[string]bool{}
+	for range 60 {
+		result := conn.ExecPrepared(t.Context(), "read", nil, nil, nil).Read()
+		must(t, result.Err)
+		seen[string(result.Rows[0][0])] = true
+	}
+	if len(seen) != 2 {
+		t.Errorf("60 executions read only %v", seen)
+	}
+}
+
+func TestARejectionTakesHold(t *testing.T) {
+	r := routertest.New(t, 2)
+	differingCopies(t, r)
+	conn, t2 := r.Connect(t), pgtest.Connect(t, r.Targets[1].URL)
+	id, err := r.RouterID(t.Context())
+	must(t, err)
+	_, err = conn.Prepare(t.Context(), "read", "SELECT place FROM tab2", nil)
+	must(t, err)
+
+	pgtest.Exec(t, t2, "CALL shunt.reject_mapping('public', '"+id+"')")
+	eventually(t, 5*time.Second, "the prepared statement fails", func() bool {
+		return conn.ExecPrepared(t.Context(), "read", nil, nil, nil).Read().Err != nil
+	})
+	refused(t, conn, "SELECT * FROM tab2", pgerrcode.InsufficientPrivilege, `"t2"`, "shunt.accept_mapping('public', '"+id+"')")
+	for range 10 {
+		pgtest.Want(t, conn, "SELECT place FROM tab_dup", "tab_dup on t1")
+	}
+
+	pgtest.Exec(t, t2, "CALL shunt.accept_mapping('public', '"+id+"')")
+	pgtest.Want(t, conn, "SELECT place FROM tab2", "tab2 on t2")
+}
+
+func TestADeadTarget(t *testing.T) {
+	mortal := pgtest.Start(t, fixtures.Options{})
+	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, pgtest.Shared(t, 1)), pgtest.Database(t, mortal))
+	must(t, err)
+	r := routertest.Ready(t, c, server.Config{})
+	differingCopies(t, r)
+	conn := r.Connect(t)
+	pgtest.Exec(t, conn, `CREATE TABLE d AS SELECT generate_series(1, 50) AS id; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
+	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
+
+	must(t, mortal.Stop())
+	time.Sleep(100 * time.Millisecond) // a connection that has only just been used is trusted
+	for range 10 {
+		pgtest.Want(t, conn, "SELECT place FROM tab_dup", "tab_dup on t1")
+	}
+	refused(t, conn, "SELECT * FROM tab2", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
+	refused(t, conn, "SELECT count(*) FROM d", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
+	pgtest.Want(t, conn, "SELECT place FROM tab1", "tab1 on t1")
+
+	must(t, mortal.Resume(t.Context()))
+	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
+}
+
+func TestLayoutsThatCannotHold(t *testing.T) {
+	conn := routertest.New(t, 2).Connect(t)
+	pgtest.Exec(t, conn, `CREATE TABLE parent (id integer PRIMARY KEY, email text UNIQUE); CREATE TABLE child (id integer REFERENCES parent);
+		CREATE SCHEMA other; CREATE TABLE other.t (id integer); CREATE TABLE floats (x float8)`)
+	refused(t, conn, "CALL shunt.add_mapping('public', 'floats', 't9')", pgerrcode.UndefinedObject, "t9", "add_target")
+	refused(t, conn, "CALL shunt.add_mapping('other', 't', 't1')", pgerrcode.InsufficientPrivilege, "other", "accept_mapping")
+	refused(t, conn, "CALL shunt.distribute_table('parent', key => 'id', targets => '{t1,t2}')", pgerrcode.FeatureNotSupported, "parent_email_key")
+	refused(t, conn, "CALL shunt.add_mapping('public', 'child', 't1')", pgerrcode.FeatureNotSupported, "child_id_fkey")
+	refused(t, conn, "CALL shunt.distribute_table('floats', key => 'x', targets => '{t1,t2}')", pgerrcode.FeatureNotSupported, "double precision")
+	pgtest.Want(t, conn, "SELECT count(*) FROM shunt.mappings", "0")
+}
+
+func TestKeysGoWherePostgreSQLHashesThem(t *testing.T) {
+	r := routertest.New(t, 3)
+	conn := r.Connect(t)
+	for kind, values := range map[string][]string{
+		"smallint":     {"1", "-7", "'12'", "12.6", "NULL", "2 + 3"},
+		"bigint":       {"5000000000", "-9223372036854775808", "' 7 '"},
+		"numeric(6,2)": {"1.005", "'2.50'", "3", "'NaN'"},
+		"varchar(3)":   {"'a'", "'abc   '", "7", "''", "E'\\t'", "$$é$$"},
+		"uuid":         {"'{3F2B8C1E5D4A4E6F9A7B0C1D2E3F4A5B}'", "gen_random_uuid()"},
+		"date":         {"'2026-02-01'", "'Feb 2, 2026'", "'today'", "now() + interval '9 days'"},
+		"timestamp(0)": {"'2026-02-01 10:00:00.6'", "'infinity'"},
+		"timestamptz":  {"'2026-02-01 10:00'", "'2026-02-01 10:00+05:30'", "now()", "clock_timestamp()"},
+	} {
+		table := fmt.Sprintf("%q", kind)
+		pgtest.Exec(t, conn, fmt.Sprintf("CREATE TABLE %s (k %s); CALL shunt.distribute_table('%[1]s', key => 'k', targets => '{t1,t2,t3}')", table, kind))
+		for _, value := range values {
+			pgtest.Exec(t, conn, fmt.Sprintf("INSERT INTO %s VALUES (%s)", table, value))
+		}
+		for _, target := range r.Targets {
+			for _, key := range pgtest.Rows(t, pgtest.Connect(t, target.URL), "SELECT quote_nullable(k) FROM "+table) {
+				pgtest.Want(t, conn, fmt.Sprintf(`SELECT target FROM shunt.partitions
+					WHERE object_name = '%s' AND partition = shunt.partition_of('%s', %s::%s)`, kind, table, key, kind), target.Name)
+				if key != "NULL" && !slices.Contains(pgtest.Rows(t, conn, fmt.Sprintf("SELECT true FROM %s WHERE k = %s", table, key)), "t") {
+					t.Errorf("%s %s is not found by its key", kind, key)
+				}
+			}
+		}
+		pgtest.Want(t, conn, "SELECT count(*) FROM "+table, fmt.Sprint(len(values)))
+	}
+}
+
+func TestAnotherRoutersChangeIsSeen(t *testing.T) {
+	first := routertest.New(t, 2)
+	a, b := first.Connect(t), routertest.Serve(t, first.Cluster, server.Config{}).Connect(t)
+	pgtest.Exec(t, a, "CREATE TABLE t (id integer PRIMARY KEY)")
+	pgtest.Exec(t, b, "INSERT INTO t VALUES (1)")
+	pgtest.Exec(t, a, "CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
+	pgtest.Exec(t, b, "INSERT INTO t VALUES (2)")
+	pgtest.Want(t, a, "SELECT id FROM t ORDER BY id", "1", "2")
+}
+
+func TestTwinsNeverPassForTheData(t *testing.T) {
+	r := routertest.New(t, 2)
+	conn := r.Connect(t)
+	pgtest.Exec(t, conn, `CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id integer PRIMARY KEY, m mood); INSERT INTO t VALUES (1);
+		CREATE FUNCTION how_many() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM t';
+		CALL shunt.add_mapping('public', 't', 't1')`)
+	for _, sql := range []string{
+		"SELECT how_many()", "DO $$BEGIN DELETE FROM t; END$$", "ALTER TABLE t ADD c integer", "DROP TABLE t", "CREATE INDEX ON t (m)",
+		"GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC", "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'", "DROP TYPE mood CASCADE",
+		"CREATE MATERIALIZED VIEW v AS TABLE t",
+	} {
+		refused(t, conn, sql, pgerrcode.FeatureNotSupported)
+	}
+	pgtest.Want(t, conn, "SELECT id FROM t", "1")
+
+	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 'how_many', 't1')")
+	pgtest.Want(t, conn, "SELECT how_many()", "1")
+
+	pgtest.Exec(t, conn, "CALL shunt.disable_routing()")
+	refused(t, conn, "SELECT * FROM t", pgerrcode.FeatureNotSupported, "t1", "enable_routing")
+	refused(t, conn, "COPY t TO STDOUT", pgerrcode.FeatureNotSupported)
+	pgtest.Exec(t, conn, "CALL shunt.enable_routing()")
+
+	pgtest.Exec(t, conn, "DO $$BEGIN ALTER TABLE t ADD c integer; END$$")
+	refused(t, conn, "SELECT id FROM t", pgerrcode.ObjectNotInPrerequisiteState, "public.t")
+	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "ALTER TABLE t ADD c integer")
+	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 't', 't1')")
+	pgtest.Want(t, conn, "SELECT id, c FROM t", "1|NULL")
+}

@@ -1,0 +1,65 @@
+-- What replacing a table by its rows could lose.
+
+-- case: whole-rows
+SELECT c, to_json(o), o IS NULL, ROW(c.*)::text FROM customers c LEFT JOIN orders o ON o.id = c.id + 1190 WHERE c.id BETWEEN 8 AND 12;
+SELECT *, f FROM offices f JOIN tab1 ON c1 = f.id NATURAL LEFT JOIN tab2;
+
+-- case: grouped-by-primary-key
+SELECT c.*, to_jsonb(c), count(*) FROM customers c JOIN reviews r ON r.customer_id = c.id WHERE c.id < 9 GROUP BY c.id;
+SELECT c.name, c.tags, n.body FROM customers c JOIN notes n ON n.customer_id = c.id GROUP BY c.id, n.id;
+
+-- case: collations-and-domains
+-- ordered
+SELECT lower(c.name), pg_collation_for(c.name), pg_typeof(o.discount)::text, ARRAY[o.discount] FROM customers c JOIN orders o ON o.id = c.id ORDER BY 1, c.id LIMIT 9;
+SELECT max(n) FROM (SELECT name || '!' AS n, rank() OVER (ORDER BY id) FROM customers) s;
+
+-- case: lossy-output-settings
+SET DateStyle = 'SQL, DMY';
+SET extra_float_digits = -3;
+SET TIME ZONE 'Asia/Shanghai';
+SET IntervalStyle = 'sql_standard';
+SELECT a[1] = 0.3, t[1] FROM (SELECT ARRAY[value] AS a, ARRAY[taken_at] AS t FROM readings WHERE sensor IN (7, 2)) s JOIN offices f ON f.id = 1 ORDER BY rank() OVER ();
+SELECT id, (SELECT max(taken_at) FROM readings WHERE sensor = f.id), (SELECT max(uptime) FROM devices WHERE customer_id = f.id) FROM offices f;
+
+-- case: qualified-names-and-aliases
+SELECT public.offices.id, scott.dept.name FROM public.offices FULL JOIN scott.dept ON scott.dept.deptno = public.offices.id;
+SELECT x.a, y.* FROM (offices JOIN tab1 ON id = c1) x (a, b) JOIN tab2 y (k) ON y.k = x.b;
+SELECT public.customer_totals.id FROM public.customer_totals WHERE spent > 5000;
+
+-- case: records-and-functions-in-from
+SELECT r, key FROM (SELECT ROW(id, city) AS r, id FROM offices) s JOIN customers c USING (id), jsonb_each(nullif(profile, 'null')) WHERE id < 6;
+SELECT count(*) FROM offices TABLESAMPLE BERNOULLI (100), devices;
+
+-- case: parentheses-that-the-deparser-drops
+SELECT (id > 3 OR staff > 9) IN (true), (CASE WHEN id > 2 THEN ARRAY[id] END)[1], -(-id), (-5)::text, (NOT id = 1) IS NULL FROM offices ORDER BY 3;
+SELECT (placed_at AT TIME ZONE 'utc')::date, (id > 1 AND id < 5)::int, extract('year' FROM placed_at), char 'abc', interval '1' day FROM orders WHERE id < 9;
+
+-- case: one-shape-many-literals
+-- ordered
+SELECT id, city FROM offices ORDER BY 1 LIMIT 3;
+-- ordered
+SELECT id, city FROM offices ORDER BY 2 LIMIT 0;
+SELECT id % 3, count(*), 'abcdef'::varchar(2) FROM offices GROUP BY id % 3;
+SELECT id % 4, count(*), 'abcdef'::varchar(3) FROM offices GROUP BY id % 4;
+SELECT id % 4, count(*), 'abcdef'::varchar(3) FROM offices GROUP BY id % 5;
+SELECT -2147483648, 2147483648, 2147483647 FROM offices;
+
+-- case: escaped-strings
+SET standard_conforming_strings = off;
+SET escape_string_warning = off;
+SELECT attempts, 'a\'b\\' FROM logins WHERE email = 'o\'hara@example.com';
+SELECT count(*), 'one'
+  ' two' FROM logins WHERE email <> 'x\'; --';
+
+-- case: exact-variances
+SELECT variance(balance), stddev(balance), stddev_pop(tier), var_pop(id), avg(tier), avg(id::real) FROM customers;
+SELECT sensor, stddev(energy), variance(energy), avg(energy) FROM readings GROUP BY sensor;
+SELECT id, variance(staff), var_pop(staff), stddev(1) FROM offices GROUP BY id;
+
+-- case: groups-without-rows
+SELECT 1, count(*) FROM offices WHERE id < 0 GROUP BY 1;
+SELECT count(*), sum(id) FROM offices WHERE id < 0 GROUP BY GROUPING SETS ((), (city));
+
+-- case: recursion-and-shared-ctes
+WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 5) SELECT i, count(*) FROM n JOIN orders ON id % 7 = i GROUP BY i;
+WITH f AS (SELECT id, city FROM offices), unread AS (TABLE devices) SELECT * FROM f a JOIN f b USING (city) JOIN orders o ON o.id = a.id + b.id;

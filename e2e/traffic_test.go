@@ -1,0 +1,169 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
+)
+
+const warehouse = `
+	CREATE TYPE grade AS ENUM ('low', 'high');
+	CREATE TABLE big (id integer PRIMARY KEY, kind integer, name text COLLATE "en-x-icu", grade grade, amount numeric, padding text);
+	INSERT INTO big SELECT g, g % 10, md5(g::text), CASE WHEN g % 2 = 0 THEN 'low' ELSE 'high' END::grade, g * 7 % 1000, repeat('x', 200)
+	FROM generate_series(1, 6000) g;
+	CREATE TABLE beside AS SELECT g % 3000 AS big_id, g AS n FROM generate_series(1, 6000) g;
+	CREATE TABLE apart AS SELECT g AS id, g * 3 % 6000 AS big_id FROM generate_series(1, 6000) g;
+	CREATE TABLE kinds AS SELECT g AS kind, 'kind ' || g AS label FROM generate_series(0, 11) g;
+	CREATE TABLE few AS SELECT g * 100 AS big_id FROM generate_series(1, 10) g;
+	CREATE TABLE local AS TABLE few;
+	CREATE VIEW joined AS SELECT big.*, apart.id AS apart_id FROM big JOIN apart ON apart.big_id = big.id;
+	CREATE FUNCTION safe(numeric) RETURNS boolean IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT $1 < 5';
+	CREATE FUNCTION restricted(numeric) RETURNS boolean IMMUTABLE PARALLEL RESTRICTED LANGUAGE sql AS 'SELECT $1 < 5';
+	CREATE FUNCTION unlabelled(numeric) RETURNS boolean LANGUAGE sql AS 'SELECT $1 < 5'`
+
+func placeWarehouse(t *testing.T, config server.Config) *routertest.Router {
+	t.Helper()
+	r := routertest.Ready(t, routertest.Cluster(t, 2), config)
+	pgtest.Exec(t, r.Connect(t), warehouse+`;
+		CALL shunt.distribute_table('big', key => 'id', targets => '{t1,t2}');
+		CALL shunt.distribute_table('beside', key => 'big_id', colocate_with => 'big');
+		CALL shunt.distribute_table('apart', key => 'id', targets => '{t1,t2}');
+		CALL shunt.add_mapping('public', 'kinds', 't1');
+		CALL shunt.add_mapping('public', 'kinds', 't2');
+		CALL shunt.add_mapping('public', 'few', 't1')`)
+	must(t, fixtures.Exec(t.Context(), r.Home.URL, "ANALYZE local"))
+	return r
+}
+
+// TestRowsLeavingTheTargets gives, for each rule, the most rows that any one target may send.
+func TestRowsLeavingTheTargets(t *testing.T) {
+	conn, reference := placeWarehouse(t, server.Config{}).Connect(t), pgtest.Connect(t, routertest.Reference(t, warehouse))
+	for _, test := range []struct {
+		rule, sql string
+		most      int64
+	}{
+		{"pruning", "SELECT name FROM big WHERE id = 7", 1},
+		{"merge", "SELECT id FROM big ORDER BY id LIMIT 10 OFFSET 100", 110},
+		{"merge by a collation", "SELECT id FROM big ORDER BY name LIMIT 10 OFFSET 100", 110},
+		{"merge by an enum and an array", "SELECT id FROM big ORDER BY grade, ARRAY[kind, id] LIMIT 10 OFFSET 100", 110},
+		{"top rows for a function at home", "SELECT unlabelled(amount) FROM big ORDER BY name LIMIT 10", 10},
+		{"top rows in a subquery", "SELECT sum(amount) FROM (SELECT amount FROM big ORDER BY name LIMIT 10) s", 10},
+		{"top rows in each branch", "SELECT id, 'a' FROM big UNION ALL SELECT id, 'b' FROM apart ORDER BY 1 DESC, 2 LIMIT 10", 20},
+		{"distinct branches", "SELECT kind FROM big EXCEPT SELECT n % 3 FROM beside", 13},
+		{"two stages", "SELECT count(*), sum(amount), avg(amount), min(name), stddev(id), bit_or(id), bool_and(id > 0) FROM big", 1},
+		{"groups", "SELECT kind % 5, avg(amount) FILTER (WHERE id > 9) FROM big GROUP BY kind % 5 HAVING count(*) > 1", 5},
+		{"grouping sets", "SELECT kind, grade, count(*) FROM big GROUP BY CUBE (kind, grade)", 10},
+		{"distinct aggregate", "SELECT count(DISTINCT kind), array_agg(DISTINCT kind) FROM big", 10},
+		{"distinct keys", "SELECT count(DISTINCT big_id) FROM beside", 1},
+		{"distinct", "SELECT DISTINCT grade FROM big", 2},
+		{"grouped by the key", "SELECT big_id, array_agg(n ORDER BY n) FROM beside GROUP BY 1 HAVING sum(n) < 3010", 4},
+		{"window by the key", "SELECT count(*) FROM (SELECT rank() OVER (PARTITION BY big_id ORDER BY n) FROM beside) s WHERE rank = 2", 1},
+		{"co-located join", "SELECT count(*) FROM big JOIN beside ON big_id = id JOIN kinds USING (kind)", 1},
+		{"outer joins", "SELECT count(*), count(id), count(n) FROM big FULL JOIN beside ON big_id = id LEFT JOIN kinds USING (kind)", 1},
+		{"semi and anti joins", "SELECT count(*) FROM big WHERE id IN (SELECT big_id FROM beside) AND NOT EXISTS (SELECT FROM beside WHERE big_id = id AND n < 9)", 1},
+		{"lateral join", "SELECT sum(n) FROM big, LATERAL (SELECT n FROM beside WHERE big_id = id ORDER BY n LIMIT 1) s", 1},
+		{"subquery on a copy", "SELECT (SELECT label FROM kinds k WHERE k.kind = big.kind) FROM big WHERE amount = 7", 6},
+		{"CTE", "WITH cheap AS (SELECT * FROM big WHERE amount < 500) SELECT grade, count(*) FROM cheap GROUP BY 1", 2},
+		{"shipped table", "SELECT name FROM big JOIN few ON big_id = id", 20},
+		{"shipped table of home", "SELECT name FROM big JOIN local ON big_id = id", 10},
+		{"shipped rows of a distributed table", "SELECT name FROM big JOIN apart ON big_id = big.id WHERE apart.id IN (1, 2, 3)", 6},
+		{"shipped subquery", "SELECT count(*) FROM big WHERE amount > (SELECT avg(big_id) / 10 FROM apart)", 2},
+		{"shipped CTE", "WITH top AS (SELECT max(amount) FROM big) SELECT id, (TABLE top) FROM big WHERE amount = (TABLE top)", 7},
+		{"shipped keys", "SELECT l.big_id, a.id FROM local l LEFT JOIN apart a USING (big_id)", 10},
+		{"shipped keys for a subquery", "SELECT (SELECT sum(id) FROM apart a WHERE a.big_id = few.big_id) FROM few", 20},
+		{"existence", "SELECT EXISTS (SELECT FROM big)", 1},
+		{"filters through a view", "SELECT apart_id FROM joined WHERE id BETWEEN 1 AND 9", 18},
+		{"a safe function", "SELECT id FROM big WHERE safe(amount)", 30},
+		{"filters beside a restricted one", "SELECT id FROM big WHERE restricted(amount) AND id < 100", 99},
+	} {
+		t.Run(test.rule, func(t *testing.T) {
+			pgtest.SameRows(t, pgtest.Rows(t, conn, test.sql), pgtest.Rows(t, reference, test.sql))
+			report := routing(t, conn, ", ANALYZE", test.sql)
+			for _, sent := range report.Traffic {
+				if sent.Database != "home" && sent.Rows > test.most {
+					t.Errorf("%s sent %d rows, more than %d:\n%s", sent.Database, sent.Rows, test.most, report.Format("text"))
+				}
+			}
+			if len(report.Traffic) == 0 {
+				t.Error("no traffic was reported")
+			}
+		})
+	}
+
+	for _, sent := range routing(t, conn, ", ANALYZE", "SELECT count(DISTINCT apart_id + kind) FROM joined").Traffic {
+		if sent.Bytes > 80*sent.Rows {
+			t.Errorf("%s sent %d bytes in %d rows, so a column that nothing reads was gathered", sent.Database, sent.Bytes, sent.Rows)
+		}
+	}
+	for function, label := range map[string]string{"restricted": "IMMUTABLE PARALLEL RESTRICTED", "unlabelled": "VOLATILE PARALLEL UNSAFE"} {
+		want := fmt.Sprintf("%s() is %s; IMMUTABLE PARALLEL SAFE would free it", function, label)
+		if got := routing(t, conn, "", "SELECT id FROM big WHERE "+function+"(amount)").Plan.Reason; got != want {
+			t.Errorf("the reason is %q, want %q", got, want)
+		}
+	}
+}
+
+func TestGatheredRowsSpillAndAreBounded(t *testing.T) {
+	conn := placeWarehouse(t, server.Config{GatherMemory: 1, MaxGathered: 1 << 20}).Connect(t)
+	pgtest.Want(t, conn, "SELECT length(string_agg(name, '')) FROM big", fmt.Sprint(6000*32))
+	refused(t, conn, "SELECT length(string_agg(padding, '')) FROM big", pgerrcode.ProgramLimitExceeded, "public.big", "an aggregate spans targets")
+	pgtest.Want(t, conn, "SELECT count(*) FROM big", "6000")
+
+	pgtest.Exec(t, conn, "BEGIN; DECLARE c CURSOR FOR SELECT id, padding FROM big ORDER BY id; MOVE 5999 IN c")
+	pgtest.Want(t, conn, "FETCH c", "6000|"+strings.Repeat("x", 200))
+	refused(t, conn, "FETCH FIRST FROM c", pgerrcode.ProgramLimitExceeded, "cursor")
+}
+
+func TestPlainExplainShowsTheTargetsPlans(t *testing.T) {
+	conn := placeWarehouse(t, server.Config{}).Connect(t)
+	for sql, words := range map[string][]string{
+		"EXPLAIN SELECT * FROM big WHERE id = 1":                                 {"Relay to t", "On t", "Index Scan using big_pkey"},
+		"EXPLAIN ANALYZE SELECT * FROM few":                                      {"Relay to t1", "actual time"},
+		"EXPLAIN (COSTS off) SELECT kind, count(*) FROM big GROUP BY 1":          {"Finish at home", "On t1:", "On t2:", "Seq Scan on big\n"},
+		"EXPLAIN ANALYZE SELECT name FROM big JOIN few ON big_id = id":           {"Ship from t1", "On t2:", "From t2:"},
+		"EXPLAIN (FORMAT JSON) SELECT * FROM few":                                {`"Node Type": "Seq Scan"`},
+		"EXPLAIN (ROUTING, FORMAT DOT) SELECT count(*) FROM big WHERE name > ''": {"digraph"},
+	} {
+		plan := strings.Join(pgtest.Rows(t, conn, sql), "\n")
+		for _, word := range words {
+			if !strings.Contains(plan, word) {
+				t.Errorf("%s lacks %q:\n%s", sql, word, plan)
+			}
+		}
+	}
+	if plan := pgtest.Rows(t, conn, "EXPLAIN SELECT * FROM local"); len(plan) != 1 || !strings.HasPrefix(plan[0], "Seq Scan on local") {
+		t.Errorf("home's plan did not come as it is: %q", plan)
+	}
+}
+
+// A writer moves an amount between two rows of one target, while a statement reads that target in two fragments or two waves.
+func TestReadsOfOneDatabaseShareASnapshot(t *testing.T) {
+	r := placeWarehouse(t, server.Config{})
+	conn, writer := r.Connect(t), pgtest.Connect(t, r.Targets[0].URL)
+	done := make(chan error)
+	go func() {
+		done <- try(t, writer, `DO $$BEGIN FOR i IN 1..1500 LOOP
+			UPDATE big SET amount = amount + 1 WHERE id = (SELECT min(id) FROM big); COMMIT; PERFORM pg_sleep(0.0001); END LOOP; END$$`)
+	}()
+	for running := true; running; {
+		for _, begin := range []string{"", "BEGIN"} {
+			pgtest.Exec(t, conn, begin)
+			pgtest.Want(t, conn, "SELECT (SELECT sum(amount) FROM big) = (SELECT sum(amount) FROM big WHERE id > 0)", "t")
+			pgtest.Want(t, conn, "SELECT sum(amount) = (SELECT sum(amount) FROM big) FROM big WHERE amount <= (SELECT max(amount) FROM big)", "t")
+			pgtest.Exec(t, conn, "COMMIT")
+		}
+		select {
+		case err := <-done:
+			must(t, err)
+			running = false
+		default:
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package executor
+
+import (
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+)
+
+func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Options, alone bool) (Rows, error) {
+	s, sql, tag := x.session, string(st.Text), t.Tag
+	var err error
+	switch t.Verb {
+	case compiler.Begin:
+		err = s.Begin(sql, t.Isolation)
+	case compiler.Commit, compiler.Rollback:
+		committed := false
+		err = x.end(t.Verb == compiler.Commit && s.Failed() == nil, func() (err error) {
+			committed, err = s.End(t.Verb == compiler.Commit, t.Chain)
+			return err
+		})
+		if !committed {
+			tag = "ROLLBACK"
+		}
+	case compiler.Savepoint:
+		err = s.Savepoint(sql, t.Savepoint)
+	case compiler.Release:
+		err = s.Release(sql, t.Savepoint)
+	case compiler.RollbackTo:
+		var mark uint64
+		if mark, err = s.RollbackTo(sql, t.Savepoint); err == nil {
+			x.dropCursors(func(c *cursor) bool { return c.mark > mark })
+		}
+	case compiler.SetTransaction, compiler.SetConstraints:
+		if err = s.Start(alone); err != nil {
+			break
+		}
+		if !s.InBlock() { // home warns that it has no effect
+			return x.newExecution(st, opts).verbatim(mapping.Home, false)
+		}
+		err = s.Configure(sql, t.Verb == compiler.SetTransaction, t.Isolation)
+	}
+	return done{[]byte(tag)}, err
+}
+
+// Sync commits an implicit transaction.
+func (x *Executor) Sync() error {
+	if s := x.session; len(x.cursors) > 0 && s.Status() == 'I' {
+		return x.end(true, s.Sync)
+	}
+	return x.session.Sync()
+}
+
+// Fail is called after any error, once the rows that met it are closed.
+func (x *Executor) Fail() {
+	if !x.session.HasSavepoint() {
+		x.dropCursors(func(c *cursor) bool { return !c.kept })
+	}
+	x.session.Fail()
+}
+
+// end runs finish, which ends the transaction, and with it the cursors that a commit does not keep.
+func (x *Executor) end(commits bool, finish func() error) error {
+	x.dropCursors(func(c *cursor) bool { return !c.kept && (!c.Hold || !commits) })
+	for _, c := range x.cursors {
+		if c.scroller == nil {
+			continue
+		}
+		if err := c.scroller.materialize(); err != nil {
+			x.dropCursors(func(c *cursor) bool { return !c.kept })
+			_, _ = x.session.End(false, false) // without AND CHAIN it cannot fail
+			return err
+		}
+	}
+	if err := finish(); err != nil {
+		x.dropCursors(func(c *cursor) bool { return !c.kept })
+		return err
+	}
+	for _, c := range x.cursors {
+		c.kept = true
+	}
+	return nil
+}
+
+// Close frees what the session's cursors hold.
+func (x *Executor) Close() { x.dropCursors(func(*cursor) bool { return true }) }
