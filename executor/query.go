@@ -114,6 +114,15 @@ func (e *execution) resolve(spread *planner.Spread) (gathers []mapping.Set, fina
 	return resolved[1:], resolved[0], e.err
 }
 
+// reads returns the databases whose tables a spread reads or writes, given where its gathers and its rest run.
+func reads(spread *planner.Spread, gathers []mapping.Set, final mapping.Set) mapping.Set {
+	dbs := final.Intersect(spread.Route.Reads())
+	for i, g := range spread.Gathers {
+		dbs = dbs.Union(gathers[i].Intersect(g.Reads()))
+	}
+	return dbs
+}
+
 func (e *execution) spread() (Rows, error) {
 	if err := e.shareSnapshot(); err != nil {
 		return nil, err
@@ -127,6 +136,9 @@ func (e *execution) spread() (Rows, error) {
 	}
 	gathers, final, err := e.resolve(spread)
 	if err != nil {
+		return nil, err
+	}
+	if err := e.align(reads(spread, gathers, final)); err != nil {
 		return nil, err
 	}
 	if err := e.gather(gathers); err != nil {

@@ -1,6 +1,9 @@
 package executor
 
-import "github.com/pgshunt/pgshunt/compiler"
+import (
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+)
 
 // shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
 // If the plan reads one in several waves and the transaction cannot allow that, it takes a plan that does not.
@@ -17,3 +20,7 @@ func (e *execution) shareSnapshot() error {
 	e.st, e.query, e.keys = &oneWave, oneWave.Program.Action.(*compiler.Query), nil
 	return nil
 }
+
+// align is called before a statement reads or writes the tables of some databases. Each transaction
+// commits in one database, so their snapshots cannot disagree about any.
+func (e *execution) align(mapping.Set) error { return nil }
