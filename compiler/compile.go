@@ -132,14 +132,14 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 
 func (c *compilation) plan(tree *pg.Node) (*Program, error) {
 	pinned := parser.Lift(tree, c.Shape)
-	statement, err := parser.Bind(tree, queryIn(tree), sessionViews{c.Home}, func(view *catalog.Relation) bool {
+	statement, err := parser.Bind(tree, queryIn(tree), c.Shape, sessionViews{c.Home}, func(view *catalog.Relation) bool {
 		return view.Name == pgCursors || planner.Expands(c.Layout, view)
 	})
 	if err != nil {
 		return nil, err
 	}
 	plan, err := planner.New(planner.Input{
-		Statement: statement, Shape: c.Shape, Layout: c.Layout, Statistics: c.Statistics,
+		Statement: statement, Layout: c.Layout, Statistics: c.Statistics,
 		Floor: c.Floor, OneWave: c.Scope.OneWave, AtHome: into(tree) != nil,
 	})
 	if err != nil {
@@ -149,7 +149,7 @@ func (c *compilation) plan(tree *pg.Node) (*Program, error) {
 	if query.Copies && plan.Spread != nil {
 		plan.Spread, plan.Refusal = nil, errCopySpans
 	}
-	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: plan.Effects}, pins: c.pin(append(pinned, plan.Pinned...))}
+	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: plan.Effects}, pins: c.pin(append(pinned, statement.Pinned...))}
 	if plan.Estimated {
 		p.expires = time.Now().Add(EstimatesLast)
 	}

@@ -11,12 +11,12 @@ import (
 
 // Bind resolves the names of query, which is tree or the query inside it. It puts in place the
 // views for which expand is true. It assumes that PostgreSQL accepts the statement, and checks nothing itself.
-func Bind(tree, query *pg.Node, cat catalog.Catalog, expand func(*catalog.Relation) bool) (*Statement, error) {
+func Bind(tree, query *pg.Node, shape *Shape, cat catalog.Catalog, expand func(*catalog.Relation) bool) (*Statement, error) {
 	b := &binder{
 		Statement: &Statement{
-			Tree: tree, refs: map[*pg.Node]*Ref{}, calls: map[proto.Message]*Call{}, sublinks: map[*pg.Node]*Query{},
+			Tree: tree, Shape: shape, refs: map[*pg.Node]*Ref{}, calls: map[proto.Message]*Call{}, sublinks: map[*pg.Node]*Query{},
 		},
-		catalog: cat, expand: expand, entries: map[catalog.Key]catalog.Entry{},
+		catalog: cat, expand: expand, entries: map[catalog.Key]catalog.Entry{}, links: map[*pg.SubLink]*Query{},
 	}
 	b.fetch(query)
 	b.Root = b.level(query, nil)
@@ -31,6 +31,7 @@ type binder struct {
 	catalog catalog.Catalog
 	expand  func(*catalog.Relation) bool
 	entries map[catalog.Key]catalog.Entry
+	links   map[*pg.SubLink]*Query
 	views   []int32 // the position of each view being expanded
 	err     error
 }
@@ -105,6 +106,7 @@ func (b *binder) selectStmt(s *pg.SelectStmt, sc *scope) {
 		b.from(s.FromClause, sc)
 		b.where(s.WhereClause, sc)
 		b.values(s.ValuesLists, sc)
+		b.shareSubLinks(s)
 		b.outputs(s.TargetList, sc)
 		b.groupBy(s.GroupClause, sc, true)
 		b.expr(sc, s.HavingClause)
@@ -123,6 +125,37 @@ func (b *binder) selectStmt(s *pg.SelectStmt, sc *scope) {
 	for _, clause := range s.LockingClause {
 		q.lock(clause.GetLockingClause(), clause.GetLockingClause().LockedRels)
 	}
+}
+
+// shareSubLinks makes one subquery of those that GROUP BY or DISTINCT may need to be equal, so that rewriting keeps them so.
+func (b *binder) shareSubLinks(s *pg.SelectStmt) {
+	if s.GroupClause == nil && s.DistinctClause == nil {
+		return
+	}
+	var seen []*pg.Node
+	clauses := slices.Concat(s.TargetList, s.GroupClause, s.WindowClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
+	WalkNodes(pg.MakeListNode(clauses), func(n *pg.Node) bool {
+		if n.GetSubLink() == nil {
+			return true
+		}
+		if i := slices.IndexFunc(seen, func(other *pg.Node) bool { return b.Same(other, n) }); i >= 0 {
+			n.Node = seen[i].Node
+		} else if !b.callsVolatile(n) {
+			seen = append(seen, n)
+		}
+		return false
+	})
+}
+
+func (b *binder) callsVolatile(n *pg.Node) (found bool) {
+	WalkNodes(n, func(n *pg.Node) bool {
+		if f := n.GetFuncCall(); f != nil {
+			call := Call{Overloads: b.entry(nameKey(catalog.FunctionName, f.Funcname)).Overloads}
+			found = found || call.Any((*catalog.Overload).Volatile)
+		}
+		return !found
+	})
+	return found
 }
 
 func (b *binder) where(condition *pg.Node, sc *scope) {

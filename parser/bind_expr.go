@@ -52,10 +52,14 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 		b.list(sc, x.RowExpr.Args)
 		return false
 	case *pg.Node_SubLink:
+		if q := b.links[x.SubLink]; q != nil {
+			b.sublinks[n], q.Repeated = q, true
+			return false
+		}
 		b.expr(sc, x.SubLink.Testexpr)
 		dropIdleOutputs(x.SubLink)
 		q := b.level(x.SubLink.Subselect, sc.query)
-		q.SubLink, b.sublinks[n] = x.SubLink, q
+		q.SubLink, b.sublinks[n], b.links[x.SubLink] = x.SubLink, q, q
 		b.query(q, sc)
 		return false
 	case *pg.Node_FuncCall:

@@ -2,6 +2,7 @@ package parser
 
 import (
 	"iter"
+	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
@@ -13,7 +14,9 @@ import (
 // views their queries, and writes their defaults.
 type Statement struct {
 	Tree *pg.Node
-	Root *Query
+	// Shape gives the literals that the tree's holes stand for.
+	Shape *Shape
+	Root  *Query
 	// Tables holds each occurrence of a table, in the order of the text.
 	Tables []*Source
 	// Queries and Calls hold those of every level.
@@ -21,6 +24,8 @@ type Statement struct {
 	Calls   []*Call
 	// Reworded is true if the text might mean something else than the tree in another database.
 	Reworded bool
+	// Pinned holds the positions of the literals that Same has found equal. A plan holds only while they are.
+	Pinned []int
 
 	refs     map[*pg.Node]*Ref
 	calls    map[proto.Message]*Call
@@ -38,6 +43,8 @@ type Query struct {
 	Reader  *Source
 	CTE     *CTE
 	SubLink *pg.SubLink
+	// Repeated is true if SubLink stands in several places.
+	Repeated bool
 
 	// From holds the items of the FROM list, and Sources the leaves of their joins. Both include Target.
 	From, Sources []*Source
@@ -203,6 +210,16 @@ func (s *Source) Subquery() *Query {
 	return s.subquery
 }
 
+// Nameable reports whether s's alias reaches it from its level's WHERE.
+func (s *Source) Nameable() bool {
+	for join := s.Parent; join != nil; join = join.Parent {
+		if join.Join.Alias != nil {
+			return false
+		}
+	}
+	return s.Alias != "" && !slices.ContainsFunc(s.Query.Sources, func(other *Source) bool { return other != s && other.Alias == s.Alias })
+}
+
 // Leaves yields s, or for a join the sources in it that are no joins.
 func (s *Source) Leaves() iter.Seq[*Source] {
 	return func(yield func(*Source) bool) { s.each(yield) }
@@ -236,6 +253,11 @@ func (q *Query) OnlyReader() *Source {
 
 // SelfContained reports whether q uses no column of the levels around it.
 func (q *Query) SelfContained() bool { return q.reach >= q.depth }
+
+// Rescanned reports whether PostgreSQL may run q many times.
+func (q *Query) Rescanned() bool {
+	return !q.SelfContained() || q.CTE != nil && q.CTE.Recursive || q.Parent != nil && q.Parent.Rescanned()
+}
 
 // Within reports whether q uses no column of the levels around outer.
 func (q *Query) Within(outer *Query) bool { return q.reach >= outer.depth }

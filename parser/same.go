@@ -1,22 +1,28 @@
 package parser
 
 import (
+	"bytes"
+
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // Same reports whether two expressions are written alike, but for how they name their columns.
-// sameLiteral decides for two different literals, by their positions.
-func (s *Statement) Same(a, b *pg.Node, sameLiteral func(i, j int) bool) bool {
-	return comparer{s, sameLiteral}.messages(a.ProtoReflect(), b.ProtoReflect())
+func (s *Statement) Same(a, b *pg.Node) bool {
+	c := &comparer{Statement: s}
+	same := c.messages(a.ProtoReflect(), b.ProtoReflect())
+	if same {
+		s.Pinned = append(s.Pinned, c.compared...)
+	}
+	return same
 }
 
 type comparer struct {
 	*Statement
-	sameLiteral func(i, j int) bool
+	compared []int // literals
 }
 
-func (c comparer) messages(a, b protoreflect.Message) bool {
+func (c *comparer) messages(a, b protoreflect.Message) bool {
 	if x, ok := a.Interface().(*pg.Node); ok {
 		return c.nodes(x, b.Interface().(*pg.Node))
 	}
@@ -30,7 +36,7 @@ func (c comparer) messages(a, b protoreflect.Message) bool {
 	return true
 }
 
-func (c comparer) nodes(a, b *pg.Node) bool {
+func (c *comparer) nodes(a, b *pg.Node) bool {
 	if a == b {
 		return true
 	}
@@ -42,14 +48,15 @@ func (c comparer) nodes(a, b *pg.Node) bool {
 	}
 	x, _ := HoleOf(a)
 	if y, _ := HoleOf(b); x.Kind == LiteralHole && y.Kind == LiteralHole && x != y {
-		return c.sameLiteral(x.Index, y.Index)
+		c.compared = append(c.compared, x.Index, y.Index)
+		return bytes.Equal(c.Shape.Source(x.Index), c.Shape.Source(y.Index))
 	}
 	kind := a.ProtoReflect().WhichOneof(nodeKinds)
 	return kind == b.ProtoReflect().WhichOneof(nodeKinds) &&
 		(kind == nil || c.messages(a.ProtoReflect().Get(kind).Message(), b.ProtoReflect().Get(kind).Message()))
 }
 
-func (c comparer) values(field protoreflect.FieldDescriptor, a, b protoreflect.Value) bool {
+func (c *comparer) values(field protoreflect.FieldDescriptor, a, b protoreflect.Value) bool {
 	switch {
 	case field.Kind() != protoreflect.MessageKind:
 		return a.Equal(b)

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"bytes"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -15,8 +14,8 @@ import (
 type Grouping struct {
 	// Keys holds the expressions of GROUP BY, and the arguments of DISTINCT aggregates.
 	Keys []*Carried
-	// Aggregates holds the calls to be split in two.
-	Aggregates []*pg.Node
+	// Aggregates holds the calls to be split in two, each with the others that are written alike.
+	Aggregates [][]*pg.Node
 }
 
 // twoStage names the built-in aggregates that package rewrite can split.
@@ -70,7 +69,8 @@ func (p *planner) pushGrouping(g *Gather, staying []*pg.Node) *region {
 		inner, _ := p.correlation(condition, q)
 		gr.use(gr.key(inner), inner)
 	}
-	if gr.failed || !p.runsAlong(g, gr.pushed) {
+	repeated := func(sub *parser.Query) bool { return sub.Repeated } // and so perhaps needed at home too
+	if gr.failed || slices.ContainsFunc(p.Statement.Inspect(gr.pushed...).Queries, repeated) || !p.runsAlong(g, gr.pushed) {
 		return nil
 	}
 	g.Grouping = gr.Grouping
@@ -119,7 +119,7 @@ func (gr *grouper) key(expr *pg.Node) *Carried {
 	if contents := gr.Statement.Inspect(expr); contents.Refs == nil && contents.Queries == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(gr.Keys, func(key *Carried) bool { return gr.same(key.Expr, expr) }); i >= 0 {
+	if i := slices.IndexFunc(gr.Keys, func(key *Carried) bool { return gr.Statement.Same(key.Expr, expr) }); i >= 0 {
 		return gr.Keys[i]
 	}
 	column, _ := gr.Statement.Column(expr)
@@ -138,7 +138,7 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 	if n.GetSelectStmt() != nil { // an inner level can refer only to plain columns, which are carried as such
 		return false
 	}
-	if i := slices.IndexFunc(keys, func(key *Carried) bool { return gr.same(key.Expr, n) }); i >= 0 {
+	if i := slices.IndexFunc(keys, func(key *Carried) bool { return gr.Statement.Same(key.Expr, n) }); i >= 0 {
 		gr.use(keys[i], n)
 		return false
 	}
@@ -157,9 +157,11 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 	case splits && (!f.AggDistinct || name == "min" || name == "max"),
 		splits && name == "count" && !gr.gather.Level.GroupingSets && gr.onlyDistinct(n) &&
 			(anchor == nil || gr.tellsTargetsApart(f.Args[0], gr.gather.Level, anchor)):
-		if !slices.Contains(gr.Aggregates, n) {
-			gr.Aggregates, gr.pushed = append(gr.Aggregates, n), append(gr.pushed, n)
+		i := slices.IndexFunc(gr.Aggregates, func(calls []*pg.Node) bool { return gr.Statement.Same(calls[0], n) })
+		if i < 0 {
+			i, gr.Aggregates = len(gr.Aggregates), append(gr.Aggregates, nil)
 		}
+		gr.Aggregates[i], gr.pushed = append(gr.Aggregates[i], n), append(gr.pushed, n)
 	case f.AggDistinct: // home aggregates the distinct values themselves
 		inputs := slices.Clone(f.Args)
 		for _, by := range f.AggOrder {
@@ -182,19 +184,6 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 // onlyDistinct reports whether n is its level's only DISTINCT aggregate. Another's keys would count its values twice.
 func (gr *grouper) onlyDistinct(n *pg.Node) bool {
 	return !slices.ContainsFunc(gr.gather.Level.Calls, func(call *parser.Call) bool {
-		return call.Node != n && call.Node.GetFuncCall().GetAggDistinct()
+		return call.Node.GetFuncCall().GetAggDistinct() && !gr.Statement.Same(call.Node, n)
 	})
-}
-
-// same reports whether two expressions are the same. If that rests on two literals being equal, the plan pins them.
-func (p *planner) same(a, b *pg.Node) bool {
-	var pinned []int
-	equal := p.Statement.Same(a, b, func(i, j int) bool {
-		pinned = append(pinned, i, j)
-		return bytes.Equal(p.Shape.Source(i), p.Shape.Source(j))
-	})
-	if equal {
-		p.plan.Pinned = append(p.plan.Pinned, pinned...)
-	}
-	return equal
 }

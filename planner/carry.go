@@ -57,6 +57,9 @@ func (p *planner) carry(g *Gather, r *region) {
 		c := get(id, expr)
 		c.Uses = append(c.Uses, Use{ref.Node, ref.From, ref.Kind == parser.ExpandedRow})
 	}
+	for _, c := range g.Columns {
+		c.Joined = g.KeepsNames && !c.Extra && c.column.Source.Columns[c.column.Index].Uses > len(c.Uses)
+	}
 }
 
 // freshName returns a column name that nothing else in the statement has, and that recalls another.

@@ -55,6 +55,11 @@ func (p *planner) flatten(item *parser.Source, cluster *Cluster) {
 		cluster.Items = append(cluster.Items, item)
 		return
 	}
+	for _, ref := range p.Statement.Inspect(item.Join.Quals).Refs { // WHERE sees more names than ON does
+		if source := ref.Column.Source; ref.Kind == parser.ColumnOf && ref.Level == item.Query && source.Nameable() {
+			ref.Node.GetColumnRef().Fields = parser.Names(source.Alias, source.Columns[ref.Column.Index].Name)
+		}
+	}
 	p.flatten(item.Left, cluster)
 	p.flatten(item.Right, cluster)
 	cluster.Conditions = append(cluster.Conditions, parser.Conjuncts(item.Join.Quals)...)
@@ -75,7 +80,8 @@ func (p *planner) rank(item *parser.Source) int {
 // unit returns a gather for some items, or nil if they cannot run as one query away from home.
 func (p *planner) unit(q *parser.Query, items []*parser.Source) *Gather {
 	r := p.itemsRegion(q, items, nil)
-	if !p.remote(r) {
+	givesRecord := func(item *parser.Source) bool { return item.Subquery() != nil && p.givesRecord(item.Subquery()) }
+	if !p.remote(r) || slices.ContainsFunc(items, givesRecord) {
 		return nil
 	}
 	route, why := p.place(r)

@@ -153,7 +153,7 @@ func (p *planner) groups(keys []*pg.Node) float64 {
 // likely returns the value that a count has in this text, as a guess for all texts of its shape.
 func (p *planner) likely(count *pg.Node) float64 {
 	if hole, _ := parser.HoleOf(count); hole.Kind == parser.LiteralHole {
-		if value, err := strconv.ParseFloat(string(p.Shape.Source(hole.Index)), 64); err == nil {
+		if value, err := strconv.ParseFloat(string(p.Statement.Shape.Source(hole.Index)), 64); err == nil {
 			return value
 		}
 	}

@@ -59,7 +59,7 @@ func (p *planner) gatherLevel(q *parser.Query) bool {
 		return true
 	}
 	branch := p.branchOf(q)
-	if !gatherable(q) || p.hasUntypedOutput(q) && (branch == nil || !q.Listed()) {
+	if !p.gatherable(q) || p.hasUntypedOutput(q) && (branch == nil || !q.Listed()) {
 		return false
 	}
 	route, order, limit := p.placeSorted(q)
@@ -70,8 +70,16 @@ func (p *planner) gatherLevel(q *parser.Query) bool {
 }
 
 // gatherable reports whether a level can be replaced by its rows.
-func gatherable(q *parser.Query) bool {
-	return q.Select != nil && !q.Open && (q.CTE == nil || !q.CTE.Searches())
+func (p *planner) gatherable(q *parser.Query) bool {
+	return q.Select != nil && !q.Open && (q.CTE == nil || !q.CTE.Searches()) && !p.givesRecord(q)
+}
+
+// givesRecord reports whether a level gives a row of no named type, which PostgreSQL cannot read back.
+func (p *planner) givesRecord(q *parser.Query) bool {
+	return slices.ContainsFunc(q.Outputs, func(o parser.Output) bool {
+		ref := p.Statement.Ref(o.Expr)
+		return o.Expr.GetRowExpr() != nil || ref != nil && ref.Kind == parser.WholeRow && ref.Column.Source.Table == nil
+	})
 }
 
 // hasUntypedOutput reports whether a level gives a constant whose type the statement around it decides.
@@ -84,7 +92,7 @@ func (p *planner) hasUntypedOutput(q *parser.Query) bool {
 func (p *planner) untyped(n *pg.Node) bool {
 	hole, _ := parser.HoleOf(n)
 	return n.GetAConst().GetIsnull() || n.GetAConst().GetSval() != nil ||
-		hole.Kind == parser.LiteralHole && p.Shape.Literals[hole.Index].Kind == parser.String
+		hole.Kind == parser.LiteralHole && p.Statement.Shape.Literals[hole.Index].Kind == parser.String
 }
 
 // add adds a gather that takes a region away from home.
@@ -122,7 +130,7 @@ func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	}
 	route, _ := p.place(r)
 	switch {
-	case route != nil && (renamable || item.Table != nil):
+	case route != nil && (item.Table != nil || renamable && (item.Subquery() == nil || !p.givesRecord(item.Subquery()))):
 		p.gatherWithFilters(&Gather{Route: route, Level: q, Items: items, KeepsNames: !renamable}, r)
 	case item.Join != nil:
 		renamable = renamable && plainJoin(item.Join)

@@ -36,9 +36,9 @@ func (p *planner) narrowGathers() {
 func (p *planner) narrowable(g *Gather) iter.Seq2[parser.Column, *pg.Node] {
 	return func(yield func(parser.Column, *pg.Node) bool) {
 		for _, t := range g.region.tables {
-			source, reachable := t.Source, true
+			source, reachable := t.Source, t.Source.Nameable() && t.Source.Query.Select != nil
 			for side := source; side.Parent != nil && !slices.Contains(g.Items, side); side = side.Parent {
-				reachable = reachable && !paddedBy(side) && side.Parent.Join.Alias == nil
+				reachable = reachable && !paddedBy(side)
 			}
 			for i, column := range source.Columns {
 				if reachable && column.Uses > 0 && !yield(parser.Column{Source: source, Index: i}, parser.ColumnRef(source.Alias, column.Name)) {

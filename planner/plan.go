@@ -34,9 +34,7 @@ type Plan struct {
 	// Computed holds the expressions that home evaluates for the tree's ComputedHoles.
 	Computed []Computed
 	Limits   []*Limit
-	// Pinned holds the positions of further literals on whose values the plan depends.
-	Pinned  []int
-	Effects Effects
+	Effects  Effects
 	// Estimated is true if the plan rests on the sizes of tables, which change.
 	Estimated bool
 }
@@ -175,6 +173,8 @@ type Carried struct {
 	Idle  bool
 	// Dependent is true if GROUP BY allowed it for a primary key, which gathered rows do not have.
 	Dependent bool
+	// Joined is true if something besides Uses reads it by name, as USING does.
+	Joined bool
 
 	column parser.Column // what it is, unless it is Extra or no plain column
 }

@@ -15,9 +15,7 @@ import (
 // Input is what a plan is made from.
 type Input struct {
 	Statement *parser.Statement
-	// Shape gives the kinds of the statement's literals.
-	Shape  *parser.Shape
-	Layout *mapping.Snapshot
+	Layout    *mapping.Snapshot
 	// Floor, if set, is why every rule is off, so that whole tables are gathered. That answers any query.
 	Floor string
 	// OneWave is true if no gather may wait for another's rows.

@@ -3,6 +3,8 @@ package planner
 import (
 	"slices"
 
+	pg "github.com/pganalyze/pg_query_go/v6"
+
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/parser"
 )
@@ -37,7 +39,7 @@ func (p *planner) ship(build func() *region) bool {
 		delete(p.shipped, part)
 		rows += p.partRows(part)
 	}
-	if route == nil || !worthSending(rows, route, p.tableRows(anchor)) {
+	if route == nil || slices.ContainsFunc(parts, p.slowToRescan) || !worthSending(rows, route, p.tableRows(anchor)) {
 		return false
 	}
 	for _, part := range parts {
@@ -45,6 +47,15 @@ func (p *planner) ship(build func() *region) bool {
 		p.shipped[part] = true
 	}
 	return true
+}
+
+// slowToRescan reports whether a part is a table that a subquery would scan, with no index, once for each outer row.
+func (p *planner) slowToRescan(of part) bool {
+	if of.table == nil {
+		return false
+	}
+	q := of.table.Source.Query
+	return q.Rescanned() && q.SubLink.GetSubLinkType() != pg.SubLinkType_EXISTS_SUBLINK && p.tableRows(of.table) > fragmentCost
 }
 
 // worthSending reports whether sending some rows to a route's databases costs less than what it spares.
@@ -125,7 +136,7 @@ func (p *planner) outermostShippable(q *parser.Query, r *region, anchor *Table) 
 		if slices.Contains(inside.tables, anchor) {
 			break
 		}
-		if gatherable(q) && !isBranch(q) && !inside.open && p.sharedCTE(inside) == nil && !p.hasUntypedOutput(q) &&
+		if p.gatherable(q) && !isBranch(q) && !inside.open && p.sharedCTE(inside) == nil && !p.hasUntypedOutput(q) &&
 			!slices.ContainsFunc(inside.tables, func(t *Table) bool { return t.Source.Lock != nil || t.Source.Query.Target == t.Source }) &&
 			!slices.ContainsFunc(inside.calls, parallelUnsafe) {
 			outermost = q

@@ -54,7 +54,7 @@ func dependsOnType(name string) bool {
 
 // A splitAggregate is a call whose parts are some columns of a gather.
 type splitAggregate struct {
-	call  *pg.Node
+	calls []*pg.Node
 	final string
 	parts []int
 }
@@ -69,7 +69,8 @@ func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Ca
 	carried := slices.Concat(g.Grouping.Keys, g.Columns)
 	arguments := r.argumentTypes(g.Grouping.Aggregates, lower)
 	var aggregates []splitAggregate
-	for _, call := range g.Grouping.Aggregates {
+	for _, calls := range g.Grouping.Aggregates {
+		call := calls[0]
 		f := call.GetFuncCall()
 		how := recipeFor(aggregateName(call), arguments[call])
 		parts := []*pg.Node{{Node: call.Node}}
@@ -80,7 +81,7 @@ func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Ca
 				part.GetFuncCall().AggFilter, parts = f.AggFilter, append(parts, part)
 			}
 		}
-		aggregate := splitAggregate{call: call, final: how.final}
+		aggregate := splitAggregate{calls: calls, final: how.final}
 		for _, part := range parts {
 			aggregate.parts = append(aggregate.parts, len(carried))
 			carried = append(carried, &planner.Carried{Name: fmt.Sprintf("part#%d.%d", len(r.Steps)+1, len(carried)+1), Expr: part})
@@ -97,8 +98,13 @@ func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Ca
 }
 
 // argumentTypes returns the argument's type for each call whose recipe depends on it.
-func (r *rewriter) argumentTypes(calls []*pg.Node, lower *pg.SelectStmt) map[*pg.Node]uint32 {
-	calls = slices.DeleteFunc(slices.Clone(calls), func(call *pg.Node) bool { return !dependsOnType(aggregateName(call)) })
+func (r *rewriter) argumentTypes(aggregates [][]*pg.Node, lower *pg.SelectStmt) map[*pg.Node]uint32 {
+	var calls []*pg.Node
+	for _, alike := range aggregates {
+		if dependsOnType(aggregateName(alike[0])) {
+			calls = append(calls, alike[0])
+		}
+	}
 	if len(calls) == 0 {
 		return nil
 	}
@@ -121,5 +127,8 @@ func (r *rewriter) combine(aggregate splitAggregate, columns []column) {
 	for _, i := range aggregate.parts {
 		parts = append(parts, parser.ColumnRef(columns[i].name))
 	}
-	aggregate.call.Node = r.expr(strings.Replace(aggregate.final, "%s", columns[aggregate.parts[0]].Name, 1), parts...).Node
+	final := r.expr(strings.Replace(aggregate.final, "%s", columns[aggregate.parts[0]].Name, 1), parts...)
+	for _, call := range aggregate.calls {
+		call.Node = final.Node
+	}
 }

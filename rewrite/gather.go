@@ -124,7 +124,7 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	}
 	columns := make([]column, len(carried))
 	for i, c := range carried {
-		columns[i] = column{name: c.Name, asText: c.Dependent}
+		columns[i] = column{name: c.Name, asText: c.Dependent && !c.Joined}
 		lower.TargetList = append(lower.TargetList, parser.Item("", c.Expr))
 	}
 	r.addSortKeys(lower, g.Order, g.Limit)

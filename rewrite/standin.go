@@ -40,7 +40,7 @@ func (r *rewriter) standIn(g *planner.Gather, columns []column, alias string) *p
 	switch {
 	case g.Lookup != nil:
 		sql = lookedUp(columns, unnests, slices.IndexFunc(columns, func(c column) bool { return c.name == g.Lookup.Key.Name }))
-	case rescanned(g.Level): // functions in FROM keep their rows for the next scan
+	case g.Level.Rescanned(): // functions in FROM keep their rows for the next scan
 		_, names := numbered("", len(columns))
 		sql = fmt.Sprintf("%s FROM ROWS FROM (%s) s (%s)", selectList(columns, names, restored), strings.Join(unnests, ", "), strings.Join(names, ", "))
 	default: // those in a select list keep nothing, which is faster
@@ -83,14 +83,4 @@ func lookedUp(columns []column, unnests []string, key int) string {
 	return fmt.Sprintf("%s FROM pg_catalog.jsonb_array_elements((SELECT pg_catalog.jsonb_object_agg(key, matches) FROM "+
 		"(SELECT %[2]s::text, pg_catalog.jsonb_agg(ARRAY[%[3]s]) FROM %[4]s WHERE %[2]s IS NOT NULL GROUP BY 1) keyed (key, matches)) -> NULL) \"found#\"",
 		selectList(columns, values, fromText), names[key], strings.Join(texts, ", "), from)
-}
-
-// rescanned reports whether PostgreSQL may run a level many times.
-func rescanned(q *parser.Query) bool {
-	for ; q != nil; q = q.Parent {
-		if !q.SelfContained() || q.CTE != nil && q.CTE.Recursive {
-			return true
-		}
-	}
-	return false
 }

@@ -63,3 +63,11 @@ SELECT count(*), sum(id) FROM offices WHERE id < 0 GROUP BY GROUPING SETS ((), (
 -- case: recursion-and-shared-ctes
 WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 5) SELECT i, count(*) FROM n JOIN orders ON id % 7 = i GROUP BY i;
 WITH f AS (SELECT id, city FROM offices), unread AS (TABLE devices) SELECT * FROM f a JOIN f b USING (city) JOIN orders o ON o.id = a.id + b.id;
+
+-- case: dependent-columns-in-using
+SELECT a.id, tags FROM customers a JOIN products p USING (tags) GROUP BY a.id;
+SELECT d.id, ports FROM devices d NATURAL JOIN (SELECT ports FROM devices) other GROUP BY 1;
+
+-- case: a-subquery-written-twice
+SELECT count(*) FROM offices GROUP BY coalesce(staff, (SELECT max(id) FROM reviews)) ORDER BY coalesce(staff, (SELECT max(id) FROM reviews));
+SELECT DISTINCT sum((SELECT min(c1) FROM tab1)), (SELECT min(c1) FROM tab1) FROM offices ORDER BY sum((SELECT min(c1) FROM tab1));
