@@ -12,46 +12,33 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-var errCopySpans = sqlerr.Unsupported("this COPY spans several databases", "Use SELECT or INSERT, or copy the rows of one target at a time.")
-
-// onContents compiles COPY, TRUNCATE, LOCK and VACUUM, which run where their tables' rows are.
+// onContents compiles TRUNCATE, LOCK and VACUUM, which run where their tables' rows are.
 func (c *compilation) onContents(tree *pg.Node) (*Program, error) {
 	relations, err := parser.Relations(namedRelations(tree), c.Home)
 	if err != nil {
 		return nil, err
 	}
-	statement := tree.GetCopyStmt()
-	reads := statement != nil && !statement.IsFrom
 	p := &Program{Effects: Effects{Standalone: tree.GetVacuumStmt().GetIsVacuumcmd()}}
-	p.Effects.Writes = statement.GetIsFrom() || tree.GetTruncateStmt() != nil
-	p.Effects.Sequences = statement.GetIsFrom()
+	p.Effects.Writes = tree.GetTruncateStmt() != nil
 	choice := mapping.Everywhere
 	for _, relation := range relations {
 		p.Effects.ChangesSession = p.Effects.ChangesSession || p.Effects.Writes && relation.RunsCode
 		place, placed := atHome, planner.Placed(c.Layout, relation.Name)
-		switch {
-		case placed != nil:
+		if placed != nil {
 			if place, err = planner.Holders(c.Layout, placed, relation); err != nil {
 				return nil, err
 			}
-			if placed.Distribution != nil && placed.Targets().Len() > 1 || !reads && placed.Copies.Len() > 1 {
+			if placed.Distribution != nil && placed.Targets().Len() > 1 || placed.Copies.Len() > 1 {
 				place = mapping.Set{}
 			}
-		case reads && c.Layout.Relations[relation.Name] != nil: // COPY alone passes a twin's guard by
-			return nil, errUnreachableRows(relation.Name)
 		}
 		if choice = choice.Intersect(place); choice.Empty() {
 			return nil, sqlerr.Unsupported(fmt.Sprintf("this statement on %s spans several databases", relation.Name),
 				"Name tables that are on one target, or use SELECT, INSERT or DELETE with one value of the key.")
 		}
 	}
-	p.Action = &Utility{Choice: choice.Prefer(atHome), Copies: statement != nil}
+	p.Action = &Utility{Choice: choice.Prefer(atHome)}
 	return p, nil
-}
-
-func errUnreachableRows(name mapping.Name) error {
-	return sqlerr.Unsupported(fmt.Sprintf("the rows of %s are not at home, and no mapping in force reaches them", name),
-		"A SELECT from it says where they are. Enable routing, or map the table again.")
 }
 
 // definition compiles DDL, which runs at home and must leave the twins as their targets have them.

@@ -86,8 +86,8 @@ type Declare struct {
 // Utility sends the client's text to one of some databases.
 type Utility struct {
 	Choice mapping.Set
-	// Rows is true if it may give rows, and Copies is true for COPY.
-	Rows, Copies bool
+	// Rows is true if it may give rows.
+	Rows bool
 }
 
 // Set is SET or RESET.

@@ -57,7 +57,9 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return c.opaque(false), nil
 	case *pg.Node_DoStmt:
 		return c.opaque(true), nil
-	case *pg.Node_CopyStmt, *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt:
+	case *pg.Node_CopyStmt:
+		return c.copy(n.CopyStmt)
+	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt:
 		return c.onContents(tree)
 	}
 	return c.definition(tree)

@@ -13,8 +13,7 @@ import (
 
 func (e *execution) utility(u *compiler.Utility) (Rows, error) {
 	if !e.st.Program.Effects.Indirect || !e.placed() {
-		// COPY takes no parameters, and only as a simple query does it end with exactly one ReadyForQuery.
-		return e.verbatim(e.choose(u.Choice, mapping.Set{}), u.Copies)
+		return e.verbatim(e.choose(u.Choice, mapping.Set{}), false)
 	}
 	before, err := e.digest(e.session.Layout)
 	if err != nil {

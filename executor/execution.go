@@ -73,6 +73,8 @@ func (e *execution) run() (Rows, error) {
 		return e.runQuery()
 	case *compiler.Utility:
 		return e.utility(action)
+	case *compiler.Copy:
+		return e.copy(action)
 	case *compiler.Set:
 		return e.set(action)
 	case *compiler.Discard:
