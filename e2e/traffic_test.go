@@ -62,6 +62,7 @@ func TestRowsLeavingTheTargets(t *testing.T) {
 		{"grouping sets", "SELECT kind, grade, count(*) FROM big GROUP BY CUBE (kind, grade)", 10},
 		{"distinct aggregate", "SELECT count(DISTINCT kind), array_agg(DISTINCT kind) FROM big", 10},
 		{"distinct keys", "SELECT count(DISTINCT big_id) FROM beside", 1},
+		{"groups below a join", "SELECT label, count(id), avg(amount), max(label) FROM kinds LEFT JOIN big ON big.kind = kinds.kind AND name > '1' GROUP BY 1", 22},
 		{"distinct", "SELECT DISTINCT grade FROM big", 2},
 		{"grouped by the key", "SELECT big_id, array_agg(n ORDER BY n) FROM beside GROUP BY 1 HAVING sum(n) < 3010", 4},
 		{"window by the key", "SELECT count(*) FROM (SELECT rank() OVER (PARTITION BY big_id ORDER BY n) FROM beside) s WHERE rank = 2", 1},

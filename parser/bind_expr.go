@@ -19,7 +19,7 @@ func (b *binder) expr(sc *scope, nodes ...*pg.Node) {
 		case *pg.TypeName:
 			b.typeName(m, sc)
 		case *pg.JsonAggConstructor:
-			sc.query.Aggregates = sc.query.Aggregates || m.Over == nil
+			sc.query.Aggregates, sc.query.JSONAggregates = sc.query.Aggregates || m.Over == nil, true
 			sc.query.addWindow(m.Over)
 		}
 		return true

@@ -66,6 +66,8 @@ type Query struct {
 	Aggregates, GroupingSets bool
 	// InnerAggregates is true if one of its aggregates is written in a subquery.
 	InnerAggregates bool
+	// JSONAggregates is true if it has JSON_ARRAYAGG or JSON_OBJECTAGG, which are syntax and not calls.
+	JSONAggregates bool
 	// GroupItems holds every item of GROUP BY, those in grouping sets too.
 	GroupItems []GroupItem
 

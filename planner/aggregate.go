@@ -47,7 +47,7 @@ func (p *planner) pushGrouping(g *Gather, staying []*pg.Node) *region {
 		}
 	}
 	switch {
-	case q.InnerAggregates, slices.ContainsFunc(g.Items, locks):
+	case q.InnerAggregates, q.JSONAggregates, slices.ContainsFunc(g.Items, locks):
 		return nil
 	case q.Aggregates:
 		for _, item := range q.GroupItems {
@@ -143,25 +143,17 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 		return false
 	}
 	f, call := n.GetFuncCall(), gr.Statement.Call(n)
-	if n.GetJsonArrayAgg() != nil || n.GetJsonObjectAgg() != nil {
-		gr.failed = true
-	}
 	if f == nil || f.Over != nil || !call.Any((*catalog.Overload).Aggregate) {
 		return true
 	}
-	_, name := parser.SplitName(f.Funcname)
-	splits := slices.Contains(twoStage, name) && !call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.ArgumentTypes == nil })
+	name, splits := splittable(call)
 	switch anchor := gr.gather.Anchor; {
 	case !gr.repeatable(n): // an argument may feed several parts
 		gr.failed = true
 	case splits && (!f.AggDistinct || name == "min" || name == "max"),
 		splits && name == "count" && !gr.gather.Level.GroupingSets && gr.onlyDistinct(n) &&
 			(anchor == nil || gr.tellsTargetsApart(f.Args[0], gr.gather.Level, anchor)):
-		i := slices.IndexFunc(gr.Aggregates, func(calls []*pg.Node) bool { return gr.Statement.Same(calls[0], n) })
-		if i < 0 {
-			i, gr.Aggregates = len(gr.Aggregates), append(gr.Aggregates, nil)
-		}
-		gr.Aggregates[i], gr.pushed = append(gr.Aggregates[i], n), append(gr.pushed, n)
+		gr.split(n)
 	case f.AggDistinct: // home aggregates the distinct values themselves
 		inputs := slices.Clone(f.Args)
 		for _, by := range f.AggOrder {
@@ -179,6 +171,20 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 		gr.failed = true
 	}
 	return false
+}
+
+// splittable returns an aggregate's name, and whether it is one of twoStage.
+func splittable(call *parser.Call) (string, bool) {
+	_, name := parser.SplitName(call.Node.GetFuncCall().Funcname)
+	return name, slices.Contains(twoStage, name) && !call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.ArgumentTypes == nil })
+}
+
+func (gr *grouper) split(n *pg.Node) {
+	i := slices.IndexFunc(gr.Aggregates, func(calls []*pg.Node) bool { return gr.Statement.Same(calls[0], n) })
+	if i < 0 {
+		i, gr.Aggregates = len(gr.Aggregates), append(gr.Aggregates, nil)
+	}
+	gr.Aggregates[i], gr.pushed = append(gr.Aggregates[i], n), append(gr.pushed, n)
 }
 
 // onlyDistinct reports whether n is its level's only DISTINCT aggregate. Another's keys would count its values twice.

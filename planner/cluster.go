@@ -148,6 +148,8 @@ func (p *planner) take(g *Gather, cluster *Cluster) {
 	}
 	if alone {
 		r = cmp.Or(p.pushGrouping(g, cluster.Conditions), r)
+	} else {
+		r = cmp.Or(p.groupEarly(g, r), r)
 	}
 	p.carry(g, r)
 	p.findLookup(g)

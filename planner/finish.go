@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -141,12 +142,23 @@ func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	}
 }
 
-// gatherWithFilters adds a gather of one item. The conditions that go along stay at home too, since an outer join may come between.
+// gatherWithFilters adds a gather of one item, with the conditions that no outer join comes between.
 func (p *planner) gatherWithFilters(g *Gather, r *region) {
 	for _, f := range p.filtersOn(g.Items[0]) {
-		if p.Floor == "" && !f.nullable && p.duplicable(f.condition) && p.runsAlong(g, []*pg.Node{f.condition}) {
+		if p.Floor == "" && !f.nullable && !p.moved[f.condition] && p.movable(f.condition) && p.runsAlong(g, []*pg.Node{f.condition}) {
 			g.Filters = append(g.Filters, f.condition)
 		}
+	}
+	for _, condition := range g.Filters {
+		p.moved[condition], g.Spent = true, append(g.Spent, condition)
+		for _, ref := range p.Statement.Inspect(condition).Refs {
+			if p.idle[ref] = true; ref.Kind == parser.ColumnOf {
+				ref.Column.Source.Columns[ref.Column.Index].Uses--
+			}
+		}
+	}
+	if !g.KeepsNames {
+		r = cmp.Or(p.groupEarly(g, r), r)
 	}
 	p.carry(g, r)
 	p.add(g, r)
@@ -157,8 +169,8 @@ func plainJoin(join *pg.JoinExpr) bool {
 	return join.Alias == nil && join.UsingClause == nil && !join.IsNatural
 }
 
-// duplicable reports whether a condition may be tested both on the targets and at home.
-func (p *planner) duplicable(condition *pg.Node) bool {
+// movable reports whether a condition may be tested below the joins that it is written above.
+func (p *planner) movable(condition *pg.Node) bool {
 	contents := p.Statement.Inspect(condition)
 	return contents.Queries == nil && !slices.ContainsFunc(contents.Calls, volatile) &&
 		!slices.ContainsFunc(contents.Refs, func(ref *parser.Ref) bool { return !ref.Direct })

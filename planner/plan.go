@@ -95,6 +95,8 @@ type Gather struct {
 	Items []*parser.Source
 	// Filters holds the conditions that go along with Items.
 	Filters []*pg.Node
+	// Spent holds those of them that are still written in a join or in WHERE, where they are now always true.
+	Spent []*pg.Node
 	// Columns holds what the rest of the statement needs of Items.
 	Columns []*Carried
 	// KeepsNames is true if it stands for one table under that table's names, so that references can stay as they are.

@@ -42,8 +42,10 @@ type planner struct {
 	goneCalls   map[*parser.Call]bool
 	// shipped holds the parts whose rows are gathered first, and are then at hand in any database.
 	shipped map[part]bool
-	// idle holds the references in outputs that nothing reads.
-	idle      map[*parser.Ref]bool
+	// idle holds the references that no longer need their columns.
+	idle map[*parser.Ref]bool
+	// moved holds the conditions that are some gather's Spent.
+	moved     map[*pg.Node]bool
 	estimates map[*parser.Query]float64
 	names     int // counts the column names made up
 	// obstacle is the first reason found for finishing at home.
@@ -58,7 +60,7 @@ func New(in Input) (*Plan, error) {
 		tables: map[*parser.Source]*Table{}, places: map[*parser.Call]mapping.Set{},
 		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{},
 		gone: map[*parser.Query]bool{}, goneSources: map[*parser.Source]bool{}, goneCalls: map[*parser.Call]bool{},
-		shipped: map[part]bool{}, idle: map[*parser.Ref]bool{}, estimates: map[*parser.Query]float64{},
+		shipped: map[part]bool{}, idle: map[*parser.Ref]bool{}, moved: map[*pg.Node]bool{}, estimates: map[*parser.Query]float64{},
 	}
 	if err := p.locateTables(); err != nil {
 		return nil, err

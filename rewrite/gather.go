@@ -133,6 +133,9 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	}
 	r.step(g, parser.Select(lower), columns)
 
+	for _, condition := range g.Spent {
+		condition.Node = r.expr("true").Node
+	}
 	if g.KeepsNames {
 		alias = g.Items[0].Alias
 	}
