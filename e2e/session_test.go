@@ -97,15 +97,6 @@ func TestSequencesAndTheClock(t *testing.T) {
 	}
 }
 
-func TestATransactionWritesToOneDatabase(t *testing.T) {
-	conn := spread(t, server.Config{}).Connect(t)
-	pgtest.Exec(t, conn, `CREATE TABLE h (id integer); CREATE FUNCTION log_it() RETURNS void LANGUAGE sql AS 'INSERT INTO h VALUES (1)'`)
-	refused(t, conn, "INSERT INTO m DEFAULT VALUES; INSERT INTO h VALUES (1)", pgerrcode.FeatureNotSupported, "t1", "home")
-	refused(t, conn, "INSERT INTO m DEFAULT VALUES; SELECT log_it()", pgerrcode.FeatureNotSupported, "t1", "home")
-	pgtest.Want(t, conn, "SELECT (SELECT count(*) FROM m), (SELECT count(*) FROM h)", "0|0")
-	pgtest.Want(t, conn, "BEGIN; INSERT INTO m DEFAULT VALUES; SELECT count(*) FROM d, m; COMMIT; SELECT count(*) FROM m", "100", "1")
-}
-
 func TestClientsLogInAsThemselves(t *testing.T) {
 	r := routertest.New(t, 2)
 	admin := r.Connect(t)

@@ -61,6 +61,9 @@ func newConn(g *Group, raw *pgconn.HijackedConn) *Conn {
 // Busy reports whether a request is outstanding. Any goroutine may ask.
 func (c *Conn) Busy() bool { return c.busy.Load() }
 
+// PID returns the id of the server's process.
+func (c *Conn) PID() uint32 { return c.raw.PID }
+
 // InTransaction reports whether the server was in a transaction block when it was last ready.
 func (c *Conn) InTransaction() bool { return c.raw.TxStatus != 'I' }
 

@@ -27,6 +27,18 @@ type Request struct {
 	BindOnly bool
 }
 
+// Command returns the request for a statement that takes no parameters.
+func Command(sql string) *Request { return &Request{SQL: []byte(sql), Simple: true} }
+
+// call returns the request for one of the router's own queries. Parameters and results are binary.
+func call(sql string, params [][]byte) Request {
+	r := Request{SQL: []byte(sql), Keep: math.MaxUint64, Results: wire.Formats{wire.Binary}}
+	for _, value := range params {
+		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
+	}
+	return r
+}
+
 // A Param is the value of a parameter. It is NULL if it has neither Value nor Stream.
 type Param struct {
 	Format wire.Format
@@ -50,11 +62,19 @@ func (p Param) size() int {
 // Queue puts a statement before the next request, in the same write. Its replies are dropped,
 // and if it fails, the request does not run and gives that error.
 func (c *Conn) Queue(sql string, params ...[]byte) {
-	r := Request{SQL: []byte(sql)}
-	for _, value := range params {
-		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
-	}
-	c.bind(&r)
+	r := call(sql, params)
+	r.Keep = 0
+	c.queue(&r)
+}
+
+// QueueCall is Queue for one of the router's own queries, which stays prepared.
+func (c *Conn) QueueCall(sql string, params ...[]byte) {
+	r := call(sql, params)
+	c.queue(&r)
+}
+
+func (c *Conn) queue(r *Request) {
+	c.bind(r)
 	c.execute("", 0)
 	c.queued++
 }
@@ -120,10 +140,7 @@ func (c *Conn) Rows(r *Request) (columns []wire.Column, rows [][][]byte, err err
 
 // Call runs one of the router's own queries, which gives one value. Parameters and result are binary.
 func (c *Conn) Call(sql string, params ...[]byte) ([]byte, error) {
-	r := Request{SQL: []byte(sql), Keep: math.MaxUint64, Results: wire.Formats{wire.Binary}}
-	for _, value := range params {
-		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
-	}
+	r := call(sql, params)
 	_, rows, err := c.Rows(&r)
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/login"
@@ -72,8 +73,11 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		config:  config,
-		cluster: &session.Cluster{Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize))},
+		config: config,
+		cluster: &session.Cluster{
+			Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize)),
+			Commits: commit.Start(home, watcher, config.Log),
+		},
 		engine: &executor.Engine{
 			Compiler:    cache,
 			Budget:      spool.NewBudget(cmp.Or(config.GatherMemory, DefaultGatherMemory)),
@@ -101,6 +105,7 @@ func (s *Server) Parsed() uint64 { return s.engine.Compiler.Compiled() }
 // Close releases a server that is not serving.
 func (s *Server) Close() {
 	s.cluster.Pool.Close()
+	s.cluster.Commits.Close()
 	s.cluster.Watcher.Close()
 	s.engine.Compiler.Close()
 }

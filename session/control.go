@@ -146,8 +146,6 @@ func ErrNeedsBlock(verb string) error {
 
 func (s *Session) warn(code, message string) {
 	if level, _ := s.current.Get("client_min_messages"); level != "error" {
-		warning := sqlerr.New(code, message, "")
-		warning.Severity, warning.SeverityUnlocalized = "WARNING", "WARNING"
-		s.client.Warn(warning)
+		s.client.Warn(sqlerr.Warning(code, message, ""))
 	}
 }

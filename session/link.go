@@ -141,7 +141,7 @@ func (s *Session) link(db mapping.Database) *link {
 		if db != mapping.Home {
 			name = fmt.Sprintf("target %q", s.Layout.DatabaseName(db))
 		}
-		dial := s.Cluster.dialer(s.login, db, s.Layout.DatabaseName(db), config)
+		dial := s.dialer(s.login, db, s.Layout.DatabaseName(db), config)
 		l.config, l.group = config, s.Pool.Group(pool.Key{Database: config, Login: s.login.Key}, name, dial)
 	}
 	return l
@@ -158,6 +158,9 @@ func (c *Cluster) dialer(who Login, db mapping.Database, name string, config *pg
 		}
 		switch {
 		case err == nil:
+			if db != mapping.Home {
+				c.Commits.CatchUp(ctx, db)
+			}
 			return conn, nil
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
@@ -177,7 +180,7 @@ const reset = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET A
 func (s *Session) adopt(db mapping.Database, conn *pool.Conn) error {
 	residue := &conn.Residue
 	if residue.DirtiedBy != 0 && residue.DirtiedBy != s.id {
-		if err := conn.Do(&pool.Request{SQL: []byte(reset), Simple: true}); err != nil {
+		if err := conn.Do(pool.Command(reset)); err != nil {
 			return err
 		}
 		*residue = pool.Residue{}
@@ -237,7 +240,7 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 	}
 	conn.Queue("SAVEPOINT pgshunt")
 	err := ask(conn)
-	return errors.Join(err, conn.Do(&pool.Request{SQL: []byte("ROLLBACK TO pgshunt; RELEASE pgshunt"), Simple: true}))
+	return errors.Join(err, conn.Do(pool.Command("ROLLBACK TO pgshunt; RELEASE pgshunt")))
 }
 
 // UseSequences is called before a statement that may use a sequence. It hides from currval

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -26,6 +27,7 @@ type Cluster struct {
 	Home    *pgconn.Config
 	Watcher *mapping.Watcher
 	Pool    *pool.Pool
+	Commits *commit.Coordinator
 
 	serial atomic.Uint64
 }

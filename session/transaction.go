@@ -2,15 +2,12 @@ package session
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -154,12 +151,6 @@ func (s *Session) Write(db mapping.Database, certain bool) {
 	}
 }
 
-func (s *Session) errSeveralWritten(a, b mapping.Database) error {
-	return sqlerr.Unsupported(
-		fmt.Sprintf("a transaction cannot write to both %s and %s", s.Layout.DatabaseName(a), s.Layout.DatabaseName(b)),
-		"Commit the writes to each database separately, or place the tables together.")
-}
-
 // Define is called before DDL. It is shared unless it concerns only temporary objects.
 func (s *Session) Define(shared bool) {
 	s.tx.definitions, s.tx.shared = true, s.tx.shared || shared
@@ -187,90 +178,15 @@ func (s *Session) Clock() ([]byte, error) {
 
 // broadcast runs a statement on some of the enlisted databases at once, and returns the first error.
 func (s *Session) broadcast(dbs mapping.Set, sql string) error {
-	request := pool.Request{SQL: []byte(sql), Simple: true}
+	request := pool.Command(sql)
 	for db := range dbs.All() {
-		_ = s.links[db].conn.Send(&request) // Drain repeats the error
+		_ = s.links[db].conn.Send(request) // Drain repeats the error
 	}
 	var first error
 	for db := range dbs.All() {
 		first = cmp.Or(first, s.links[db].conn.Drain())
 	}
 	return first
-}
-
-// commit commits the one database that was written, and only then lets go of the locks on those that were read.
-func (s *Session) commit() error {
-	tx := &s.tx
-	if !tx.block {
-		s.end(true)
-		return nil
-	}
-	writers, err := s.writers()
-	switch {
-	case err != nil:
-	case tx.layout:
-		if err = s.broadcast(tx.enlisted.Minus(writers), "COMMIT"); err == nil {
-			err = s.links[mapping.Home].conn.Lend(func(home *pgconn.PgConn) error {
-				return reshape.Commit(s.ctx, home, s.Watcher, s.client.Warn)
-			})
-			err = cmp.Or(s.Canceled(), err)
-		}
-	default:
-		if err = s.commitWriter(writers); err == nil {
-			_ = s.broadcast(tx.enlisted.Minus(writers), "COMMIT") // nothing there can be lost
-		}
-	}
-	if err != nil {
-		s.rollback()
-		return err
-	}
-	s.end(true)
-	return nil
-}
-
-func (s *Session) commitWriter(writers mapping.Set) error {
-	err := s.broadcast(writers, "COMMIT")
-	if err != nil && s.links[writers.Nth(0)].conn.Broken() != nil {
-		return InDoubt(err)
-	}
-	return err
-}
-
-// InDoubt says that a connection was lost while it may have been committing.
-func InDoubt(cause error) error {
-	lost := *sqlerr.From(cause)
-	lost.Code, lost.Hint = pgerrcode.TransactionResolutionUnknown, "The transaction may or may not have committed. Check before you repeat it."
-	return &lost
-}
-
-// writers returns the databases whose commit matters, of which there may be only one.
-func (s *Session) writers() (mapping.Set, error) {
-	tx := &s.tx
-	for db := range tx.enlisted.All() {
-		if err := s.links[db].conn.Broken(); err != nil {
-			return mapping.Set{}, err
-		}
-	}
-	writers := tx.written.Union(tx.suspected)
-	if tx.enlisted.Len() == 1 {
-		return tx.enlisted, nil
-	}
-	for db := range tx.suspected.Minus(tx.written).All() {
-		if writers.Len() == 1 {
-			break
-		}
-		wrote, err := s.links[db].conn.Call("SELECT pg_catalog.pg_current_xact_id_if_assigned()")
-		if err != nil {
-			return writers, err
-		}
-		if wrote == nil {
-			writers = writers.Minus(mapping.SetOf(db))
-		}
-	}
-	if writers.Len() > 1 {
-		return writers, s.errSeveralWritten(writers.Nth(0), writers.Nth(1))
-	}
-	return writers, nil
 }
 
 func (s *Session) rollback() {

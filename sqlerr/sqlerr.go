@@ -13,6 +13,11 @@ func New(code, message, hint string) *pgconn.PgError {
 	return &pgconn.PgError{Severity: "ERROR", SeverityUnlocalized: "ERROR", Code: code, Message: message, Hint: hint}
 }
 
+// Warning is New for a WARNING.
+func Warning(code, message, hint string) *pgconn.PgError {
+	return &pgconn.PgError{Severity: "WARNING", SeverityUnlocalized: "WARNING", Code: code, Message: message, Hint: hint}
+}
+
 // Unsupported refuses what one PostgreSQL would run and the router cannot.
 func Unsupported(message, hint string) *pgconn.PgError {
 	return New(pgerrcode.FeatureNotSupported, message, hint)

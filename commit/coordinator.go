@@ -1,0 +1,50 @@
+// Package commit commits a transaction on several databases at once, and lets statements see all of it or none.
+//
+// # Two phases
+//
+// The targets prepare, home records the decision, and the targets commit. Home never prepares. If the
+// transaction wrote there, its own COMMIT carries the decision; otherwise the router's journal does.
+//
+// Only a decision's owner can record it: a session at home that holds an advisory lock, from before the first
+// target prepares. So recovery, which any router may do, cannot race a live router. A transaction with a decision
+// commits, and one whose owner has ended without a decision rolls back.
+package commit
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
+
+	"github.com/pgshunt/pgshunt/mapping"
+)
+
+// answerTimeout bounds each piece of housekeeping, so that a database that hangs holds up nothing else for long.
+const answerTimeout = 2 * time.Second
+
+// A Coordinator is one router's part in the commits that span databases. It is safe for concurrent use.
+type Coordinator struct {
+	watcher *mapping.Watcher
+	log     zerolog.Logger
+	journal *journal
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start returns a coordinator that recovers any router's transactions, until Close.
+func Start(home *pgconn.Config, watcher *mapping.Watcher, log zerolog.Logger) *Coordinator {
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Coordinator{watcher: watcher, log: log, journal: newJournal(home), stop: stop}
+	c.running.Go(func() { c.journal.run(ctx) })
+	c.running.Go(func() { c.recoverForever(ctx) })
+	return c
+}
+
+// Close ends the coordinator, which must no longer be in use.
+func (c *Coordinator) Close() {
+	c.stop()
+	c.running.Wait()
+}

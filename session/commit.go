@@ -1,0 +1,90 @@
+package session
+
+import (
+	"cmp"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/commit"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+func (s *Session) commit() error {
+	if s.tx.block {
+		if err := s.commitBlock(); err != nil {
+			s.rollback()
+			return err
+		}
+	}
+	s.end(true)
+	return nil
+}
+
+// commitBlock commits the databases that were written, and only then lets go of the locks on those that were read.
+func (s *Session) commitBlock() error {
+	writers, err := s.writers()
+	readers := s.tx.enlisted.Minus(writers)
+	switch {
+	case err != nil:
+	case s.tx.layout:
+		return s.commitLayout(writers, readers)
+	case writers.Len() > 1:
+		err = s.Commits.Commit(s.ctx, commit.Transaction{Layout: s.Layout, Writers: writers, Conn: s.Held, Warn: s.client.Warn})
+	default:
+		if err = s.broadcast(writers, "COMMIT"); err != nil && s.Held(writers.Nth(0)).Broken() != nil {
+			err = InDoubt(err)
+		}
+	}
+	if err == nil {
+		_ = s.broadcast(readers, "COMMIT") // nothing there can be lost
+	}
+	return err
+}
+
+var errLayoutAndWrites = sqlerr.Unsupported("a transaction cannot both change the layout and write to a target",
+	"Commit the writes first, and then call the procedures.")
+
+func (s *Session) commitLayout(writers, readers mapping.Set) error {
+	if writers.Len() > 1 {
+		return errLayoutAndWrites
+	}
+	if err := s.broadcast(readers, "COMMIT"); err != nil {
+		return err
+	}
+	err := s.Held(mapping.Home).Lend(func(home *pgconn.PgConn) error {
+		return reshape.Commit(s.ctx, home, s.Watcher, s.client.Warn)
+	})
+	return cmp.Or(s.Canceled(), err)
+}
+
+// InDoubt says that a connection was lost while it may have been committing.
+func InDoubt(cause error) error { return commit.InDoubt(cause) }
+
+// writers returns the databases whose commit matters.
+func (s *Session) writers() (mapping.Set, error) {
+	tx := &s.tx
+	for db := range tx.enlisted.All() {
+		if err := s.Held(db).Broken(); err != nil {
+			return mapping.Set{}, err
+		}
+	}
+	if tx.enlisted.Len() == 1 {
+		return tx.enlisted, nil
+	}
+	writers := tx.written.Union(tx.suspected).Intersect(tx.enlisted)
+	for db := range writers.Minus(tx.written).All() {
+		if writers.Len() == 1 {
+			break
+		}
+		wrote, err := s.Held(db).Call("SELECT pg_catalog.pg_current_xact_id_if_assigned()")
+		if err != nil {
+			return writers, err
+		}
+		if wrote == nil {
+			writers = writers.Minus(mapping.SetOf(db))
+		}
+	}
+	return writers, nil
+}
