@@ -54,8 +54,10 @@ type Relation struct {
 	Signature string
 	// RunsCode is true if writing it fires a user's trigger or rule.
 	RunsCode bool
-	Columns  []Column
-	View     *View // nil unless it is a user's view
+	// Referenced is true if a foreign key points to it, and RowSecurity if it has policies in force.
+	Referenced, RowSecurity bool
+	Columns                 []Column
+	View                    *View // nil unless it is a user's view
 }
 
 // A Column is a column of a relation. Its type is the one beneath any domains.
@@ -69,6 +71,7 @@ type Column struct {
 	Deterministic bool // its collation makes only identical strings equal
 	PrimaryKey    bool
 	Identity      bool
+	Generated     bool
 	Default       string // as SQL that means the same under any settings
 }
 
@@ -95,6 +98,8 @@ type Type struct {
 	// Binary is true if a value in binary format means the same in every database, and can be an array's element.
 	Binary    bool
 	Collation string // as SQL; empty if the type has none
+	// Needs holds the identities of the type and the collation, if they are a user's.
+	Needs []string
 	// Bytewise is true if the collation orders strings as their bytes.
 	Bytewise bool
 }

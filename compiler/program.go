@@ -73,6 +73,10 @@ type Action interface{ action() }
 type Query struct {
 	Plan   *planner.Plan
 	Script *rewrite.Script
+	// Restated is another form of a write, for when Plan can neither relay nor spread it.
+	Restated *Query
+	// Verb, if set, replaces that of the command tag.
+	Verb string
 	// Copies is true for COPY.
 	Copies bool
 }
@@ -158,6 +162,8 @@ func (*Declare) action()     {}
 func (*Fetch) action()       {}
 func (*Close) action()       {}
 func (*Explain) action()     {}
+func (*Prepare) action()     {}
+func (*Execute) action()     {}
 func (*Empty) action()       {}
 
 // EndsFailure reports whether p may run in a failed transaction.

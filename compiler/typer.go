@@ -6,6 +6,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A typer learns the types and collations of a query's columns from home. The query is joined to nothing, so it never runs.
@@ -28,4 +29,29 @@ func (t typer) Types(from *parser.Template, columns []string, params []uint32) (
 		}
 	}
 	return types, nil
+}
+
+// sample fills a template's holes with values of the right types.
+func (c *compilation) sample(t *parser.Template) ([]byte, error) {
+	if !c.Unicode && !t.ASCII() {
+		return nil, ErrEncoding
+	}
+	return t.Append(nil, sampler{c.Shape}), nil
+}
+
+// ErrEncoding refuses to send a name or a definition in UTF-8 to a session in another encoding.
+var ErrEncoding = sqlerr.Unsupported("the router cannot rewrite a statement with non-ASCII names in this client encoding",
+	"Set client_encoding to UTF8.")
+
+type sampler struct{ shape *parser.Shape }
+
+func (s sampler) Fill(dst []byte, hole parser.Hole) []byte {
+	switch hole.Kind {
+	case parser.LiteralHole:
+		return append(dst, s.shape.Source(hole.Index)...)
+	case parser.LimitHole:
+		return append(dst, '1')
+	default:
+		return append(dst, "NULL"...)
+	}
 }

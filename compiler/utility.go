@@ -38,7 +38,7 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return &Program{Action: &Utility{Choice: atHome, Rows: true}}, nil
 	case *pg.Node_NotifyStmt, *pg.Node_CheckPointStmt:
 		return &Program{Action: &Utility{Choice: atHome}}, nil
-	case *pg.Node_ListenStmt, *pg.Node_UnlistenStmt, *pg.Node_PrepareStmt, *pg.Node_LoadStmt:
+	case *pg.Node_ListenStmt, *pg.Node_UnlistenStmt, *pg.Node_LoadStmt:
 		return &Program{Action: &Utility{Choice: atHome}, Effects: changesSession}, nil
 	case *pg.Node_DiscardStmt:
 		return discard(n.DiscardStmt), nil
@@ -53,8 +53,10 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return &Program{Action: &Close{n.ClosePortalStmt.Portalname}}, nil
 	case *pg.Node_ExplainStmt:
 		return c.explain(n.ExplainStmt)
+	case *pg.Node_PrepareStmt:
+		return &Program{Action: &Prepare{n.PrepareStmt.Name}, Effects: changesSession}, nil
 	case *pg.Node_ExecuteStmt:
-		return c.opaque(false), nil
+		return c.execute(tree)
 	case *pg.Node_DoStmt:
 		return c.opaque(true), nil
 	case *pg.Node_CopyStmt:

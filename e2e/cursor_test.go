@@ -34,7 +34,7 @@ func TestRandomCursorMoves(t *testing.T) {
 		}
 		cases = append(cases, c)
 	}
-	judge(t, routertest.Reference(t, table), r.URL, cases, compare.Same)
+	allSame(t, routertest.Reference(t, table), r.URL, cases)
 }
 
 // The targets would sleep on any row but the first few.

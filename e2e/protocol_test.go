@@ -59,7 +59,9 @@ func TestMessagesAreThoseOfPostgreSQL(t *testing.T) {
 	portal := func(name, sql string) messages {
 		return messages{&pgproto3.Parse{Query: sql}, &pgproto3.Bind{DestinationPortal: name}, &pgproto3.Describe{ObjectType: 'P', Name: name}}
 	}
-	fetch := func(name string, rows uint32) messages { return messages{&pgproto3.Execute{Portal: name, MaxRows: rows}} }
+	fetch := func(name string, rows uint32) messages {
+		return messages{&pgproto3.Execute{Portal: name, MaxRows: rows}}
+	}
 	run := func(sql string) messages { return append(portal("", sql), fetch("", 0)...) }
 
 	for name, script := range map[string][]messages{

@@ -44,9 +44,10 @@ func TestRandomWrites(t *testing.T) {
 	runRandom(t, workload{generate: (*sqlgen.Schema).Write, count: *randomWrites, batch: 1, tolerates: unsupported})
 }
 
-// unsupported reports whether the router declined a statement as a feature that it lacks.
+// unsupported reports whether the router declined a write of a kind that its docs say it declines.
 func unsupported(r compare.Report) bool {
-	return r.Verdict == compare.Refused && strings.Contains(r.Detail, "subject error 0A000")
+	return r.Verdict == compare.Refused && regexp.MustCompile(
+		`0A000 \((MERGE cannot tell|changing \w+ here could move|.* takes a primary key|rows must be sent to a target that lacks)`).MatchString(r.Detail)
 }
 
 // A workload is the statements to try on each layout.

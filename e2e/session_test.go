@@ -129,7 +129,9 @@ func TestCancelStopsEveryFragment(t *testing.T) {
 	r := spread(t, server.Config{PoolSize: 1})
 	conn, watcher := r.Connect(t), pgtest.Connect(t, r.Targets[0].URL)
 	sleepers := func(n string) func() bool {
-		return func() bool { return pgtest.Rows(t, watcher, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")[0] == n }
+		return func() bool {
+			return pgtest.Rows(t, watcher, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")[0] == n
+		}
 	}
 	for _, sql := range []string{"SELECT pg_sleep(60) FROM d", "SELECT count(*) FROM d WHERE pg_sleep(60) IS NULL", "SELECT pg_sleep(60) FROM d ORDER BY id"} {
 		failed := make(chan error)

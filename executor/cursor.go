@@ -49,14 +49,16 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 		opts.Results = allBinary
 	}
 	inner := e.newExecution(e.st.inner, opts)
-	inner.prefix = e.st.Text[:e.st.Inner()]
+	if inner.prefix = e.st.Text[:e.st.Inner()]; inner.query.Plan.Locks() {
+		inner.portal = d.Name
+	}
 	rows, err := inner.run()
 	if err != nil {
 		return nil, err
 	}
 	c := &cursor{Declare: d, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
 	if several, ok := rows.(*combined); ok {
-		c.scroller = newScroller(several, !d.NoScroll)
+		c.scroller = newScroller(several, !d.NoScroll && inner.portal == "")
 	} else {
 		c.db = inner.relayed.db
 		rows.Close()
@@ -105,6 +107,20 @@ func (c *cursor) database() mapping.Database {
 		return mapping.Home
 	}
 	return c.db
+}
+
+// cursorsDatabase returns the database, if there is one, in which a cursor stands on its current row.
+func (e *execution) cursorsDatabase(name string) (mapping.Set, error) {
+	switch c := e.cursors[name]; {
+	case c == nil:
+		return mapping.Set{}, sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("cursor %q does not exist", name), "")
+	case c.scroller == nil:
+		return mapping.SetOf(c.db), nil
+	case c.scroller.position == 0 || c.scroller.position > c.scroller.read:
+		return mapping.Set{}, sqlerr.New(pgerrcode.InvalidCursorState, fmt.Sprintf("cursor %q is not positioned on a row", name), "")
+	default:
+		return c.scroller.standing(), nil
+	}
 }
 
 func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/typemap"
@@ -28,6 +29,8 @@ type execution struct {
 	dry bool
 	// prefix makes the statement part of EXPLAIN or DECLARE, if one database runs it. If several do, their portals are left unread.
 	prefix []byte
+	// portal, if set, names the portals of a cursor that WHERE CURRENT OF may refer to. They are read a row at a time.
+	portal string
 	// ownPlans, if set, is the EXPLAIN with which a report asks each database for its own plan.
 	ownPlans string
 
@@ -37,6 +40,8 @@ type execution struct {
 	limits   []limit
 	arrays   map[int]*array
 	gathered int64
+	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
+	dealt map[*planner.Gather][]mapping.Database
 
 	// keys holds the values that home had to evaluate, arena the bytes of the others, and err the first failure to read one.
 	keys  map[int]evaluated
@@ -81,6 +86,10 @@ func (e *execution) run() (Rows, error) {
 		return e.discard()
 	case *compiler.Deallocate:
 		return e.deallocate(action)
+	case *compiler.Prepare:
+		return e.prepareSQL(action)
+	case *compiler.Execute:
+		return e.executeSQL(action)
 	case *compiler.Declare:
 		return e.declare(action)
 	case *compiler.Fetch:

@@ -31,11 +31,12 @@ type Client interface {
 
 // An Executor runs one session's statements. It belongs to the session's goroutine.
 type Executor struct {
-	engine  *Engine
-	session *session.Session
-	client  Client
-	cursors map[string]*cursor
-	portals int // counts the portals opened on databases
+	engine   *Engine
+	session  *session.Session
+	client   Client
+	cursors  map[string]*cursor
+	prepared map[string]*prepared
+	portals  int // counts the portals opened on databases
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
 
@@ -103,7 +104,7 @@ func (x *Executor) Prepare(st *Statement) error {
 func (x *Executor) refreshedBy(err error) bool {
 	s := x.session
 	switch sqlerr.From(err).Code {
-	case pgerrcode.InsufficientPrivilege, pgerrcode.ObjectNotInPrerequisiteState:
+	case pgerrcode.InsufficientPrivilege, pgerrcode.ObjectNotInPrerequisiteState, pgerrcode.SQLClientUnableToEstablishSQLConnection:
 		fresh, err := s.Watcher.Refresh(s.Context())
 		if err == nil && fresh.Generation != s.Layout.Generation {
 			s.Layout = fresh
@@ -208,6 +209,8 @@ func (x *Executor) Describe(st *Statement) (wire.Description, error) {
 		return *st.Program.Description, nil
 	case *compiler.Explain:
 		return x.describeExplain(st, action)
+	case *compiler.Execute:
+		return home{x.session}.Describe(st.Text, st.Declared)
 	case *compiler.Fetch:
 		return x.describeFetch(st, action)
 	case *compiler.Utility:

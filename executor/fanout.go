@@ -60,7 +60,7 @@ func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, e
 		}
 	}
 	if script.Merge == nil {
-		rows.source = &inTurn{streams}
+		rows.source = &chained{streams}
 	} else {
 		rows.source = e.merge(streams, len(want.Columns))
 	}
@@ -117,10 +117,10 @@ func (c *combined) Close() {
 	c.release()
 }
 
-// inTurn gives the rows of paged streams, one stream after another.
-type inTurn struct{ streams []*stream }
+// chained gives the rows of paged streams, one stream after another.
+type chained struct{ streams []*stream }
 
-func (t *inTurn) Next() (wire.Frame, error) {
+func (t *chained) Next() (wire.Frame, error) {
 	for ; len(t.streams) > 0; t.streams = t.streams[1:] {
 		if row, err := t.streams[0].Next(); row != nil || err != nil {
 			return row, err

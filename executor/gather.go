@@ -19,9 +19,26 @@ import (
 
 // An array is one column of gathered rows, as the elements of a binary array.
 type array struct {
-	element  uint32
+	element uint32
+	// shares holds the elements for each target if they are dealt, and otherwise all of them under home.
+	shares map[mapping.Database]*share
+	dealt  bool
+}
+
+type share struct {
 	length   int
 	elements *spool.Spool
+}
+
+func (a *array) add(value []byte, to mapping.Database, budget *spool.Budget) error {
+	s := a.shares[to]
+	if s == nil {
+		s = &share{elements: budget.New()}
+		a.shares[to] = s
+	}
+	s.length++
+	_, err := s.elements.Write(value)
+	return err
 }
 
 func arrayHeader(element uint32, length int) []byte {
@@ -35,12 +52,20 @@ func arrayHeader(element uint32, length int) []byte {
 
 func (a *array) param(x *Executor, db mapping.Database) (pool.Param, error) {
 	element, err := x.translateOID(db, a.element, false)
-	return pool.Param{Format: wire.Binary, Value: arrayHeader(element, a.length), Stream: a.elements}, err
+	if !a.dealt {
+		db = mapping.Home
+	}
+	if s := a.shares[db]; s != nil {
+		return pool.Param{Format: wire.Binary, Value: arrayHeader(element, s.length), Stream: s.elements}, err
+	}
+	return pool.Param{Format: wire.Binary, Value: arrayHeader(element, 0)}, err
 }
 
 func (e *execution) closeArrays() {
 	for _, a := range e.arrays {
-		a.elements.Close()
+		for _, s := range a.shares {
+			s.elements.Close()
+		}
 	}
 	e.arrays = nil
 }
@@ -52,7 +77,7 @@ func (e *execution) gather(dbs []mapping.Set) error {
 	columns := make([][]*array, len(script.Steps))
 	for i, step := range script.Steps {
 		for _, a := range step.Arrays {
-			e.arrays[a.Param] = &array{element: a.Element, elements: e.engine.Budget.New()}
+			e.arrays[a.Param] = &array{element: a.Element, shares: map[mapping.Database]*share{}, dealt: step.Deal != nil}
 			columns[i] = append(columns[i], e.arrays[a.Param])
 		}
 	}
@@ -60,16 +85,23 @@ func (e *execution) gather(dbs []mapping.Set) error {
 		if err := e.gatherWave(wave, dbs, columns); err != nil {
 			return err
 		}
+		for i, step := range script.Steps {
+			if step.Wave == wave && step.Changes() {
+				if err := e.gatherWrite(step, dbs[i], columns); err != nil {
+					return err
+				}
+			}
+		}
 	}
 	return nil
 }
 
-// gatherWave has each database run all of its steps as one statement, and so under one snapshot.
+// gatherWave has each database run all of its steps that only read as one statement, and so under one snapshot.
 func (e *execution) gatherWave(wave int, dbs []mapping.Set, columns [][]*array) error {
 	var all mapping.Set
 	templates := map[mapping.Database][]*parser.Template{}
 	for i, step := range e.query.Script.Steps {
-		if step.Wave != wave {
+		if step.Wave != wave || step.Changes() {
 			continue
 		}
 		all = all.Union(dbs[i])
@@ -112,14 +144,20 @@ func (e *execution) unpack(row wire.Frame, from mapping.Database, columns [][]*a
 	record := row.Fields()
 	record.Bytes(2 + 4 + 4 + 4 + 4) // the row's count and length, the record's count, and the position's type and length
 	step := record.Uint32()
+	to := mapping.Home
+	if g := e.query.Script.Steps[step].Gather; g.Deal != nil {
+		var err error
+		if to, err = e.deal(g, &record); err != nil {
+			return err
+		}
+	}
 	for _, a := range columns[step] {
 		if oid := record.Uint32(); oid != a.element && oid < firstUnstableOID {
 			return errDrift(e.session.Layout.DatabaseName(from))
 		}
-		if _, err := a.elements.Write(record.RawValue()); err != nil {
+		if err := a.add(record.RawValue(), to, e.engine.Budget); err != nil {
 			return err
 		}
-		a.length++
 	}
 	if e.gathered += int64(len(row)); e.gathered > e.engine.MaxGathered {
 		return e.errTooLarge(e.query.Script.Steps[step])
@@ -135,6 +173,6 @@ func (e *execution) errTooLarge(step *rewrite.Step) error {
 	err := sqlerr.New(pgerrcode.ProgramLimitExceeded,
 		fmt.Sprintf("the statement gathers more than %s, from %s", humanize.IBytes(uint64(e.engine.MaxGathered)), strings.Join(names, ", ")),
 		"Filter the rows, select fewer columns, or place the tables together. EXPLAIN (ROUTING) shows what is gathered.")
-	err.Detail = "The rows are gathered because " + e.query.Plan.Spread.Route.Reason + "."
+	err.Detail = "Why they are gathered: " + e.query.Plan.Spread.Route.Reason + "."
 	return err
 }

@@ -13,11 +13,21 @@ import (
 func (e *execution) relayChoice() (mapping.Set, error) {
 	plan := e.query.Plan
 	choice, err := plan.Relay(e)
+	if plan.CurrentOf != "" && !e.dry {
+		choice, e.err = e.cursorsDatabase(plan.CurrentOf)
+		choice = choice.Intersect(plan.Whole)
+	}
 	switch {
 	case e.err != nil:
 		return choice, e.err
 	case err != nil:
 		return choice, &unsentError{err}
+	case choice.Empty() && e.query.Restated != nil:
+		e.query, e.keys, e.computed = e.query.Restated, nil, nil
+		if err := e.compute(); err != nil {
+			return choice, err
+		}
+		return e.relayChoice()
 	case choice.Empty() && plan.Spread == nil:
 		return choice, plan.Refusal
 	}
@@ -36,14 +46,18 @@ func (e *execution) runQuery() (Rows, error) {
 		return nil, err
 	}
 	choice, err := e.relayChoice()
+	if err == nil {
+		err = e.takeCopyLocks()
+	}
 	switch {
 	case err != nil:
 		return nil, err
+	case e.query.Verb != "":
+		return e.retagged(choice)
 	case choice.Empty():
 		return e.spread()
 	case e.query.Plan.Rotates:
-		choice = choice.Prefer(e.session.Enlisted())
-		return e.relay(choice.Nth(int(e.engine.turn.Add(1) % uint64(choice.Len()))))
+		return e.relay(e.engine.inTurn(choice.Prefer(e.session.Enlisted())))
 	}
 	return e.relay(e.choose(choice, mapping.Set{}))
 }
@@ -123,13 +137,21 @@ func reads(spread *planner.Spread, gathers []mapping.Set, final mapping.Set) map
 	return dbs
 }
 
+// settlePlan decides between a plan of several waves and one of one. A write on targets has no such choice.
+func (e *execution) settlePlan() error {
+	if e.query.Plan.WritesTargets() {
+		return nil
+	}
+	return e.shareSnapshot()
+}
+
 func (e *execution) spread() (Rows, error) {
-	if err := e.shareSnapshot(); err != nil {
+	if err := e.settlePlan(); err != nil {
 		return nil, err
 	}
 	spread := e.query.Plan.Spread
-	if e.st.Program.Effects.Writes && e.query.Plan.Locks() {
-		e.session.OpenBlock() // the locks must last until the write has committed
+	if e.st.Program.Effects.Writes {
+		e.session.OpenBlock()
 	}
 	if err := e.readLimits(); err != nil {
 		return nil, err
@@ -145,7 +167,10 @@ func (e *execution) spread() (Rows, error) {
 		return nil, err
 	}
 	defer e.closeArrays()
-	if spread.Route.Anchor != nil {
+	switch {
+	case spread.Route.Write != nil:
+		return e.write(spread.Route.Write, final)
+	case spread.Route.Anchor != nil:
 		return e.fanOut(spread, final)
 	}
 	request, err := e.request(final.Nth(0), e.query.Script.Final)

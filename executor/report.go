@@ -64,7 +64,7 @@ func (e *execution) reportRelay(choice mapping.Set) (*explain.Report, error) {
 }
 
 func (e *execution) reportSpread() (*explain.Report, error) {
-	if err := e.shareSnapshot(); err != nil {
+	if err := e.settlePlan(); err != nil {
 		return nil, err
 	}
 	spread, script := e.query.Plan.Spread, e.query.Script
@@ -77,8 +77,18 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 	}
 	r := &reporter{execution: e, gathers: gathers, shown: map[*rewrite.Step]bool{}, places: map[*planner.Table]mapping.Set{}}
 	report := &explain.Report{Plan: r.node(spread.Route, script.Final, final)}
-	if report.Plan.Kind = "finish"; spread.Route.Anchor != nil {
+	switch {
+	case spread.Route.Write != nil:
+		report.Plan.Kind, report.Plan.Detail = "write", writeDetail(spread.Route.Write)
+	case spread.Route.Anchor != nil:
 		report.Plan.Kind, report.Plan.Detail = e.mergeDetail(spread)
+	default:
+		report.Plan.Kind = "finish"
+	}
+	for i, step := range script.Steps { // a CTE that changes rows runs even if nothing reads it
+		if !r.shown[step] && step.Changes() {
+			report.Plan.Inputs = append(report.Plan.Inputs, r.input(i, final))
+		}
 	}
 	var all mapping.Set
 	for _, t := range e.query.Plan.Tables {
@@ -103,21 +113,34 @@ func (r *reporter) node(route *planner.Route, sql *parser.Template, dbs mapping.
 		r.places[t] = r.places[t].Union(dbs)
 	}
 	for i, step := range r.query.Script.Steps {
-		if r.shown[step] || !slices.ContainsFunc(step.Arrays, func(a rewrite.Array) bool { return slices.Contains(sql.Params, a.Param) }) {
-			continue
+		if !r.shown[step] && slices.ContainsFunc(step.Arrays, func(a rewrite.Array) bool { return slices.Contains(sql.Params, a.Param) }) {
+			node.Inputs = append(node.Inputs, r.input(i, dbs))
 		}
-		r.shown[step] = true
-		input := r.node(step.Route, step.Query, r.gathers[i])
-		if input.Kind = "ship"; dbs == mapping.SetOf(mapping.Home) {
-			input.Kind = "gather"
-		}
-		var params []string
-		for _, a := range step.Arrays {
-			params = append(params, "$"+strconv.Itoa(a.Param+1))
-		}
-		input.Detail, node.Inputs = "into "+strings.Join(params, ", "), append(node.Inputs, input)
 	}
 	return node
+}
+
+// input returns the node for a step whose rows go to some databases.
+func (r *reporter) input(i int, to mapping.Set) *explain.Node {
+	step := r.query.Script.Steps[i]
+	r.shown[step] = true
+	node := r.node(step.Route, step.Query, r.gathers[i])
+	if node.Kind = "ship"; to == mapping.SetOf(mapping.Home) {
+		node.Kind = "gather"
+	}
+	var params []string
+	for _, a := range step.Arrays {
+		params = append(params, "$"+strconv.Itoa(a.Param+1))
+	}
+	node.Detail = "into " + strings.Join(params, ", ")
+	return node
+}
+
+func writeDetail(w *planner.Write) string {
+	if w.Rows != nil || w.Dealt != nil {
+		return "(each gets its own rows)"
+	}
+	return ""
 }
 
 // plans asks each database for its own plan, if those are wanted. Gathered rows are not there yet, and count as NULL.

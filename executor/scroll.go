@@ -60,7 +60,7 @@ func (s *scroller) close() {
 // readTo reads until it has row n, or there are no more.
 func (s *scroller) readTo(n int64) (err error) {
 	if s.live != nil && s.read < n {
-		err = turnPages(s.live.streams, int(min(n-s.read, maxPage)))
+		err = s.readAhead(n - s.read)
 	}
 	for s.live != nil && s.read < n && err == nil {
 		if s.row, err = s.live.Next(); s.row == nil && err == nil {
@@ -73,6 +73,27 @@ func (s *scroller) readTo(n int64) (err error) {
 	}
 	s.failed = s.failed || err != nil
 	return err
+}
+
+// readAhead has all targets at once send up to n rows. A cursor that locks rows reads none before it must.
+func (s *scroller) readAhead(n int64) error {
+	if s.live.portal != "" {
+		return nil
+	}
+	return turnPages(s.live.streams, int(min(n, maxPage)))
+}
+
+// standing returns the target whose portal stands on the current row, if one does.
+func (s *scroller) standing() mapping.Set {
+	if s.live != nil && s.live.portal != "" {
+		switch source := s.live.source.(type) {
+		case *merged:
+			return mapping.SetOf(source.due[0].stream.db)
+		case *chained:
+			return mapping.SetOf(source.streams[0].db)
+		}
+	}
+	return mapping.Set{}
 }
 
 // keep stores a row. Past the limit it gives up the rows behind, so that the cursor can still go forward.
@@ -182,7 +203,7 @@ func (s *scroller) fetch(f *compiler.Fetch, results wire.Formats) (Rows, error) 
 		return nil, err
 	}
 	if s.position = min(from, s.read+1); s.live != nil && rows.by > 0 && s.position == s.read {
-		return rows, turnPages(s.live.streams, int(min(rows.left, maxPage)))
+		return rows, s.readAhead(rows.left)
 	}
 	return rows, nil
 }

@@ -54,6 +54,9 @@ func (s *stream) send(e *execution, db mapping.Database, conn *pool.Conn, reques
 	if page > 0 && !request.Simple {
 		e.portals++
 		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portals), min(page, maxPage)
+		if e.portal != "" {
+			s.portal = e.portal
+		}
 		request.Portal, request.MaxRows, s.suspended = s.portal, s.pageSize, request.BindOnly
 	}
 	if e.traffic != nil {
@@ -246,7 +249,9 @@ func turnPages(streams []*stream, size int) error {
 		if !spent(s) {
 			continue
 		}
-		s.suspended, s.pageSize = false, min(2*max(size, s.pageSize), maxPage)
+		if s.suspended = false; s.execution.portal == "" {
+			s.pageSize = min(2*max(size, s.pageSize), maxPage)
+		}
 		frame, err := s.read()
 		if err == nil {
 			err = s.readPage(frame)

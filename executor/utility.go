@@ -31,6 +31,7 @@ func (e *execution) discard() (Rows, error) {
 		return nil, err
 	}
 	x.client.Deallocate("")
+	clear(x.prepared)
 	if err := x.closeAllCursors(); err != nil {
 		return nil, err
 	}
@@ -41,6 +42,9 @@ func (e *execution) deallocate(d *compiler.Deallocate) (Rows, error) {
 	if e.client.Deallocate(d.Name) && d.Name != "" {
 		e.release()
 		return done{[]byte("DEALLOCATE")}, nil
+	}
+	if delete(e.prepared, d.Name); d.Name == "" {
+		clear(e.prepared)
 	}
 	return e.verbatim(mapping.Home, false)
 }

@@ -30,7 +30,7 @@ type Table struct {
 
 // A Node is one step of a plan. It reads the rows of its inputs.
 type Node struct {
-	// Kind is relay, append, merge, finish, gather or ship.
+	// Kind is relay, append, merge, finish, write, gather or ship.
 	Kind      string   `json:"kind"`
 	Databases []string `json:"databases"`
 	Detail    string   `json:"detail,omitempty"`
@@ -79,7 +79,8 @@ func (r *Report) Format(format string) string {
 func (n *Node) title() string {
 	where := strings.Join(n.Databases, ", ")
 	title := map[string]string{
-		"relay": "Relay to", "append": "Append from", "merge": "Merge from", "finish": "Finish at", "gather": "Gather from", "ship": "Ship from",
+		"relay": "Relay to", "append": "Append from", "merge": "Merge from", "finish": "Finish at", "write": "Write on",
+		"gather": "Gather from", "ship": "Ship from",
 	}[n.Kind] + " " + where
 	if n.Detail != "" {
 		title += " " + n.Detail

@@ -33,7 +33,10 @@ type binder struct {
 	entries map[catalog.Key]catalog.Entry
 	links   map[*pg.SubLink]*Query
 	views   []int32 // the position of each view being expanded
-	err     error
+	// typingRow is true inside the expression that stands for a view's row, and typedRows counts those.
+	typingRow bool
+	typedRows int
+	err       error
 }
 
 func (b *binder) fail(err error) {
@@ -79,10 +82,11 @@ func (b *binder) query(q *Query, outer *scope) {
 	}
 }
 
-func (b *binder) with(with *pg.WithClause, sc *scope) {
+func (b *binder) with(clause **pg.WithClause, sc *scope) {
+	with := *clause
 	var ctes []*CTE
 	for _, n := range with.GetCtes() {
-		cte := &CTE{Node: n, Recursive: with.Recursive, node: n.GetCommonTableExpr()}
+		cte := &CTE{Node: n, Recursive: with.Recursive, clause: clause, node: n.GetCommonTableExpr()}
 		cte.Query = b.level(cte.node.Ctequery, sc.query)
 		cte.Query.CTE = cte
 		ctes = append(ctes, cte)
@@ -99,7 +103,7 @@ func (b *binder) with(with *pg.WithClause, sc *scope) {
 
 func (b *binder) selectStmt(s *pg.SelectStmt, sc *scope) {
 	q := sc.query
-	b.with(s.WithClause, sc)
+	b.with(&s.WithClause, sc)
 	if s.Larg != nil {
 		b.setOperation(s, sc)
 	} else {

@@ -152,7 +152,7 @@ func (b *binder) view(s *Source, name *pg.RangeVar, relation *catalog.Relation) 
 		copy(alias.Colnames, name.Alias.Colnames)
 	}
 	s.RangeVar, s.Node.Node, b.Reworded = name, Subselect(definition, alias).Node, true
-	name.Schemaname = relation.Name.Schema
+	name.Schemaname, s.view = relation.Name.Schema, relation
 
 	b.fetch(definition)
 	b.views = append(b.views, name.Location)

@@ -15,7 +15,7 @@ func (b *binder) target(name *pg.RangeVar, q *Query) visible {
 }
 
 // rowsOf binds the part that UPDATE and DELETE share.
-func (b *binder) rowsOf(with *pg.WithClause, table *pg.RangeVar, from []*pg.Node, where *pg.Node, sc *scope) {
+func (b *binder) rowsOf(with **pg.WithClause, table *pg.RangeVar, from []*pg.Node, where *pg.Node, sc *scope) {
 	b.with(with, sc)
 	sc.names = append(sc.names, b.target(table, sc.query))
 	sc.query.From = append(sc.query.From, sc.query.Target)
@@ -24,14 +24,19 @@ func (b *binder) rowsOf(with *pg.WithClause, table *pg.RangeVar, from []*pg.Node
 }
 
 func (b *binder) update(s *pg.UpdateStmt, sc *scope) {
-	b.rowsOf(s.WithClause, s.Relation, s.FromClause, s.WhereClause, sc)
+	b.rowsOf(&s.WithClause, s.Relation, s.FromClause, s.WhereClause, sc)
 	b.set(s.TargetList, sc)
-	b.outputs(s.ReturningList, sc)
+	b.returning(&s.ReturningList, sc)
 }
 
 func (b *binder) delete(s *pg.DeleteStmt, sc *scope) {
-	b.rowsOf(s.WithClause, s.Relation, s.UsingClause, s.WhereClause, sc)
-	b.outputs(s.ReturningList, sc)
+	b.rowsOf(&s.WithClause, s.Relation, s.UsingClause, s.WhereClause, sc)
+	b.returning(&s.ReturningList, sc)
+}
+
+func (b *binder) returning(list *[]*pg.Node, sc *scope) {
+	sc.query.Returning = list
+	b.outputs(*list, sc)
 }
 
 // set binds the items of SET.
@@ -69,7 +74,7 @@ func (b *binder) defaultOf(q *Query, column int) *pg.Node {
 
 func (b *binder) insert(s *pg.InsertStmt, sc *scope) {
 	q := sc.query
-	b.with(s.WithClause, sc)
+	b.with(&s.WithClause, sc)
 	target := b.target(s.Relation, q)
 	q.From = append(q.From, q.Target)
 
@@ -89,7 +94,7 @@ func (b *binder) insert(s *pg.InsertStmt, sc *scope) {
 		b.set(conflict.TargetList, inner)
 		b.expr(inner, conflict.WhereClause)
 	}
-	b.outputs(s.ReturningList, sc)
+	b.returning(&s.ReturningList, sc)
 }
 
 func plainValues(s *pg.SelectStmt) bool {
@@ -136,7 +141,7 @@ func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 	q := sc.query
 	source := b.level(s.SelectStmt, q)
 	b.query(source, sc)
-	if source.Open {
+	if q.NewRows = source; source.Open {
 		q.Inserts++
 		for column := range q.Target.Columns {
 			q.Assignments = append(q.Assignments, Assignment{Column: column})
@@ -169,6 +174,7 @@ func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 			}
 		}
 		q.assignNew(column, &value, s.Cols[i], s.Override, false)
+		q.Assignments[len(q.Assignments)-1].Output = i
 	}
 }
 
@@ -210,21 +216,31 @@ func (q *Query) assignNew(column int, value **pg.Node, name *pg.Node, override p
 // merge binds MERGE as the join that it is.
 func (b *binder) merge(s *pg.MergeStmt, sc *scope) {
 	q := sc.query
-	b.with(s.WithClause, sc)
+	b.with(&s.WithClause, sc)
 	target := b.target(s.Relation, q)
 	source, names := b.source(s.SourceRelation, sc)
 	sc.names = append(slices.Clip(names), target)
 	b.expr(sc, s.JoinCondition)
 
-	join := &pg.JoinExpr{Jointype: pg.JoinType_JOIN_LEFT, Quals: s.JoinCondition}
+	// It keeps the unmatched rows of a side only if some action is for them.
+	join := &pg.JoinExpr{Jointype: pg.JoinType_JOIN_INNER, Quals: s.JoinCondition}
+	keep := func(side pg.JoinType) {
+		if join.Jointype != pg.JoinType_JOIN_INNER && join.Jointype != side {
+			side = pg.JoinType_JOIN_FULL
+		}
+		join.Jointype = side
+	}
 	q.From = append(q.From, joinOf(source, q.Target, join))
 	for _, n := range s.MergeWhenClauses {
 		clause, inner := n.GetMergeWhenClause(), sc
 		switch clause.MatchKind {
 		case pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_SOURCE:
-			join.Jointype, inner = pg.JoinType_JOIN_FULL, sc.with([]visible{target})
+			keep(pg.JoinType_JOIN_RIGHT)
+			inner = sc.with([]visible{target})
 		case pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_TARGET:
-			inner = sc.with(names)
+			if inner = sc.with(names); clause.CommandType == pg.CmdType_CMD_INSERT {
+				keep(pg.JoinType_JOIN_LEFT)
+			}
 		default:
 		}
 		b.expr(inner, clause.Condition)
@@ -234,5 +250,5 @@ func (b *binder) merge(s *pg.MergeStmt, sc *scope) {
 			b.set(clause.TargetList, inner)
 		}
 	}
-	b.outputs(s.ReturningList, sc)
+	b.returning(&s.ReturningList, sc)
 }

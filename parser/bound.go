@@ -74,6 +74,10 @@ type Query struct {
 	// Target is the table that a write changes.
 	Target      *Source
 	Assignments []Assignment
+	// NewRows is the query that gives INSERT its rows, unless that is plain VALUES.
+	NewRows *Query
+	// Returning points to the write's RETURNING list.
+	Returning *[]*pg.Node
 	// Inserts counts the write's lists of new rows: one for INSERT, and one for each such action of MERGE.
 	Inserts int
 
@@ -95,6 +99,8 @@ type Assignment struct {
 	Column int
 	// Value points into the tree. It is nil if no single expression gives the value.
 	Value **pg.Node
+	// Output is its position among NewRows' outputs, if it comes from there.
+	Output int
 	// Cell is true for a cell of VALUES, which is evaluated exactly once.
 	Cell bool
 	// Updates is true if the value replaces another.
@@ -109,7 +115,8 @@ type CTE struct {
 	Node      *pg.Node
 	Recursive bool
 
-	node *pg.CommonTableExpr
+	node   *pg.CommonTableExpr
+	clause **pg.WithClause
 }
 
 // A Source is what FROM lists: a table, a subquery, a CTE, a function, or a join of two sources.
@@ -133,7 +140,8 @@ type Source struct {
 
 	subquery *Query
 	cte      *CTE
-	position []int32 // in the text, then in each view's
+	view     *catalog.Relation // that it expands
+	position []int32           // in the text, then in each view's
 }
 
 // A SourceColumn is a column as a source shows it.
@@ -232,6 +240,15 @@ func (s *Source) each(yield func(*Source) bool) bool {
 		return yield(s)
 	}
 	return s.Left.each(yield) && s.Right.each(yield)
+}
+
+// Remove takes c out of its WITH clause.
+func (c *CTE) Remove() {
+	if with := *c.clause; with != nil {
+		if with.Ctes = slices.DeleteFunc(slices.Clone(with.Ctes), func(n *pg.Node) bool { return n == c.Node }); len(with.Ctes) == 0 {
+			*c.clause = nil
+		}
+	}
 }
 
 // Searches reports whether c has a SEARCH or CYCLE clause, which adds columns to its query's.

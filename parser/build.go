@@ -1,6 +1,12 @@
 package parser
 
-import pg "github.com/pganalyze/pg_query_go/v6"
+import (
+	"fmt"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/quote"
+)
 
 // nowhere is the location of a node that no text gave.
 const nowhere = -1
@@ -40,6 +46,12 @@ func Subselect(query *pg.Node, alias *pg.Alias) *pg.Node {
 	return &pg.Node{Node: &pg.Node_RangeSubselect{RangeSubselect: &pg.RangeSubselect{Subquery: query, Alias: alias}}}
 }
 
+// CTENode returns an item of WITH.
+func CTENode(name string, query *pg.Node) *pg.Node {
+	cte := &pg.CommonTableExpr{Ctename: name, Ctequery: query, Ctematerialized: pg.CTEMaterialize_CTEMaterializeDefault}
+	return &pg.Node{Node: &pg.Node_CommonTableExpr{CommonTableExpr: cte}}
+}
+
 // Expr returns the expression that sql is, with args in place of $1, $2 and so on.
 func Expr(sql string, args ...*pg.Node) (*pg.Node, error) {
 	expr, err := ParseExpr(sql)
@@ -77,6 +89,11 @@ func And(conditions []*pg.Node) *pg.Node {
 func RowOf(alias string) *pg.Node {
 	star := pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(alias), pg.MakeAStarNode()}, nowhere)
 	return &pg.Node{Node: &pg.Node_CoalesceExpr{CoalesceExpr: &pg.CoalesceExpr{Args: []*pg.Node{star}}}}
+}
+
+// TypedRow returns the whole row of a subquery as a value of a table's or view's type. It is NULL where an outer join found no row.
+func TypedRow(alias, schema, relation string) (*pg.Node, error) {
+	return ParseExpr(fmt.Sprintf("CASE WHEN pg_catalog.num_nulls(%[1]s.*) = 0 THEN ROW(%[1]s.*)::%s END", quote.Ident(alias), quote.Ident(schema, relation)))
 }
 
 // IsStar reports whether n is *, t.* or (value).*.

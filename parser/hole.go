@@ -19,6 +19,7 @@ const (
 	ComputedHole                 // a value computed at home before the statement runs
 	ClockHole                    // the start of the transaction
 	LimitHole                    // the number of rows that a target need send
+	RowsHole                     // some of the rows of INSERT's VALUES
 	CursorsHole                  // the session's cursors, as JSON
 )
 

@@ -17,7 +17,10 @@ func (b *binder) outputs(items []*pg.Node, sc *scope) {
 			b.star(Strings(fields[:len(fields)-1]), sc)
 			continue
 		}
-		b.expr(sc, target.Val)
+		written, typedRows := b.columnName(target.Val), b.typedRows
+		if b.expr(sc, target.Val); b.typedRows != typedRows && target.Name == "" && target.Val.GetSubLink() == nil {
+			target.Name = written
+		}
 		if endsInStar(target.Val.GetAIndirection().GetIndirection()) {
 			q.Open = true
 			continue

@@ -85,6 +85,7 @@ func (b *binder) columnRef(n *pg.Node, sc *scope, expands bool) {
 	b.refs[n] = ref
 	parts := Strings(n.GetColumnRef().Fields)
 	qualifier, name := parts[:len(parts)-1], parts[len(parts)-1]
+	defer b.typeViewRow(ref, sc)
 	if len(qualifier) == 0 {
 		ref.bindBare(name, sc)
 		return
@@ -111,6 +112,24 @@ func (b *binder) columnRef(n *pg.Node, sc *scope, expands bool) {
 			b.record(n, &Call{Node: n, Query: sc.query, Name: name, Class: catalog.HomeOnly})
 		}
 	}
+}
+
+// typeViewRow gives the whole row of an expanded view the view's type, which a subquery's row lacks.
+func (b *binder) typeViewRow(ref *Ref, sc *scope) {
+	source := ref.Column.Source
+	if ref.Kind != WholeRow || source.view == nil || b.typingRow {
+		return
+	}
+	typed, err := TypedRow(source.Alias, source.view.Name.Schema, source.view.Name.Object)
+	if b.fail(err); err != nil {
+		return
+	}
+	delete(b.refs, ref.Node)
+	ref.Level.Refs = ref.Level.Refs[:len(ref.Level.Refs)-1]
+	ref.Node.Node, b.typingRow = typed.Node, true
+	b.fetch(typed)
+	b.expr(sc, ref.Node)
+	b.typingRow, b.typedRows = false, b.typedRows+1
 }
 
 // bindBare takes the innermost column of the name, or else a whole row.

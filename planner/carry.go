@@ -34,14 +34,21 @@ func (p *planner) carry(g *Gather, r *region) {
 			}
 		}
 	}
+	rebuilt := func(ref *parser.Ref) bool {
+		return g.KeepsNames && ref.Kind == parser.WholeRow && r.provides(ref) && !r.hasRef(ref) && !p.idle[ref] && !p.dependent(ref.Column, ref.Kind)
+	}
 	if source := g.Items[0]; g.KeepsNames {
 		for i, column := range source.Columns {
-			if column.Uses > 0 {
+			if column.Uses > 0 || slices.ContainsFunc(g.Level.Refs, rebuilt) {
 				get(identity{parser.Column{Source: source, Index: i}, parser.ColumnOf, column.Name}, parser.ColumnRef(source.Alias, column.Name))
 			}
 		}
 	}
 	for _, ref := range g.Level.Refs {
+		if rebuilt(ref) {
+			g.WholeRows = append(g.WholeRows, Use{Node: ref.Node, Level: ref.From})
+			continue
+		}
 		if r.hasRef(ref) || !r.provides(ref) || p.idle[ref] || g.KeepsNames && (ref.Kind == parser.UnknownRef || ref.Kind == parser.ExpandedRow) {
 			continue
 		}
@@ -59,7 +66,19 @@ func (p *planner) carry(g *Gather, r *region) {
 	}
 	for _, c := range g.Columns {
 		c.Joined = g.KeepsNames && !c.Extra && c.column.Source.Columns[c.column.Index].Uses > len(c.Uses)
+		if c.Dependent && g.KeepsNames && !c.Extra {
+			before := p.itemsRegion(g.Level, g.Level.From, []*pg.Node{g.Level.Where})
+			c.Dependent = c.Joined && g.Items[0].Nameable() ||
+				len(c.Uses) > 0 && !before.hasRef(p.Statement.Ref(c.Uses[len(c.Uses)-1].Node))
+		}
+		if g.KeepsNames && c.Extra && slices.ContainsFunc(g.Level.Refs, showsAllColumns) {
+			p.refuse(fmt.Sprintf("the router cannot gather both %s's columns as a row and its system columns", g.Items[0].Alias), "List the columns by name.")
+		}
 	}
+}
+
+func showsAllColumns(ref *parser.Ref) bool {
+	return ref.Kind == parser.ExpandedRow || ref.Kind == parser.WholeRow && ref.Column.Source.Join != nil
 }
 
 // freshName returns a column name that nothing else in the statement has, and that recalls another.

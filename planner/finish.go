@@ -48,8 +48,7 @@ func (p *planner) finish(q *parser.Query) {
 }
 
 func (p *planner) finishChild(q *parser.Query) {
-	unread := q.CTE != nil && q.CTE.Readers == nil && q.Select != nil // PostgreSQL does not plan it
-	if !p.gone[q] && !unread && !p.gatherLevel(q) {
+	if !p.gone[q] && !p.gatherLevel(q) {
 		p.finish(q)
 	}
 }
@@ -104,6 +103,7 @@ func (p *planner) add(g *Gather, r *region) {
 	if r.fed || g.Choice == atHome && g.Items == nil {
 		g.inputs = slices.Clone(p.gathers)
 	}
+	g.Taken = slices.DeleteFunc(slices.Clone(r.ctes), func(cte *parser.CTE) bool { return !r.levels[cte.Query] })
 	p.gathers = append(p.gathers, g)
 	for level := range r.levels {
 		p.gone[level] = true
@@ -119,7 +119,7 @@ func (p *planner) add(g *Gather, r *region) {
 // gatherItem gathers an item of FROM if it can run as one, and otherwise the sides of its joins.
 func (p *planner) gatherItem(item *parser.Source, renamable bool) {
 	q, items := item.Query, []*parser.Source{item}
-	if item == q.Target || item.Join != nil && item.Node == nil && item.Right == q.Target {
+	if item == q.Target || item.Join != nil && item.Node == nil {
 		if item.Join != nil { // MERGE
 			p.gatherItem(item.Left, false)
 		}

@@ -133,7 +133,7 @@ func (p *planner) noteEffects() {
 		runsCode = runsCode || written && table.RunsCode || table.View != nil && (written || table.View.RunsCode)
 	}
 	for _, call := range p.Statement.Calls {
-		e.Sequences = e.Sequences || call.Is(catalog.Sequence) && p.places[call] != mapping.Everywhere
+		e.Sequences = e.Sequences || call.Is(catalog.Sequence) && !p.places[call].Empty()
 		for _, o := range call.Overloads {
 			e.MayWrite = e.MayWrite || o.Writes()
 			e.ChangesSession = e.ChangesSession || o.ChangesSession()

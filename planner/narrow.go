@@ -18,7 +18,7 @@ func (p *planner) narrowGathers() {
 		return
 	}
 	for _, g := range slices.Clone(p.gathers) {
-		if g.Choice == atHome {
+		if g.Choice == atHome || g.Changes() {
 			continue
 		}
 		for column, ref := range p.narrowable(g) {
@@ -80,17 +80,13 @@ func (p *planner) quotes(n *pg.Node) bool {
 }
 
 func (p *planner) callsRunAt(g *Gather, n *pg.Node) bool {
-	where := g.Choice
-	if g.Anchor != nil {
-		where = g.Anchor.Distribution.Targets
-	}
-	return !slices.ContainsFunc(p.Statement.Inspect(n).Calls, func(call *parser.Call) bool { return !p.places[call].Covers(where) })
+	return !slices.ContainsFunc(p.Statement.Inspect(n).Calls, func(call *parser.Call) bool { return !p.places[call].Covers(g.databases()) })
 }
 
 // narrowByKeys sends the values of a bounding column along, if they are far fewer than the rows that they could spare.
 // A small table at home is gathered for the purpose, so that it is still read only once.
 func (p *planner) narrowByKeys(g *Gather, column parser.Column, ref *pg.Node, bound parser.Column) {
-	if _, isKey := datum.FamilyOf(column.Definition().Type); !isKey || p.OneWave || g.Limit != nil ||
+	if _, isKey := datum.FamilyOf(column.Definition().Type); !isKey || p.OneWave || p.plan.Effects.Writes || g.Limit != nil ||
 		slices.ContainsFunc(g.Narrowings, func(n Narrowing) bool { return n.From != nil }) {
 		return
 	}

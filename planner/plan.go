@@ -23,6 +23,10 @@ type Plan struct {
 	Tables []*Table
 	// Whole holds the databases that have all that the statement needs, apart from distributed rows.
 	Whole mapping.Set
+	// CopyLocks holds the first copy of each copied table that it writes or locks.
+	CopyLocks mapping.Set
+	// CurrentOf names the cursor whose database can run the statement, if it has WHERE CURRENT OF.
+	CurrentOf string
 	// Rotates is true if it adds rows to a round-robin table, so that the choice of a database goes in turn.
 	Rotates bool
 	// Spread is nil if the statement can always be relayed, or if Refusal says why it cannot be spread.
@@ -37,6 +41,8 @@ type Plan struct {
 	Effects  Effects
 	// Estimated is true if the plan rests on the sizes of tables, which change.
 	Estimated bool
+
+	layout *mapping.Snapshot
 }
 
 // Computed is an expression whose value is stored in a column of the given type.
@@ -65,6 +71,27 @@ type Route struct {
 	Choice mapping.Set
 	Tables []*Table
 	Reason string
+	// Write is set if the query changes a table on several targets.
+	Write *Write
+}
+
+// A Write says what each of its route's databases is given to change.
+// With neither Rows nor Dealt they all run the same statement, on their own rows or their own copy.
+type Write struct {
+	Table *Table
+	// Rows holds, for each row of VALUES, the condition that finds its target. That is nil under round robin.
+	Rows []Condition
+	// Dealt is the gather whose rows are divided among the targets. Only those that get some run the write, unless Everywhere.
+	Dealt      *Gather
+	Everywhere bool
+}
+
+// A Deal says how gathered rows find their targets.
+type Deal struct {
+	Distribution *mapping.Distribution
+	// Output is the position of the key, which is to be cast to TypeName. If that is empty, there is none.
+	Output   int
+	TypeName string
 }
 
 // A SortKey is an item of ORDER BY.
@@ -101,6 +128,8 @@ type Gather struct {
 	Columns []*Carried
 	// KeepsNames is true if it stands for one table under that table's names, so that references can stay as they are.
 	KeepsNames bool
+	// WholeRows holds the references to that table's whole row, which is then put together from its columns.
+	WholeRows []Use
 	// Cluster is set if Items are among the inner-joined items of FROM, which are then listed anew.
 	Cluster *Cluster
 
@@ -108,6 +137,8 @@ type Gather struct {
 	CTEs []*parser.CTE
 	// Narrowings holds conditions that the statement implies, and that spare the targets sending rows.
 	Narrowings []Narrowing
+	// Taken holds those of CTEs that nothing else reads.
+	Taken []*parser.CTE
 	// Lookup is set if home reads the rows once for each row of an outer level, by one column.
 	Lookup *Lookup
 	// Branch is set if Level is a branch of a set operation, which needs less than all its rows.
@@ -118,6 +149,9 @@ type Gather struct {
 	Limit *Limit
 	// MayWrite is true if it calls a mapped function that might change rows.
 	MayWrite bool
+	// Casts gives, by position, the types of the outputs that are constants to be stored.
+	Casts map[int]string
+	Deal  *Deal
 	// Grouping is set if each target aggregates its rows first.
 	Grouping *Grouping
 
@@ -125,6 +159,9 @@ type Gather struct {
 	rows   float64   // an estimate
 	inputs []*Gather // those whose rows it needs
 }
+
+// Changes reports whether g is a CTE that changes rows.
+func (g *Gather) Changes() bool { return g.Items == nil && g.Level.Target != nil }
 
 // A Narrowing is a condition to add to the WHERE of a level in a gather:
 // either Condition, or that Column is among the values of another gather's column.
@@ -212,6 +249,26 @@ func (p *Plan) Relay(keys Keys) (mapping.Set, error) {
 	return able, nil
 }
 
+// HasAll reports whether every database that a route may take has some of a user's objects.
+func (p *Plan) HasAll(r *Route, identities []string) bool {
+	return !slices.ContainsFunc(identities, func(identity string) bool {
+		return !p.layout.Objects[identity].Union(atHome).Covers(r.databases())
+	})
+}
+
+// databases returns all that r may take.
+func (r *Route) databases() mapping.Set {
+	if r.Anchor != nil {
+		return r.Anchor.Distribution.Targets
+	}
+	return r.Choice
+}
+
+// WritesTargets reports whether the statement changes a table that is not at home.
+func (p *Plan) WritesTargets() bool {
+	return slices.ContainsFunc(p.Tables, func(t *Table) bool { return t.Relation != nil && t.Source == t.Source.Query.Target })
+}
+
 // Locks reports whether the statement locks rows that it reads.
 func (p *Plan) Locks() bool {
 	return slices.ContainsFunc(p.Tables, func(t *Table) bool { return t.Source.Lock != nil })
@@ -219,18 +276,16 @@ func (p *Plan) Locks() bool {
 
 // Reads returns the databases whose tables r may read.
 func (r *Route) Reads() mapping.Set {
-	switch {
-	case r.Anchor != nil:
-		return r.Anchor.Distribution.Targets
-	case r.Tables != nil:
-		return r.Choice
+	onlyAdds := r.Anchor != nil && len(r.Tables) == 1 && r.Anchor.Source == r.Anchor.Source.Query.Target && r.Anchor.Source.Query.Node.GetInsertStmt() != nil
+	if r.Tables == nil || onlyAdds {
+		return mapping.Set{}
 	}
-	return mapping.Set{}
+	return r.databases()
 }
 
 // Resolve returns the databases that run r with these keys. If all is false, any one of them is enough.
 func (r *Route) Resolve(keys Keys) (dbs mapping.Set, all bool, err error) {
-	dbs = r.Choice
+	dbs, all = r.Choice, r.Write != nil
 	if r.Anchor != nil {
 		needed := r.Anchor.Needed(keys)
 		if dbs, all = needed, !needed.Empty(); !all { // one target still gives the empty result, or the error
@@ -243,4 +298,10 @@ func (r *Route) Resolve(keys Keys) (dbs mapping.Set, all bool, err error) {
 		}
 	}
 	return dbs, all, nil
+}
+
+// PlaceRow returns the target of a row of VALUES. It reports false if the key cannot be read.
+func (w *Write) PlaceRow(row int, keys Keys) (mapping.Database, bool) {
+	targets := w.Rows[row].targets(w.Table.Distribution, keys)
+	return targets.Nth(0), targets.Len() == 1
 }

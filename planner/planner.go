@@ -44,6 +44,12 @@ type planner struct {
 	shipped map[part]bool
 	// idle holds the references that no longer need their columns.
 	idle map[*parser.Ref]bool
+	// forced is true while parts are shipped because a write cannot run otherwise, whatever it costs.
+	forced bool
+	// dealt holds the MERGEs whose source rows are each sent to the one target where they can match.
+	dealt map[*parser.Query]bool
+	// newKeys holds, for a table that is added to, where each new row goes. That is nil where it is not known.
+	newKeys map[*Table][]Condition
 	// moved holds the conditions that are some gather's Spent.
 	moved     map[*pg.Node]bool
 	estimates map[*parser.Query]float64
@@ -53,19 +59,24 @@ type planner struct {
 	refusal  error
 }
 
-// New plans a statement. It takes over the statement's tree.
-func New(in Input) (*Plan, error) {
+func newPlanner(in Input) (*planner, error) {
 	p := &planner{
-		Input: in, plan: &Plan{Statement: in.Statement, Whole: mapping.Everywhere},
+		Input: in, plan: &Plan{Statement: in.Statement, layout: in.Layout},
 		tables: map[*parser.Source]*Table{}, places: map[*parser.Call]mapping.Set{},
-		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{},
+		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{}, estimates: map[*parser.Query]float64{},
 		gone: map[*parser.Query]bool{}, goneSources: map[*parser.Source]bool{}, goneCalls: map[*parser.Call]bool{},
-		shipped: map[part]bool{}, idle: map[*parser.Ref]bool{}, moved: map[*pg.Node]bool{}, estimates: map[*parser.Query]float64{},
+		newKeys: map[*Table][]Condition{}, shipped: map[part]bool{}, dealt: map[*parser.Query]bool{}, idle: map[*parser.Ref]bool{}, moved: map[*pg.Node]bool{},
 	}
 	if err := p.locateTables(); err != nil {
 		return nil, err
 	}
-	if err := p.locateCalls(); err != nil {
+	return p, p.locateCalls()
+}
+
+// New plans a statement. It takes over the statement's tree.
+func New(in Input) (*Plan, error) {
+	p, err := newPlanner(in)
+	if err != nil {
 		return nil, err
 	}
 	p.restrictTables()
@@ -106,6 +117,9 @@ func (p *planner) findWhole() {
 	if p.AtHome {
 		whole = atHome
 	}
+	if slices.ContainsFunc(p.plan.Tables, (*Table).writtenCopies) {
+		whole = mapping.Set{}
+	}
 	for _, t := range p.plan.Tables {
 		whole = whole.Intersect(t.Candidates)
 	}
@@ -114,7 +128,9 @@ func (p *planner) findWhole() {
 	}
 	p.plan.Whole = whole.Prefer(atHome)
 	for _, t := range p.plan.Tables {
-		if t.Distribution == nil {
+		if t.writtenCopies() {
+			t.Reason = "a write changes every copy"
+		} else if t.Distribution == nil {
 			_, t.Reason = p.narrow(t.Candidates, []*Table{t})
 		}
 	}
@@ -127,7 +143,13 @@ func (p *planner) alwaysRelayed() bool {
 
 func (p *planner) spread() {
 	root, spread := p.Statement.Root, &Spread{}
-	if p.checkSpreadable(); p.refusal == nil && !p.stream(root, spread) {
+	p.checkSpreadable()
+	p.dropUnreadCTEs()
+	p.runWriteCTEs(root)
+	switch {
+	case p.writesTarget(root):
+		spread.Route = p.placeWrite(root)
+	case !p.stream(root, spread):
 		spread.Idle = p.findIdleOutputs()
 		spread.Route = p.finishAtHome(root)
 	}
@@ -146,9 +168,6 @@ func (p *planner) checkSpreadable() {
 		}
 	}
 	for _, q := range p.Statement.Queries {
-		if t := p.tables[q.Target]; t != nil && t.Relation != nil {
-			p.refuse(fmt.Sprintf("this write to %s spans several databases", t.Name), p.wayToOneDatabase(t))
-		}
 		for _, ref := range q.Refs {
 			if t := p.tables[ref.Column.Source]; systemColumn(ref) == "ctid" && t.Distribution != nil {
 				p.refuse(fmt.Sprintf("ctid does not identify a row of %s, which is distributed", t.Name),
@@ -158,11 +177,14 @@ func (p *planner) checkSpreadable() {
 	}
 }
 
-func (p *planner) wayToOneDatabase(t *Table) string {
-	if t.Distribution == nil || t.Key == "" {
-		return "Use only tables and functions that its target has."
+// dropUnreadCTEs removes those that PostgreSQL would not run, since a target may lack their tables.
+func (p *planner) dropUnreadCTEs() {
+	for _, q := range p.Statement.Queries {
+		if q.CTE != nil && q.CTE.Readers == nil && q.Select != nil {
+			q.CTE.Remove()
+			p.gone[q] = true
+		}
 	}
-	return fmt.Sprintf("Give %s one value, and use only tables and functions that its target has.", t.Key)
 }
 
 // stream plans a query whose rows need no more work than interleaving, and reports whether it is one.

@@ -85,7 +85,9 @@ func (p *planner) addLevel(r *region, q *parser.Query) {
 		p.addSources(r, item)
 	}
 	for _, child := range q.Children {
-		p.addLevel(r, child)
+		if child.CTE == nil || !p.gone[child] || p.shipped[part{level: child}] {
+			p.addLevel(r, child)
+		}
 	}
 }
 

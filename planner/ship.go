@@ -29,7 +29,7 @@ func (p *planner) ship(build func() *region) bool {
 	if anchor == nil {
 		return false
 	}
-	parts := p.foreignParts(r, anchor)
+	parts := p.foreignParts(r, anchor, false)
 	for _, part := range parts {
 		p.shipped[part] = true
 	}
@@ -43,8 +43,7 @@ func (p *planner) ship(build func() *region) bool {
 		return false
 	}
 	for _, part := range parts {
-		p.gatherPart(part)
-		p.shipped[part] = true
+		p.shipPart(part)
 	}
 	return true
 }
@@ -69,7 +68,7 @@ func worthSending(rows float64, to *Route, spared float64) bool {
 
 // largest returns the table on targets, among those that a region could run beside, that has most rows.
 func (p *planner) largest(r *region) (largest *Table) {
-	if len(r.tables)+len(r.ctes) < 2 {
+	if len(r.tables)+len(r.ctes) < 2 && len(r.levels) < 2 {
 		return nil
 	}
 	for _, t := range r.tables {
@@ -89,7 +88,8 @@ func (p *planner) largest(r *region) (largest *Table) {
 }
 
 // foreignParts returns the parts that keep a region from running beside anchor, as far as they can be shipped.
-func (p *planner) foreignParts(r *region, anchor *Table) (parts []part) {
+// If anchor is whole, it is to run on any one copy, or with everyCopy on all.
+func (p *planner) foreignParts(r *region, anchor *Table, everyCopy bool) (parts []part) {
 	add := func(level *parser.Query, table *Table) {
 		found := part{level: p.outermostShippable(level, r, anchor)}
 		if found.level == nil && table != nil && p.shippable(table) {
@@ -105,18 +105,29 @@ func (p *planner) foreignParts(r *region, anchor *Table) (parts []part) {
 	}
 	for _, t := range r.tables {
 		switch both := choice.Intersect(t.Candidates); {
-		case anchor.Distribution != nil && p.whyNotBeside(r, t, up) != "", anchor.Distribution == nil && (t.Distribution != nil || both.Empty()):
+		case anchor.Distribution != nil && p.whyNotBeside(r, t, up) != "", anchor.Distribution == nil && (t.Distribution != nil || both.Empty() || everyCopy && both != choice):
 			add(t.Source.Query, t)
 		case anchor.Distribution == nil:
 			choice = both
 		}
 	}
+	several := anchor.Distribution != nil || everyCopy && choice.Len() > 1
+	misfit := func(call *parser.Call) bool {
+		return !p.places[call].Covers(choice) || several && (volatile(call) || !p.parallel(call))
+	}
 	for _, level := range p.Statement.Queries {
 		shared := slices.Contains(r.ctes, level.CTE) && slices.ContainsFunc(level.CTE.Readers, func(s *parser.Source) bool { return !r.sources[s] })
-		if r.levels[level] && (shared || anchor.Distribution != nil && !slices.Contains(up.levels, level) && arbitrary(level)) {
+		if r.levels[level] && (shared || !slices.Contains(up.levels, level) && (several && arbitrary(level) || slices.ContainsFunc(level.Calls, misfit))) {
 			add(level, nil)
 		}
 	}
+	// A part inside another goes with it.
+	parts = slices.DeleteFunc(slices.Clone(parts), func(inner part) bool {
+		return slices.ContainsFunc(parts, func(outer part) bool {
+			return outer != inner && outer.level != nil && (inner.level != nil && p.levelRegion(outer.level).levels[inner.level] ||
+				slices.Contains(p.levelRegion(outer.level).tables, inner.table))
+		})
+	})
 	// A CTE goes first, so that the parts which read it find it shipped.
 	slices.SortStableFunc(parts, func(a, b part) int { return p.cteOrder(a) - p.cteOrder(b) })
 	return parts
@@ -136,9 +147,9 @@ func (p *planner) outermostShippable(q *parser.Query, r *region, anchor *Table) 
 		if slices.Contains(inside.tables, anchor) {
 			break
 		}
-		if p.gatherable(q) && !isBranch(q) && !inside.open && p.sharedCTE(inside) == nil && !p.hasUntypedOutput(q) &&
-			!slices.ContainsFunc(inside.tables, func(t *Table) bool { return t.Source.Lock != nil || t.Source.Query.Target == t.Source }) &&
-			!slices.ContainsFunc(inside.calls, parallelUnsafe) {
+		patient := !slices.ContainsFunc(inside.tables, func(t *Table) bool { return t.Source.Lock != nil }) && !slices.ContainsFunc(inside.calls, parallelUnsafe)
+		if p.gatherable(q) && !inside.open && p.sharedCTE(inside) == nil && !p.hasUntypedOutput(q) && (patient || p.forced) &&
+			!slices.ContainsFunc(inside.tables, func(t *Table) bool { return t.Source.Query.Target == t.Source }) {
 			outermost = q
 		}
 	}
@@ -155,7 +166,7 @@ func (p *planner) shippable(t *Table) bool {
 	source := t.Source
 	return source.Lock == nil && source != source.Query.Target && source.Node.GetRangeVar() != nil && !p.goneSources[source] &&
 		!slices.ContainsFunc(source.Query.Refs, func(ref *parser.Ref) bool {
-			return ref.Column.Source == source && (ref.Kind != parser.ColumnOf || p.dependent(ref.Column, ref.Kind))
+			return ref.Column.Source == source && (ref.Kind == parser.WholeRow || ref.Kind == parser.SystemOf || !p.forced && p.dependent(ref.Column, ref.Kind))
 		})
 }
 
@@ -172,14 +183,20 @@ func (p *planner) gatherPart(of part) *Gather {
 	p.obstacle = ""
 	route, order, limit := p.placeSorted(of.level)
 	if route == nil {
-		ctes := p.levelRegion(of.level).ctes
-		route = p.finishAtHome(of.level)
-		for _, cte := range slices.Backward(ctes) {
-			p.finishChild(cte.Query)
-		}
+		route = p.finishWithCTEs(of.level)
 	}
 	p.obstacle = obstacle
 	g := &Gather{Route: route, Level: of.level, Order: order, Limit: limit}
 	p.add(g, p.levelRegion(of.level))
 	return g
+}
+
+// finishWithCTEs lets home run a level by itself, and so also the CTEs that it takes along.
+func (p *planner) finishWithCTEs(q *parser.Query) *Route {
+	ctes := p.levelRegion(q).ctes
+	route := p.finishAtHome(q)
+	for _, cte := range slices.Backward(ctes) {
+		p.finishChild(cte.Query)
+	}
+	return route
 }

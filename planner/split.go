@@ -82,7 +82,7 @@ func (p *planner) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
 		for side := source; side.Parent != nil && (!partial || !slices.Contains(r.items, side)); side = side.Parent {
 			if partner := p.fullPartner(side, anchor); partner != nil {
 				up.anchors = append(up.anchors, partner)
-			} else if paddedBy(side) {
+			} else if paddedBy(side) && !p.dealt[q] {
 				return up, fmt.Sprintf("an outer join keeps the rows that match nothing in all of %s", anchor.Name)
 			}
 		}

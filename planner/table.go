@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -41,9 +42,14 @@ func (t *Table) Needed(keys Keys) mapping.Set {
 
 func (t *Table) checkAccepted(dbs mapping.Set) error {
 	if refusing := dbs.Intersect(t.refusing); !refusing.Empty() {
-		return t.layout.ErrNotAccepted(t.Name.Schema, refusing.Nth(0))
+		return errNotServing(t.layout, t.Name.Schema, refusing.Nth(0))
 	}
 	return nil
+}
+
+// writtenCopies reports whether t is a copied table that the statement changes.
+func (t *Table) writtenCopies() bool {
+	return t.Relation != nil && t.Relation.Copies.Len() > 1 && t.Source == t.Source.Query.Target
 }
 
 // key returns the column that divides a distributed table's rows. Round robin has none.
@@ -69,8 +75,15 @@ func (p *planner) locateTables() error {
 			// A target that seems down is still tried if its rows are needed.
 			t.Candidates = t.Distribution.Targets.Intersect(p.Layout.Accepting[t.Name.Schema])
 			t.refusing = t.Distribution.Targets.Minus(t.Candidates)
+		case t.writtenCopies():
+			t.Candidates, t.refusing = t.Relation.Copies, t.Relation.Copies.Minus(p.Layout.Accepting[t.Name.Schema])
+			p.plan.CopyLocks = p.plan.CopyLocks.Union(mapping.SetOf(t.Relation.Copies.Nth(0)))
 		case source.Lock != nil: // all who lock a row must meet on one copy
 			t.Candidates = mapping.SetOf(t.Relation.Copies.Intersect(p.Layout.Accepting[t.Name.Schema]).Nth(0))
+			// One who locks a row and then changes it must not wait for a writer who waits for that row.
+			if t.Relation.Copies.Len() > 1 && source.Lock.WaitPolicy == pg.LockWaitPolicy_LockWaitBlock {
+				p.plan.CopyLocks = p.plan.CopyLocks.Union(t.Candidates)
+			}
 		}
 	}
 	return nil
@@ -86,11 +99,19 @@ func Holders(layout *mapping.Snapshot, placed *mapping.Relation, twin *catalog.R
 	return usable(layout, placed.Name.Schema, placed.Targets())
 }
 
+// errNotServing explains a target that is not known to accept a schema. One that is down may never have been asked.
+func errNotServing(layout *mapping.Snapshot, schema string, db mapping.Database) error {
+	if !layout.Up.Has(db) {
+		return mapping.ErrUnreachable(layout.DatabaseName(db), nil)
+	}
+	return layout.ErrNotAccepted(schema, db)
+}
+
 // usable returns the targets that accept a schema and are up. If all seem down, they are worth another try.
 func usable(layout *mapping.Snapshot, schema string, targets mapping.Set) (mapping.Set, error) {
 	accepting := targets.Intersect(layout.Accepting[schema])
 	if accepting.Empty() {
-		return accepting, layout.ErrNotAccepted(schema, targets.Nth(0))
+		return accepting, errNotServing(layout, schema, targets.Prefer(layout.Up).Nth(0))
 	}
 	return accepting.Prefer(layout.Up), nil
 }

@@ -18,14 +18,13 @@ func (p *planner) planWrites() {
 		if t == nil || t.Relation == nil {
 			continue
 		}
-		if t.Relation.Copies.Len() > 1 {
-			p.refuse(fmt.Sprintf("a write to %s spans several databases, since it is copied", t.Name),
-				"Remove all but one of its mappings, write, and map it again.")
-			continue
-		}
 		p.computeCells(q, t)
 		if t.Distribution != nil {
 			p.placeNewRows(q, t)
+		}
+		alone := !slices.ContainsFunc(p.plan.Tables, func(other *Table) bool { return other != t && other.Distribution != nil })
+		if t.Distribution != nil && alone && !p.movesRows(q) {
+			p.plan.CurrentOf = q.Where.GetCurrentOfExpr().GetCursorName()
 		}
 	}
 }
@@ -39,7 +38,7 @@ func (p *planner) computeCells(q *parser.Query, t *Table) {
 		}
 		column, contents := t.Source.Table.Columns[a.Column], p.Statement.Inspect(*a.Value)
 		wanted := slices.ContainsFunc(contents.Calls, func(call *parser.Call) bool {
-			return !p.places[call].Covers(t.Candidates) || column.Name == t.Key && (volatile(call) || call.Is(catalog.OneDatabase))
+			return !p.places[call].Covers(t.Candidates) || (column.Name == t.Key || t.writtenCopies()) && (volatile(call) || call.Is(catalog.OneDatabase))
 		})
 		possible := contents.Queries == nil && contents.Refs == nil && !slices.ContainsFunc(contents.Calls, func(call *parser.Call) bool {
 			return returnsSet(call) || !p.places[call].Has(mapping.Home)
@@ -52,17 +51,20 @@ func (p *planner) computeCells(q *parser.Query, t *Table) {
 		computed = append(computed, contents.Calls...)
 	}
 	for _, call := range computed {
-		p.places[call] = mapping.Everywhere // it has left the tree
+		delete(p.places, call) // it has left the tree
 	}
+	q.Calls = slices.DeleteFunc(q.Calls, func(call *parser.Call) bool { return p.places[call].Empty() })
 }
 
 // placeNewRows widens the rows of a distributed table that matter by those that a write adds or moves.
 func (p *planner) placeNewRows(q *parser.Query, t *Table) {
 	key, keyed := t.key()
 	if !keyed {
-		if q.Node.GetInsertStmt() != nil {
-			t.Rows, t.Reason = anyOf{}, "new rows go to its targets in turn"
-			p.plan.Rotates = true
+		if insert := q.Node.GetInsertStmt(); insert != nil {
+			t.Reason = "new rows go to its targets in turn"
+			if q.NewRows == nil && len(insert.SelectStmt.GetSelectStmt().GetValuesLists()) <= 1 {
+				t.Rows, p.plan.Rotates = anyOf{}, true
+			}
 		}
 		return
 	}
@@ -77,10 +79,11 @@ func (p *planner) placeNewRows(q *parser.Query, t *Table) {
 		if a.Column != key.Index || a.Value != nil && a.Updates && p.keepsKey(*a.Value, key) {
 			continue
 		}
-		if !a.Updates {
+		place := p.stored(a.Value, key)
+		if places = append(places, place); !a.Updates {
 			given++
+			p.newKeys[t] = append(p.newKeys[t], place)
 		}
-		places = append(places, p.stored(a.Value, key))
 	}
 	if given < q.Inserts {
 		places = append(places, isNull{})

@@ -23,6 +23,8 @@ type column struct {
 	catalog.Type
 	// asText keeps it text among the gathered rows, so that GROUP BY can list it whatever its type.
 	asText bool
+	// joined is true if it is compared under its own name, and so must keep its type, and has an equality.
+	joined bool
 }
 
 // travelsAsText reports whether the column's values cannot, or should not, be sent in binary.
@@ -31,10 +33,16 @@ func (c column) travelsAsText() bool { return c.asText || !c.Binary }
 func (r *rewriter) gather(g *planner.Gather) {
 	alias := "gathered_" + strconv.Itoa(len(r.Steps)+1)
 	r.narrow(g)
-	if g.Items == nil {
-		r.gatherLevel(g, alias)
-	} else {
+	switch {
+	case g.Items != nil:
 		r.gatherItems(g, alias)
+	case g.Level.Select != nil:
+		r.gatherLevel(g, alias)
+	default:
+		r.gatherWrite(g, alias)
+	}
+	for _, cte := range g.Taken {
+		cte.Remove()
 	}
 }
 
@@ -81,7 +89,7 @@ func selectAll(query *pg.Node) *pg.SelectStmt {
 func (r *rewriter) gatherLevel(g *planner.Gather, alias string) {
 	q := g.Level
 	upper := &pg.SelectStmt{}
-	r.typeBranch(g)
+	r.typeConstants(g)
 	if g.Anchor != nil {
 		upper.LimitCount, upper.LimitOffset, upper.LimitOption = q.Select.LimitCount, q.Select.LimitOffset, q.Select.LimitOption
 		r.addSortKeys(q.Select, g.Order, g.Limit)
@@ -124,7 +132,7 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	}
 	columns := make([]column, len(carried))
 	for i, c := range carried {
-		columns[i] = column{name: c.Name, asText: c.Dependent && !c.Joined}
+		columns[i] = column{name: c.Name, asText: c.Dependent, joined: c.Joined}
 		lower.TargetList = append(lower.TargetList, parser.Item("", c.Expr))
 	}
 	r.addSortKeys(lower, g.Order, g.Limit)
@@ -142,6 +150,11 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	for i, c := range carried {
 		r.replaceUses(g, c, columns[i], alias)
 		r.carriers[c] = r.Steps[len(r.Steps)-1].Arrays[i]
+	}
+	for _, use := range g.WholeRows {
+		row, err := parser.TypedRow(alias, g.Items[0].Table.Name.Schema, g.Items[0].Table.Name.Object)
+		r.fail(err)
+		r.plan.Statement.KeepNames(func() { use.Node.Node = row.GetNode() })
 	}
 	for _, aggregate := range aggregates {
 		r.combine(aggregate, columns)
@@ -173,7 +186,11 @@ func (r *rewriter) replaceItems(g *planner.Gather, standIn *pg.Node) {
 // replaceUses points the expressions that a carried column stands in for at that column.
 func (r *rewriter) replaceUses(g *planner.Gather, carried *planner.Carried, c column, alias string) {
 	if carried.Dependent {
-		g.Level.Select.GroupClause = append(g.Level.Select.GroupClause, parser.ColumnRef(alias, c.name))
+		ref := parser.ColumnRef(alias, c.name)
+		if g.KeepsNames && !g.Items[0].Nameable() {
+			ref = &pg.Node{Node: carried.Uses[len(carried.Uses)-1].Node.Node}
+		}
+		g.Level.Select.GroupClause = append(g.Level.Select.GroupClause, ref)
 	}
 	if g.KeepsNames && carried.Extra && g.Level.Select != nil {
 		r.spellOutputs(g.Level) // or * would show it
@@ -207,14 +224,26 @@ func (r *rewriter) spellOutputs(q *parser.Query) {
 
 // step adds the step that gathers the first columns of a query. It fills in their types.
 func (r *rewriter) step(g *planner.Gather, query *pg.Node, columns []column) {
-	sql, n := r.deparse(query), len(columns)
-	from, names := numbered(sql, n)
-	step := &Step{Gather: g, Query: parser.NewTemplate(sql)}
-	fields := []string{strconv.Itoa(len(r.Steps))}
+	sql := r.deparse(query)
+	from, _ := numbered(sql, len(columns))
+	r.Steps = append(r.Steps, &Step{Gather: g, Query: parser.NewTemplate(sql)})
+	r.Steps[len(r.Steps)-1].Packed = parser.NewTemplate(r.pack(columns, from) + from)
+}
+
+// pack gives the latest step its arrays, and returns its packed query up to FROM. It fills in the columns'
+// types from a FROM item that has the same. A key to deal the rows by comes before the columns.
+func (r *rewriter) pack(columns []column, from string) string {
+	step, n := r.Steps[len(r.Steps)-1], len(columns)
+	g := step.Gather
+	_, names := numbered("", n)
+	fields := []string{strconv.Itoa(len(r.Steps) - 1)}
+	if g.Deal != nil && g.Deal.TypeName != "" {
+		fields = append(fields, names[g.Deal.Output]+"::"+g.Deal.TypeName)
+	}
 	for i, t := range r.types(from, names) {
 		c := &columns[i]
-		c.Type, c.asText = t, c.asText && datum.Order(t.Base) == nil
-		if c.Pseudo || c.NotNull && !g.KeepsNames { // an outer join may give NULL, which the cast back would refuse
+		c.Type, c.asText = t, c.asText && datum.Order(t.Base) == nil && (!c.joined || t.Base == pgtype.JSONOID)
+		if c.Pseudo || c.NotNull && !g.KeepsNames && g.Casts == nil && g.Level.Select != nil { // an outer join may give NULL, which the cast back would refuse
 			r.fail(sqlerr.Unsupported(fmt.Sprintf("values of type %s cannot be gathered from the targets", c.Name), "Cast them to another type."))
 		}
 		step.Arrays = append(step.Arrays, r.array(*c))
@@ -223,8 +252,7 @@ func (r *rewriter) step(g *planner.Gather, query *pg.Node, columns []column) {
 	if n == 0 { // the rows still count
 		step.Arrays, fields = []Array{r.array(column{Type: boolean})}, append(fields, "true")
 	}
-	step.Packed = parser.NewTemplate("SELECT pg_catalog.record_send(ROW(" + strings.Join(fields, ", ") + ")) FROM " + from)
-	r.Steps = append(r.Steps, step)
+	return "SELECT pg_catalog.record_send(ROW(" + strings.Join(fields, ", ") + ")) FROM "
 }
 
 // numbered returns a query as a FROM item, and the names that it gives its first n columns.
@@ -260,5 +288,5 @@ func (c column) arrayTypes() (element, array uint32) {
 func (r *rewriter) array(c column) Array {
 	element, array := c.arrayTypes()
 	r.Params = append(r.Params, array)
-	return Array{Param: len(r.Params) - 1, Element: element}
+	return Array{Param: len(r.Params) - 1, Element: element, needs: c.Needs}
 }

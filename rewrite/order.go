@@ -124,15 +124,20 @@ func withOuterCTEs(q *parser.Query) *pg.Node {
 	return query
 }
 
-// typeBranch casts a branch's constants to the types that its set operation would give them.
-func (r *rewriter) typeBranch(g *planner.Gather) {
-	if g.Branch == nil || g.Branch.Untyped == nil {
-		return
+// typeConstants casts a level's constants to the types that the set operation or the INSERT above it would give them.
+func (r *rewriter) typeConstants(g *planner.Gather) {
+	q, casts := g.Level, g.Casts
+	if g.Branch != nil && g.Branch.Untyped != nil {
+		casts = map[int]string{}
+		for _, i := range g.Branch.Untyped {
+			casts[i] = r.setOperationTypes(g.Branch)[i].Name
+		}
 	}
-	types, q := r.setOperationTypes(g.Branch), g.Level
-	q.SpellOutputs()
-	for _, i := range g.Branch.Untyped {
-		q.Outputs[i].Expr.Node = r.expr("$1::"+types[i].Name, q.Outputs[i].Expr).Node
+	for i, typeName := range casts {
+		q.Outputs[i].Expr.Node = r.expr("$1::"+typeName, q.Outputs[i].Expr).Node
+	}
+	if len(casts) > 0 && q.Listed() {
+		q.SpellOutputs() // a cast would name its column
 	}
 }
 

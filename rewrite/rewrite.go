@@ -16,6 +16,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A Typer gives the types of some columns of a FROM item, whose parameters have the given types.
@@ -28,7 +29,7 @@ type Lazy func() (*parser.Template, error)
 
 // A Script is the SQL of a plan. Sessions share it and never modify it.
 type Script struct {
-	// Relay is the whole statement, for when the client's text will not do. It is nil if that always does.
+	// Relay is the whole statement, for when the client's text will not do.
 	Relay Lazy
 	// Clock is true if the statement reads the transaction's clock.
 	Clock bool
@@ -47,6 +48,8 @@ type Script struct {
 	Revisits bool
 	// Final is what runs on the route of the plan's Spread. Merge is set if it has hidden sort keys.
 	Final *parser.Template
+	// Rows is set if each target is to get only its own rows of Final's VALUES.
+	Rows  *parser.RowTemplate
 	Merge *Merge
 }
 
@@ -58,12 +61,15 @@ type Step struct {
 	Query, Packed *parser.Template
 	Arrays        []Array
 	Wave          int
+	// Rows is to Packed what Script.Rows is to Final.
+	Rows *parser.RowTemplate
 }
 
 // An Array is a parameter that holds one column of gathered rows.
 type Array struct {
 	Param   int
 	Element uint32 // the type of its values, as home knows it
+	needs   []string
 }
 
 // A rewriter keeps its first error and carries on with placeholders, which are never used.
@@ -90,13 +96,11 @@ func New(plan *planner.Plan, params []uint32, typer Typer) (*Script, error) {
 	if statement.Reworded || plan.Computed != nil {
 		r.Reworded = mapping.Everywhere.Minus(mapping.SetOf(mapping.Home))
 	}
-	if !r.Reworded.Empty() || r.Clock {
-		tree := statement.Tree
-		if plan.Spread != nil {
-			tree = proto.CloneOf(tree)
-		}
-		r.Relay = sync.OnceValues(func() (*parser.Template, error) { return template(tree) })
+	tree := statement.Tree
+	if plan.Spread != nil && !plan.Whole.Empty() {
+		tree = proto.CloneOf(tree)
 	}
+	r.Relay = sync.OnceValues(func() (*parser.Template, error) { return template(tree) })
 	for _, value := range plan.Values {
 		r.Values = append(r.Values, sync.OnceValues(func() (*parser.Template, error) { return valueQuery(value) }))
 	}
@@ -120,11 +124,29 @@ func (r *rewriter) spread(spread *planner.Spread) {
 			r.gather(g)
 		}
 	}
-	if spread.Route.Anchor != nil {
-		r.merge(r.plan.Statement.Root, spread)
+	root := r.plan.Statement.Root
+	if spread.Route.Anchor != nil && spread.Route.Write == nil {
+		r.merge(root, spread)
 	}
-	r.Final = parser.NewTemplate(r.deparse(r.plan.Statement.Tree))
+	values := r.takeValues(root, spread.Route)
+	r.Final, r.Rows = withValues(r.deparse(r.plan.Statement.Tree), values)
 	r.schedule(spread.Route)
+	r.checkShipped(r.Final, spread.Route)
+	for _, step := range r.Steps {
+		r.checkShipped(step.Packed, step.Route)
+	}
+}
+
+// checkShipped fails if a query reads gathered values of a type that a database on its route lacks.
+func (r *rewriter) checkShipped(query *parser.Template, route *planner.Route) {
+	for _, step := range r.Steps {
+		for _, array := range step.Arrays {
+			if slices.Contains(query.Params, array.Param) && !r.plan.HasAll(route, array.needs) {
+				r.fail(sqlerr.Unsupported("rows must be sent to a target that lacks a type or a collation of theirs",
+					"Create it on that target, or cast the values to a built-in type."))
+			}
+		}
+	}
 }
 
 // schedule puts each step in the wave after the last of those whose rows it reads.

@@ -66,6 +66,7 @@ BEGIN
             'binary', base.typtype = 'e' OR base.oid < 10000 AND base.typtype <> 'p'
                       AND base.typsend <> 0 AND base.typarray <> 0 AND base.typcategory <> 'Z',
             'collation', c.oid::regcollation::text,
+            'needs', array_remove(ARRAY[shunt.type_identity(t.oid), shunt.identity_of('pg_collation', coalesce(c.oid, 0))], NULL),
             'bytewise', CASE WHEN c.collprovider = 'd' THEN d.datlocprovider ELSE c.collprovider END IN ('b', 'c')
                         AND CASE WHEN c.collprovider = 'd' AND d.datlocprovider = 'c' THEN d.datcollate
                                  ELSE c.collcollate END ~* '^(C|POSIX|C\.UTF-?8)$')::text, 'UTF8')
@@ -124,6 +125,9 @@ BEGIN
         'runsCode', c.relhasrules AND c.relkind <> 'v' OR EXISTS (
             SELECT FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
             WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND p.pronamespace <> 'shunt'::regnamespace),
+        'referenced', c.relhastriggers AND EXISTS (
+            SELECT FROM pg_trigger t JOIN pg_constraint k ON k.oid = t.tgconstraint WHERE t.tgrelid = c.oid AND k.confrelid = c.oid),
+        'rowSecurity', c.relrowsecurity,
         'columns', (
             SELECT json_agg(json_build_object(
                 'name', a.attname, 'type', b.type::bigint, 'modifier', b.modifier,
@@ -132,7 +136,7 @@ BEGIN
                 'deterministic', coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true),
                 'primaryKey', EXISTS (SELECT FROM pg_constraint k
                                       WHERE k.conrelid = c.oid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)),
-                'identity', a.attidentity <> '',
+                'identity', a.attidentity <> '', 'generated', a.attgenerated <> '',
                 'default', CASE
                     WHEN a.attidentity <> '' THEN format('nextval(%L::regclass)', (
                         SELECT d.objid::regclass FROM pg_depend d
@@ -327,3 +331,10 @@ $$;
 -- Home's own cursors, but for the router's portals. To a client, pg_cursors is these and those that the router keeps.
 CREATE OR REPLACE VIEW shunt.home_cursors AS SELECT * FROM pg_catalog.pg_cursors WHERE name !~ '^pgshunt ';
 GRANT SELECT ON shunt.home_cursors TO PUBLIC;
+
+-- The types of the parameters of a statement that the session has prepared.
+CREATE OR REPLACE FUNCTION shunt.parameters_of(prepared text) RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT convert_to(json_build_object('types', json_agg(t::oid::bigint ORDER BY n), 'names', json_agg(format_type(t, -1) ORDER BY n))::text, 'UTF8')
+    FROM pg_prepared_statements s, unnest(s.parameter_types) WITH ORDINALITY p (t, n) WHERE s.name = prepared
+$$;

@@ -71,3 +71,10 @@ SELECT d.id, ports FROM devices d NATURAL JOIN (SELECT ports FROM devices) other
 -- case: a-subquery-written-twice
 SELECT count(*) FROM offices GROUP BY coalesce(staff, (SELECT max(id) FROM reviews)) ORDER BY coalesce(staff, (SELECT max(id) FROM reviews));
 SELECT DISTINCT sum((SELECT min(c1) FROM tab1)), (SELECT min(c1) FROM tab1) FROM offices ORDER BY sum((SELECT min(c1) FROM tab1));
+
+-- case: whole-rows-of-views-and-beside-functions
+SELECT v, v::text, (v).id, f.id FROM offices f LEFT JOIN customer_totals v ON v.id = f.id + 280;
+SELECT ROW(f.*), f, * FROM offices f, unnest(ARRAY[1, 2]) g (k) WHERE g.k = f.id;
+
+-- case: dependent-columns-behind-a-join-alias
+SELECT j.id, j.tags FROM (customers JOIN tab1 ON c1 = id) j JOIN tab2 USING (c1) GROUP BY 1;

@@ -1,0 +1,178 @@
+package compiler
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// query compiles a statement that is planned. A write that cannot be spread as it is written is restated, and planned once more.
+func (c *compilation) query(tree *pg.Node) (*Program, error) {
+	description, err := c.Home.Describe(c.Shape.Text, c.Types)
+	if err != nil {
+		return nil, err
+	}
+	c.description = &description
+	query, err := c.soundly(func() (*parser.Statement, error) {
+		defer func() { tree = nil }() // planning uses it up
+		return c.bind(tree)
+	})
+	if err != nil {
+		return nil, err
+	}
+	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
+	if into := into(query.Plan.Statement.Tree); into != nil {
+		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, temporary(into.Rel), true, true
+	}
+	if query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil; query.Copies && query.Plan.Spread != nil {
+		query.Plan.Spread, query.Plan.Refusal = nil, errCopySpans
+	} else if query.Plan.Refusal != nil && query.Plan.Effects.Writes {
+		if err := c.restate(query); err != nil {
+			return nil, err
+		}
+	}
+	if p.pins = c.pin(c.pinned); c.estimated {
+		p.expires = time.Now().Add(EstimatesLast)
+	}
+	return p, nil
+}
+
+// bind binds a tree of the statement, which it parses anew if it is given none.
+func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
+	if tree == nil {
+		trees, _ := parser.Parse(c.Shape) // it parsed before
+		tree = trees[0]
+	}
+	c.pinned = append(c.pinned, parser.Lift(tree, c.Shape)...)
+	return c.rebind(tree)
+}
+
+func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
+	return parser.Bind(tree, queryIn(tree), c.Shape, sessionViews{c.Home}, func(view *catalog.Relation) bool {
+		return view.Name == pgCursors || planner.Expands(c.Layout, view)
+	})
+}
+
+func (c *compilation) input(statement *parser.Statement, floor string, oneWave bool) planner.Input {
+	return planner.Input{
+		Statement: statement, Layout: c.Layout, Statistics: c.Statistics,
+		Floor: floor, OneWave: oneWave, AtHome: into(statement.Tree) != nil,
+	}
+}
+
+// restate gives a refused write a second plan, or else the better reason for its refusal.
+func (c *compilation) restate(query *Query) error {
+	var verb string
+	restated, err := c.soundly(func() (*parser.Statement, error) {
+		statement, err := c.bind(nil)
+		if err == nil {
+			verb, err = planner.Restate(c.input(statement, c.Floor, false))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return c.rebind(statement.Tree)
+	})
+	switch {
+	case err != nil && sqlerr.From(err).Code != pgerrcode.FeatureNotSupported:
+		return err
+	case err != nil:
+		query.Plan.Refusal = err
+	case restated.Plan.Refusal == nil:
+		// The client's text is no longer the statement.
+		query.Restated, restated.Verb, restated.Script.Reworded = restated, verb, mapping.Everywhere
+	}
+	return nil
+}
+
+// soundly plans a statement with every rule. While there is fault with the SQL that comes of that, it plans it
+// with nothing shipped, and then with no rule at all. If that fails too, the statement can only be relayed.
+func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, error) {
+	for floor, oneWave := c.Floor, c.Scope.OneWave; ; {
+		statement, err := bind()
+		if err != nil {
+			return nil, err
+		}
+		plan, err := planner.New(c.input(statement, floor, oneWave))
+		if err != nil {
+			return nil, err
+		}
+		c.pinned, c.estimated = append(c.pinned, statement.Pinned...), c.estimated || plan.Estimated
+		script, err := c.write(plan)
+		switch {
+		case err != nil && floor == "" && !oneWave && plan.Estimated:
+			oneWave = true
+			continue
+		case err != nil && floor == "":
+			floor = "the targets' part could not be written as SQL: " + sqlerr.From(err).Message
+			continue
+		case err != nil:
+			if err = blame(err); plan.Spread == nil || sqlerr.From(err).Code != pgerrcode.FeatureNotSupported {
+				return nil, err
+			}
+			plan.Spread, plan.Refusal = nil, err
+		}
+		return &Query{Plan: plan, Script: script}, nil
+	}
+}
+
+// write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
+func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
+	script, err := rewrite.New(plan, c.description.Params, typer{c})
+	if slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Name == homeCursors }) {
+		script.Reworded = mapping.Everywhere
+	}
+	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
+		return script, err
+	}
+	sql, err := c.sample(script.Final)
+	if err != nil {
+		return script, err
+	}
+	got, err := c.Home.Describe(sql, script.Params)
+	if err != nil {
+		return script, err
+	}
+	if script.Merge != nil {
+		got.Columns = got.Columns[:len(got.Columns)-len(script.Merge.Keys)]
+	}
+	if !slices.EqualFunc(got.Columns, c.description.Columns, func(a, b wire.Column) bool { return a.Type == b.Type }) {
+		return script, errors.New("its result would have other types")
+	}
+	return script, nil
+}
+
+// blame passes on an error that the client's own statement would have met, and owns up to any other.
+func blame(err error) error {
+	if cause, ok := errors.AsType[*pgconn.PgError](err); ok &&
+		(!pgerrcode.IsSyntaxErrororAccessRuleViolation(cause.Code) || cause.Code == pgerrcode.InsufficientPrivilege) {
+		placeless := *cause
+		placeless.Position = 0
+		return &placeless
+	}
+	return sqlerr.Unsupported(fmt.Sprintf("the router cannot split this statement: %s", sqlerr.From(err).Message),
+		"Give its tables distinct aliases and list its columns by name, or keep its tables on one target.")
+}
+
+// into returns the table that a statement creates for its query's rows, or nil.
+func into(tree *pg.Node) *pg.IntoClause {
+	for s := tree.GetSelectStmt(); s != nil; s = s.Larg {
+		if s.IntoClause != nil {
+			return s.IntoClause
+		}
+	}
+	return tree.GetCreateTableAsStmt().GetInto()
+}

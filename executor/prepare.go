@@ -1,0 +1,72 @@
+package executor
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+)
+
+// A prepared is a statement that SQL's PREPARE made.
+type prepared struct {
+	Statement
+	typeNames []string
+}
+
+func (e *execution) prepareSQL(action *compiler.Prepare) (Rows, error) {
+	x, text := e.Executor, bytes.Clone(e.st.Text[e.st.Inner():])
+	rows, err := finished(e.verbatim(mapping.Home, false))
+	if err != nil {
+		return nil, err
+	}
+	document, err := x.session.Held(mapping.Home).Call("SELECT shunt.parameters_of($1)", []byte(action.Name))
+	if err != nil {
+		return nil, err
+	}
+	var params struct {
+		Types []uint32
+		Names []string
+	}
+	if err := json.Unmarshal(document, &params); err != nil {
+		return nil, err
+	}
+	if x.prepared == nil {
+		x.prepared = map[string]*prepared{}
+	}
+	p := &prepared{Statement{Declared: params.Types, Named: true}, params.Names}
+	x.prepared[action.Name] = p
+	return rows, x.Scan(&p.Statement, text)
+}
+
+// executeSQL has home evaluate the arguments, and runs the statement with them. Home words any misuse.
+func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
+	p := e.prepared[action.Name]
+	if p == nil || len(action.Arguments) != len(p.Declared) && len(p.Declared) > 0 {
+		return e.verbatim(mapping.Home, false)
+	}
+	if err := e.prepare(&p.Statement); err != nil {
+		return nil, err
+	}
+	opts := Options{Results: e.Results, Alone: e.Alone, Page: e.Page}
+	if len(p.Declared) > 0 {
+		sql := []byte("SELECT ")
+		for i, argument := range action.Arguments {
+			sql = append(argument.Append(append(sql, "shunt.exact_text(("...), e), ")::"+p.typeNames[i]+"),"...)
+		}
+		conn, err := e.session.Conn(mapping.Home)
+		if err != nil {
+			return nil, err
+		}
+		_, rows, err := conn.Rows(&pool.Request{SQL: sql[:len(sql)-1], Simple: true})
+		if err != nil {
+			return nil, placeless(err)
+		}
+		for _, value := range rows[0] {
+			opts.Params = append(opts.Params, pool.Param{Value: value})
+		}
+	}
+	rows, err := e.newExecution(&p.Statement, opts).run()
+	return rows, placeless(err)
+}

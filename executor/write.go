@@ -1,0 +1,230 @@
+package executor
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key", "Set client_encoding to the database's encoding.")
+
+func (e *execution) takeCopyLocks() error {
+	for db := range e.query.Plan.CopyLocks.All() {
+		e.session.OpenBlock()
+		if err := e.lockCopies(db); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inTurn returns the target for the next row of a round-robin table.
+func (e *Engine) inTurn(targets mapping.Set) mapping.Database {
+	return targets.Nth(int(e.turn.Add(1) % uint64(targets.Len())))
+}
+
+// deal reads the key that precedes a gathered row's values, and returns the row's target.
+func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Database, error) {
+	d := g.Deal.Distribution
+	var to mapping.Database
+	switch {
+	case d.Method == mapping.RoundRobin:
+		to = e.engine.inTurn(d.Targets)
+	case g.Deal.TypeName == "":
+		to = d.Place(nil)
+	default:
+		mark := len(e.arena)
+		key, ok := e.key(&planner.Value{Family: d.Family}, written{wire.Binary, record.Uint32(), record.Value()})
+		if !ok {
+			return 0, errKeyUnread
+		}
+		to, e.arena = d.Place(key), e.arena[:mark]
+	}
+	if e.dealt == nil {
+		e.dealt = map[*planner.Gather][]mapping.Database{}
+	}
+	e.dealt[g] = append(e.dealt[g], to)
+	return to, nil
+}
+
+// targetsOfRows returns the target of each of a write's new rows, or nil if it is not divided by rows.
+func (e *execution) targetsOfRows(w *planner.Write) ([]mapping.Database, error) {
+	targets := e.dealt[w.Dealt]
+	for i, row := range w.Rows {
+		if row == nil {
+			targets = append(targets, e.engine.inTurn(w.Table.Distribution.Targets))
+			continue
+		}
+		to, known := w.PlaceRow(i, e)
+		if !known {
+			return nil, cmp.Or[error](e.err, errKeyUnread)
+		}
+		targets = append(targets, to)
+	}
+	return targets, nil
+}
+
+// change starts a write on its databases, or on those of them that get new rows.
+func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Template, rows *parser.RowTemplate, opts Options, want *wire.Description) (*changed, error) {
+	c := &changed{execution: e}
+	if w != nil {
+		var err error
+		if c.order, err = e.targetsOfRows(w); err != nil {
+			return nil, err
+		}
+		switch c.table = w.Table; {
+		case w.Everywhere:
+		case c.order != nil:
+			dbs = mapping.SetOf(c.order...)
+		case w.Dealt != nil:
+			dbs = mapping.SetOf(e.choose(dbs, mapping.Set{}))
+		}
+	}
+	var err error
+	c.streams, err = e.scatter(dbs, opts.Page, e.connFor, func(db mapping.Database) (pool.Request, error) {
+		if rows != nil {
+			sql = rows.With(func(row int) bool { return c.order[row] == db })
+		}
+		r, err := e.request(db, sql)
+		r.Results = opts.Results
+		return r, err
+	})
+	for i := 0; i < len(c.streams) && err == nil; i++ {
+		err = c.streams[i].start(want, 0)
+	}
+	return c, err
+}
+
+// write runs the statement itself on several targets.
+func (e *execution) write(w *planner.Write, dbs mapping.Set) (Rows, error) {
+	c, err := e.change(w, dbs, e.query.Script.Final, e.query.Script.Rows, e.Options, e.st.Program.Description)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// gatherWrite runs a CTE that changes rows, and gathers what it returns.
+func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][]*array) error {
+	c, err := e.change(step.Write, dbs, step.Packed, step.Rows, Options{Results: allBinary}, nil)
+	for err == nil {
+		var row wire.Frame
+		if row, err = c.Next(); row == nil {
+			break
+		}
+		err = e.unpack(row, c.streams[0].db, columns)
+	}
+	return err
+}
+
+// changed is the result of a write on several databases.
+type changed struct {
+	*execution
+	table   *planner.Table
+	streams []*stream
+	// order holds the target of each new row still to be returned. Clients rely on RETURNING in the order of VALUES.
+	order []mapping.Database
+	next  int // the first stream that may have rows left
+}
+
+func (c *changed) copies() bool { return c.table != nil && c.table.Distribution == nil }
+
+func (c *changed) Columns() []wire.Column { return c.streams[0].columns }
+
+func (c *changed) Next() (wire.Frame, error) {
+	for len(c.order) > 0 && c.Columns() != nil {
+		db := c.order[0]
+		c.order = c.order[1:]
+		for _, s := range c.streams {
+			if s.db != db {
+				continue
+			}
+			if row, err := s.Next(); row != nil || err != nil {
+				return row, err
+			}
+		}
+	}
+	for c.next < len(c.streams) {
+		row, err := c.streams[c.next].Next()
+		switch {
+		case err != nil:
+			return nil, err
+		case row == nil:
+			c.next++
+		case c.next == 0 || !c.copies():
+			return row, nil
+		}
+	}
+	return nil, c.checkCopies()
+}
+
+// count returns the number that ends a stream's tag. That of a paged stream covers only its last page.
+func (s *stream) count() int64 {
+	count, _ := strconv.ParseInt(string(s.tag[bytes.LastIndexByte(s.tag, ' ')+1:]), 10, 64)
+	return max(count, s.rows)
+}
+
+func (c *changed) checkCopies() error {
+	first, layout := c.streams[0], c.session.Layout
+	for _, s := range c.streams {
+		if c.copies() && s.count() != first.count() {
+			return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+				fmt.Sprintf("the copies of %s differ: this write changes %d rows on %s and %d on %s",
+					c.table.Name, first.count(), layout.DatabaseName(first.db), s.count(), layout.DatabaseName(s.db)),
+				"Remove the mapping of the copy that is wrong, and add it again to refill it.")
+		}
+	}
+	return nil
+}
+
+func (c *changed) Tag() []byte {
+	first, total := c.streams[0], int64(0)
+	for _, s := range c.streams {
+		if s == first || !c.copies() {
+			total += s.count()
+		}
+	}
+	return strconv.AppendInt(bytes.Clone(first.tag[:bytes.LastIndexByte(first.tag, ' ')+1]), total, 10)
+}
+
+func (c *changed) Close() {
+	for _, s := range c.streams {
+		s.Close()
+	}
+	c.release()
+}
+
+// retagged runs a statement that was restated as one of another kind.
+func (e *execution) retagged(choice mapping.Set) (rows Rows, err error) {
+	verb := e.query.Verb
+	if choice.Empty() {
+		rows, err = e.spread()
+	} else {
+		rows, err = e.relay(e.choose(choice, mapping.Set{}))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return withVerb{rows, verb}, nil
+}
+
+type withVerb struct {
+	Rows
+	verb string
+}
+
+func (w withVerb) Tag() []byte {
+	tag := w.Rows.Tag()
+	return append([]byte(w.verb), tag[max(bytes.LastIndexByte(tag, ' '), 0):]...)
+}
