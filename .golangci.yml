@@ -25,6 +25,7 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+        - github.com/pgshunt/pgshunt/fixtures/pgtest.Fails # it returns the error that it wanted
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -58,10 +58,10 @@ type compilation struct {
 
 func (c *compilation) program() (*Program, error) {
 	trees, err := parser.Parse(c.Shape)
-	switch {
-	case err == nil && len(trees) == 0:
+	switch parsed := err == nil; {
+	case parsed && len(trees) == 0:
 		return &Program{Action: &Empty{}}, nil
-	case err != nil || len(trees) > 1:
+	case !parsed || len(trees) > 1:
 		return c.unparsed(), nil
 	case queryIn(trees[0]) != nil:
 		return c.query(trees[0])

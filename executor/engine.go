@@ -97,10 +97,11 @@ func (x *Executor) translateOID(db mapping.Database, oid uint32, toHome bool) (u
 	}
 	var translated uint32
 	err := x.withTypes(db, func(maps *typeMaps) error {
-		direction, known := maps.toTarget, false
+		direction := maps.toTarget
 		if toHome {
 			direction = maps.toHome
 		}
+		var known bool
 		if translated, known = direction.OID(oid); !known {
 			return typemap.ErrUnknownType
 		}

@@ -279,7 +279,7 @@ func (f *fetched) convert() error {
 			break
 		}
 		separator := "("
-		for i, value := range wire.Frame(slices.Clone(row)).Values(nil) {
+		for i, value := range slices.Clone(row).Values(nil) {
 			request.Params, request.Types = append(request.Params, pool.Param{Format: f.format, Value: value}), append(request.Types, f.columns[i].Type)
 			request.SQL, separator = fmt.Appendf(request.SQL, "%s$%d", separator, len(request.Params)), ","
 		}

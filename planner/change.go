@@ -44,7 +44,7 @@ func (p *planner) placeWrite(q *parser.Query) *Route {
 		anchor = p.placeMergeSource(q, route)
 	}
 	p.bring(q, anchor)
-	route.Tables = append(settled, p.levelRegion(q).tables...)
+	route.Tables = slices.Concat(settled, p.levelRegion(q).tables)
 	if settled != nil {
 		delete(p.shipped, part{level: q.NewRows})
 	}

@@ -22,7 +22,7 @@ type region struct {
 	levels  map[*parser.Query]bool // those wholly in it
 	sources map[*parser.Source]bool
 	refs    map[*parser.Ref]bool // those written at the top level, in a region of items
-	readers []*parser.Source     // of CTEs
+	readers []*parser.Source     // of CTEs that addCTEs has yet to look at
 	tables  []*Table
 	calls   []*parser.Call
 	// ctes holds those that it reads and takes along, since they are defined outside it.
@@ -93,8 +93,8 @@ func (p *planner) addLevel(r *region, q *parser.Query) {
 
 // addCTEs takes along the CTEs that the region reads from outside, and those that they read.
 func (p *planner) addCTEs(r *region) {
-	for i := 0; i < len(r.readers); i++ {
-		q := r.readers[i].Subquery()
+	for ; len(r.readers) > 0; r.readers = r.readers[1:] {
+		q := r.readers[0].Subquery()
 		if !r.levels[q] && !r.levels[q.Parent] && !slices.Contains(r.ctes, q.CTE) {
 			r.ctes, r.open = append(r.ctes, q.CTE), r.open || !q.SelfContained()
 			p.addLevel(r, q)
@@ -207,7 +207,7 @@ func (p *planner) placeWhole(r *region) (*Route, string) {
 			return nil, p.whyNotOnTargets(call)
 		}
 	}
-	route := &Route{Choice: choice.Prefer(atHome), Tables: r.tables, Reason: "its functions are mapped there"}
+	route := &Route{Choice: choice.Prefer(atHome), Tables: r.tables, Reason: "it reads no table"}
 	if r.tables != nil {
 		route.Choice, route.Reason = p.narrow(choice, r.tables)
 	}

@@ -148,8 +148,9 @@ func (p *planner) restateMove(q *parser.Query) error {
 		WithClause: cmp.Or(s.WithClause, &pg.WithClause{}),
 	}
 	for i, column := range table.Columns {
-		value, err := parser.ColumnRef(q.Target.Alias, column.Name), error(nil)
+		value := parser.ColumnRef(q.Target.Alias, column.Name)
 		if j := slices.IndexFunc(q.Assignments, func(a parser.Assignment) bool { return a.Column == i }); j >= 0 {
+			var err error
 			if value, err = p.typedFor(*q.Assignments[j].Value, column); err != nil {
 				return err
 			}

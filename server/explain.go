@@ -34,10 +34,10 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 		return conn.Hijack()
 	}}
 	sess, err := s.cluster.Open(ctx, own, home, s.cluster.Home.RuntimeParams, deaf{})
-	defer sess.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer sess.Close()
 
 	x := s.engine.NewExecutor(sess, nil)
 	var st executor.Statement
