@@ -63,6 +63,8 @@ func (c *compilation) program() (*Program, error) {
 		return &Program{Action: &Empty{}}, nil
 	case !parsed || len(trees) > 1:
 		return c.unparsed(), nil
+	case trees[0].GetCopyStmt() != nil:
+		return c.copy(trees[0])
 	case queryIn(trees[0]) != nil:
 		return c.query(trees[0])
 	}

@@ -1,50 +1,202 @@
 package compiler
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
 )
 
-// Copy sends the client's COPY to one of some databases, each of which has all of its table.
-type Copy struct{ Choice mapping.Set }
+// Copy sends the client's COPY to home.
+type Copy struct {
+	// Check, if set, runs first. It meets the guard that COPY TO passes by, should the table have become a twin.
+	Check string
+}
 
-func (*Copy) action() {}
+// CopyOut writes the rows of a query in one of COPY's formats.
+type CopyOut struct {
+	Rows Part
+	// Sample is a COPY of no rows, by which home checks the options and the columns, and writes the header.
+	Sample []byte
+	Format copydata.Format
+	// Encoding is the file's, if the statement names one.
+	Encoding   string
+	ForceQuote []bool
+}
 
-var errCopySpans = sqlerr.Unsupported("this COPY spans several databases", "Use SELECT or INSERT, or copy the rows of one target at a time.")
+// A Part is a query that another statement runs.
+type Part struct {
+	Shape   *parser.Shape
+	Program *Program
+}
 
-// copy compiles the COPY of a table.
-func (c *compilation) copy(s *pg.CopyStmt) (*Program, error) {
-	relations, err := parser.Relations([]*pg.RangeVar{s.Relation}, c.Home)
-	if err != nil {
-		return nil, err
+func (*Copy) action()    {}
+func (*CopyOut) action() {}
+
+var errServerFile = sqlerr.Unsupported("COPY cannot use a file or a program on the server for rows that are not at home",
+	`Use STDIN or STDOUT, as psql's \copy does.`)
+
+func (c *compilation) copy(tree *pg.Node) (p *Program, err error) {
+	if tree.GetCopyStmt().Query != nil {
+		p, err = c.copyQuery(tree)
+	} else {
+		p, err = c.copyTable(tree)
 	}
-	action := &Copy{Choice: atHome}
-	p := &Program{Action: action}
-	p.Effects.Writes, p.Effects.Sequences = s.IsFrom, s.IsFrom
-	if len(relations) == 0 { // home words the error
-		return p, nil
-	}
-	table := relations[0]
-	p.Effects.ChangesSession = s.IsFrom && table.RunsCode
-	switch placed := planner.Placed(c.Layout, table.Name); {
-	case placed == nil && !s.IsFrom && c.Layout.Relations[table.Name] != nil: // COPY alone passes a twin's guard by
-		return nil, errUnreachableRows(table.Name)
-	case placed == nil:
-	case placed.Targets().Len() > 1 && (s.IsFrom || placed.Distribution != nil):
-		return nil, errCopySpans
-	default:
-		action.Choice, err = planner.Holders(c.Layout, placed, table)
+	if err == nil {
+		p.pins = c.pinAll()
 	}
 	return p, err
 }
 
-func errUnreachableRows(name mapping.Name) error {
-	return sqlerr.Unsupported(fmt.Sprintf("the rows of %s are not at home, and no mapping in force reaches them", name),
-		"A SELECT from it says where they are. Enable routing, or map the table again.")
+func (c *compilation) copyQuery(tree *pg.Node) (*Program, error) {
+	rows, err := c.part(c.Shape.CopiedQuery())
+	if err != nil {
+		return nil, err
+	}
+	query, planned := rows.Program.Action.(*Query)
+	switch d := rows.Program.Description; {
+	case !planned || d.Columns == nil || len(d.Params) > 0: // home words the error
+		return &Program{Action: &Copy{}}, nil
+	case query.Plan.Whole == atHome && query.Plan.Spread == nil:
+		return c.query(tree)
+	}
+	return c.copyOut(tree.GetCopyStmt(), rows)
+}
+
+func (c *compilation) copyTable(tree *pg.Node) (*Program, error) {
+	s := tree.GetCopyStmt()
+	entries, err := c.Home.LookUp([]catalog.Key{{Kind: catalog.RelationName, Schema: s.Relation.Schemaname, Name: s.Relation.Relname}})
+	if err != nil {
+		return nil, err
+	}
+	table := entries[0].Relation
+	switch {
+	case table == nil, hasParameter(s.WhereClause): // home words the error
+		return &Program{Action: &Copy{}}, nil
+	case s.IsFrom:
+		return c.copyIn(tree, entries[0])
+	}
+	from := " FROM ONLY " + quote.Ident(table.Name.Schema, table.Name.Object)
+	switch {
+	case planner.Placed(c.Layout, table.Name) != nil:
+	case c.Layout.Relations[table.Name] != nil:
+		return nil, sqlerr.Unsupported(fmt.Sprintf("the rows of %s are not at home, and no mapping in force reaches them", table.Name),
+			"A SELECT from it says where they are. Enable routing, or map the table again.")
+	case table.Kind == "r" && c.readable(from):
+		return &Program{Action: &Copy{Check: "SELECT" + from + " WHERE false"}}, nil
+	default:
+		return &Program{Action: &Copy{}}, nil
+	}
+	stored := storedColumns(table)
+	columns := slices.DeleteFunc(copiedColumns(s, table), func(name string) bool { // the sample gives the error
+		return !slices.Contains(stored, name)
+	})
+	rows, err := c.ownPart("SELECT " + identifiers(columns) + from)
+	if err != nil {
+		return nil, err
+	}
+	return c.copyOut(s, rows)
+}
+
+func (c *compilation) copyOut(s *pg.CopyStmt, rows Part) (*Program, error) {
+	if s.Filename != "" || s.IsProgram {
+		return nil, errServerFile
+	}
+	options, err := c.copyOptions(s)
+	if err != nil {
+		return nil, err
+	}
+	columns := rows.Program.Description.Columns
+	out := &CopyOut{Rows: rows, Sample: bytes.Clone(c.Shape.Text), Format: options.format, Encoding: options.encoding}
+	nulls := make([]string, len(columns))
+	for i, column := range columns {
+		nulls[i] = "NULL AS " + quote.Ident(column.Name)
+		first := slices.IndexFunc(columns, func(other wire.Column) bool { return other.Name == column.Name })
+		out.ForceQuote = append(out.ForceQuote, options.all("force_quote") || i == first && options.names("force_quote", column.Name))
+	}
+	if s.Query != nil {
+		out.Sample = fmt.Appendf(nil, "COPY (SELECT %s WHERE false) TO STDOUT%s", strings.Join(nulls, ", "), options.sql(nil))
+	}
+	return &Program{Action: out, Description: &wire.Description{}, Effects: rows.Program.Effects, expires: rows.Program.expires}, nil
+}
+
+// part compiles a query in the client's encoding.
+func (c *compilation) part(sql []byte) (Part, error) {
+	in := c.Input
+	var err error
+	if in.Shape, err = c.Shape.Sibling(sql); err != nil {
+		return Part{}, err
+	}
+	in.Types = nil
+	p, err := (&compilation{Input: in}).program()
+	if err != nil {
+		return Part{}, err
+	}
+	p.Scope = c.Scope
+	return Part{in.Shape, p}, nil
+}
+
+// ownPart compiles a query that is made of what home's catalog says.
+func (c *compilation) ownPart(sql string) (Part, error) {
+	if !c.readable(sql) {
+		return Part{}, ErrEncoding
+	}
+	return c.part([]byte(sql))
+}
+
+// readable reports whether UTF-8 text means the same in the client's encoding.
+func (c *compilation) readable(text string) bool {
+	return c.Unicode || utf8.RuneCountInString(text) == len(text)
+}
+
+func hasParameter(expr *pg.Node) (found bool) {
+	parser.WalkNodes(expr, func(n *pg.Node) bool {
+		found = found || n.GetParamRef() != nil
+		return !found
+	})
+	return found
+}
+
+func storedColumns(table *catalog.Relation) (names []string) {
+	for _, column := range table.Columns {
+		if !column.Generated {
+			names = append(names, column.Name)
+		}
+	}
+	return names
+}
+
+// copiedColumns returns the columns that a statement lists, or else those that it implies.
+func copiedColumns(s *pg.CopyStmt, table *catalog.Relation) []string {
+	if s.Attlist == nil {
+		return storedColumns(table)
+	}
+	return words(s.Attlist)
+}
+
+func words(list []*pg.Node) []string {
+	words := make([]string, len(list))
+	for i, n := range list {
+		words[i] = n.GetString_().GetSval()
+	}
+	return words
+}
+
+func identifiers(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = quote.Ident(name)
+	}
+	return strings.Join(quoted, ", ")
 }

@@ -37,9 +37,8 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if into := into(query.Plan.Statement.Tree); into != nil {
 		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, temporary(into.Rel), true, true
 	}
-	if query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil; query.Copies && query.Plan.Spread != nil {
-		query.Plan.Spread, query.Plan.Refusal = nil, errCopySpans
-	} else if query.Plan.Refusal != nil && query.Plan.Effects.Writes {
+	query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil
+	if query.Plan.Refusal != nil && query.Plan.Effects.Writes {
 		if err := c.restate(query); err != nil {
 			return nil, err
 		}

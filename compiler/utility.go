@@ -59,8 +59,6 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return c.execute(tree)
 	case *pg.Node_DoStmt:
 		return c.opaque(true), nil
-	case *pg.Node_CopyStmt:
-		return c.copy(n.CopyStmt)
 	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt:
 		return c.onContents(tree)
 	}

@@ -79,7 +79,11 @@ func (e *execution) run() (Rows, error) {
 	case *compiler.Utility:
 		return e.utility(action)
 	case *compiler.Copy:
-		return e.copy(action)
+		return e.copyAtHome(action)
+	case *compiler.CopyIn:
+		return e.copyIn(action)
+	case *compiler.CopyOut:
+		return e.copyOut(action)
 	case *compiler.Set:
 		return e.set(action)
 	case *compiler.Discard:

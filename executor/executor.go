@@ -8,6 +8,7 @@ package executor
 import (
 	"bytes"
 	"errors"
+	"iter"
 	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
@@ -25,8 +26,9 @@ import (
 type Client interface {
 	// Deallocate forgets a statement that the protocol prepared, or all if name is empty. It reports whether it knew the name.
 	Deallocate(name string) bool
-	// CopyIn passes the client's COPY data to forward, up to and including CopyDone or CopyFail.
-	CopyIn(response wire.Frame, forward func(wire.Frame)) (wait func())
+	// CopyIn sends a CopyInResponse, and gives the client's messages up to and including CopyDone or CopyFail.
+	// Each is valid until the next, and one other goroutine may read them.
+	CopyIn(response wire.Frame) iter.Seq[wire.Frame]
 }
 
 // An Executor runs one session's statements. It belongs to the session's goroutine.

@@ -152,7 +152,7 @@ func (s *stream) read() (wire.Frame, error) {
 			s.suspended = true
 		case wire.NoData, wire.EmptyQueryResponse:
 		case wire.CopyInResponse:
-			defer s.client.CopyIn(frame, s.conn.Forward)()
+			defer s.forwardCopy(frame, s.conn)()
 		default:
 			return frame, nil
 		}

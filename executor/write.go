@@ -170,22 +170,28 @@ func (c *changed) Next() (wire.Frame, error) {
 }
 
 // count returns the number that ends a stream's tag. That of a paged stream covers only its last page.
-func (s *stream) count() int64 {
-	count, _ := strconv.ParseInt(string(s.tag[bytes.LastIndexByte(s.tag, ' ')+1:]), 10, 64)
-	return max(count, s.rows)
+func (s *stream) count() int64 { return max(tagCount(s.tag), s.rows) }
+
+func tagCount(tag []byte) int64 {
+	count, _ := strconv.ParseInt(string(tag[bytes.LastIndexByte(tag, ' ')+1:]), 10, 64)
+	return count
 }
 
 func (c *changed) checkCopies() error {
-	first, layout := c.streams[0], c.session.Layout
+	first := c.streams[0]
 	for _, s := range c.streams {
 		if c.copies() && s.count() != first.count() {
-			return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-				fmt.Sprintf("the copies of %s differ: this write changes %d rows on %s and %d on %s",
-					c.table.Name, first.count(), layout.DatabaseName(first.db), s.count(), layout.DatabaseName(s.db)),
-				"Remove the mapping of the copy that is wrong, and add it again to refill it.")
+			return c.errCopiesDiffer(c.table.Name, first.db, s.db, first.count(), s.count())
 		}
 	}
 	return nil
+}
+
+func (x *Executor) errCopiesDiffer(table mapping.Name, a, b mapping.Database, onA, onB int64) error {
+	name := x.session.Layout.DatabaseName
+	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+		fmt.Sprintf("the copies of %s differ: this write changes %d rows on %s and %d on %s", table, onA, name(a), onB, name(b)),
+		"Remove the mapping of the copy that is wrong, and add it again to refill it.")
 }
 
 func (c *changed) Tag() []byte {

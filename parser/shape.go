@@ -44,12 +44,14 @@ type Shape struct {
 	// and must be planned without a query, since a query fixes the transaction's snapshot.
 	Control bool
 
-	gauge depthGauge
+	backslashes bool // standard_conforming_strings is off
+	gauge       depthGauge
 }
 
 // Scan reads text, which the shape goes on pointing to. It fails if the text is too deep or too long to parse.
 func (s *Shape) Scan(text []byte, standardStrings bool) error {
 	s.Text, s.Key, s.Literals, s.Several, s.Control = text, s.Key[:0], s.Literals[:0], false, false
+	s.backslashes = !standardStrings
 	s.gauge.reset()
 	var (
 		l                    = lexer{text: text, backslashes: !standardStrings}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -26,6 +26,7 @@ const (
 	// MaxMessageSize bounds one message from a client that has logged in.
 	MaxMessageSize = 256 << 20
 	readBufferSize = 2 << 10
+	copyBufferSize = 256 << 10
 )
 
 // A client is one connection's protocol state.
@@ -232,12 +233,13 @@ func (c *client) Parameter(name, value string) {
 	c.out.Message(&pgproto3.ParameterStatus{Name: name, Value: value})
 }
 
-// CopyIn forwards on a goroutine of its own, since the database may have notices to be read meanwhile.
-func (c *client) CopyIn(response wire.Frame, forward func(wire.Frame)) (wait func()) {
+// CopyIn ends the data with CopyFail if the client does anything but finish it.
+func (c *client) CopyIn(response wire.Frame) iter.Seq[wire.Frame] {
 	c.out.Frame(response)
 	_ = c.out.Flush() // if the client is gone, the read fails too
-	var forwarding sync.WaitGroup
-	forwarding.Go(func() {
+	return func(yield func(wire.Frame) bool) {
+		c.in.SetSize(copyBufferSize)
+		defer c.in.SetSize(readBufferSize)
 		for {
 			frame, err := c.in.Next()
 			switch {
@@ -246,10 +248,9 @@ func (c *client) CopyIn(response wire.Frame, forward func(wire.Frame)) (wait fun
 			case err != nil || frame.Type() != wire.CopyData && frame.Type() != wire.CopyDone && frame.Type() != wire.CopyFail:
 				frame, _ = (&pgproto3.CopyFail{Message: "the client did not finish its data"}).Encode(nil)
 			}
-			if forward(frame); frame.Type() != wire.CopyData {
+			if !yield(frame) || frame.Type() != wire.CopyData {
 				return
 			}
 		}
-	})
-	return forwarding.Wait
+	}
 }

@@ -214,6 +214,9 @@ func (c *client) execute(frame wire.Frame) error {
 	if err != nil {
 		return err
 	}
+	if p.rows.Columns() == nil { // COPY cannot be suspended
+		limit = 0
+	}
 	sent, ended, err := c.sendRows(p.rows, limit)
 	if !ended {
 		c.out.Empty(wire.PortalSuspended)

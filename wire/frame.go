@@ -20,6 +20,7 @@ const (
 	DataRow              = 'D'
 	ErrorResponse        = 'E'
 	CopyInResponse       = 'G'
+	CopyOutResponse      = 'H'
 	EmptyQueryResponse   = 'I'
 	NoticeResponse       = 'N'
 	ParameterStatus      = 'S'
@@ -64,6 +65,17 @@ func FirstFrame(b []byte) Frame {
 	return b[:size:size]
 }
 
+// AppendFrame appends a whole message.
+func AppendFrame(dst []byte, kind byte, body []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(append(dst, kind), uint32(4+len(body))), body...)
+}
+
+// Sealed returns f with its length made right, after its body has grown or shrunk.
+func (f Frame) Sealed() Frame {
+	binary.BigEndian.PutUint32(f[1:], uint32(len(f)-1))
+	return f
+}
+
 // AppendValue appends a value with its length before it. Nil is NULL.
 func AppendValue(dst, value []byte) []byte {
 	if value == nil {
@@ -97,8 +109,7 @@ func (f Frame) Truncate(n int) Frame {
 	for range n {
 		fields.Value()
 	}
-	f = f[:len(f)-len(fields.rest)]
-	binary.BigEndian.PutUint32(f[1:], uint32(len(f)-1))
+	f = f[:len(f)-len(fields.rest)].Sealed()
 	binary.BigEndian.PutUint16(f[headerSize:], uint16(n))
 	return f
 }

@@ -23,6 +23,9 @@ func NewReader(source io.Reader, size, limit int) *Reader {
 	return &Reader{source: source, buf: make([]byte, size), size: size, limit: limit}
 }
 
+// SetSize changes how many bytes the reader usually holds, from its next read on.
+func (r *Reader) SetSize(size int) { r.size = size }
+
 // Next returns the next frame.
 func (r *Reader) Next() (Frame, error) {
 	frame, err := r.Peek()
@@ -67,7 +70,7 @@ func (r *Reader) makeRoom(need int) {
 	switch {
 	case len(unread) == len(r.buf):
 		r.buf = make([]byte, min(need, 4*len(r.buf)))
-	case need <= r.size && len(r.buf) > r.size:
+	case need <= r.size && len(r.buf) != r.size:
 		r.buf = make([]byte, r.size)
 	case r.start == 0:
 		return

@@ -1,0 +1,300 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/copydata"
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// CopyIn loads the client's file into the databases that hold a table.
+type CopyIn struct {
+	Table     mapping.Name
+	Databases mapping.Set
+	// Distribution is nil if each database gets every row. KeyField is nil unless a field chooses among them.
+	Distribution *mapping.Distribution
+	KeyField     *CopyKey
+	// Verbatim is true if one database can run the client's text, provided that it owns the clock if Clock is true.
+	Verbatim, Clock bool
+
+	// SQL, followed by Where if that is not nil, is what each database runs otherwise.
+	SQL   string
+	Where *parser.Template
+
+	Format copydata.Format
+	// Encoding is the file's, if the statement names one.
+	Encoding string
+	// Columns counts the file's fields. Added names the columns whose fields the router adds after them.
+	Columns  int
+	Added    []string
+	Defaults []CopyDefault
+	// SkipsBadRows is true under ON_ERROR ignore.
+	SkipsBadRows bool
+}
+
+func (*CopyIn) action() {}
+
+// A CopyKey is the field that holds a distribution key.
+type CopyKey struct {
+	Position int
+	Column   catalog.Column
+	Force    copydata.Force
+}
+
+// A CopyDefault is a default that is not left to the databases that store the rows.
+type CopyDefault struct {
+	// Position is its field's. One among the file's own is filled where the file has the DEFAULT marker.
+	Position int
+	// Values gives $1 values, each as the file would have it before any quoting.
+	Values Part
+	// Volatile is true if each row needs a value of its own. Home can then run Values.
+	Volatile bool
+}
+
+// A loadCompilation compiles one COPY FROM.
+type loadCompilation struct {
+	*compilation
+	*CopyIn
+	table   *catalog.Relation
+	columns []string
+	key     string
+}
+
+func (c *compilation) copyIn(tree *pg.Node, entry catalog.Entry) (*Program, error) {
+	s, table := tree.GetCopyStmt(), entry.Relation
+	l := &loadCompilation{compilation: c, table: table, columns: copiedColumns(s, table)}
+	l.CopyIn = &CopyIn{Table: table.Name, Databases: atHome, Columns: len(l.columns)}
+	p := &Program{Action: l.CopyIn, Description: &wire.Description{}}
+	if err := l.locate(); err != nil {
+		return nil, err
+	}
+	one := l.Databases.Len() == 1
+	p.Effects.Writes, p.Effects.Sequences, p.Effects.ChangesSession = true, one, table.RunsCode
+	l.Verbatim = l.Databases == atHome || one && !entry.Shadowable
+	switch onServer := s.Filename != "" || s.IsProgram; {
+	case onServer && l.Databases == atHome:
+		return p, nil
+	case onServer:
+		return nil, errServerFile
+	}
+
+	options, err := c.copyOptions(s)
+	if err != nil {
+		return nil, err
+	}
+	l.Format, l.Encoding, l.SkipsBadRows = options.format, options.encoding, strings.EqualFold(options.value("on_error"), "ignore")
+	if l.Distribution != nil && options.find("reject_limit") != nil {
+		return nil, sqlerr.Unsupported(fmt.Sprintf("REJECT_LIMIT cannot count across the targets of %s", l.Table),
+			"Leave it out, and roll back if the notice counts too many skipped rows.")
+	}
+	if err := l.planDefaults(); err != nil {
+		return nil, err
+	}
+	if err := l.planWhere(tree); err != nil {
+		return nil, err
+	}
+	l.findKey(options)
+	return p, l.write(options)
+}
+
+// locate finds the databases to load. Each must accept the table, whichever rows come.
+func (l *loadCompilation) locate() error {
+	placed := planner.Placed(l.Layout, l.Table)
+	if placed == nil {
+		return nil
+	}
+	if _, err := planner.Holders(l.Layout, placed, l.table); err != nil {
+		return err
+	}
+	l.Databases = placed.Targets()
+	if refusing := l.Databases.Minus(l.Layout.Accepting[l.Table.Schema]); !refusing.Empty() {
+		return l.Layout.ErrNotAccepted(l.Table.Schema, refusing.Nth(0))
+	}
+	if l.Databases.Len() > 1 {
+		l.Distribution, l.key = placed.Distribution, placed.Key
+	}
+	return nil
+}
+
+func (l *loadCompilation) copied() bool { return l.Databases.Len() > 1 && l.Distribution == nil }
+
+func (l *loadCompilation) findKey(options *copyOptions) {
+	position := slices.Index(slices.Concat(l.columns, l.Added), l.key)
+	i := slices.IndexFunc(l.table.Columns, func(column catalog.Column) bool { return column.Name == l.key })
+	if position < 0 || i < 0 {
+		return
+	}
+	forced := func(option string) bool {
+		return position < l.Columns && (options.all(option) || options.names(option, l.key))
+	}
+	l.KeyField = &CopyKey{position, l.table.Columns[i], copydata.Force{Null: forced("force_null"), NotNull: forced("force_not_null")}}
+}
+
+func (l *loadCompilation) write(options *copyOptions) error {
+	var star []string
+	if l.Added != nil {
+		star = l.columns
+	}
+	l.SQL = "COPY " + quote.Ident(l.Table.Schema, l.Table.Object)
+	if columns := slices.Concat(l.columns, l.Added); len(columns) > 0 {
+		l.SQL += " (" + identifiers(columns) + ")"
+	}
+	if !l.readable(l.SQL) && (!l.Verbatim || l.Clock) || l.Where != nil && !l.Unicode && !l.Where.ASCII() {
+		return ErrEncoding
+	}
+	l.SQL += " FROM STDIN" + options.sql(star)
+	return nil
+}
+
+func (l *loadCompilation) planDefaults() error {
+	for _, column := range l.table.Columns {
+		position := slices.Index(l.columns, column.Name)
+		if column.Default == "" || position >= 0 && l.Format.Default == nil {
+			continue
+		}
+		planned, err := l.planDefault(column)
+		switch {
+		case err != nil:
+			return err
+		case planned == nil:
+			continue
+		case position < 0:
+			position, l.Added = l.Columns+len(l.Added), append(l.Added, column.Name)
+		}
+		planned.Position = position
+		l.Defaults = append(l.Defaults, *planned)
+	}
+	return nil
+}
+
+// planDefault returns nil if a column's default can be left to the databases that store the rows.
+func (l *loadCompilation) planDefault(column catalog.Column) (*CopyDefault, error) {
+	tree, err := parser.ParseQuery("SELECT " + column.Default)
+	if err != nil {
+		return nil, err
+	}
+	calls, err := l.callsIn(tree)
+	if err != nil {
+		return nil, err
+	}
+	anyCall := func(test func(*parser.Call) bool) bool { return slices.ContainsFunc(calls, test) }
+	d := &CopyDefault{Volatile: anyCall(isVolatile)}
+	required := column.Name == l.key || l.copied() && anyCall(mayVary)
+	foreign, clock := required || anyCall(l.belongsToHome), anyCall(readsClock)
+	if !foreign && (!clock || d.Volatile && l.Databases == atHome) { // home cannot answer while it loads
+		return nil, nil
+	}
+	if d.Values, err = l.defaultValues(column); err != nil {
+		return nil, err
+	}
+	if plan := d.Values.Program.Action.(*Query).Plan; d.Volatile && !plan.Whole.Has(mapping.Home) {
+		if !required {
+			return nil, nil
+		}
+		return nil, sqlerr.Unsupported(fmt.Sprintf("the default of column %q must be evaluated once for all of %s, and home cannot", column.Name, l.Table),
+			"Give the column in the file.")
+	}
+	l.Verbatim, l.Clock = l.Verbatim && !foreign, l.Clock || clock
+	return d, nil
+}
+
+func (l *loadCompilation) defaultValues(column catalog.Column) (Part, error) {
+	value := "(" + column.Default + ")::" + column.PlainTypeName
+	switch family, _ := datum.FamilyOf(column.Type); {
+	case l.Format.Kind == copydata.Binary:
+	case family == datum.Integer, family == datum.UUID: // these print alike under any settings, and are the most common
+		value += "::pg_catalog.text"
+	case l.Encoding != "":
+		value = "pg_catalog.convert_to(shunt.exact_text(" + value + "), " + quote.Literal(l.Encoding) + ")"
+	default:
+		value = "shunt.exact_text(" + value + ")"
+	}
+	sql := "SELECT " + value + " FROM pg_catalog.generate_series(1, $1::pg_catalog.int4)"
+	if strings.Contains(sql, `\`) { // deparsed strings read alike whatever standard_conforming_strings is
+		tree, err := parser.ParseQuery(sql)
+		if err == nil {
+			sql, err = parser.Deparse(tree)
+		}
+		if err != nil {
+			return Part{}, err
+		}
+	}
+	return l.ownPart(sql)
+}
+
+// planWhere leaves the condition to the databases that store the rows, with the transaction's clock put in.
+func (l *loadCompilation) planWhere(tree *pg.Node) error {
+	s := tree.GetCopyStmt()
+	if s.WhereClause == nil {
+		return nil
+	}
+	parser.Lift(tree, l.Shape)
+	filter := parser.Select(&pg.SelectStmt{FromClause: []*pg.Node{{Node: &pg.Node_RangeVar{RangeVar: s.Relation}}}, WhereClause: s.WhereClause})
+	statement, err := l.bindAlone(filter)
+	if err != nil {
+		return err
+	}
+	for _, call := range statement.Calls {
+		if l.belongsToHome(call) || l.copied() && isVolatile(call) || l.Databases != atHome && l.isUnmappedCode(call) {
+			return sqlerr.Unsupported(fmt.Sprintf("the WHERE of this COPY uses %s, which the targets of %s cannot each evaluate", call.Name, l.Table),
+				"Copy into a temporary table, and filter with INSERT ... SELECT.")
+		}
+	}
+	script, err := rewrite.New(&planner.Plan{Statement: statement}, nil, typer{l.compilation})
+	if err != nil {
+		return err
+	}
+	sql, err := parser.Deparse(parser.Select(&pg.SelectStmt{WhereClause: s.WhereClause}))
+	l.Where, l.Clock = parser.NewTemplate(strings.TrimPrefix(sql, "SELECT")), l.Clock || script.Clock
+	return err
+}
+
+func (l *loadCompilation) bindAlone(query *pg.Node) (*parser.Statement, error) {
+	return parser.Bind(query, query, l.Shape, l.Home, func(*catalog.Relation) bool { return false })
+}
+
+func (l *loadCompilation) callsIn(query *pg.Node) ([]*parser.Call, error) {
+	statement, err := l.bindAlone(query)
+	return statement.Calls, err
+}
+
+// belongsToHome reports whether a built-in call would mean something else on the table's targets.
+func (l *loadCompilation) belongsToHome(call *parser.Call) bool {
+	switch {
+	case l.Databases == atHome:
+		return false
+	case call.Is(catalog.Sequence):
+		return call.Sequence == nil || planner.Placed(l.Layout, call.Sequence.Name) == nil
+	case call.Is(catalog.OneDatabase):
+		return l.Databases.Len() > 1
+	}
+	return call.Class == catalog.HomeOnly || call.Any(func(o *catalog.Overload) bool { return o.BuiltIn() && o.Class() == catalog.HomeOnly })
+}
+
+// isUnmappedCode reports whether a call may be of a user's function that has its meaning only at home.
+func (l *loadCompilation) isUnmappedCode(call *parser.Call) bool {
+	return call.Any(func(o *catalog.Overload) bool {
+		return o.Class() == catalog.HomeOnly && !l.Layout.Functions[o.Name].Covers(l.Databases)
+	})
+}
+
+func isVolatile(call *parser.Call) bool { return call.Any((*catalog.Overload).Volatile) }
+
+func readsClock(call *parser.Call) bool { return call.Is(catalog.Clock) }
+
+// mayVary reports whether two databases might give a call different results.
+func mayVary(call *parser.Call) bool {
+	return call.Any(func(o *catalog.Overload) bool { return o.Volatility != "i" })
+}

@@ -1,0 +1,169 @@
+package executor
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgshunt/pgshunt/copydata"
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// A placer finds the targets of a load's rows. It reads keys by itself if it can, and otherwise has home read them.
+type placer struct {
+	*load
+	encodings encodings
+
+	places       []mapping.Database
+	scratch, key []byte
+	// asked holds the values for home to read, and askers the positions of their rows.
+	asked  valueList
+	askers []int
+	// homeVersion is zero until it is needed.
+	homeVersion int
+}
+
+// unplaced stands for the target of a row whose key is not known. Home holds no partition.
+const unplaced = mapping.Home
+
+// place returns a target for each row of a batch that is to be sent. Only those of a distributed table's data mean anything.
+func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
+	p.places, p.askers = p.places[:0], p.askers[:0]
+	p.asked.reset()
+	var refusal error
+	for i := range rows {
+		db, err := p.placeRow(&rows[i])
+		if err != nil {
+			refusal = p.at(rows[i].Line, err)
+			break
+		}
+		p.places = append(p.places, db)
+	}
+	if p.KeyField == nil {
+		return p.places, nil
+	}
+	if err := p.askHome(); err != nil {
+		return nil, err
+	}
+	for i, db := range p.places {
+		if db != unplaced || rows[i].Role != copydata.Data {
+			continue
+		}
+		p.places[i] = p.Databases.Nth(0) // it has no key, so any target refuses or skips it
+		if skipped, err := p.skipsBadKeys(); !skipped {
+			p.suspect = p.at(rows[i].Line, sqlerr.New(pgerrcode.InvalidTextRepresentation,
+				fmt.Sprintf("home cannot read the value of %q, which chooses the row's target", p.KeyField.Column.Name), "Write it in its plainest form."))
+			return p.places[:i+1], err
+		}
+	}
+	return p.places, refusal
+}
+
+// skipsBadKeys reports whether a target is sure to skip a key that home cannot read. A home without ON_ERROR may read fewer forms.
+func (p *placer) skipsBadKeys() (bool, error) {
+	var err error
+	if p.SkipsBadRows && p.homeVersion == 0 {
+		err = p.session.Consult(func(conn *pool.Conn) error {
+			p.homeVersion = majorVersion(conn)
+			return nil
+		})
+	}
+	return p.homeVersion >= 17, err
+}
+
+func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {
+	switch d := p.Distribution; {
+	case d == nil || row.Role != copydata.Data:
+		return unplaced, nil
+	case d.Method == mapping.RoundRobin:
+		return p.engine.inTurn(d.Targets), nil
+	case p.KeyField == nil:
+		return d.Place(nil), nil
+	}
+	field, ok := p.format.Field(row, p.KeyField.Position)
+	if !ok {
+		return unplaced, nil
+	}
+	switch value := p.format.Value(field, p.KeyField.Force, &p.scratch); {
+	case value == nil:
+		return p.Distribution.Place(nil), nil
+	case p.Distribution.Family == datum.Text:
+		return p.placeString(field, value)
+	case p.format.Kind == copydata.Binary:
+		return p.placeBinary(value), nil
+	default:
+		return p.placeText(value)
+	}
+}
+
+func (p *placer) ask(value []byte) mapping.Database {
+	p.asked.add(value)
+	p.askers = append(p.askers, len(p.places))
+	return unplaced
+}
+
+func (p *placer) placeString(field, value []byte) (mapping.Database, error) {
+	converted := p.encodings.converted() && countNonASCII(value) > 0
+	if converted && p.format.Kind == copydata.Text && countNonASCII(value) != countNonASCII(field) {
+		return unplaced, sqlerr.Unsupported(fmt.Sprintf("the value of %q has escapes for bytes of another encoding than the file's", p.KeyField.Column.Name),
+			"Write the characters themselves.")
+	}
+	if converted || p.KeyField.Column.Modifier >= 0 && bytes.HasSuffix(value, []byte{' '}) { // varchar(n) may trim it
+		return p.ask(value), nil
+	}
+	return p.Distribution.Place(value), nil
+}
+
+func (p *placer) placeBinary(value []byte) mapping.Database {
+	var ok bool
+	switch p.key, ok = p.Distribution.Family.AppendBinary(p.key[:0], p.KeyField.Column.Type, value); {
+	case !ok:
+		return unplaced
+	case p.KeyField.Column.Modifier >= 0:
+		return p.ask(value)
+	}
+	return p.Distribution.Place(p.key)
+}
+
+var clockWord = regexp.MustCompile(`(?i)now|today|tomorrow|yesterday`)
+
+func (p *placer) placeText(value []byte) (mapping.Database, error) {
+	var ok bool
+	family := p.Distribution.Family
+	switch p.key, ok = family.AppendText(p.key[:0], value); {
+	case ok && p.KeyField.Column.Modifier < 0:
+		return p.Distribution.Place(p.key), nil
+	case !ok && (family == datum.Date || family == datum.Timestamp || family == datum.Timestamptz) &&
+		bytes.ContainsAny(value, "oOyY") && clockWord.Match(value):
+		return unplaced, sqlerr.Unsupported(fmt.Sprintf("%q would be read by each target's own clock, and so cannot choose one", value),
+			fmt.Sprintf("Write %s out in full, or leave it to a default.", p.KeyField.Column.Name))
+	}
+	return p.ask(value), nil
+}
+
+func (p *placer) askHome() error {
+	if len(p.askers) == 0 {
+		return nil
+	}
+	column, family := p.KeyField.Column, p.Distribution.Family
+	element, elementName, reading := uint32(pgtype.ByteaOID), "pg_catalog.bytea", "convert_from(w, "+quote.Literal(p.encodings.file)+")"
+	if p.format.Kind == copydata.Binary && family != datum.Text {
+		element, elementName, reading = column.Type, column.PlainTypeName, "w"
+	}
+	keys, err := p.mapAtHome(fmt.Sprintf("SELECT shunt.read_keys($1::%s[], %s, %d)", elementName, quote.Literal(reading+"::"+column.TypeName), family.OID()),
+		element, &p.asked)
+	for i, key := range keys {
+		var ok bool
+		if p.key, ok = family.AppendBinary(p.key[:0], family.OID(), key); ok && key != nil {
+			p.places[p.askers[i]] = p.Distribution.Place(p.key)
+		}
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package executor
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/copydata"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// An unload gives a query's rows as the messages of COPY TO: one for each row, as PostgreSQL sends them.
+type unload struct {
+	*Executor
+	*compiler.CopyOut
+	rows   Rows
+	format *copydata.Format
+	// conversion, if set, is the query by which home puts lines in the file's encoding.
+	conversion string
+	lines      valueList
+
+	// queue holds whole messages, of which those before sent have been given.
+	queue  []byte
+	sent   int
+	line   []byte
+	values [][]byte
+	count  int64
+	ended  bool
+}
+
+func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
+	u := &unload{Executor: e.Executor, CopyOut: c}
+	if err := e.session.Consult(u.sample); err != nil {
+		return nil, placeless(err)
+	}
+	var opts Options
+	if c.Format.Kind == copydata.Binary {
+		opts.Results, u.line = allBinary, []byte(copydata.BinaryHeader)
+	}
+	if u.conversion != "" { // home may be giving the rows, and is free only between pages
+		e.session.OpenBlock()
+		opts.Page = maxPage
+	}
+	var err error
+	if u.rows, err = e.openPart(c.Rows, opts); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+// sample has home check the statement, and takes from it the messages that come before the rows.
+func (u *unload) sample(conn *pool.Conn) error {
+	conn.Queue("SELECT pg_catalog.set_config('" + mapping.GuardSetting + "', 'on', true)") // a policy has the twin planned
+	if err := conn.Send(&pool.Request{SQL: u.Sample, Simple: true}); err != nil {
+		return err
+	}
+	for header := u.Format.Header; ; {
+		frame, err := conn.Next()
+		switch {
+		case frame == nil:
+			u.chooseEncoding(encodingsOn(conn, u.Encoding))
+			return err
+		case frame.Type() == wire.CopyOutResponse, frame.Type() == wire.CopyData && header:
+			u.queue, header = append(u.queue, frame...), header && frame.Type() != wire.CopyData
+		}
+	}
+}
+
+func (u *unload) chooseEncoding(e encodings) {
+	u.format = u.Format.In(e.client)
+	if e.file != e.client && u.Format.Kind != copydata.Binary {
+		u.conversion = fmt.Sprintf("SELECT pg_catalog.convert_to(pg_catalog.convert_from(line, %s), %s) FROM pg_catalog.unnest($1::pg_catalog.bytea[]) line",
+			quote.Literal(e.client), quote.Literal(e.file))
+	}
+}
+
+func (u *unload) Next() (wire.Frame, error) {
+	for u.sent == len(u.queue) {
+		if u.ended {
+			return nil, nil
+		}
+		u.queue, u.sent = u.queue[:0], 0
+		if err := u.advance(); err != nil {
+			return nil, err
+		}
+	}
+	frame := wire.FirstFrame(u.queue[u.sent:])
+	u.sent += len(frame)
+	return frame, nil
+}
+
+// advance takes one of the query's rows.
+func (u *unload) advance() error {
+	row, err := u.rows.Next()
+	switch {
+	case err != nil:
+		return err
+	case row == nil:
+		return u.end()
+	case u.format.Kind == copydata.Binary: // the header goes with the first row
+		u.line = append(u.line, row.Body()...)
+	default:
+		u.values = row.Values(u.values[:0])
+		u.line = u.format.AppendLine(u.line, u.values, u.ForceQuote)
+	}
+	line := u.line
+	if u.count, u.line = u.count+1, line[:0]; u.conversion == "" {
+		u.queue = wire.AppendFrame(u.queue, wire.CopyData, line)
+		return nil
+	}
+	if u.lines.add(line); len(u.lines.elements) < batchSize {
+		return nil
+	}
+	return u.convert()
+}
+
+func (u *unload) convert() error {
+	if u.lines.length == 0 {
+		return nil
+	}
+	lines, err := u.mapAtHome(u.conversion, pgtype.ByteaOID, &u.lines)
+	for _, line := range lines {
+		u.queue = wire.AppendFrame(u.queue, wire.CopyData, line)
+	}
+	u.lines.reset()
+	return err
+}
+
+func (u *unload) end() error {
+	err := u.convert()
+	if u.format.Kind == copydata.Binary {
+		u.queue = wire.AppendFrame(u.queue, wire.CopyData, append(u.line, copydata.BinaryTrailer...))
+	}
+	u.queue, u.ended = wire.AppendFrame(u.queue, wire.CopyDone, nil), true
+	return err
+}
+
+func (u *unload) Columns() []wire.Column { return nil }
+func (u *unload) Tag() []byte            { return copyTag(u.count) }
+func (u *unload) Close()                 { u.rows.Close() }
+
+func copyTag(count int64) []byte { return strconv.AppendInt([]byte("COPY "), count, 10) }
