@@ -83,7 +83,7 @@ func (c *compilation) copyTable(tree *pg.Node) (*Program, error) {
 	table := entries[0].Relation
 	switch {
 	case table == nil, hasParameter(s.WhereClause): // home words the error
-		return &Program{Action: &Copy{}}, nil
+		return &Program{Action: &Copy{}, Effects: Effects{Effects: planner.Effects{Writes: s.IsFrom}}}, nil
 	case s.IsFrom:
 		return c.copyIn(tree, entries[0])
 	}

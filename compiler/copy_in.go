@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,6 +41,8 @@ type CopyIn struct {
 	Columns  int
 	Added    []string
 	Defaults []CopyDefault
+	// Times holds the positions of the fields of a copied table that its copies might each read by their own clock.
+	Times []int
 	// SkipsBadRows is true under ON_ERROR ignore.
 	SkipsBadRows bool
 }
@@ -82,6 +85,7 @@ func (c *compilation) copyIn(tree *pg.Node, entry catalog.Entry) (*Program, erro
 	}
 	one := l.Databases.Len() == 1
 	p.Effects.Writes, p.Effects.Sequences, p.Effects.ChangesSession = true, one, table.RunsCode
+	p.Effects.MayWrite = true // so it is never tried again: the client sends its data only once
 	l.Verbatim = l.Databases == atHome || one && !entry.Shadowable
 	switch onServer := s.Filename != "" || s.IsProgram; {
 	case onServer && l.Databases == atHome:
@@ -106,6 +110,7 @@ func (c *compilation) copyIn(tree *pg.Node, entry catalog.Entry) (*Program, erro
 		return nil, err
 	}
 	l.findKey(options)
+	l.findTimes()
 	return p, l.write(options)
 }
 
@@ -140,6 +145,17 @@ func (l *loadCompilation) findKey(options *copyOptions) {
 		return position < l.Columns && (options.all(option) || options.names(option, l.key))
 	}
 	l.KeyField = &CopyKey{position, l.table.Columns[i], copydata.Force{Null: forced("force_null"), NotNull: forced("force_not_null")}}
+}
+
+var timeType = regexp.MustCompile(`^(date|time|ts(tz)?(multi)?range)`)
+
+func (l *loadCompilation) findTimes() {
+	for _, column := range l.table.Columns {
+		position := slices.Index(l.columns, column.Name)
+		if position >= 0 && l.copied() && l.Format.Kind != copydata.Binary && timeType.MatchString(column.PlainTypeName) {
+			l.Times = append(l.Times, position)
+		}
+	}
 }
 
 func (l *loadCompilation) write(options *copyOptions) error {

@@ -63,7 +63,8 @@ type Splitter struct {
 	columns int
 	// looseMarker is true before PostgreSQL 18, when \. also ends CSV, and may follow text on its line.
 	looseMarker bool
-	special     [256]bool
+	// special is 1 for the bytes that matter in finding a line's end.
+	special [256]uint8
 
 	buf []byte
 	// start is where the next row begins, and scanned how much of it is known to hold no end.
@@ -77,10 +78,11 @@ type Splitter struct {
 
 // NewSplitter returns a splitter for rows of so many columns, that reads as a major version of PostgreSQL does.
 func NewSplitter(f *Format, columns, version int) *Splitter {
-	s := &Splitter{format: f, columns: columns, looseMarker: version < 18, special: f.leads, awaitsHeader: f.Header || f.Kind == Binary}
-	s.special['\n'], s.special['\r'], s.special['\\'] = true, true, true
-	if f.Kind == CSV {
-		s.special[f.Quote], s.special[f.Escape] = true, true
+	s := &Splitter{format: f, columns: columns, looseMarker: version < 18, awaitsHeader: f.Header || f.Kind == Binary}
+	for c := range 256 {
+		if c := byte(c); f.leads[c] || c == '\n' || c == '\r' || c == '\\' || f.Kind == CSV && (c == f.Quote || c == f.Escape) {
+			s.special[c] = 1
+		}
 	}
 	return s
 }
@@ -171,16 +173,14 @@ func (s *Splitter) fault(rest []byte) Row {
 // findLine follows CopyReadLineText in PostgreSQL.
 func (s *Splitter) findLine(rest []byte) cut {
 	f, i := s.format, s.scanned
-	for i < len(rest) {
-		if !s.special[rest[i]] {
-			i++
-			continue
+	for {
+		if i += s.plainPrefix(rest[i:]); i == len(rest) {
+			break
 		}
-		c := rest[i]
 		if !s.closed && !s.decidable(rest[i:]) {
 			break
 		}
-		switch {
+		switch c := rest[i]; {
 		case s.quoted && f.escapes(rest[i:]):
 			i += 2
 		case f.Kind == CSV && c == f.Quote:
@@ -208,12 +208,28 @@ func (s *Splitter) findLine(rest []byte) cut {
 	return cut{}
 }
 
+// plainPrefix returns how many bytes at the start of b are not special. Nearly all of a file passes through here.
+func (s *Splitter) plainPrefix(b []byte) int {
+	special, rest := &s.special, b
+	for len(rest) >= 8 && special[rest[0]]|special[rest[1]]|special[rest[2]]|special[rest[3]]|
+		special[rest[4]]|special[rest[5]]|special[rest[6]]|special[rest[7]] == 0 {
+		rest = rest[8:]
+	}
+	for len(rest) > 0 && special[rest[0]] == 0 {
+		rest = rest[1:]
+	}
+	return len(b) - len(rest)
+}
+
 // decidable reports whether enough has arrived to tell what the special byte at the start of b means.
 func (s *Splitter) decidable(b []byte) bool {
-	if bytes.HasPrefix(b, []byte(`\.`)) {
+	switch {
+	case len(b) == 1:
+		return b[0] == '\n'
+	case b[0] == '\\' && b[1] == '.':
 		return len(b) >= len("\\.\r\n")
 	}
-	return len(b) > 1 || b[0] == '\n'
+	return len(b) > 2 || b[0] != '\\' || !s.format.leads[b[1]]
 }
 
 func (s *Splitter) endLine(rest []byte, at int) cut {

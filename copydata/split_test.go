@@ -51,7 +51,7 @@ func split(t *testing.T, f *Format, version int, file []byte, size int) (all []R
 
 func FuzzSplit(f *testing.F) {
 	for _, file := range []string{
-		"1\ta\n2\t\\N\n\\.\nrest", "1\t\\x4\\101\r\n2\t\\\r\r\n\\.\r\n", "a,\"b\"\"\n\"\r\\.x,\"\\\"\"\r\n", "\x95\\\t\x83\n\\", "a\\.\n",
+		"1\ta\n2\t\\N\n\\.\nrest", "1\t\\x4\\101\r\n2\t\\\r\r\n\\.\r\n", "a,\"b\"\"\n\"\r\\.x,\"\\\"\"\r\n", "\x95\\\t\x83\n\\", "a\\.\n", "\\\x83\n0",
 		BinaryHeader + "\x00\x02\x00\x00\x00\x01a\xff\xff\xff\xff" + BinaryTrailer,
 	} {
 		f.Add([]byte(file), uint8(0))

@@ -1,172 +1,18 @@
 package e2e
 
 import (
-	"bytes"
+	"encoding/hex"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
-	"github.com/pgshunt/pgshunt/fixtures/routertest"
 )
-
-// copyLayouts places tables that all have the columns of copyColumns.
-var copyLayouts = map[string]string{
-	"hashed":  "CALL shunt.distribute_table('hashed', key => 'id', targets => '{t1,t2,t3}')",
-	"by_name": "CALL shunt.distribute_table('by_name', key => 'name', targets => '{t1,t2,t3}')",
-	"by_n":    "CALL shunt.distribute_table('by_n', key => 'n', targets => '{t1,t2,t3}')",
-	"priced":  "CALL shunt.distribute_table('priced', key => 'price', targets => '{t1,t2,t3}')",
-	"ranged":  "CALL shunt.distribute_table('ranged', method => 'range', key => 'at', bounds => '{2026-01-02,2026-01-03}', targets => '{t1,t2,t3}')",
-	"listed":  "CALL shunt.distribute_table('listed', method => 'list', key => 'name', bounds => '{a,é}', targets => '{t1,t2,t3}')",
-	"dealt":   "CALL shunt.distribute_table('dealt', method => 'round_robin', targets => '{t1,t2,t3}')",
-	"copied":  "CALL shunt.add_mapping('public', 'copied', 't1'); CALL shunt.add_mapping('public', 'copied', 't3')",
-	"mapped":  "CALL shunt.add_mapping('public', 'mapped', 't2')",
-}
-
-const copyColumns = `(id integer CHECK (id <> 13), name varchar(8) DEFAULT E'a\t"b,\\', price numeric(6,1),
-	at timestamptz(0) DEFAULT '2026-01-02 12:00Z', n serial, twice bigint GENERATED ALWAYS AS (n * 2) STORED)`
-
-// A copyRig is a router and one PostgreSQL with the same tables.
-type copyRig struct {
-	*routertest.Router
-	router, reference *pgconn.PgConn
-	notices           *[]string
-}
-
-func newCopyRig(t *testing.T, schema, layout string) *copyRig {
-	t.Helper()
-	r := &copyRig{Router: routertest.New(t, 3), notices: new([]string)}
-	r.router, r.reference = r.listen(t, r.URL), r.listen(t, routertest.Reference(t, schema))
-	pgtest.Exec(t, r.router, schema+";"+layout)
-	return r
-}
-
-func everyLayout(t *testing.T) *copyRig {
-	t.Helper()
-	var schema, layout string
-	for table, call := range copyLayouts {
-		schema, layout = schema+"CREATE TABLE "+table+copyColumns+";", layout+call+";"
-	}
-	return newCopyRig(t, schema, layout)
-}
-
-func (r *copyRig) listen(t *testing.T, url string) *pgconn.PgConn {
-	t.Helper()
-	config, err := pgconn.ParseConfig(url)
-	must(t, err)
-	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { *r.notices = append(*r.notices, n.Message+" "+n.Where) }
-	conn, err := pgconn.ConnectConfig(t.Context(), config)
-	must(t, err)
-	t.Cleanup(func() { conn.Close(t.Context()) })
-	return conn
-}
-
-// frames gives a file a few bytes at a time, each time as a message of its own, and then end.
-type frames struct {
-	file string
-	size int
-	end  error
-}
-
-func (f *frames) Read(p []byte) (int, error) {
-	if f.file == "" {
-		return 0, f.end
-	}
-	n := copy(p[:min(len(p), f.size)], f.file)
-	f.file = f.file[n:]
-	return n, nil
-}
-
-func whole(file string) frames { return frames{file, len(file), io.EOF} }
-
-func verdict(tag pgconn.CommandTag, err error) string {
-	if report, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return fmt.Sprintf("%s %s\n%s\n%s", report.Code, report.Message, report.Hint, report.Where)
-	}
-	return fmt.Sprint(tag, err)
-}
-
-// sameLoad requires COPY table ... to end alike on both sides, with the same notices and rows. It undoes the load.
-func (r *copyRig) sameLoad(t *testing.T, table, rest string, file frames) {
-	t.Helper()
-	var outcomes [2][]string
-	for i, conn := range []*pgconn.PgConn{r.router, r.reference} {
-		pgtest.Exec(t, conn, "BEGIN; SELECT setval('"+table+"_n_seq', 1)")
-		*r.notices = nil
-		source := file
-		tag, err := conn.CopyFrom(t.Context(), &source, "COPY "+table+" "+rest)
-		outcomes[i] = append([]string{verdict(tag, err)}, slices.Sorted(slices.Values(*r.notices))...)
-		if err == nil {
-			outcomes[i] = append(outcomes[i], slices.Sorted(slices.Values(pgtest.Rows(t, conn, "TABLE "+table)))...)
-		}
-		if err == nil && i == 0 {
-			requirePlaced(t, conn, table)
-		}
-		pgtest.Exec(t, conn, "ROLLBACK")
-	}
-	if !slices.Equal(outcomes[0], outcomes[1]) {
-		t.Errorf("COPY %s %s of %.600q\ngot  %.900q\nwant %.900q", table, rest, file.file, fmt.Sprint(outcomes[0]), fmt.Sprint(outcomes[1]))
-	}
-}
-
-// requirePlaced requires a look-up by key, which asks one target, to find all the rows that have the first few keys.
-func requirePlaced(t *testing.T, conn *pgconn.PgConn, table string) {
-	t.Helper()
-	key := map[string]string{"hashed": "id", "by_name": "name", "by_n": "n", "priced": "price", "ranged": "at", "listed": "name"}[table]
-	if key == "" {
-		return
-	}
-	for _, row := range pgtest.Rows(t, conn, fmt.Sprintf("SELECT count(*), quote_nullable(%s) FROM %s GROUP BY %[1]s LIMIT 8", key, table)) {
-		count, value, _ := strings.Cut(row, "|")
-		if value = "= " + value; value == "= NULL" {
-			value = "IS NULL"
-		}
-		pgtest.Want(t, conn, fmt.Sprintf("SELECT count(*) FROM %s WHERE %s %s", table, key, value), count)
-	}
-}
-
-// sameUnload requires COPY TO to send the same messages on both sides: in one order, or if not ordered, in any.
-func (r *copyRig) sameUnload(t *testing.T, sql string, ordered bool) {
-	t.Helper()
-	var outcomes [2]pieces
-	for i, conn := range []*pgconn.PgConn{r.router, r.reference} {
-		end := verdict(conn.CopyTo(t.Context(), &outcomes[i], sql))
-		if outcomes[i] = append(outcomes[i], end); !ordered {
-			slices.Sort(outcomes[i])
-		}
-	}
-	if !slices.Equal(outcomes[0], outcomes[1]) {
-		t.Errorf("%s\ngot  %.900q\nwant %.900q", sql, fmt.Sprint(outcomes[0]), fmt.Sprint(outcomes[1]))
-	}
-}
-
-type pieces []string
-
-func (p *pieces) Write(b []byte) (int, error) {
-	*p = append(*p, string(b))
-	return len(b), nil
-}
-
-func (r *copyRig) dump(t *testing.T, query, options string) string {
-	t.Helper()
-	var file bytes.Buffer
-	_, err := r.reference.CopyTo(t.Context(), &file, "COPY ("+query+") TO STDOUT "+options)
-	must(t, err)
-	return file.String()
-}
-
-func countedLines(from, to int, format string) string {
-	var file strings.Builder
-	for id := from; id <= to; id++ {
-		fmt.Fprintf(&file, format, id)
-	}
-	return file.String()
-}
 
 func TestCopyFrom(t *testing.T) {
 	r := everyLayout(t)
@@ -315,9 +161,11 @@ func TestCopyRefusals(t *testing.T) {
 	}
 	refused(t, r.router, "COPY copied FROM STDIN WHERE random() < 0.5", "0A000", "random", "INSERT")
 	refused(t, r.router, "COPY hashed FROM STDIN (ON_ERROR ignore, REJECT_LIMIT 5)", "0A000", "REJECT_LIMIT")
-	got := verdict(r.router.CopyFrom(t.Context(), strings.NewReader("2026-01-01\ntoday\n"), "COPY ranged (at) FROM STDIN"))
-	if !strings.HasPrefix(got, "0A000") || !strings.HasSuffix(got, "COPY ranged, line 2") {
-		t.Errorf("a key that reads the clock gave %s", got)
+	for _, table := range []string{"ranged", "copied"} {
+		got := verdict(r.router.CopyFrom(t.Context(), strings.NewReader("2026-01-01\ntoday\n"), "COPY "+table+" (at) FROM STDIN"))
+		if !strings.HasPrefix(got, "0A000") || !strings.HasSuffix(got, "COPY "+table+", line 2") {
+			t.Errorf("a value that reads the clock gave %s", got)
+		}
 	}
 	pgtest.Exec(t, r.router, "CALL shunt.remove_mapping('public', 'mapped'); CALL shunt.disable_routing()")
 	refused(t, r.router, "COPY mapped TO STDOUT", "0A000", "not at home")
@@ -329,4 +177,50 @@ func TestCopyToStopsAtAGuardThatTheRouterDoesNotKnow(t *testing.T) {
 	r.sameUnload(t, "COPY t TO STDOUT", true)
 	pgtest.Exec(t, pgtest.Connect(t, r.Home.URL), "SELECT shunt.set_guards('t')")
 	refused(t, r.router, "COPY t TO STDOUT", "0A000", "not at home")
+}
+
+func TestCopyInTheExtendedProtocol(t *testing.T) {
+	r := newCopyRig(t, `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE t (id integer, moods mood[] DEFAULT '{glad}', n serial)`,
+		"CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
+	run := func(sql string) messages {
+		return messages{&pgproto3.Parse{Query: sql}, &pgproto3.Bind{}, &pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{MaxRows: 1}}
+	}
+	load := func(file string) messages {
+		return append(run("COPY t (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte(file)}, &pgproto3.Flush{}, &pgproto3.CopyDone{}, &pgproto3.Sync{})
+	}
+	script := slices.Concat(load("1\n2\n3\n"), load("4\nx\n"), run("COPY (SELECT * FROM t ORDER BY id) TO STDOUT"), messages{&pgproto3.Sync{}})
+	if got, want := exchange(t, r.URL, script), exchange(t, r.referenceURL, script); !slices.Equal(got, want) {
+		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+
+	var file strings.Builder
+	_, err := r.router.CopyTo(t.Context(), &file, "COPY t TO STDOUT BINARY")
+	must(t, err)
+	oid := pgtest.Rows(t, r.router, "SELECT encode(oidsend('mood'::regtype), 'hex')")[0]
+	if got := strings.Count(hex.EncodeToString([]byte(file.String())), oid); got != 3 {
+		t.Errorf("%d of 3 binary arrays have home's OID", got)
+	}
+	_, err = r.router.CopyFrom(t.Context(), strings.NewReader(file.String()), "COPY t FROM STDIN BINARY")
+	must(t, err)
+	pgtest.Want(t, r.router, "SELECT count(*) FROM t WHERE moods = '{glad}'", "6")
+}
+
+func TestAWaitingLoadCanBeCanceled(t *testing.T) {
+	r := newCopyRig(t, "CREATE TABLE t (id integer PRIMARY KEY, pad text)", "CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
+	pgtest.Exec(t, r.Connect(t), "BEGIN; INSERT INTO t VALUES (1)")
+	pgtest.Exec(t, r.router, "BEGIN; INSERT INTO t VALUES (0); SAVEPOINT s")
+	ended := make(chan string)
+	go func() { // the file is more than the sockets hold
+		file := countedLines(1, 30_000, "%d\t"+strings.Repeat(".", 1000)+"\n")
+		ended <- verdict(r.router.CopyFrom(t.Context(), strings.NewReader(file), "COPY t FROM STDIN"))
+	}()
+	watcher := pgtest.Connect(t, r.Targets[0].URL)
+	eventually(t, 10*time.Second, "the load waits for the row", func() bool {
+		return pgtest.Rows(t, watcher, "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query ^@ 'COPY'") != nil
+	})
+	must(t, r.router.CancelRequest(t.Context()))
+	if got := <-ended; !strings.HasPrefix(got, "57014") {
+		t.Errorf("the load ended with %s", got)
+	}
+	pgtest.Want(t, r.router, "ROLLBACK TO s; SELECT id FROM t", "0")
 }

@@ -47,7 +47,7 @@ func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 		p.places = append(p.places, db)
 	}
 	if p.KeyField == nil {
-		return p.places, nil
+		return p.places, refusal
 	}
 	if err := p.askHome(); err != nil {
 		return nil, err
@@ -80,8 +80,10 @@ func (p *placer) skipsBadKeys() (bool, error) {
 
 func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {
 	switch d := p.Distribution; {
-	case d == nil || row.Role != copydata.Data:
+	case row.Role != copydata.Data:
 		return unplaced, nil
+	case d == nil:
+		return unplaced, p.checkTimes(row)
 	case d.Method == mapping.RoundRobin:
 		return p.engine.inTurn(d.Targets), nil
 	case p.KeyField == nil:
@@ -132,20 +134,40 @@ func (p *placer) placeBinary(value []byte) mapping.Database {
 	return p.Distribution.Place(p.key)
 }
 
-var clockWord = regexp.MustCompile(`(?i)now|today|tomorrow|yesterday`)
-
 func (p *placer) placeText(value []byte) (mapping.Database, error) {
 	var ok bool
 	family := p.Distribution.Family
 	switch p.key, ok = family.AppendText(p.key[:0], value); {
 	case ok && p.KeyField.Column.Modifier < 0:
 		return p.Distribution.Place(p.key), nil
-	case !ok && (family == datum.Date || family == datum.Timestamp || family == datum.Timestamptz) &&
-		bytes.ContainsAny(value, "oOyY") && clockWord.Match(value):
-		return unplaced, sqlerr.Unsupported(fmt.Sprintf("%q would be read by each target's own clock, and so cannot choose one", value),
-			fmt.Sprintf("Write %s out in full, or leave it to a default.", p.KeyField.Column.Name))
+	case !ok && (family == datum.Date || family == datum.Timestamp || family == datum.Timestamptz):
+		if err := p.checkTime(value); err != nil {
+			return unplaced, err
+		}
 	}
 	return p.ask(value), nil
+}
+
+func (p *placer) checkTimes(row *copydata.Row) error {
+	for _, position := range p.Times {
+		if field, ok := p.format.Field(row, position); ok {
+			if err := p.checkTime(p.format.Value(field, copydata.Force{}, &p.scratch)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var clockWord = regexp.MustCompile(`(?i)now|today|tomorrow|yesterday`)
+
+// checkTime refuses a date or a time that depends on when it is read.
+func (p *placer) checkTime(value []byte) error {
+	if !bytes.ContainsAny(value, "wWyY") || !clockWord.Match(value) { // the first test is the quicker
+		return nil
+	}
+	return sqlerr.Unsupported(fmt.Sprintf("the targets of %s would each read %q by their own clock", p.Table, value),
+		"Write the time out in full, or leave the column to a default.")
 }
 
 func (p *placer) askHome() error {
