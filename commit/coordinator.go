@@ -8,6 +8,18 @@
 // Only a decision's owner can record it: a session at home that holds an advisory lock, from before the first
 // target prepares. So recovery, which any router may do, cannot race a live router. A transaction with a decision
 // commits, and one whose owner has ended without a decision rolls back.
+//
+// # Visibility
+//
+// The targets commit at different moments, so a statement's snapshots must be shown to agree. A Cut has two ways.
+//
+// The gate is a lock at home that keeps decisions from being made. With it closed, and the decided commits finished
+// on some databases, their snapshots hold exactly the decided ones. This rests on nothing that a crash can lose.
+//
+// The mark of a database changes before a commit prepares there, and so before any database shows that commit.
+// Suppose that each database still has, after its snapshot, a mark that it had earlier while no commit was under way
+// there. Then a commit that one snapshot sees had begun on all of them before any snapshot, and had ended on each
+// by the time of that mark. This needs no lock and no home, and it is all that reads pay while nothing commits.
 package commit
 
 import (
@@ -29,6 +41,8 @@ type Coordinator struct {
 	watcher *mapping.Watcher
 	log     zerolog.Logger
 	journal *journal
+	gate    *gatekeeper
+	marks   markMemory
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -38,6 +52,8 @@ type Coordinator struct {
 func Start(home *pgconn.Config, watcher *mapping.Watcher, log zerolog.Logger) *Coordinator {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Coordinator{watcher: watcher, log: log, journal: newJournal(home), stop: stop}
+	c.gate, c.marks.latest = newGatekeeper(c, home), map[mapping.Database]int64{}
+	c.running.Go(func() { c.gate.run(ctx) })
 	c.running.Go(func() { c.journal.run(ctx) })
 	c.running.Go(func() { c.recoverForever(ctx) })
 	return c

@@ -49,6 +49,13 @@ func takeSurvey(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapsh
 	return s, err
 }
 
+// survey is takeSurvey, and remembers the mark.
+func (c *Coordinator) survey(ctx context.Context, db mapping.Database, conn *pgconn.PgConn, layout *mapping.Snapshot) (survey, error) {
+	s, err := takeSurvey(ctx, conn, layout)
+	c.marks.observe(db, s.Mark)
+	return s, err
+}
+
 // verdicts says of each commit whose outcome is fixed whether it commits.
 func (c *Coordinator) verdicts(ctx context.Context, home *pgconn.PgConn, found []prepared) (map[id]bool, error) {
 	ids, abandoned := []id{}, []id{}
@@ -114,7 +121,7 @@ func (c *Coordinator) recoverTarget(ctx context.Context, db mapping.Database, du
 	defer cancel()
 	layout := c.watcher.Snapshot()
 	err = c.watcher.With(ctx, db, func(conn *pgconn.PgConn) (err error) {
-		found, err = takeSurvey(ctx, conn, layout)
+		found, err = c.survey(ctx, db, conn, layout)
 		return err
 	})
 	pending := slices.DeleteFunc(slices.Clone(found.Prepared), func(p prepared) bool { return !due(p) })
@@ -177,7 +184,7 @@ func (c *Coordinator) recoverAll(ctx context.Context) error {
 		surveyed   mapping.Set
 		unfinished = []id{}
 	)
-	for db := range c.watcher.Snapshot().Up.All() {
+	for db := range c.watcher.Snapshot().Up.Union(mapping.SetOf(mapping.Home)).All() {
 		all.Go(func() {
 			found, err := c.recoverTarget(ctx, db, func(p prepared) bool { return p.Overdue })
 			if err != nil {

@@ -115,6 +115,9 @@ type Transaction struct {
 	Chain     bool
 	// Isolation is the level that it sets, in lower case, if it sets one.
 	Isolation string
+	// Constraints holds those that SET CONSTRAINTS names, and is nil for ALL.
+	Constraints []mapping.Name
+	Deferred    bool
 }
 
 // A Verb says what a Transaction does.

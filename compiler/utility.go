@@ -33,7 +33,7 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		}
 		return c.set(n.VariableSetStmt), nil
 	case *pg.Node_ConstraintsSetStmt:
-		return &Program{Action: &Transaction{Verb: SetConstraints, Tag: "SET CONSTRAINTS"}}, nil
+		return setConstraints(n.ConstraintsSetStmt), nil
 	case *pg.Node_VariableShowStmt:
 		return &Program{Action: &Utility{Choice: atHome, Rows: true}}, nil
 	case *pg.Node_NotifyStmt, *pg.Node_CheckPointStmt:
@@ -92,6 +92,14 @@ func transaction(s *pg.TransactionStmt) (*Program, error) {
 		return nil, sqlerr.Unsupported("a client's own two-phase commit cannot pass through the router", "Use COMMIT.")
 	}
 	return &Program{Action: t}, nil
+}
+
+func setConstraints(s *pg.ConstraintsSetStmt) *Program {
+	t := &Transaction{Verb: SetConstraints, Tag: "SET CONSTRAINTS", Deferred: s.Deferred}
+	for _, n := range s.Constraints {
+		t.Constraints = append(t.Constraints, mapping.Name{Schema: n.GetRangeVar().Schemaname, Object: n.GetRangeVar().Relname})
+	}
+	return &Program{Action: t}
 }
 
 // isolation returns the level that a transaction's options name, or "".

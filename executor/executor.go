@@ -285,6 +285,11 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 	if err := x.session.Start(alone); err != nil {
 		return nil, err
 	}
+	if !alone && !st.Snapshotless {
+		if err := x.session.TakeSnapshots(); err != nil {
+			return nil, err
+		}
+	}
 	e := x.newExecution(st, opts)
 	rows, err := e.run()
 	if err != nil {

@@ -185,6 +185,9 @@ func (e *execution) compute() error {
 	if e.st.Program.Effects.MayWrite {
 		e.session.OpenBlock()
 	}
+	if err := e.session.TakeSnapshots(); err != nil {
+		return err
+	}
 	_, rows, err := e.askHome(e.query.Script.Computed, nil, true)
 	for _, row := range rows {
 		e.computed = append(e.computed, row[0])

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
 )
 
 // connFor returns the connection on which the statement itself runs in a database, having told the session what it may do there.
@@ -34,6 +35,11 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 
 // single runs the statement itself on one database.
 func (e *execution) single(db mapping.Database, request *pool.Request, verbatim bool) (Rows, error) {
+	if !e.session.Aligning() && e.usesTables(db) {
+		if err := e.align(mapping.SetOf(db)); err != nil {
+			return nil, err
+		}
+	}
 	conn, err := e.connFor(db)
 	if err != nil {
 		return nil, err
@@ -42,7 +48,13 @@ func (e *execution) single(db mapping.Database, request *pool.Request, verbatim 
 	if s.verbatim, s.owns = verbatim, true; e.prefix != nil {
 		request.SQL, request.Keep, want = slices.Concat(e.prefix, request.SQL), 0, nil
 	}
-	if err := s.send(e, db, conn, request, e.Page); err != nil {
+	if s.attach(e, db, conn, request, e.Page); e.session.Aligning() {
+		r := *request // a copy, so that a relay's own stays off the heap
+		err = e.send(mapping.SetOf(db), e.prefix != nil, func(mapping.Database) (pool.Request, error) { return r, nil })
+	} else {
+		err = conn.Send(request)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := s.start(want, 0); err != nil {
@@ -54,34 +66,43 @@ func (e *execution) single(db mapping.Database, request *pool.Request, verbatim 
 // scatter sends each database its request before it waits for any, so that they all work at once.
 func (e *execution) scatter(dbs mapping.Set, page int, connect func(mapping.Database) (*pool.Conn, error), request func(mapping.Database) (pool.Request, error)) ([]*stream, error) {
 	streams := make([]*stream, 0, dbs.Len())
-	conns := make([]*pool.Conn, 0, dbs.Len())
 	for db := range dbs.All() {
 		conn, err := connect(db)
 		if err != nil {
 			return nil, err
 		}
-		conns = append(conns, conn)
+		streams = append(streams, &stream{db: db, conn: conn})
 	}
-	for db := range dbs.All() {
+	err := e.send(dbs, false, func(db mapping.Database) (pool.Request, error) {
 		r, err := request(db)
-		if err != nil {
-			return nil, err
-		}
-		s := &stream{}
-		if err := s.send(e, db, conns[len(streams)], &r, page); err != nil {
-			return nil, err
-		}
-		streams = append(streams, s)
+		s := streams[slices.IndexFunc(streams, func(s *stream) bool { return s.db == db })]
+		s.attach(e, db, s.conn, &r, page)
+		return r, err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return streams, nil
 }
 
+// send starts one step of the statement. It is wrapped if the requests are inside EXPLAIN or DECLARE.
+func (e *execution) send(dbs mapping.Set, wrapped bool, request func(mapping.Database) (pool.Request, error)) error {
+	return e.session.Send(session.Step{
+		Databases: dbs, Request: request,
+		Utility: wrapped || e.query == nil || e.query.Copies,
+		Portals: len(e.cursors) > 0 || e.portals > 0,
+	})
+}
+
 // lockCopies makes writers of copied tables take turns, so that all copies see their writes in one order.
-// The lock is taken in the table's first copy, with the next request there, and lasts until the transaction ends.
+// The lock is taken in the table's first copy, before the write's snapshots, and lasts until the transaction ends.
 func (e *execution) lockCopies(first mapping.Database) error {
+	if err := e.session.TakeSnapshots(); err != nil {
+		return err
+	}
 	conn, err := e.session.Conn(first)
 	if err == nil {
-		conn.Queue("SELECT pg_catalog.pg_advisory_xact_lock(x'7368756e'::integer, x'636f7079'::integer)")
+		_, err = conn.Call("SELECT pg_catalog.pg_advisory_xact_lock(x'7368756e'::integer, x'636f7079'::integer)")
 	}
 	return err
 }

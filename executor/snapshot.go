@@ -1,15 +1,18 @@
 package executor
 
 import (
+	"slices"
+
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/session"
 )
 
 // shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
 // If the plan reads one in several waves and the transaction cannot allow that, it takes a plan that does not.
 func (e *execution) shareSnapshot() error {
-	effects := &e.st.Program.Effects
-	if !e.query.Script.Revisits || e.session.HoldSnapshots(!effects.Writes && !effects.MayWrite && !e.query.Plan.Locks(), e.dry) {
+	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.onlyReads(), e.dry) {
 		return nil
 	}
 	oneWave, scope := *e.st, e.st.Program.Scope
@@ -21,6 +24,37 @@ func (e *execution) shareSnapshot() error {
 	return nil
 }
 
-// align is called before a statement reads or writes the tables of some databases. Each transaction
-// commits in one database, so their snapshots cannot disagree about any.
-func (e *execution) align(mapping.Set) error { return nil }
+// align is called before a statement reads or writes the tables of some databases, so that it sees each commit whole.
+func (e *execution) align(reads mapping.Set) error {
+	switch effects := &e.st.Program.Effects; {
+	case effects.Writes:
+		return e.session.Align(reads, session.Writing)
+	case !e.onlyReads() || effects.ChangesSession || effects.Sequences:
+		return e.session.Align(reads, session.Locking)
+	}
+	return e.session.Align(reads, session.Pure)
+}
+
+func (e *execution) onlyReads() bool {
+	effects := &e.st.Program.Effects
+	return !effects.Writes && !effects.MayWrite && (e.query == nil || !e.query.Plan.Locks())
+}
+
+// usesTables reports whether running the statement itself on a database counts towards the transaction's isolation.
+// Settings, DDL and questions about home's catalogs do not.
+func (e *execution) usesTables(db mapping.Database) bool {
+	effects := &e.st.Program.Effects
+	switch {
+	case effects.MayWrite:
+		return true
+	case effects.Defines, effects.ChangesLayout:
+		return false
+	case e.query == nil:
+		return effects.Writes
+	}
+	return slices.ContainsFunc(e.query.Plan.Tables, func(t *planner.Table) bool {
+		return t.Candidates.Has(db) && !slices.Contains(catalogSchemas, t.Name.Schema)
+	})
+}
+
+var catalogSchemas = []string{"pg_catalog", "information_schema", "shunt"}

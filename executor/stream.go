@@ -49,7 +49,8 @@ type stream struct {
 	rows, bytes int64
 }
 
-func (s *stream) send(e *execution, db mapping.Database, conn *pool.Conn, request *pool.Request, page int) error {
+// attach makes s the stream of a request that is about to be sent.
+func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, request *pool.Request, page int) {
 	s.execution, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
 	if page > 0 && !request.Simple {
 		e.portals++
@@ -62,7 +63,6 @@ func (s *stream) send(e *execution, db mapping.Database, conn *pool.Conn, reques
 	if e.traffic != nil {
 		s.began = time.Now()
 	}
-	return conn.Send(request)
 }
 
 // start waits for the first row or the end, so that a statement that cannot run fails before the client has seen anything.

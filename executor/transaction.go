@@ -36,7 +36,11 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 		if !s.InBlock() { // home warns that it has no effect
 			return x.newExecution(st, opts).verbatim(mapping.Home, false)
 		}
-		err = s.Configure(sql, t.Verb == compiler.SetTransaction, t.Isolation)
+		if t.Constraints != nil {
+			err = s.SetConstraints(sql, t.Constraints, t.Deferred)
+		} else {
+			err = s.Configure(sql, t.Verb == compiler.SetTransaction, t.Isolation)
+		}
 	}
 	return done{[]byte(tag)}, err
 }

@@ -77,6 +77,7 @@ func ErrNotInstalled(name string) error {
 		fmt.Sprintf("the shunt schema is not installed in %s", name), "Run pgshunt install with its URL.")
 }
 
-func errNoSuchTarget(db Database) error {
+// ErrNoSuchTarget says that a target has left the layout.
+func ErrNoSuchTarget(db Database) error {
 	return sqlerr.New(pgerrcode.UndefinedObject, fmt.Sprintf("target number %d has been removed", db), "Retry the transaction.")
 }

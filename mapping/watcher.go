@@ -158,7 +158,7 @@ func (w *Watcher) With(ctx context.Context, db Database, f func(*pgconn.PgConn) 
 	t := w.targets[db]
 	w.mu.Unlock()
 	if t == nil {
-		return errNoSuchTarget(db)
+		return ErrNoSuchTarget(db)
 	}
 	return t.lender.lend(ctx, f)
 }

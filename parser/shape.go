@@ -43,6 +43,8 @@ type Shape struct {
 	// Control is true for statements on the transaction or the settings. They name no table,
 	// and must be planned without a query, since a query fixes the transaction's snapshot.
 	Control bool
+	// Snapshotless is true for those, and for the others at which PostgreSQL takes no snapshot, such as LOCK.
+	Snapshotless bool
 
 	backslashes bool // standard_conforming_strings is off
 	gauge       depthGauge
@@ -51,7 +53,7 @@ type Shape struct {
 // Scan reads text, which the shape goes on pointing to. It fails if the text is too deep or too long to parse.
 func (s *Shape) Scan(text []byte, standardStrings bool) error {
 	s.Text, s.Key, s.Literals, s.Several, s.Control = text, s.Key[:0], s.Literals[:0], false, false
-	s.backslashes = !standardStrings
+	s.Snapshotless, s.backslashes = false, !standardStrings
 	s.gauge.reset()
 	var (
 		l                    = lexer{text: text, backslashes: !standardStrings}
@@ -74,7 +76,9 @@ func (s *Shape) Scan(text []byte, standardStrings bool) error {
 		case kind == tokenWord && !dotted:
 			word := fold(&buf, token)
 			s.gauge.word(word)
-			s.Control = s.Control || !begun && isControl(word)
+			if !begun {
+				s.Control, s.Snapshotless = isControl(word), isSnapshotless(word)
+			}
 		}
 		if literal := literalKind(kind, token); literal != 0 {
 			s.Literals = append(s.Literals, Literal{literal, kind == tokenEscapeString, int32(l.start), int32(l.end)})
@@ -99,6 +103,14 @@ func (s *Shape) checkLimits() error {
 			"Split it into several statements.")
 	}
 	return nil
+}
+
+func isSnapshotless(word []byte) bool {
+	switch string(word) {
+	case "lock", "fetch", "move", "listen", "notify", "unlisten", "checkpoint":
+		return true
+	}
+	return isControl(word)
 }
 
 func isControl(word []byte) bool {

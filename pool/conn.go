@@ -39,8 +39,11 @@ type Conn struct {
 	busy    atomic.Bool // a request is outstanding; others may read this to cancel it
 	queued  int         // how many queued statements have yet to complete
 	simple  bool        // the outstanding request is a simple query
+	halfway bool        // it has been opened and not run, so the server has had no Sync
 	failure error       // the outstanding request's error, held until the server is ready again
 	broken  error
+	// interrupted, if set, is the error for a request that the router canceled.
+	interrupted atomic.Pointer[error]
 }
 
 // Residue is the state of a server's session that outlasts a transaction.
@@ -76,19 +79,16 @@ func (c *Conn) Reported() map[string]string { return c.raw.ParameterStatuses }
 // Next returns the next reply to the outstanding request, or nil once the server is ready again.
 // An error, too, comes only then. A frame is valid until the next call.
 func (c *Conn) Next() (wire.Frame, error) {
+	if c.halfway {
+		_ = c.start(false) // its error is returned below
+	}
 	for c.Busy() {
 		frame, err := c.in.Next()
 		if err != nil {
 			return nil, c.fail(err)
 		}
-		if c.absorb(frame) {
-			continue
-		}
-		if c.queued == 0 {
+		if c.concernsRequest(frame) {
 			return frame, nil
-		}
-		if frame.Type() == wire.CommandComplete {
-			c.queued--
 		}
 	}
 	err := c.failure
@@ -97,6 +97,18 @@ func (c *Conn) Next() (wire.Frame, error) {
 		err = c.broken
 	}
 	return nil, err
+}
+
+// concernsRequest handles a frame unless it is a reply to the outstanding request itself.
+func (c *Conn) concernsRequest(frame wire.Frame) bool {
+	if c.absorb(frame) {
+		return false
+	}
+	queued := c.queued > 0
+	if queued && frame.Type() == wire.CommandComplete {
+		c.queued--
+	}
+	return !queued
 }
 
 // absorb handles a frame that concerns the connection rather than the result, and reports whether it is one.
@@ -119,6 +131,7 @@ func (c *Conn) absorb(frame wire.Frame) bool {
 		c.raw.TxStatus = frame.Body()[0]
 		c.prepared.dropUnconfirmed()
 		c.busy.Store(false)
+		c.interrupted.Store(nil)
 	case wire.CommandComplete:
 		if tag := string(frame.Body()); tag == "DEALLOCATE ALL\x00" || tag == "DISCARD ALL\x00" {
 			c.prepared.forget()
@@ -140,6 +153,9 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		_ = c.flush()
 	}
 	c.failure, c.queued = report, 0
+	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
+		c.failure = *cause
+	}
 }
 
 // Drain reads and drops the rest of the outstanding request's replies.
@@ -164,6 +180,14 @@ func (c *Conn) Cancel() {
 	defer cancel()
 	if c.Busy() && login.Cancel(ctx, c.raw) != nil {
 		c.raw.Conn.Close() // the request may still arrive
+	}
+}
+
+// Interrupt is Cancel, with the error that the request is to give in place of the server's.
+func (c *Conn) Interrupt(cause error) {
+	if c.Busy() {
+		c.interrupted.Store(&cause)
+		c.Cancel()
 	}
 }
 

@@ -4,6 +4,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,8 +23,6 @@ const (
 	DefaultSize = 20
 	// MaxWait bounds the wait for a free connection.
 	MaxWait = 2 * time.Minute
-	// overdraftAfter bounds the wait of one who holds connections that others may be waiting for.
-	overdraftAfter = 100 * time.Millisecond
 	// idleLimit is how long an unused connection stays open.
 	idleLimit = 10 * time.Minute
 	// trustedIdle is how long a connection is taken to be alive without a look.
@@ -119,9 +118,9 @@ type Group struct {
 	idle []*Conn // the most recently used is last
 }
 
-// Acquire returns a connection: preferred if that is idle. With overdraft it soon goes beyond the
-// group's size rather than wait, which keeps those who hold some connections and need more from deadlocking.
-func (g *Group) Acquire(ctx context.Context, preferred *Conn, overdraft bool) (*Conn, error) {
+// Acquire returns a connection: preferred if that is idle. Given a time for overdraft, it then goes beyond
+// the group's size rather than wait, which keeps those who hold some connections and need more from deadlocking.
+func (g *Group) Acquire(ctx context.Context, preferred *Conn, overdraft time.Duration) (*Conn, error) {
 	counted, err := g.takeSlot(ctx, overdraft)
 	if err != nil {
 		return nil, err
@@ -143,17 +142,13 @@ func (g *Group) Acquire(ctx context.Context, preferred *Conn, overdraft bool) (*
 	return c, nil
 }
 
-func (g *Group) takeSlot(ctx context.Context, overdraft bool) (taken bool, err error) {
+func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bool, err error) {
 	select {
 	case g.slots <- struct{}{}:
 		return true, nil
 	default:
 	}
-	patience := MaxWait
-	if overdraft {
-		patience = overdraftAfter
-	}
-	timer := time.NewTimer(patience)
+	timer := time.NewTimer(cmp.Or(overdraft, MaxWait))
 	defer timer.Stop()
 	select {
 	case g.slots <- struct{}{}:
@@ -162,7 +157,7 @@ func (g *Group) takeSlot(ctx context.Context, overdraft bool) (taken bool, err e
 		return false, context.Cause(ctx)
 	case <-timer.C:
 	}
-	if overdraft {
+	if overdraft > 0 {
 		return false, nil
 	}
 	return false, sqlerr.New(pgerrcode.TooManyConnections,

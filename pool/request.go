@@ -88,11 +88,7 @@ func (c *Conn) Send(r *Request) error {
 		return c.start(true)
 	}
 	c.bind(r)
-	c.out.Begin(wire.Describe).Byte(wire.Portal).CString(r.Portal).End()
-	if !r.BindOnly {
-		c.execute(r.Portal, r.MaxRows)
-	}
-	return c.start(false)
+	return c.Run(r)
 }
 
 // Fetch starts a request for more rows of a portal.
@@ -140,12 +136,28 @@ func (c *Conn) Rows(r *Request) (columns []wire.Column, rows [][][]byte, err err
 
 // Call runs one of the router's own queries, which gives one value. Parameters and result are binary.
 func (c *Conn) Call(sql string, params ...[]byte) ([]byte, error) {
-	r := call(sql, params)
-	_, rows, err := c.Rows(&r)
-	if err != nil {
+	if err := c.Ask(sql, params...); err != nil {
 		return nil, err
 	}
-	return rows[0][0], nil
+	return c.Answer()
+}
+
+// Ask starts a Call, and Answer ends it.
+func (c *Conn) Ask(sql string, params ...[]byte) error {
+	r := call(sql, params)
+	return c.Send(&r)
+}
+
+// Answer returns the value that Ask asked for.
+func (c *Conn) Answer() (value []byte, err error) {
+	for {
+		switch frame, err := c.Next(); {
+		case frame == nil:
+			return value, err
+		case frame.Type() == wire.DataRow:
+			value = wire.Frame(bytes.Clone(frame)).Values(nil)[0]
+		}
+	}
 }
 
 // Describe has the server analyse a statement without running it.
@@ -173,7 +185,7 @@ func (c *Conn) start(simple bool) error {
 	if !simple {
 		c.out.Empty(wire.Sync)
 	}
-	c.simple = simple
+	c.simple, c.halfway = simple, false
 	c.busy.Store(true)
 	return c.flush()
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/deadlock"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/login/hba"
@@ -123,6 +124,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.config.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 	var running sync.WaitGroup
 	running.Go(func() { s.cluster.Pool.Run(ctx) })
+	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
+	running.Go(func() { detector.Run(ctx) })
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/commit"
@@ -12,7 +13,7 @@ import (
 )
 
 func (s *Session) commit() error {
-	if s.tx.block {
+	if s.closeView(); s.tx.block {
 		if err := s.commitBlock(); err != nil {
 			s.rollback()
 			return err
@@ -30,6 +31,10 @@ func (s *Session) commitBlock() error {
 	case err != nil:
 	case s.tx.layout:
 		return s.commitLayout(writers, readers)
+	case writers.Empty():
+		return s.commitReaders()
+	case writers.Len() > 1 && s.isolation() == serializable && !s.tx.definitions:
+		err = s.errSerializable(writers)
 	case writers.Len() > 1:
 		err = s.Commits.Commit(s.ctx, commit.Transaction{Layout: s.Layout, Writers: writers, Conn: s.Held, Warn: s.client.Warn})
 	default:
@@ -41,6 +46,14 @@ func (s *Session) commitBlock() error {
 		_ = s.broadcast(readers, "COMMIT") // nothing there can be lost
 	}
 	return err
+}
+
+// commitReaders ends a transaction that wrote nothing. A database that has gone away since then takes nothing with it.
+func (s *Session) commitReaders() error {
+	if err := s.broadcast(s.tx.enlisted, "COMMIT"); err != nil && sqlerr.From(err).Code != pgerrcode.ConnectionFailure {
+		return err
+	}
+	return nil
 }
 
 var errLayoutAndWrites = sqlerr.Unsupported("a transaction cannot both change the layout and write to a target",

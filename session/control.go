@@ -22,7 +22,7 @@ func (s *Session) Begin(sql, isolation string) error {
 	} else {
 		s.characteristics = nil
 	}
-	s.tx.block = true
+	s.tx.block, s.tx.alone = true, false
 	return s.everywhere(journalEntry{sql: sql, characteristic: true, isolation: isolation})
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -56,8 +57,9 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 	}
 	l := &s.links[db]
 	if !s.tx.enlisted.Has(db) {
-		s.enlist(db, l)
+		s.enlist(db)
 	}
+	s.tx.used = s.tx.used.Union(mapping.SetOf(db))
 	was := l.told()
 	if db == mapping.Home || was.settings.Equal(s.current) && was.version == s.Layout.Version {
 		return l.conn, nil
@@ -87,7 +89,8 @@ func (s *Session) Held(db mapping.Database) *pool.Conn {
 // Enlisted returns the databases that are in the transaction.
 func (s *Session) Enlisted() mapping.Set { return s.tx.enlisted }
 
-func (s *Session) enlist(db mapping.Database, l *link) {
+func (s *Session) enlist(db mapping.Database) {
+	l := &s.links[db]
 	if s.tx.enlisted.Empty() {
 		s.tx.first = db
 	}
@@ -106,12 +109,7 @@ func (s *Session) hold(db mapping.Database) error {
 		return nil
 	}
 	l := s.link(db)
-	// Those who take connections in ascending order cannot deadlock among themselves.
-	outOfOrder := false
-	for other := range s.held.All() {
-		outOfOrder = outOfOrder || other > db && !s.links[other].pinned
-	}
-	conn, err := l.group.Acquire(s.ctx, l.conn, outOfOrder)
+	conn, err := l.group.Acquire(s.ctx, l.conn, s.overdraft(db))
 	if err != nil {
 		return err
 	}
@@ -125,6 +123,20 @@ func (s *Session) hold(db mapping.Database) error {
 	}
 	conn.OnNotice = s.notice
 	return nil
+}
+
+// overdraft returns how long to wait for a connection before going beyond the pool's size, or zero for never.
+// Those who take connections in ascending order cannot deadlock on the pools alone, but they can with a lock as well.
+func (s *Session) overdraft(db mapping.Database) time.Duration {
+	for other := range s.held.All() {
+		if other > db && !s.links[other].pinned {
+			return 100 * time.Millisecond
+		}
+	}
+	if !s.tx.used.Empty() {
+		return time.Second
+	}
+	return 0
 }
 
 func (s *Session) link(db mapping.Database) *link {
@@ -237,6 +249,9 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 	}()
 	if !s.tx.enlisted.Has(mapping.Home) || !s.tx.block {
 		return ask(conn)
+	}
+	if err := s.TakeSnapshots(); err != nil {
+		return err
 	}
 	conn.Queue("SAVEPOINT pgshunt")
 	err := ask(conn)

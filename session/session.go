@@ -10,6 +10,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -29,7 +30,9 @@ type Cluster struct {
 	Pool    *pool.Pool
 	Commits *commit.Coordinator
 
-	serial atomic.Uint64
+	serial   atomic.Uint64
+	mu       sync.Mutex
+	sessions map[*Session]struct{}
 }
 
 // unique returns a number that it has not returned before, and is not zero.
@@ -61,6 +64,7 @@ type Session struct {
 	// Layout is the snapshot by which the current statement runs.
 	Layout *mapping.Snapshot
 	tx     transaction
+	view   view
 	// characteristics holds what AND CHAIN repeats. It outlasts the rollback of a failed transaction.
 	characteristics []journalEntry
 	settings
@@ -74,6 +78,7 @@ type Session struct {
 	links    []link // by database
 	held     mapping.Set
 	working  bool
+	noticed  time.Time // when Stalled first saw the current work
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	canceled atomic.Bool
@@ -83,6 +88,7 @@ type Session struct {
 func (c *Cluster) Open(ctx context.Context, who Login, home *pgconn.PgConn, params map[string]string, client Client) (*Session, error) {
 	s := &Session{Cluster: c, id: c.unique(), login: who, client: client, notice: client.Notice, Layout: c.Watcher.Snapshot()}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	c.register(s)
 	return s, s.readInitialSettings(ctx, home, params)
 }
 
@@ -94,7 +100,7 @@ func (s *Session) Context() context.Context { return s.ctx }
 // Canceled returns the error for a canceled statement, or nil.
 func (s *Session) Canceled() error {
 	if s.canceled.Load() {
-		return errCanceled
+		return context.Cause(s.ctx)
 	}
 	return nil
 }
@@ -103,18 +109,23 @@ func (s *Session) Canceled() error {
 func (s *Session) Cancel() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.working {
-		return
+	if s.working {
+		s.stop(errCanceled)
+		s.onHeld((*pool.Conn).Cancel)
 	}
-	s.canceled.Store(true)
-	s.cancel(errCanceled)
-	s.cancelRequests()
 }
 
-func (s *Session) cancelRequests() {
+// stop makes the statement fail at its next step. The caller holds the mutex.
+func (s *Session) stop(cause error) {
+	s.cancel(cause)
+	s.canceled.Store(true)
+}
+
+// onHeld does something to all of the session's connections at once.
+func (s *Session) onHeld(do func(*pool.Conn)) {
 	var all sync.WaitGroup
 	for db := range s.held.All() {
-		all.Go(s.links[db].conn.Cancel)
+		all.Go(func() { do(s.links[db].conn) })
 	}
 	all.Wait()
 }
@@ -123,7 +134,7 @@ func (s *Session) cancelRequests() {
 func (s *Session) SetWorking(working bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.working = working
+	s.working, s.noticed = working, time.Time{}
 	if s.canceled.Swap(false) {
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	}
@@ -142,6 +153,7 @@ func (s *Session) Listen(flush func()) (stop func()) {
 
 // Close rolls back, and gives up every connection.
 func (s *Session) Close() {
+	s.unregister(s)
 	s.SetWorking(false)
 	s.touched = false
 	s.rollback()

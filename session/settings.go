@@ -131,7 +131,9 @@ func (s *Session) Touch(db mapping.Database, custom []string) {
 // Scope returns what, besides the layout, decides what a statement means. Sessions whose scopes are equal share plans.
 func (s *Session) Scope() (settings unique.Handle[string], private uint64, err error) {
 	if s.stale {
-		err = s.readState()
+		if err = s.TakeSnapshots(); err == nil {
+			err = s.readState()
+		}
 	}
 	if s.temporary || s.tx.definitions {
 		private = s.private

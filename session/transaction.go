@@ -8,6 +8,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -16,13 +17,19 @@ type transaction struct {
 	state txState
 	// block is true if the databases get BEGIN and COMMIT. A lone statement needs neither.
 	block bool
+	// alone is true if it is one statement, which may have opened a block for its own sake.
+	alone bool
 	// journal holds the statements that bring a newly enlisted database to where the others are.
-	journal  []journalEntry
-	enlisted mapping.Set
-	first    mapping.Database
-	clock    []byte
-	// isolation is the level that the client asked for, if it did.
+	journal []journalEntry
+	// enlisted holds the databases on which it has begun, and used those of them that a statement has needed.
+	enlisted, used mapping.Set
+	first          mapping.Database
+	clock          []byte
+	// isolation is the level that was asked for, if one was.
 	isolation string
+	snapshots snapshots
+	// behind holds the databases that may not yet show a commit that it has seen on another.
+	behind mapping.Set
 	// written holds the databases that were changed, and suspected those that ran code which might have changed them.
 	written, suspected mapping.Set
 	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
@@ -63,9 +70,10 @@ func (s *Session) Start(alone bool) error {
 	if s.tx.state, do = s.tx.state.next(evStatement); do == doReject {
 		return errFailed
 	}
-	if idle && !alone {
+	if s.tx.alone = idle && alone; idle && !alone {
 		s.OpenBlock()
 	}
+	s.closeView()
 	return nil
 }
 
@@ -81,24 +89,6 @@ func (s *Session) begin(entry journalEntry) {
 	for db := range s.tx.enlisted.All() {
 		s.links[db].conn.Queue(entry.sql)
 	}
-}
-
-// HoldSnapshots reports whether the current statement's requests to one database can all share a snapshot.
-// They do above READ COMMITTED. A statement that is alone and only reads is raised to that, unless dry.
-func (s *Session) HoldSnapshots(onlyReads, dry bool) bool {
-	level, _ := s.current.Get("default_transaction_isolation")
-	level = cmp.Or(s.tx.isolation, level)
-	held, alone := level == "repeatable read" || level == "serializable", !s.tx.block
-	switch {
-	case !held && (!alone || !onlyReads):
-		return false
-	case dry:
-	case held:
-		s.OpenBlock()
-	default:
-		s.begin(journalEntry{sql: "BEGIN ISOLATION LEVEL REPEATABLE READ"})
-	}
-	return true
 }
 
 // InBlock reports whether the databases wait for a COMMIT.
@@ -125,15 +115,27 @@ func (s *Session) Fail() {
 	s.tx.state, do = s.tx.state.next(evError)
 	if do == doAbort && s.HasSavepoint() {
 		s.stopRequests()
+		s.undoSinceSavepoint()
 		return
 	}
 	s.rollback()
 }
 
+// undoSinceSavepoint frees the locks taken since the last savepoint, as an error does in PostgreSQL.
+func (s *Session) undoSinceSavepoint() {
+	for _, entry := range slices.Backward(s.tx.journal) {
+		if entry.savepoint != "" {
+			_ = s.broadcast(s.tx.enlisted, "ROLLBACK TO "+quote.Ident(entry.savepoint)) // the client's own meets the same error
+			return
+		}
+	}
+}
+
 func (s *Session) stopRequests() {
+	s.closeView()
 	for db := range s.held.All() {
 		if s.links[db].conn.Busy() {
-			s.cancelRequests()
+			s.onHeld((*pool.Conn).Cancel)
 			break
 		}
 	}
@@ -145,7 +147,7 @@ func (s *Session) stopRequests() {
 // Write is called before a statement that changes a database, or if not certain, that may.
 func (s *Session) Write(db mapping.Database, certain bool) {
 	if certain {
-		s.tx.written = s.tx.written.Union(mapping.SetOf(db))
+		s.tx.written, s.view.writes = s.tx.written.Union(mapping.SetOf(db)), true
 	} else {
 		s.tx.suspected = s.tx.suspected.Union(mapping.SetOf(db))
 	}
@@ -209,6 +211,7 @@ func (s *Session) end(committed bool) {
 	if s.tx.shared && (committed || !s.tx.block) {
 		s.Watcher.DefinitionsChanged()
 	}
+	s.closeView()
 	s.settle()
 	s.releaseUnpinned()
 	s.tx = transaction{state: s.tx.state, journal: s.tx.journal[:0]}

@@ -106,16 +106,22 @@ BEGIN
 END
 $$;
 
--- The prepared transactions here whose names have a prefix, and the mark if no commit is under way.
+-- The prepared transactions here whose names have a prefix, or else the mark if no commit is under way.
 CREATE OR REPLACE FUNCTION shunt.survey(prefix text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    mark bigint := (SELECT last_value FROM shunt.mark); -- first, so that whoever set it holds the lock below or has ended
+    prepared jsonb := (
+        SELECT jsonb_agg(jsonb_build_object('name', gid, 'role', owner, 'overdue', clock_timestamp() - x.prepared NOT BETWEEN '0' AND '0.5 s'))
+        FROM pg_prepared_xacts x WHERE database = current_database() AND starts_with(gid, prefix));
 BEGIN
-    IF pg_try_advisory_xact_lock(shunt.commit_lock()) THEN
-        RETURN (SELECT jsonb_build_object('mark', last_value) FROM shunt.mark);
+    IF prepared IS NOT NULL THEN
+        RETURN jsonb_build_object('prepared', prepared);
     END IF;
-    RETURN (SELECT jsonb_build_object('prepared', jsonb_agg(jsonb_build_object(
-                'name', gid, 'role', owner, 'overdue', clock_timestamp() - prepared NOT BETWEEN '0' AND '0.5 s')))
-            FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, prefix));
+    PERFORM FROM pg_locks
+    WHERE locktype = 'advisory' AND (classid::bigint << 32) + objid::bigint = shunt.commit_lock()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+    RETURN CASE WHEN NOT FOUND THEN jsonb_build_object('mark', mark) END;
 END
 $$;

@@ -1,0 +1,52 @@
+package commit
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+)
+
+// A line is a housekeeping connection that one user keeps to itself. It opens on first use, and any error closes it.
+type line struct {
+	name   string
+	config *pgconn.Config
+	conn   *pgconn.PgConn
+}
+
+// use runs work, and again on a new connection if the old one turns out to have ended outside a transaction.
+func (l *line) use(ctx context.Context, timeout time.Duration, work func(context.Context, *pgconn.PgConn) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if l.conn != nil {
+		repeatable := !l.inTransaction()
+		if err := l.try(ctx, work); err == nil || !repeatable || ctx.Err() != nil {
+			return err
+		}
+	}
+	if l.conn, err = mapping.Connect(ctx, l.name, l.config); err != nil {
+		return err
+	}
+	return l.try(ctx, work)
+}
+
+func (l *line) try(ctx context.Context, work func(context.Context, *pgconn.PgConn) error) error {
+	err := work(ctx, l.conn)
+	if err == nil {
+		return nil
+	}
+	if l.conn.IsClosed() {
+		err = mapping.ErrUnreachable(l.name, err)
+	}
+	l.close()
+	return err
+}
+
+func (l *line) inTransaction() bool { return l.conn != nil && l.conn.TxStatus() != 'I' }
+
+func (l *line) close() {
+	mapping.Disconnect(l.conn)
+	l.conn = nil
+}

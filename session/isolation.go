@@ -1,0 +1,214 @@
+package session
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/commit"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// confineSetting names the one database whose tables a REPEATABLE READ transaction uses. The others then pay nothing for it.
+const confineSetting = "shunt.confine_to"
+
+const (
+	repeatableRead = "repeatable read"
+	serializable   = "serializable"
+)
+
+// snapshots is what a transaction above READ COMMITTED may read.
+type snapshots struct {
+	// taken is true once REPEATABLE READ has fixed on which databases it has them, and confined if that is one by choice.
+	taken, confined bool
+	on              mapping.Set
+	// refused holds the errors of the targets that failed to give one.
+	refused map[mapping.Database]error
+}
+
+func (s *Session) isolation() string {
+	if s.tx.isolation != "" {
+		return s.tx.isolation
+	}
+	level, _ := s.committed.Get("default_transaction_isolation")
+	return level
+}
+
+// HoldSnapshots reports whether the current statement's requests to one database can all share a snapshot.
+// They do above READ COMMITTED. A statement that is alone and only reads is raised to that, unless dry.
+func (s *Session) HoldSnapshots(onlyReads, dry bool) bool {
+	level := s.isolation()
+	held := level == repeatableRead || level == serializable
+	switch {
+	case !held && (s.tx.block || !onlyReads):
+		return false
+	case dry:
+	case held:
+		s.OpenBlock()
+	default:
+		s.tx.isolation = repeatableRead
+		s.begin(journalEntry{sql: "BEGIN ISOLATION LEVEL REPEATABLE READ"})
+	}
+	return true
+}
+
+// use refuses the tables of some databases if the isolation level cannot be upheld with them.
+func (s *Session) use(dbs mapping.Set) error {
+	snap := &s.tx.snapshots
+	switch missing := dbs.Minus(snap.on); {
+	case s.isolation() == serializable:
+		if dbs = dbs.Union(snap.on); dbs.Len() > 1 {
+			return s.errSerializable(dbs)
+		}
+		snap.on = dbs
+	case !snap.taken || missing.Empty() || s.tx.alone:
+	case snap.confined:
+		return sqlerr.Unsupported(fmt.Sprintf("the transaction is confined to %s, and this statement needs %s", s.nameOf(snap.on), s.nameOf(missing)),
+			"Run RESET "+confineSetting+" before the transaction.")
+	default:
+		return cmp.Or[error](snap.refused[missing.Nth(0)], sqlerr.New(pgerrcode.SerializationFailure,
+			fmt.Sprintf("target %q was not serving when the transaction took its snapshots", s.nameOf(missing)), "Retry the transaction."))
+	}
+	return nil
+}
+
+func (s *Session) nameOf(dbs mapping.Set) string { return s.Layout.DatabaseName(dbs.Nth(0)) }
+
+func (s *Session) errSerializable(dbs mapping.Set) error {
+	return sqlerr.Unsupported(
+		fmt.Sprintf("a SERIALIZABLE transaction cannot use both %s and %s", s.nameOf(dbs), s.Layout.DatabaseName(dbs.Nth(1))),
+		"Place the tables together, or use REPEATABLE READ with SELECT ... FOR UPDATE.")
+}
+
+// TakeSnapshots is called before anything that would take a snapshot, when it is not known which databases will be read.
+// In a REPEATABLE READ block, the first call takes one on each.
+func (s *Session) TakeSnapshots() error {
+	if !s.tx.block || s.tx.snapshots.taken || s.isolation() != repeatableRead {
+		return nil
+	}
+	dbs, err := s.confinement()
+	if err != nil {
+		return err
+	}
+	if s.tx.snapshots.confined = !dbs.Empty(); dbs.Empty() {
+		for _, accepting := range s.Layout.Accepting {
+			dbs = dbs.Union(accepting)
+		}
+		if dbs = dbs.Intersect(s.Layout.Up); !s.Layout.Enabled {
+			dbs = mapping.Set{}
+		}
+		dbs = dbs.Union(mapping.SetOf(mapping.Home))
+	}
+	return s.takeSnapshots(dbs)
+}
+
+// confinement returns the database that confineSetting names, if any.
+func (s *Session) confinement() (mapping.Set, error) {
+	name, _ := s.current.Get(confineSetting)
+	if s.stale && slices.Contains(s.custom, confineSetting) { // a query would take home's snapshot, and SHOW does not
+		_, rows, err := s.Held(mapping.Home).Rows(pool.Command("SHOW " + confineSetting))
+		if err != nil {
+			return mapping.Set{}, err
+		}
+		name = string(rows[0][0])
+	}
+	switch {
+	case name == "" || s.tx.alone:
+		return mapping.Set{}, nil
+	case name == "home":
+		return mapping.SetOf(mapping.Home), nil
+	}
+	for db, target := range s.Layout.Targets {
+		if target.Name == name {
+			return mapping.SetOf(db), nil
+		}
+	}
+	return mapping.Set{}, sqlerr.New(pgerrcode.InvalidParameterValue, fmt.Sprintf("%s names %q, which is not a target", confineSetting, name),
+		"Set it to a name in shunt.targets, or to home, or reset it.")
+}
+
+// takeSnapshots has a REPEATABLE READ block take snapshots that agree, on some databases.
+func (s *Session) takeSnapshots(dbs mapping.Set) error {
+	tx := &s.tx
+	tx.snapshots.taken, tx.snapshots.on = true, dbs
+	// A snapshot is taken anew only by beginning again, which must lose nothing.
+	restartable := tx.enlisted.Empty() || tx.alone && tx.written.Union(tx.suspected).Empty() && !s.touched
+	for db := range dbs.All() {
+		err := s.hold(db)
+		if err == nil && !tx.enlisted.Has(db) {
+			s.enlist(db)
+		} else if err := s.goWithout(db, err); err != nil {
+			return err
+		}
+	}
+	if dbs.Len() == 1 {
+		_, err := s.Held(dbs.Nth(0)).Call("SELECT 1")
+		return err
+	}
+	for attempt := range maxAttempts {
+		if restartable {
+			s.restart(tx.snapshots.on)
+		}
+		cut, err := s.newCut(tx.snapshots.on, restartable && attempt == 0)
+		if err != nil {
+			return err
+		}
+		admitted, err := s.snapshotBy(cut)
+		if cut.Confirm() && admitted || err != nil {
+			return err
+		}
+		if !restartable {
+			break
+		}
+	}
+	return errUnaligned
+}
+
+// restart makes the databases that have run anything begin again.
+func (s *Session) restart(dbs mapping.Set) {
+	for db := range dbs.All() {
+		if conn := s.Held(db); conn.InTransaction() {
+			conn.Queue("ROLLBACK")
+			s.enlist(db)
+		}
+	}
+}
+
+// snapshotBy takes the snapshots, and reports whether a cut admits them all.
+func (s *Session) snapshotBy(cut *commit.Cut) (admitted bool, err error) {
+	dbs := s.tx.snapshots.on
+	for db := range dbs.All() {
+		_ = s.Held(db).Ask(commit.MarkQuery) // Answer repeats the error
+	}
+	admitted = true
+	for db := range dbs.All() {
+		mark, err := s.Held(db).Answer()
+		if err == nil {
+			admitted = cut.Admits(db, mark) && admitted
+		} else if err := s.goWithout(db, err); err != nil {
+			return false, err
+		}
+	}
+	return admitted, nil
+}
+
+// goWithout puts off the error of a target that the transaction may never need.
+func (s *Session) goWithout(db mapping.Database, cause error) error {
+	tx := &s.tx
+	if cause == nil || db == mapping.Home || tx.alone || tx.snapshots.confined || tx.used.Has(db) || s.Canceled() != nil {
+		return cause
+	}
+	if tx.enlisted.Has(db) {
+		_ = s.Held(db).Do(pool.Command("ROLLBACK")) // a connection that this fails on is closed, to the same effect
+	}
+	if tx.snapshots.refused == nil {
+		tx.snapshots.refused = map[mapping.Database]error{}
+	}
+	tx.snapshots.refused[db] = cause
+	tx.enlisted, tx.snapshots.on = tx.enlisted.Minus(mapping.SetOf(db)), tx.snapshots.on.Minus(mapping.SetOf(db))
+	return nil
+}
