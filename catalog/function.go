@@ -57,6 +57,8 @@ func (o *Overload) Class() Class {
 	switch {
 	case o.BuiltIn():
 		return o.builtInClass()
+	case o.Name == mapping.Name{Schema: "shunt", Object: "next_identity"}:
+		return Sequence
 	case o.Parallel == "s" && (o.Volatility == "i" || o.Compiled):
 		return Portable
 	}
@@ -101,7 +103,7 @@ func (o *Overload) ChangesSession() bool {
 		name := o.Name.Object
 		return name == "set_config" || strings.Contains(name, "advisory") && !strings.Contains(name, "xact")
 	}
-	return o.Volatile() && o.Class() != Portable || strings.Contains(o.Source, "set_config")
+	return o.Volatile() && o.Class() == HomeOnly || strings.Contains(o.Source, "set_config")
 }
 
 // Writes reports whether a call may change rows.

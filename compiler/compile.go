@@ -54,6 +54,8 @@ type compilation struct {
 	// pinned holds the literals, and estimated says whether there are sizes, on which any plan so far depends.
 	pinned    []int
 	estimated bool
+	// restated is true once the tree is no longer what the client's text says.
+	restated bool
 }
 
 func (c *compilation) program() (*Program, error) {

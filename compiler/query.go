@@ -11,7 +11,6 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
-	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/rewrite"
@@ -75,6 +74,7 @@ func (c *compilation) input(statement *parser.Statement, floor string, oneWave b
 // restate gives a refused write a second plan, or else the better reason for its refusal.
 func (c *compilation) restate(query *Query) error {
 	var verb string
+	c.restated = true
 	restated, err := c.soundly(func() (*parser.Statement, error) {
 		statement, err := c.bind(nil)
 		if err == nil {
@@ -91,8 +91,7 @@ func (c *compilation) restate(query *Query) error {
 	case err != nil:
 		query.Plan.Refusal = err
 	case restated.Plan.Refusal == nil:
-		// The client's text is no longer the statement.
-		query.Restated, restated.Verb, restated.Script.Reworded = restated, verb, mapping.Everywhere
+		query.Restated, restated.Verb = restated, verb
 	}
 	return nil
 }
@@ -130,10 +129,8 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 
 // write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
 func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
-	script, err := rewrite.New(plan, c.description.Params, typer{c})
-	if slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Name == homeCursors }) {
-		script.Reworded = mapping.Everywhere
-	}
+	listsCursors := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Name == homeCursors })
+	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || listsCursors)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
 		return script, err
 	}

@@ -79,7 +79,7 @@ func (b *binder) insert(s *pg.InsertStmt, sc *scope) {
 	q.From = append(q.From, q.Target)
 
 	source := s.SelectStmt.GetSelectStmt()
-	if source == nil || plainValues(source) {
+	if source == nil || PlainValues(source) {
 		b.insertValues(s, sc)
 	} else {
 		b.insertQuery(s, sc)
@@ -97,7 +97,8 @@ func (b *binder) insert(s *pg.InsertStmt, sc *scope) {
 	b.returning(&s.ReturningList, sc)
 }
 
-func plainValues(s *pg.SelectStmt) bool {
+// PlainValues reports whether a query is a VALUES list and nothing more.
+func PlainValues(s *pg.SelectStmt) bool {
 	return s.ValuesLists != nil && s.WithClause == nil && s.SortClause == nil && s.LimitCount == nil && s.LimitOffset == nil
 }
 

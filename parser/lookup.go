@@ -1,6 +1,8 @@
 package parser
 
 import (
+	"slices"
+
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
 
@@ -57,7 +59,7 @@ func nameKey(kind catalog.Kind, parts []*pg.Node) catalog.Key {
 
 // sequenceKey returns the sequence that a call such as nextval('s') or setval(pg_get_serial_sequence('t', 'id'), 1) names.
 func sequenceKey(f *pg.FuncCall) (catalog.Key, bool) {
-	if _, name := SplitName(f.Funcname); len(f.Args) == 0 || name != "nextval" && name != "currval" && name != "setval" {
+	if _, name := SplitName(f.Funcname); len(f.Args) == 0 || !slices.Contains([]string{"nextval", "currval", "setval", "next_identity"}, name) {
 		return catalog.Key{}, false
 	}
 	key := catalog.Key{Kind: catalog.SequenceName, Name: StringConstant(f.Args[0])}

@@ -45,8 +45,16 @@ func TestTemplatesKeepTheMeaning(t *testing.T) {
 
 func TestRowTemplate(t *testing.T) {
 	shape, hole := scan(t, "1 2 3"), func(i int) string { return Hole{LiteralHole, i}.String() }
+	values, err := ParseQuery("VALUES (" + hole(0) + ", ')'), (f($2), DEFAULT), ($1, " + hole(1) + ")")
+	if err != nil {
+		t.Fatal(err)
+	}
+	texts, err := DeparseRows(values.GetSelectStmt().ValuesLists)
+	if err != nil {
+		t.Fatal(err)
+	}
 	rows := NewRowTemplate("INSERT INTO t VALUES ("+Hole{Kind: RowsHole}.String()+") RETURNING "+hole(2),
-		"VALUES ("+hole(0)+", ')'), (f($2), DEFAULT), ($1, "+hole(1)+")")
+		texts)
 	some := rows.With(func(row int) bool { return row != 1 })
 	if got := string(some.Append(nil, fromShape{shape})); got != "INSERT INTO t VALUES (1, ')'), ($1, 2) RETURNING 3" || !slices.Equal(some.Params, []int{0}) {
 		t.Errorf("got %s with parameters %v", got, some.Params)

@@ -165,18 +165,30 @@ func (p *planner) findLookup(g *Gather) {
 	for _, condition := range g.Cluster.Conditions {
 		inner, outer := p.correlation(condition, g.Level)
 		a, _ := p.Statement.Column(inner)
-		b, plain := p.Statement.Column(outer)
 		key := g.carrying(a)
-		if key == nil || !plain || operator(condition.GetAExpr().Name) != "=" {
+		if key == nil || operator(condition.GetAExpr().Name) != "=" {
 			continue
 		}
 		for _, family := range []datum.Family{datum.Integer, datum.Text, datum.UUID, datum.Date} {
-			if p.hasFamily(a, family) && p.hasFamily(b, family) {
+			if p.hasFamily(a, family) && p.ofFamily(outer, family) {
 				g.Lookup = &Lookup{key, outer}
 				return
 			}
 		}
 	}
+}
+
+// ofFamily reports whether n is surely of a family's types: it is such a column, or arithmetic on integers.
+func (p *planner) ofFamily(n *pg.Node, family datum.Family) bool {
+	if column, ok := p.Statement.Column(n); ok || family != datum.Integer {
+		return ok && p.hasFamily(column, family)
+	}
+	if hole, _ := parser.HoleOf(n); hole.Kind == parser.LiteralHole {
+		return p.Statement.Shape.Literals[hole.Index].Kind == parser.Integer
+	}
+	e := n.GetAExpr()
+	return e.GetKind() == pg.A_Expr_Kind_AEXPR_OP && slices.Contains([]string{"+", "-", "*", "/", "%"}, operator(e.Name)) &&
+		(e.Lexpr == nil || p.ofFamily(e.Lexpr, family)) && p.ofFamily(e.Rexpr, family)
 }
 
 // carrying returns the column of a gather that holds a source's column as it is, or nil.

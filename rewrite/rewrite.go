@@ -7,6 +7,7 @@ package rewrite
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -29,7 +30,7 @@ type Lazy func() (*parser.Template, error)
 
 // A Script is the SQL of a plan. Sessions share it and never modify it.
 type Script struct {
-	// Relay is the whole statement, for when the client's text will not do.
+	// Relay is the whole statement, for when the client's text will not do. It is nil if that always does.
 	Relay Lazy
 	// Clock is true if the statement reads the transaction's clock.
 	Clock bool
@@ -86,21 +87,29 @@ type rewriter struct {
 }
 
 // New writes the SQL of a plan whose client's parameters have the given types. It changes the plan's tree.
-func New(plan *planner.Plan, params []uint32, typer Typer) (*Script, error) {
+// If the tree is not what the client's text says even at home, restated is true.
+func New(plan *planner.Plan, params []uint32, typer Typer, restated bool) (*Script, error) {
 	r := &rewriter{
 		Script: &Script{Params: slices.Clone(params)}, plan: plan, typer: typer,
 		from: map[*planner.Cluster][]*pg.Node{}, carriers: map[*planner.Carried]Array{}, resolved: map[*parser.Query][]catalog.Type{},
 	}
-	statement := plan.Statement
 	r.replaceClock()
-	if statement.Reworded || plan.Computed != nil {
+	switch {
+	case restated:
+		r.Reworded = mapping.Everywhere
+	case plan.Statement.Reworded || plan.Computed != nil:
 		r.Reworded = mapping.Everywhere.Minus(mapping.SetOf(mapping.Home))
 	}
-	tree := statement.Tree
-	if plan.Spread != nil && !plan.Whole.Empty() {
+	switch tree, spread := plan.Statement.Tree, plan.Spread; {
+	case plan.Whole.Empty() || r.Reworded.Empty() && !r.Clock:
+	case spread != nil && spread.Route.Write != nil && spread.Gathers == nil: // each target gets the statement as it is
+		r.Relay = func() (*parser.Template, error) { return r.Final, nil }
+	case spread != nil:
 		tree = proto.CloneOf(tree)
+		fallthrough
+	default:
+		r.Relay = sync.OnceValues(func() (*parser.Template, error) { return wholeTemplate(tree) })
 	}
-	r.Relay = sync.OnceValues(func() (*parser.Template, error) { return template(tree) })
 	for _, value := range plan.Values {
 		r.Values = append(r.Values, sync.OnceValues(func() (*parser.Template, error) { return valueQuery(value) }))
 	}
@@ -210,11 +219,6 @@ func (r *rewriter) types(from string, columns []string) []catalog.Type {
 	return make([]catalog.Type, len(columns))
 }
 
-func template(statement *pg.Node) (*parser.Template, error) {
-	sql, err := parser.Deparse(statement)
-	return parser.NewTemplate(sql), err
-}
-
 func valueQuery(value *planner.Value) (*parser.Template, error) {
 	expr := value.Expr
 	if value.TypeName != "" {
@@ -223,17 +227,31 @@ func valueQuery(value *planner.Value) (*parser.Template, error) {
 			return nil, err
 		}
 	}
-	return template(parser.Select(&pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", expr)}}))
+	return wholeTemplate(parser.Select(&pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", expr)}}))
 }
 
 func (r *rewriter) compute() {
 	var rows []*pg.Node
+	texts := map[planner.Computed]*pg.Node{} // a default is one expression, however many rows it is in
 	for _, c := range r.plan.Computed {
-		rows = append(rows, pg.MakeListNode([]*pg.Node{r.expr("shunt.exact_text($1::"+c.TypeName+")", c.Expr)}))
+		if texts[c] == nil {
+			texts[c] = r.expr(exactText("$1::"+c.TypeName, c.TypeName), c.Expr)
+		}
+		rows = append(rows, pg.MakeListNode([]*pg.Node{texts[c]}))
 	}
 	if rows != nil {
-		r.Computed = parser.NewTemplate(r.deparse(parser.Select(&pg.SelectStmt{ValuesLists: rows})))
+		values, err := parser.DeparseRows(rows)
+		r.fail(err)
+		r.Computed = parser.NewTemplate("VALUES " + strings.Join(values, ", "))
 	}
+}
+
+// exactText returns the SQL for a value as text that reads back the same under any settings.
+func exactText(value, typeName string) string {
+	if slices.Contains([]string{"smallint", "integer", "bigint", "numeric", "text", "uuid"}, typeName) {
+		return value + "::text" // which is much faster
+	}
+	return "shunt.exact_text(" + value + ")"
 }
 
 // replaceClock puts a hole in place of now() and its kin.

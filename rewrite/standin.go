@@ -68,9 +68,9 @@ func lookedUp(columns []column, unnests []string, key int) string {
 	var texts, values []string
 	from, names := numbered("SELECT "+strings.Join(unnests, ", "), len(columns))
 	for i, c := range columns {
-		text := "shunt.exact_text(" + names[i] + ")"
-		if c.travelsAsText() || slices.Contains([]string{"smallint", "integer", "bigint", "numeric", "text"}, c.Name) {
-			text = names[i] + "::text" // which is much faster
+		text := exactText(names[i], c.Name)
+		if c.travelsAsText() {
+			text = names[i]
 		}
 		texts, values = append(texts, text), append(values, fmt.Sprintf(`("found#" ->> %d)`, i))
 	}

@@ -57,22 +57,40 @@ func returned(g *planner.Gather) *pg.Node {
 	return parser.Select(query)
 }
 
-// takeValues returns the rows of an INSERT that are divided among targets, or "". It leaves a hole in their place.
-func (r *rewriter) takeValues(q *parser.Query, route *planner.Route) string {
+// takeValues returns the rows of a route's INSERT if they are divided among targets, and leaves a hole in their place.
+func (r *rewriter) takeValues(q *parser.Query, route *planner.Route) []string {
 	if route.Write == nil || len(route.Write.Rows) < 2 {
-		return ""
+		return nil
 	}
-	insert := q.Node.GetInsertStmt()
-	values := r.deparse(insert.SelectStmt)
+	rows, err := takeRows(q.Node.GetInsertStmt())
+	r.fail(err)
+	return rows
+}
+
+func takeRows(insert *pg.InsertStmt) ([]string, error) {
+	rows, err := parser.DeparseRows(insert.SelectStmt.GetSelectStmt().ValuesLists)
 	insert.SelectStmt = parser.Select(&pg.SelectStmt{ValuesLists: []*pg.Node{pg.MakeListNode([]*pg.Node{parser.Hole{Kind: parser.RowsHole}.Node()})}})
-	return values
+	return rows, err
 }
 
 // withValues returns a statement with all the rows that were taken from it, and if any were, the means to give it only some.
-func withValues(sql, values string) (*parser.Template, *parser.RowTemplate) {
-	if values == "" {
+func withValues(sql string, values []string) (*parser.Template, *parser.RowTemplate) {
+	if values == nil {
 		return parser.NewTemplate(sql), nil
 	}
 	rows := parser.NewRowTemplate(sql, values)
 	return rows.With(func(int) bool { return true }), rows
+}
+
+// wholeTemplate writes a statement that one database runs. It uses the tree up.
+func wholeTemplate(tree *pg.Node) (_ *parser.Template, err error) {
+	var values []string
+	if insert := tree.GetInsertStmt(); len(insert.GetSelectStmt().GetSelectStmt().GetValuesLists()) > 1 && parser.PlainValues(insert.SelectStmt.GetSelectStmt()) {
+		if values, err = takeRows(insert); err != nil {
+			return nil, err
+		}
+	}
+	sql, err := parser.Deparse(tree)
+	whole, _ := withValues(sql, values)
+	return whole, err
 }

@@ -111,6 +111,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
                             OR pg_has_role(owner.oid, t.relowner, 'USAGE') AND NOT t.relforcerowsecurity)))
 $$;
 
+-- nextval for an identity column, which takes a privilege on its table and none on its sequence.
+CREATE OR REPLACE FUNCTION shunt.next_identity(sequence regclass) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner regclass := (SELECT refobjid FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, sequence, 'i'));
+BEGIN
+    IF has_any_column_privilege(shunt.caller(), owner, 'INSERT') IS NOT TRUE THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied for table %s', coalesce(owner, sequence));
+    END IF;
+    RETURN nextval(sequence);
+END
+$$;
+
 -- catalog.Relation
 CREATE OR REPLACE FUNCTION shunt.describe_relation(c pg_catalog.pg_class) RETURNS json
 LANGUAGE plpgsql STABLE
@@ -138,10 +151,12 @@ BEGIN
                                       WHERE k.conrelid = c.oid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)),
                 'identity', a.attidentity <> '', 'generated', a.attgenerated <> '',
                 'default', CASE
-                    WHEN a.attidentity <> '' THEN format('nextval(%L::regclass)', (
-                        SELECT d.objid::regclass FROM pg_depend d
+                    WHEN a.attidentity <> '' THEN (
+                        SELECT format('%s(%L::regclass)', CASE WHEN has_sequence_privilege(d.objid, 'USAGE, UPDATE')
+                                                               THEN 'nextval' ELSE 'shunt.next_identity' END, d.objid::regclass)
+                        FROM pg_depend d
                         WHERE (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, c.oid, a.attnum)
-                          AND d.classid = 'pg_class'::regclass AND d.deptype = 'i'))
+                          AND d.classid = 'pg_class'::regclass AND d.deptype = 'i')
                     WHEN a.attgenerated <> '' THEN NULL
                     WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
                                            WHERE adrelid = c.oid AND adnum = a.attnum)

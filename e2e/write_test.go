@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+)
+
+func TestConcurrentWritersKeepCopiesAlike(t *testing.T) {
+	r := routertest.New(t, 3)
+	pgtest.Exec(t, r.Connect(t), `CREATE TABLE c (id serial PRIMARY KEY, n bigint DEFAULT 1, token uuid DEFAULT gen_random_uuid(), at timestamptz DEFAULT now());
+		INSERT INTO c SELECT FROM generate_series(1, 5);
+		CALL shunt.add_mapping('public', 'c', 't1'); CALL shunt.add_mapping('public', 'c', 't2'); CALL shunt.add_mapping('public', 'c', 't3')`)
+	var writers sync.WaitGroup
+	for _, sql := range []string{
+		"UPDATE c SET n = (n * 3 + 1) % 1009",
+		"UPDATE c SET n = (SELECT sum(n) % 997 FROM c), at = now() WHERE id % 2 = 0",
+		"UPDATE c SET token = gen_random_uuid() WHERE random() < 0.5",
+		"INSERT INTO c DEFAULT VALUES",
+		"BEGIN; SELECT FROM c WHERE id = 1 FOR UPDATE; DELETE FROM c WHERE id > 5 AND n % 2 = 0; COMMIT",
+	} {
+		conn := r.Connect(t)
+		writers.Go(func() {
+			for range 15 {
+				if err := try(t, conn, sql); err != nil {
+					t.Errorf("%s: %v", sql, err)
+					return
+				}
+			}
+		})
+	}
+	writers.Wait()
+	first := pgtest.Rows(t, pgtest.Connect(t, r.Targets[0].URL), "TABLE c")
+	for _, target := range r.Targets[1:] {
+		pgtest.SameRows(t, pgtest.Rows(t, pgtest.Connect(t, target.URL), "TABLE c"), first)
+	}
+}
+
+func TestConcurrentWritersOfAllTargetsDoNotDeadlock(t *testing.T) {
+	r := routertest.New(t, 2)
+	pgtest.Exec(t, r.Connect(t), `CREATE TABLE d AS SELECT g AS id, 0 AS n FROM generate_series(1, 2) g;
+		CALL shunt.distribute_table('d', method => 'range', key => 'id', bounds => '{2}', targets => '{t1,t2}')`)
+	var writers sync.WaitGroup
+	for range 4 {
+		conn := r.Connect(t)
+		writers.Go(func() {
+			for range 25 {
+				if err := try(t, conn, "UPDATE d SET n = n + 1"); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	writers.Wait()
+	pgtest.Want(t, r.Connect(t), "SELECT n FROM d", "100", "100")
+}
+
+func TestAWriteToCopiesThatDifferFails(t *testing.T) {
+	r := routertest.New(t, 2)
+	differingCopies(t, r)
+	conn := r.Connect(t)
+	refused(t, conn, "DELETE FROM tab_dup WHERE place LIKE '%t1'", pgerrcode.ObjectNotInPrerequisiteState, "public.tab_dup", "1 rows on t1 and 0 on t2")
+	pgtest.Want(t, conn, "SELECT d.place FROM tab_dup d, tab1", "tab_dup on t1")
+}
+
+func TestNewRowsGoRoundInTurn(t *testing.T) {
+	r := routertest.New(t, 2)
+	conn := r.Connect(t)
+	pgtest.Exec(t, conn, "CREATE TABLE log (n integer); CALL shunt.distribute_table('log', method => 'round_robin', targets => '{t1,t2}')")
+	for _, sql := range slices.Concat(slices.Repeat([]string{"VALUES (1)"}, 4), []string{"VALUES (1), (2), (3), (4)", "SELECT generate_series(1, 4)"}) {
+		pgtest.Exec(t, conn, "INSERT INTO log "+sql)
+	}
+	for _, target := range r.Targets {
+		pgtest.Want(t, pgtest.Connect(t, target.URL), "SELECT count(*) FROM log", "6")
+	}
+}
+
+func TestAnIdentityNeedsNoPrivilegeOnItsSequence(t *testing.T) {
+	r := routertest.New(t, 2)
+	pgtest.Exec(t, r.Connect(t), `CREATE ROLE clerk LOGIN; CREATE ROLE visitor LOGIN; CREATE TABLE d (id bigint GENERATED ALWAYS AS IDENTITY, n integer);
+		GRANT SELECT, INSERT ON d TO clerk; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
+	clerk := pgtest.Connect(t, as(t, r.URL, url.User("clerk")))
+	pgtest.Want(t, clerk, "INSERT INTO d (n) VALUES (1), (2) RETURNING id; INSERT INTO d (n) SELECT 3 RETURNING id", "1", "2", "3")
+	pgtest.Fails(t, clerk, "INSERT INTO d VALUES (9, 9)", pgerrcode.GeneratedAlways)
+	pgtest.Fails(t, pgtest.Connect(t, as(t, r.URL, url.User("visitor"))), "SELECT shunt.next_identity('d_id_seq')", pgerrcode.InsufficientPrivilege)
+}
+
+func TestAKeyDoesNotMoveWhereThatWouldCascade(t *testing.T) {
+	conn := routertest.New(t, 2).Connect(t)
+	pgtest.Exec(t, conn, `CREATE TABLE parent (id integer PRIMARY KEY); CREATE TABLE child (id integer REFERENCES parent ON DELETE CASCADE ON UPDATE CASCADE);
+		INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1);
+		CALL shunt.distribute_table('parent', method => 'range', key => 'id', bounds => '{10}', targets => '{t1,t2}');
+		CALL shunt.distribute_table('child', key => 'id', colocate_with => 'parent')`)
+	refused(t, conn, "UPDATE parent SET id = 11 WHERE id = 1", pgerrcode.FeatureNotSupported, "foreign key")
+	for id := 2; id <= 3; id++ {
+		pgtest.Want(t, conn, fmt.Sprintf("UPDATE parent SET id = %d WHERE id = %d; TABLE child", id, id-1), fmt.Sprint(id))
+	}
+}
