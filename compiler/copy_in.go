@@ -268,7 +268,7 @@ func (l *loadCompilation) planWhere(tree *pg.Node) error {
 				"Copy into a temporary table, and filter with INSERT ... SELECT.")
 		}
 	}
-	script, err := rewrite.New(&planner.Plan{Statement: statement}, nil, typer{l.compilation})
+	script, err := rewrite.New(&planner.Plan{Statement: statement}, nil, typer{l.compilation}, false)
 	if err != nil {
 		return err
 	}

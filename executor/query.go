@@ -150,6 +150,7 @@ func (e *execution) spread() (Rows, error) {
 		return nil, err
 	}
 	spread := e.query.Plan.Spread
+	alone := !e.session.InBlock()
 	if e.st.Program.Effects.Writes {
 		e.session.OpenBlock()
 	}
@@ -159,6 +160,11 @@ func (e *execution) spread() (Rows, error) {
 	gathers, final, err := e.resolve(spread)
 	if err != nil {
 		return nil, err
+	}
+	if alone && final.Len() > 1 {
+		if err := e.takeTurn(spread.Route.Write); err != nil {
+			return nil, err
+		}
 	}
 	if err := e.align(reads(spread, gathers, final)); err != nil {
 		return nil, err

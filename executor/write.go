@@ -3,6 +3,7 @@ package executor
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"strconv"
 
@@ -27,6 +28,19 @@ func (e *execution) takeCopyLocks() error {
 		}
 	}
 	return nil
+}
+
+// takeTurn has the statements that change a table's rows on several targets, and are their own transaction, run one after another.
+// Two that each got to a different target first would deadlock. Such a statement waits before it holds anything, so the turn itself cannot.
+func (e *execution) takeTurn(w *planner.Write) error {
+	if w == nil || w.Table.Distribution == nil || w.Table.Source.Query.Node.GetInsertStmt() != nil {
+		return nil
+	}
+	conn, err := e.session.Conn(w.Table.Candidates.Prefer(e.session.Layout.Up).Nth(0))
+	if err == nil {
+		_, err = conn.Call("SELECT pg_catalog.pg_advisory_xact_lock(x'7475726e'::integer, $1)", binary.BigEndian.AppendUint32(nil, w.Table.Source.Table.OID))
+	}
+	return err
 }
 
 // inTurn returns the target for the next row of a round-robin table.
