@@ -89,12 +89,13 @@ type View struct {
 
 // A Type is the type and collation of an expression.
 type Type struct {
-	Name    string // as SQL, without a modifier
-	Domain  bool
-	NotNull bool   // a domain that refuses NULL
-	Base    uint32 // the type beneath any domains
-	Array   uint32 // the array of Base
-	Pseudo  bool
+	Name string // as SQL
+	// Narrowed is true if it is a domain, or has a modifier.
+	Narrowed bool
+	NotNull  bool   // a domain that refuses NULL
+	Base     uint32 // the type beneath any domains
+	Array    uint32 // the array of Base
+	Pseudo   bool
 	// Binary is true if a value in binary format means the same in every database, and can be an array's element.
 	Binary    bool
 	Collation string // as SQL; empty if the type has none

@@ -56,6 +56,8 @@ type compilation struct {
 	estimated bool
 	// restated is true once the tree is no longer what the client's text says.
 	restated bool
+	// createsTable is true for CREATE TABLE AS and SELECT INTO.
+	createsTable bool
 }
 
 func (c *compilation) program() (*Program, error) {

@@ -24,7 +24,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.description = &description
+	c.description, c.createsTable = &description, into(tree) != nil
 	query, err := c.soundly(func() (*parser.Statement, error) {
 		defer func() { tree = nil }() // planning uses it up
 		return c.bind(tree)
@@ -67,7 +67,7 @@ func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 func (c *compilation) input(statement *parser.Statement, floor string, oneWave bool) planner.Input {
 	return planner.Input{
 		Statement: statement, Layout: c.Layout, Statistics: c.Statistics,
-		Floor: floor, OneWave: oneWave, AtHome: into(statement.Tree) != nil,
+		Floor: floor, OneWave: oneWave, AtHome: c.createsTable,
 	}
 }
 

@@ -2,6 +2,8 @@ package compiler
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pgshunt/pgshunt/catalog"
@@ -17,7 +19,15 @@ func (t typer) Types(from *parser.Template, columns []string, params []uint32) (
 	if err != nil {
 		return nil, err
 	}
-	sql := "SELECT shunt.type_of(s." + strings.Join(columns, "), shunt.type_of(s.") + ") FROM (SELECT) one LEFT JOIN " + string(item) + " ON false"
+	modifiers, err := t.modifiers(item, columns, params)
+	if err != nil {
+		return nil, err
+	}
+	calls := make([]string, len(columns))
+	for i, column := range columns {
+		calls[i] = fmt.Sprintf("shunt.type_of(s.%s, %d)", column, modifiers[i])
+	}
+	sql := "SELECT " + strings.Join(calls, ", ") + " FROM (SELECT) one LEFT JOIN " + string(item) + " ON false"
 	row, err := t.Home.Probe([]byte(sql), params)
 	if err != nil {
 		return nil, err
@@ -29,6 +39,19 @@ func (t typer) Types(from *parser.Template, columns []string, params []uint32) (
 		}
 	}
 	return types, nil
+}
+
+// modifiers returns the columns' type modifiers if they will be a new table's. They change no value, and so are otherwise left out.
+func (t typer) modifiers(item []byte, columns []string, params []uint32) ([]int32, error) {
+	modifiers := slices.Repeat([]int32{-1}, len(columns))
+	if !t.createsTable {
+		return modifiers, nil
+	}
+	d, err := t.Home.Describe(fmt.Appendf(nil, "SELECT %s FROM %s", strings.Join(columns, ", "), item), params)
+	for i, column := range d.Columns {
+		modifiers[i] = int32(column.Modifier)
+	}
+	return modifiers, err
 }
 
 // sample fills a template's holes with values of the right types.

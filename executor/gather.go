@@ -73,6 +73,9 @@ func (e *execution) closeArrays() {
 // gather runs the steps, each on its databases, wave by wave.
 func (e *execution) gather(dbs []mapping.Set) error {
 	script := e.query.Script
+	if nulls, _ := e.session.Settings().Get("array_nulls"); nulls == "off" && script.Steps != nil {
+		return sqlerr.Unsupported("rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
+	}
 	e.arrays = map[int]*array{}
 	columns := make([][]*array, len(script.Steps))
 	for i, step := range script.Steps {

@@ -77,6 +77,12 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 			c.Name, c.Identity = "collation "+key.Name, b.entry(key).Identity
 			b.record(n, c)
 		}
+	case *pg.Node_XmlExpr:
+		for _, arg := range x.XmlExpr.NamedArgs { // an element or attribute is named after its column, which may be replaced
+			if item := arg.GetResTarget(); item.Name == "" {
+				item.Name = b.columnName(item.Val)
+			}
+		}
 	case *pg.Node_SqlvalueFunction:
 		c := call()
 		c.Name, c.Class = valueFunctionName(x.SqlvalueFunction.Op), valueFunctionClass(x.SqlvalueFunction.Op)

@@ -61,7 +61,7 @@ func (p *planner) narrowByConstants(g *Gather, column parser.Column, ref *pg.Nod
 	own := column.Definition()
 	for _, f := range p.filtersOn(bound.Source) {
 		e := f.condition.GetAExpr()
-		if e == nil || !p.isColumn(e.Lexpr, bound) || !p.constant(e.Rexpr) || !p.callsRunAt(g, f.condition) {
+		if e == nil || !p.isColumn(e.Lexpr, bound) || !p.constant(e.Rexpr) || e.Rexpr.GetAConst().GetIsnull() || !p.callsRunAt(g, f.condition) {
 			continue
 		}
 		op := operator(e.Name)

@@ -135,6 +135,9 @@ func (r conditionReader) bound(op string, n *pg.Node) Condition {
 
 // compared returns n as a value that the column, or with suffix "[]" an array of it, is compared with.
 func (r conditionReader) compared(n *pg.Node, suffix string) *Value {
+	if n.GetAConst().GetIsnull() { // transform_null_equals makes it mean IS NULL
+		return nil
+	}
 	value := r.value(n, r.Family)
 	if r.untyped(n) && value != nil {
 		value.TypeName = r.definition(r.column).PlainTypeName + suffix // a quoted constant takes the column's type

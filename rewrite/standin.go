@@ -14,7 +14,7 @@ import (
 
 // restored returns the SQL that gives a travelled value back its type and collation.
 func restored(c column, value string) string {
-	if !c.asText && (c.Domain || !c.Binary) {
+	if !c.asText && (c.Narrowed || !c.Binary) {
 		value += "::" + c.Name
 	}
 	return collated(c, value)

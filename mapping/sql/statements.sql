@@ -50,7 +50,7 @@ END
 $$;
 
 -- The type and collation of an expression: catalog.Type.
-CREATE OR REPLACE FUNCTION shunt.type_of(value anyelement) RETURNS bytea
+CREATE OR REPLACE FUNCTION shunt.type_of(value anyelement, modifier integer) RETURNS bytea
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog AS $$
 DECLARE
     its_type oid := pg_typeof(value);
@@ -61,7 +61,8 @@ BEGIN
     END IF;
     RETURN (
         SELECT convert_to(json_build_object(
-            'name', format_type(t.oid, -1), 'domain', t.typtype = 'd', 'notNull', b.not_null,
+            'name', format_type(t.oid, CASE WHEN t.typtype = 'd' THEN -1 ELSE type_of.modifier END),
+            'narrowed', t.typtype = 'd' OR type_of.modifier >= 0, 'notNull', b.not_null,
             'base', base.oid::bigint, 'array', base.typarray::bigint, 'pseudo', base.typtype = 'p',
             'binary', base.typtype = 'e' OR base.oid < 10000 AND base.typtype <> 'p'
                       AND base.typsend <> 0 AND base.typarray <> 0 AND base.typcategory <> 'Z',

@@ -78,3 +78,14 @@ SELECT ROW(f.*), f, * FROM offices f, unnest(ARRAY[1, 2]) g (k) WHERE g.k = f.id
 
 -- case: dependent-columns-behind-a-join-alias
 SELECT j.id, j.tags FROM (customers JOIN tab1 ON c1 = id) j JOIN tab2 USING (c1) GROUP BY 1;
+
+-- case: xml-names-its-elements-after-columns
+SELECT xmlforest(id, f.city)::text, xmlelement(NAME office, xmlattributes(staff))::text, rank() OVER (ORDER BY id) FROM offices f;
+
+-- case: equals-null
+SET transform_null_equals = on;
+SELECT id FROM offices WHERE region = NULL;
+
+-- case: a-new-table-keeps-its-modifiers
+CREATE TEMP TABLE copied AS SELECT total, ship_country, discount, "Nick Name", c.name FROM orders o JOIN customers c ON c.id = o.id;
+SELECT format_type(atttypid, atttypmod), attcollation::regcollation::text FROM pg_attribute WHERE attrelid = 'copied'::regclass AND attnum > 0;
