@@ -10,6 +10,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/rewrite"
@@ -60,8 +61,6 @@ type Effects struct {
 	planner.Effects
 	// Defines is true for DDL, and Temporary if that surely concerns only temporary objects.
 	Defines, Temporary bool
-	// Indirect is true for DDL that can reach a twin, or an object that targets have, without naming it.
-	Indirect bool
 	// Standalone is true if it cannot run in a transaction block.
 	Standalone bool
 }
@@ -73,6 +72,8 @@ type Action interface{ action() }
 type Query struct {
 	Plan   *planner.Plan
 	Script *rewrite.Script
+	// Creation is set if its rows make a new table.
+	Creation *ddl.Definition
 	// Restated is another form of a write, for when Plan can neither relay nor spread it.
 	Restated *Query
 	// Verb, if set, replaces that of the command tag.

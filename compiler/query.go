@@ -11,6 +11,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/rewrite"
@@ -34,7 +35,8 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	}
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
 	if into := into(query.Plan.Statement.Tree); into != nil {
-		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, temporary(into.Rel), true, true
+		query.Creation = ddl.Creation(into.Rel)
+		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, query.Creation.Temporary, true, true
 	}
 	query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil
 	if query.Plan.Refusal != nil && query.Plan.Effects.Writes {

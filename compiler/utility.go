@@ -59,10 +59,10 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return c.execute(tree)
 	case *pg.Node_DoStmt:
 		return c.opaque(true), nil
-	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt:
-		return c.onContents(tree)
+	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt:
+		return c.maintenance(tree), nil
 	}
-	return c.definition(tree)
+	return c.definition(tree), nil
 }
 
 // opaque runs code at home that may do anything there.

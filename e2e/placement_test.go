@@ -170,8 +170,7 @@ func TestTwinsNeverPassForTheData(t *testing.T) {
 		CREATE FUNCTION how_many() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM t';
 		CALL shunt.add_mapping('public', 't', 't1')`)
 	for _, sql := range []string{
-		"SELECT how_many()", "DO $$BEGIN DELETE FROM t; END$$", "ALTER TABLE t ADD c integer", "DROP TABLE t", "CREATE INDEX ON t (m)",
-		"GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC", "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'", "DROP TYPE mood CASCADE",
+		"SELECT how_many()", "DO $$BEGIN DELETE FROM t; END$$", "DO $$BEGIN TRUNCATE t; END$$", "CREATE PUBLICATION p FOR TABLE t",
 		"CREATE MATERIALIZED VIEW v AS TABLE t",
 	} {
 		refused(t, conn, sql, pgerrcode.FeatureNotSupported)
@@ -188,6 +187,7 @@ func TestTwinsNeverPassForTheData(t *testing.T) {
 
 	pgtest.Exec(t, conn, "DO $$BEGIN ALTER TABLE t ADD c integer; END$$")
 	refused(t, conn, "SELECT id FROM t", pgerrcode.ObjectNotInPrerequisiteState, "public.t")
+	refused(t, conn, "ALTER TABLE t ADD d integer", pgerrcode.InvalidObjectDefinition, "public.t")
 	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "ALTER TABLE t ADD c integer")
 	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 't', 't1')")
 	pgtest.Want(t, conn, "SELECT id, c FROM t", "1|NULL")

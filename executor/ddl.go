@@ -1,55 +1,75 @@
 package executor
 
 import (
-	"bytes"
 	"encoding/json"
-	"maps"
-	"slices"
 
-	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/reshape"
 )
 
-func (e *execution) utility(u *compiler.Utility) (Rows, error) {
-	if !e.st.Program.Effects.Indirect || !e.placed() {
-		return e.verbatim(e.choose(u.Choice, mapping.Set{}), false)
+// survey asks home what a statement's names mean. It returns nil if there is no target for them to concern.
+func (e *execution) survey(q *ddl.Question) (survey *ddl.Survey, err error) {
+	s := e.session
+	if len(s.Layout.Targets) == 0 {
+		return nil, nil
 	}
-	before, err := e.digest(e.session.Layout)
-	if err != nil {
-		return nil, err
-	}
-	x, layout := e.Executor, e.session.Layout
-	rows, err := finished(e.verbatim(mapping.Home, false))
-	if err != nil {
-		return nil, err
-	}
-	if after, err := x.digest(layout); err != nil || bytes.Equal(before, after) {
-		return rows, err
-	}
-	return nil, sqlerr.Unsupported("this statement would change, at home alone, an object that a target has too",
-		"Make the change directly at home and on the targets, and then repeat the calls that placed the tables that it affects.")
+	question, _ := json.Marshal(q) // plain data cannot fail
+	err = s.Consult(func(conn *pool.Conn) error {
+		answer, err := conn.Call("SELECT shunt.survey_names($1)", question)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(answer, &survey)
+	})
+	return survey, err
 }
 
-func (e *execution) placed() bool {
-	return len(e.session.Layout.Relations)+len(e.session.Layout.Functions) > 0
-}
-
-// digest returns a digest of home's definitions of all that the targets have too.
-func (x *Executor) digest(layout *mapping.Snapshot) ([]byte, error) {
-	placed := struct {
-		Relations []mapping.Name `json:"relations"`
-		Objects   []string       `json:"objects"`
-	}{[]mapping.Name{}, slices.AppendSeq([]string{}, maps.Keys(layout.Objects))}
-	for name, relation := range layout.Relations {
-		if !relation.Targets().Empty() {
-			placed.Relations = append(placed.Relations, name)
+// define runs DDL. atHome runs the client's own statement there.
+func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows Rows, err error) {
+	s := e.session
+	var survey *ddl.Survey
+	if d.Reach != ddl.Nothing {
+		if survey, err = e.survey(&d.Question); err != nil {
+			return nil, err
 		}
 	}
-	document, _ := json.Marshal(placed) // strings cannot fail
-	conn, err := x.session.Conn(mapping.Home)
-	if err != nil {
-		return nil, err
+	if d.Roles {
+		s.ChangeRoles()
 	}
-	return conn.Call("SELECT shunt.placed_digest($1)", document)
+	if d.Like && len(s.Layout.Relations) > 0 {
+		s.OpenBlock()
+		atHome = droppingCopiedGuards(e.Executor, atHome)
+	}
+	// In a block, home refuses a statement that must stand alone.
+	if survey == nil || !d.Concerns(survey) || d.Standalone && s.InBlock() {
+		return atHome()
+	}
+
+	statement := reshape.Statement{Definition: d, Survey: survey}
+	if d.Standalone && d.Refusal == nil {
+		if err := reshape.Anticipate(s.Context(), s, statement); err != nil {
+			return nil, err
+		}
+		atHome = func() (Rows, error) { return e.single(mapping.Home, &pool.Request{SQL: []byte(d.Blocking)}, false) }
+	}
+	s.OpenBlock()
+	err = s.Redefine(statement, func() (err error) {
+		rows, err = finished(atHome())
+		return err
+	})
+	return rows, err
 }
+
+func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows, error) {
+	return func() (Rows, error) {
+		rows, err := finished(create())
+		if err != nil {
+			return nil, err
+		}
+		return rows, x.session.Held(mapping.Home).Do(pool.Command("SELECT shunt.drop_copied_guards()"))
+	}
+}
+
+func (e *execution) textAtHome() (Rows, error) { return e.verbatim(mapping.Home, false) }

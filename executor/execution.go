@@ -70,14 +70,21 @@ func (e *execution) release() {
 }
 
 func (e *execution) run() (Rows, error) {
-	if effects := &e.st.Program.Effects; effects.ChangesLayout || effects.Indirect && e.placed() {
+	if e.st.Program.Effects.ChangesLayout {
 		e.session.OpenBlock()
 	}
 	switch action := e.st.Program.Action.(type) {
 	case *compiler.Query:
+		if action.Creation != nil {
+			return e.define(action.Creation, e.runQuery)
+		}
 		return e.runQuery()
 	case *compiler.Utility:
-		return e.utility(action)
+		return e.verbatim(e.choose(action.Choice, mapping.Set{}), false)
+	case *compiler.Define:
+		return e.define(action.Definition, e.textAtHome)
+	case *compiler.Maintain:
+		return e.maintain(action.Maintenance)
 	case *compiler.Copy:
 		return e.copyAtHome(action)
 	case *compiler.CopyIn:

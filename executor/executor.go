@@ -94,7 +94,7 @@ func (x *Executor) Scan(st *Statement, text []byte) error {
 // Prepare gives a scanned statement a program that holds now.
 func (x *Executor) Prepare(st *Statement) error {
 	s := x.session
-	s.Layout = s.Watcher.Snapshot()
+	s.See(s.Watcher.Snapshot())
 	err := x.prepare(st)
 	if err != nil && x.refreshedBy(err) {
 		err = x.prepare(st)
@@ -109,7 +109,7 @@ func (x *Executor) refreshedBy(err error) bool {
 	case pgerrcode.InsufficientPrivilege, pgerrcode.ObjectNotInPrerequisiteState, pgerrcode.SQLClientUnableToEstablishSQLConnection:
 		fresh, err := s.Watcher.Refresh(s.Context())
 		if err == nil && fresh.Generation != s.Layout.Generation {
-			s.Layout = fresh
+			s.See(fresh)
 			return true
 		}
 	}
@@ -243,6 +243,8 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 	}
 }
 
+var errLayoutChanged = sqlerr.New(pgerrcode.SerializationFailure, "the layout changed while the statement ran", "Retry the transaction.")
+
 // recover reports whether a statement that failed before it gave anything can be tried again.
 func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error) {
 	s := x.session
@@ -260,7 +262,7 @@ func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error)
 		}
 	case outdated:
 		if fresh, err := s.Watcher.Refresh(s.Context()); err == nil && fresh.Version != s.Layout.Version {
-			cause = sqlerr.New(pgerrcode.SerializationFailure, "the layout changed while the statement ran", "Retry the transaction.")
+			cause = errLayoutChanged
 		}
 		return false, cause
 	default:

@@ -5,7 +5,12 @@
 // refuse to be read or written, and targets refuse a router whose Version is too old.
 package mapping
 
-import "github.com/jackc/pgx/v5/pgconn"
+import (
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
 
 // VersionSetting is the setting in which a client's connection to a target states its snapshot's Version.
 const VersionSetting = "shunt.layout_version"
@@ -24,8 +29,10 @@ type Snapshot struct {
 	// a target going down or up, and definitions or privileges. It is local to one Watcher.
 	Generation uint64
 	// Version is the layout's version, which all routers of one home share.
-	Version  int64
-	RouterID string
+	Version int64
+	// Committed is the version of the last change that took effect. Version is above it after one that failed.
+	Committed int64
+	RouterID  string
 	// Enabled is false when everything runs at home.
 	Enabled bool
 
@@ -42,6 +49,43 @@ type Snapshot struct {
 	// Objects gives the targets that have a user-defined function, operator, type or
 	// collation, by its identity in the view shunt.objects.
 	Objects map[string]Set
+}
+
+// Accepts reports whether a target accepts this router's statements for any schema.
+func (s *Snapshot) Accepts(db Database) bool {
+	for _, targets := range s.Accepting {
+		if targets.Has(db) {
+			return true
+		}
+	}
+	return false
+}
+
+// Following returns the snapshot as a transaction sees it whose DDL has left this layout,
+// and on some targets the objects with these identities.
+func (s *Snapshot) Following(layout *Layout, objects map[Database][]string) (*Snapshot, error) {
+	next := *s
+	next.Version, next.Committed, next.Objects = max(s.Version, layout.Version), layout.Version, make(map[string]Set, len(s.Objects))
+	replaced := SetOf(slices.Collect(maps.Keys(objects))...)
+	for identity, targets := range s.Objects {
+		next.Objects[identity] = targets.Minus(replaced)
+	}
+	for db, identities := range objects {
+		for _, identity := range identities {
+			next.Objects[identity] = next.Objects[identity].Union(SetOf(db))
+		}
+	}
+	var err error
+	next.Relations, next.Functions, err = layout.resolve()
+	return &next, err
+}
+
+// WithDefinitionsOf returns the snapshot with what Following has changed in another.
+func (s *Snapshot) WithDefinitionsOf(own *Snapshot) *Snapshot {
+	next := *s
+	next.Version, next.Committed = max(s.Version, own.Version), own.Committed
+	next.Relations, next.Functions, next.Objects = own.Relations, own.Functions, own.Objects
+	return &next
 }
 
 // A Target is a database that holds mapped tables.

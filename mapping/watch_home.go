@@ -73,7 +73,10 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 	} else {
 		h.awaited.Store(0)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return h.acknowledge(ctx, conn)
 }
 
 // hasUnmappedTwins reports whether DDL could change the layout, by dropping such a twin.
@@ -103,7 +106,7 @@ func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settle
 			s.Version = 0 // the schema has been installed anew
 		}
 		s.Version = max(s.Version, layout.Version, settled)
-		s.RouterID, s.Enabled = layout.RouterID, layout.Enabled
+		s.Committed, s.RouterID, s.Enabled = layout.Version, layout.RouterID, layout.Enabled
 		s.Relations, s.Functions = relations, functions
 		h.watcher.setTargets(s, layout.Targets, stored.Conninfos)
 	})

@@ -34,6 +34,12 @@ type watchedTarget struct {
 	objects []string
 }
 
+// IdentitiesSQL lists a target's objects that belong to an extension, or to one of the schemas in a JSON array.
+const IdentitiesSQL = `
+	SELECT jsonb_agg(identity ORDER BY identity)
+	FROM shunt.user_objects o, shunt.identity(o.catalog, o.oid) identity
+	WHERE (o.of_extension OR $1::jsonb ? o.schema_name) AND identity IS NOT NULL`
+
 type targetState struct {
 	Schemas      []string
 	Transactions string
@@ -56,10 +62,7 @@ func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough 
 	}
 	var objects []string
 	if len(state.Schemas) > 0 {
-		objects, err = query.Value[[]string](ctx, conn, `
-			SELECT jsonb_agg(identity ORDER BY identity)
-			FROM shunt.user_objects o, shunt.identity(o.catalog, o.oid) identity
-			WHERE (o.of_extension OR $1::jsonb ? o.schema_name) AND identity IS NOT NULL`, query.JSON(state.Schemas))
+		objects, err = query.Value[[]string](ctx, conn, IdentitiesSQL, query.JSON(state.Schemas))
 		if err != nil {
 			t.catalogs = newObjectFingerprint()
 			return err

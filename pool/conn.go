@@ -37,10 +37,11 @@ type Conn struct {
 	prepared  preparedStatements
 
 	busy    atomic.Bool // a request is outstanding; others may read this to cancel it
-	queued  int         // how many queued statements have yet to complete
-	simple  bool        // the outstanding request is a simple query
-	halfway bool        // it has been opened and not run, so the server has had no Sync
-	failure error       // the outstanding request's error, held until the server is ready again
+	lent    atomic.Bool
+	queued  int   // how many queued statements have yet to complete
+	simple  bool  // the outstanding request is a simple query
+	halfway bool  // it has been opened and not run, so the server has had no Sync
+	failure error // the outstanding request's error, held until the server is ready again
 	broken  error
 	// interrupted, if set, is the error for a request that the router canceled.
 	interrupted atomic.Pointer[error]
@@ -215,26 +216,39 @@ func (c *Conn) Listen(flush func()) (stop func()) {
 	}
 }
 
-// Lend hands an idle connection to code that speaks pgconn.
-func (c *Conn) Lend(use func(*pgconn.PgConn) error) error {
+// Borrow hands an idle connection to code that speaks pgconn, until it is given back.
+func (c *Conn) Borrow() (conn *pgconn.PgConn, giveBack func(), err error) {
 	if err := c.Do(&Request{Simple: true}); err != nil { // sends what is queued
-		return err
+		return nil, nil, err
 	}
-	conn, err := pgconn.Construct(c.raw)
-	if err != nil {
-		return err
-	}
-	useErr := use(conn)
-	if err = conn.SyncConn(context.Background()); err == nil {
-		var back *pgconn.HijackedConn
-		if back, err = conn.Hijack(); err == nil {
-			c.raw.TxStatus, c.raw.ParameterStatuses = back.TxStatus, back.ParameterStatuses
+	conn, err = pgconn.Construct(c.raw)
+	c.lent.Store(err == nil)
+	return conn, func() {
+		c.lent.Store(false)
+		err := conn.SyncConn(context.Background())
+		if err == nil {
+			var back *pgconn.HijackedConn
+			if back, err = conn.Hijack(); err == nil {
+				c.raw.TxStatus, c.raw.ParameterStatuses = back.TxStatus, back.ParameterStatuses
+			}
 		}
-	}
+		if err != nil {
+			_ = c.fail(err) // the borrower has said whether that mattered
+		}
+	}, err
+}
+
+// Lent reports whether a borrower has the connection, and so may be waiting on it. Any goroutine may ask.
+func (c *Conn) Lent() bool { return c.lent.Load() }
+
+// Lend is Borrow for the length of a call.
+func (c *Conn) Lend(use func(*pgconn.PgConn) error) error {
+	conn, giveBack, err := c.Borrow()
 	if err != nil {
-		_ = c.fail(err) // useErr says whether that mattered
+		return err
 	}
-	return useErr
+	defer giveBack()
+	return use(conn)
 }
 
 // fail ends the connection, and returns the error that it gives from now on.

@@ -26,7 +26,7 @@ const tablesWithCodeSQL = `
 // checkCode requires all code on a target to find there whatever it touches: code that moves, and code
 // already placed whose tables move. A view or function that only its schema's rule covers stays at home instead.
 func (c *change) checkCode(ctx context.Context) error {
-	if len(c.plan.moves) == 0 {
+	if len(c.plan.moves) == 0 && !c.plan.recoded {
 		return nil
 	}
 	objects, err := c.codeOnTargets(ctx)
@@ -271,7 +271,7 @@ func (k *codeCheck) sequence(o *definition.Object) error {
 
 // refuse returns nil if neither the code nor the cause of the fault moves, since then this change is not to blame.
 func (k *codeCheck) refuse(cause subject, fault, hint string) error {
-	if k.plan.bySubject[k.subject] == nil && k.plan.bySubject[cause] == nil {
+	if k.plan.bySubject[k.subject] == nil && k.plan.bySubject[cause] == nil && !k.plan.recoded {
 		return nil
 	}
 	return sqlerr.Unsupported(fmt.Sprintf("%s cannot run on %s: %s", k.what, strings.Join(k.at.targets, ", "), fault), hint)

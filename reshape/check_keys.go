@@ -34,6 +34,10 @@ const foreignKeysSQL = `
 
 // checkForeignKeys requires that one database can enforce each foreign key from or to a table that moves.
 func (c *change) checkForeignKeys(ctx context.Context) error {
+	return c.eachSplitKey(ctx, func(_ foreignKey, fault error) error { return fault })
+}
+
+func (c *change) eachSplitKey(ctx context.Context, judge func(k foreignKey, fault error) error) error {
 	if len(c.plan.tables()) == 0 {
 		return nil
 	}
@@ -46,8 +50,10 @@ func (c *change) checkForeignKeys(ctx context.Context) error {
 		if c.plan.bySubject[child] == nil && c.plan.bySubject[parent] == nil {
 			continue
 		}
-		if err := k.check(c.plan.final(child), c.plan.final(parent)); err != nil {
-			return err
+		if fault := k.check(c.plan.final(child), c.plan.final(parent)); fault != nil {
+			if err := judge(k, fault); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

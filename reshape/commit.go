@@ -1,6 +1,7 @@
-// Package reshape carries out the changes of the layout that a transaction has asked for.
+// Package reshape carries out the changes of the layout that a transaction has asked for,
+// and with the same checks makes the targets follow its DDL (see Redefine).
 //
-// A change has these steps. Only the last but one makes it take effect.
+// A change of the layout has these steps. Only the last but one makes it take effect.
 //
 //  1. Plan: work out where each object that the calls name must be, and check the layout that would result.
 //  2. Stage: on each target, in one transaction, fence the tables, create what is missing and load rows.
@@ -96,14 +97,17 @@ func Commit(ctx context.Context, home *pgconn.PgConn, w *mapping.Watcher, warn f
 
 // prepare does all that comes before home's COMMIT.
 func (c *change) prepare(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{
+	return inOrder(ctx,
 		c.start, c.admitTargets,
 		c.planMoves, c.checkForeignKeys, c.checkCode,
 		c.assignSites, c.copyRoles, c.inspect, c.createDefinitions, c.copyRows, c.completeDefinitions, c.commitStages,
 		c.fenceIfDisabled,
 		c.beginSeals, c.handOverSequences, c.finishSeals,
-		c.guardTwins, c.record,
-	} {
+		c.guardTwins, c.record)
+}
+
+func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}

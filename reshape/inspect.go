@@ -262,13 +262,13 @@ func (c *change) checkAgreement(ctx context.Context, r *replica) error {
 		switch {
 		case p.Kind == definition.Grant && !slices.Contains(p.Roles, have.Owner):
 			grants = append(grants, p.Name)
-		case binding(p) && !c.refersBeyondHome(p):
+		case p.Binding() && !c.refersBeyondHome(p):
 			faults = append(faults, fmt.Sprintf("The target has %s: %s.", p, p.Definition))
 		}
 	}
 	for _, p := range have.Lacks(want) {
 		// What is only missing can be added, except to a table that is adopted as it is.
-		if binding(p) && (p.Kind == definition.Column || r.role == adopt && r.found.hasRows() && !r.found.Staged) {
+		if p.Binding() && (p.Kind == definition.Column || r.role == adopt && r.found.hasRows() && !r.found.Staged) {
 			faults = append(faults, fmt.Sprintf("Home has %s: %s.", p, p.Definition))
 		}
 	}
@@ -280,8 +280,4 @@ func (c *change) checkAgreement(ctx context.Context, r *replica) error {
 			"They apply to statements that run there. Revoke them there, or grant them at home.")
 	}
 	return nil
-}
-
-func binding(p definition.Part) bool {
-	return p.Kind != definition.Index && p.Kind != definition.Grant && p.Kind != definition.ReplicaIdentity
 }

@@ -75,6 +75,8 @@ type move struct {
 
 	// Tables only.
 	rowsAtHome bool
+	recolumned bool // DDL has changed its columns
+	rekeyed    bool // and converted its distribution key
 	replicas   []*replica
 	source     *replica // where the rows for the replicas to fill are, unless at home
 }
@@ -150,6 +152,8 @@ type plan struct {
 	bySubject map[subject]*move
 	// claims gives the target whose code uses a sequence that no table uses.
 	claims map[definition.ID]string
+	// recoded is set if DDL has changed a function, which any code on a target may call.
+	recoded bool
 }
 
 func newPlan(layout *mapping.Layout) *plan {

@@ -19,11 +19,7 @@ import (
 // or brings those up to date. It never alters a role that a router of this home did not create.
 func EnsureRole(ctx context.Context, w *mapping.Watcher, db mapping.Database, role string) error {
 	snapshot := w.Snapshot()
-	accepts := false
-	for _, targets := range snapshot.Accepting {
-		accepts = accepts || targets.Has(db)
-	}
-	if !accepts {
+	if !snapshot.Accepts(db) {
 		return sqlerr.New(pgerrcode.InsufficientPrivilege, fmt.Sprintf("role %q cannot be copied to a target that accepts no schema", role),
 			"On the target, call shunt.accept_mapping.")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/reshape/definition"
 	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -209,16 +210,21 @@ func (c *change) checkPlaces(ctx context.Context, r *replica) error {
 }
 
 func (c *change) compareCopies(ctx context.Context, r, source *replica) error {
-	var digests [2]string
-	for i, s := range []*site{r.site, source.site} {
-		var err error
-		if digests[i], err = link.Value[string](ctx, s.Link, "SELECT to_jsonb(shunt.digest($1))", r.move.id().SQL()); err != nil {
-			return err
-		}
-	}
-	if digests[0] != digests[1] {
+	same, err := sameRows(ctx, r.move.id(), r.site, source.site)
+	if err == nil && !same {
 		c.warning(fmt.Sprintf("the copies of table %s on %s and %s differ", r.move.Name, source.site.Name, r.site.Name),
 			"A read sees the rows of whichever copy it uses. To make them equal, remove the mapping to one target and add it again.")
 	}
-	return nil
+	return err
+}
+
+func sameRows(ctx context.Context, table definition.ID, a, b *site) (bool, error) {
+	var digests [2]string
+	for i, s := range []*site{a, b} {
+		var err error
+		if digests[i], err = link.Value[string](ctx, s.Link, "SELECT to_jsonb(shunt.digest($1))", table.SQL()); err != nil {
+			return false, err
+		}
+	}
+	return digests[0] == digests[1], nil
 }

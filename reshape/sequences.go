@@ -17,6 +17,7 @@ type counter struct {
 	Last    int64
 	Called  bool
 	Limit   int64
+	Step    int64
 	Ascends bool
 	Cycles  bool
 }
@@ -30,6 +31,19 @@ func (n counter) beyond(m counter) bool {
 		return n.Called && !m.Called
 	}
 	return n.Last > m.Last == m.Ascends
+}
+
+// holdSequence reads a database's copy, and locks it until the transaction ends.
+func holdSequence(ctx context.Context, l *link.Link, id definition.ID) (counter, error) {
+	return link.Value[counter](ctx, l, "SELECT shunt.hold_sequence($1)", id.SQL())
+}
+
+func exhaustSequence(ctx context.Context, l *link.Link, id definition.ID) error {
+	return l.Exec(ctx, "SELECT shunt.exhaust_sequence($1)", id.SQL())
+}
+
+func (n counter) set(ctx context.Context, l *link.Link, id definition.ID) error {
+	return l.Exec(ctx, "SELECT shunt.set_sequence($1, $2, $3, $4)", id.SQL(), query.JSON(n.Last), query.JSON(n.Called), query.JSON(n.Cycles))
 }
 
 // A handover gives a sequence to its owner, at a value beyond all that any copy has handed out.
@@ -134,7 +148,7 @@ func (c *change) retireOnTargets(ctx context.Context, h *handover, from location
 		switch id := h.sequence.ID; {
 		case s.Name == owner:
 		case s.build != nil && s.build.Created(id):
-			err = s.Exec(ctx, "SELECT shunt.exhaust_sequence($1)", id.SQL())
+			err = exhaustSequence(ctx, s.Link, id)
 		case s.Name == h.previous && (!from.unmapped || s.hasUserOf(h.sequence)), slices.Contains(s.objects, h.sequence):
 			err = h.retire(ctx, s.Link)
 		}
@@ -153,7 +167,7 @@ func (s *site) hasUserOf(sequence *definition.Object) bool {
 
 // read locks a database's copy, and takes its value if that is the furthest yet.
 func (h *handover) read(ctx context.Context, l *link.Link) (counter, error) {
-	n, err := link.Value[counter](ctx, l, "SELECT shunt.hold_sequence($1)", h.sequence.SQL())
+	n, err := holdSequence(ctx, l, h.sequence.ID)
 	if err == nil && (!n.retired() || l.Name == h.previous) {
 		h.pass(n)
 	}
@@ -174,7 +188,7 @@ func (h *handover) retire(ctx context.Context, l *link.Link) error {
 	if n, err := h.read(ctx, l); err != nil || n.retired() {
 		return err
 	}
-	return l.Exec(ctx, "SELECT shunt.exhaust_sequence($1)", h.sequence.SQL())
+	return exhaustSequence(ctx, l, h.sequence.ID)
 }
 
 func (h *handover) give(ctx context.Context, l *link.Link) error {
@@ -182,8 +196,7 @@ func (h *handover) give(ctx context.Context, l *link.Link) error {
 	if err != nil || h.best == nil || *h.best == n {
 		return err
 	}
-	return l.Exec(ctx, "SELECT shunt.set_sequence($1, $2, $3, $4)",
-		h.sequence.SQL(), query.JSON(h.best.Last), query.JSON(h.best.Called), query.JSON(h.best.Cycles))
+	return h.best.set(ctx, l, h.sequence.ID)
 }
 
 // passAdoptedValues moves a sequence beyond the values in adopted rows, which its copies need not have handed out.

@@ -17,7 +17,7 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// A site is a target that takes part in a change, reached by its housekeeping login.
+// A site is a target that takes part in a change, reached by its housekeeping login, or for DDL by the client's.
 type site struct {
 	*definition.Catalog
 	installed bool
@@ -89,8 +89,12 @@ func (c *change) greet(ctx context.Context, s *site) error {
 	if err := c.fixSettings(ctx, s.Link); err != nil {
 		return err
 	}
+	return c.readAcceptance(ctx, s)
+}
+
+func (c *change) readAcceptance(ctx context.Context, s *site) (err error) {
 	s.accepted, err = link.Value[[]string](ctx, s.Link,
-		"SELECT jsonb_agg(schema_name) FROM shunt.acceptance WHERE router_id = $1", c.plan.layout.RouterID)
+		"SELECT jsonb_agg(object_owner) FROM shunt.accepted_mappings WHERE router_id = $1", c.plan.layout.RouterID)
 	return err
 }
 

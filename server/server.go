@@ -25,6 +25,7 @@ import (
 	"github.com/pgshunt/pgshunt/login/hba"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
 )
@@ -126,6 +127,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	running.Go(func() { s.cluster.Pool.Run(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
 	running.Go(func() { detector.Run(ctx) })
+	running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()

@@ -91,6 +91,7 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 	}
 	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
 	s.stale = s.touched
+	s.tx.redefined.undo(s.tx.journal[at].serial)
 	for db := range s.tx.enlisted.All() {
 		l := &s.links[db]
 		l.local = slices.DeleteFunc(l.local, func(t told) bool { return t.after > s.tx.journal[at].serial })

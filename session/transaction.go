@@ -34,6 +34,7 @@ type transaction struct {
 	written, suspected mapping.Set
 	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
 	definitions, shared, layout bool
+	redefined                   redefinitions
 }
 
 type journalEntry struct {
@@ -214,5 +215,8 @@ func (s *Session) end(committed bool) {
 	s.closeView()
 	s.settle()
 	s.releaseUnpinned()
+	if committed {
+		s.announce(s.tx.redefined)
+	}
 	s.tx = transaction{state: s.tx.state, journal: s.tx.journal[:0]}
 }

@@ -29,6 +29,20 @@ func Value[T any](ctx context.Context, conn *pgconn.PgConn, sql string, args ...
 	return value, err
 }
 
+// Values decodes the first column of each row as JSON.
+func Values[T any](ctx context.Context, conn *pgconn.PgConn, sql string) ([]T, error) {
+	result := run(ctx, conn, sql, nil)
+	var values []T
+	for _, row := range result.Rows {
+		var value T
+		if err := json.Unmarshal(row[0], &value); err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, result.Err
+}
+
 // JSON writes plain data as a parameter.
 func JSON[T any](value T) string {
 	text, err := json.Marshal(value)

@@ -26,6 +26,29 @@ RETURN (
     END
     FROM pg_type t WHERE t.oid = type_id);
 
+-- What ALTER can add to a type, or take from it. type_sql includes them all.
+CREATE OR REPLACE FUNCTION shunt.type_parts(t pg_type) RETURNS SETOF shunt.part
+LANGUAGE sql STABLE
+AS $$
+SELECT p.kind, p.name, alter_type || p.addition, alter_type || p.removal, NULL::text[], p.rank::integer, NULL::regclass, NULL::oid
+FROM format('ALTER %s %s ', CASE t.typtype WHEN 'd' THEN 'DOMAIN' ELSE 'TYPE' END, t.oid::regtype) alter_type, (
+    SELECT 'value', enumlabel::text,
+           format('ADD VALUE IF NOT EXISTS %L%s', enumlabel, coalesce(' AFTER ' || quote_literal(lag(enumlabel) OVER labels),
+                                                                      ' BEFORE ' || quote_literal(lead(enumlabel) OVER labels))),
+           NULL, row_number() OVER labels
+    FROM pg_enum WHERE enumtypid = t.oid WINDOW labels AS (ORDER BY enumsortorder)
+    UNION ALL
+    SELECT 'attribute', attname, concat('ADD ATTRIBUTE ', quote_ident(attname), ' ', format_type(atttypid, atttypmod), shunt.collate_sql(attcollation, atttypid)),
+           format('DROP ATTRIBUTE %I', attname), attnum
+    FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT 'constraint', conname, format('ADD CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)), format('DROP CONSTRAINT %I', conname), 1
+    FROM pg_constraint WHERE contypid = t.oid AND contype = 'c'
+    UNION ALL SELECT 'default', '', 'SET DEFAULT ' || pg_get_expr(t.typdefaultbin, 0), 'DROP DEFAULT', 1 WHERE t.typdefaultbin IS NOT NULL
+    UNION ALL SELECT 'not null', '', 'SET NOT NULL', 'DROP NOT NULL', 1 WHERE t.typnotnull
+) p (kind, name, addition, removal, rank)
+$$;
+
 -- The columns that hold the locale and the rules have different names in different versions.
 CREATE OR REPLACE FUNCTION shunt.collation_sql(collation_id regcollation) RETURNS text
 LANGUAGE sql STABLE
@@ -76,4 +99,4 @@ WHERE o.oid >= 16384 AND n.nspname <> 'shunt' AND n.nspname !~ '^pg_(toast|temp_
 
 CREATE OR REPLACE VIEW shunt.objects AS
 SELECT catalog, oid, shunt.identity(catalog, oid) AS identity FROM shunt.user_objects;
-GRANT SELECT ON shunt.objects TO PUBLIC;
+GRANT SELECT ON shunt.user_objects, shunt.objects TO PUBLIC;

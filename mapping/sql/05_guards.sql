@@ -136,3 +136,23 @@ BEGIN
     END IF;
 END
 $$;
+
+-- Renews the guards of a twin after DDL that disabled one, or left it in another schema or with another owner.
+CREATE OR REPLACE FUNCTION shunt.keep_guards(twin regclass) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT shunt.set_guards(twin) FROM pg_class c
+    WHERE c.oid = twin AND (shunt.guard_count(twin) < 2 OR EXISTS (
+        SELECT FROM pg_statistic_ext s
+        WHERE s.stxrelid = twin AND starts_with(s.stxname, 'shunt_twin_') AND (s.stxnamespace, s.stxowner) <> (c.relnamespace, c.relowner)));
+END;
+
+-- Drops the copies of guards that LIKE has given to the caller's tables.
+CREATE OR REPLACE FUNCTION shunt.drop_copied_guards() RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT shunt.drop_plan_check(s.stxrelid, s.stxname)
+    FROM pg_depend d JOIN pg_statistic_ext s ON (d.classid, d.objid) = ('pg_statistic_ext'::regclass, s.oid)
+    WHERE (d.refclassid, d.refobjid) = ('pg_proc'::regclass, 'shunt.guard(regclass)'::regprocedure)
+      AND NOT starts_with(s.stxname, 'shunt_twin_') AND pg_has_role(s.stxowner, 'USAGE') AND NOT pg_is_other_temp_schema(s.stxnamespace);
+END;

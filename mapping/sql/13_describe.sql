@@ -59,6 +59,13 @@ BEGIN
         'roles', p.roles, 'rank', p.rank,
         'needs', coalesce(shunt.needs(p.catalog, p.oid), '[]')
                  || CASE p.kind WHEN 'column' THEN shunt.needs('pg_class', relation, p.rank) ELSE '[]' END,
+        'completion', CASE p.catalog WHEN 'pg_constraint'::regclass THEN (
+            SELECT format('ALTER TABLE %s ', relation) || CASE
+                WHEN contype IN ('p', 'u') THEN format('ADD CONSTRAINT %1$I %2$s USING INDEX %1$I %3$s DEFERRABLE INITIALLY %4$s', conname,
+                    CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, CASE WHEN NOT condeferrable THEN 'NOT' END,
+                    CASE WHEN condeferred THEN 'DEFERRED' ELSE 'IMMEDIATE' END)
+                WHEN contype IN ('c', 'f') THEN format('VALIDATE CONSTRAINT %I', conname) END
+            FROM pg_constraint WHERE oid = p.oid) END,
         'perStatement', CASE p.kind WHEN 'trigger' THEN (
             SELECT tgtype & 1 = 0 OR num_nonnulls(tgoldtable, tgnewtable) > 0 FROM pg_trigger WHERE oid = p.oid) END,
         'before', CASE p.kind WHEN 'trigger' THEN (SELECT tgtype & 2 <> 0 FROM pg_trigger WHERE oid = p.oid) END);
@@ -70,8 +77,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 SELECT jsonb_build_object(
     'create', concat(CASE WHEN d.deptype IS DISTINCT FROM 'i' THEN format('CREATE SEQUENCE %s AS %s; ', c.oid::regclass, s.seqtypid::regtype) END,
-                     format('ALTER SEQUENCE %s INCREMENT BY %s MINVALUE %s MAXVALUE %s START WITH %s RESTART CACHE %s %s', c.oid::regclass,
-                            s.seqincrement, s.seqmin, s.seqmax, s.seqstart, s.seqcache, CASE WHEN s.seqcycle THEN 'CYCLE' END)),
+                     reset),
+    'reset', reset, 'range', range,
     'needs', CASE d.deptype WHEN 'i' THEN jsonb_build_array(shunt.object_id('pg_class', d.refobjid)) ELSE '[]' END,
     'table', shunt.object_id('pg_class', d.refobjid),
     'attach', CASE d.deptype WHEN 'a' THEN format('ALTER SEQUENCE %s OWNED BY %s.%I', c.oid::regclass, d.refobjid::regclass, a.attname) END,
@@ -83,6 +90,9 @@ SELECT jsonb_build_object(
               JOIN pg_attribute u ON (u.attrelid, u.attnum) = (k.relation, k.number)
               JOIN pg_class t ON t.oid = u.attrelid AND t.relpersistence <> 't'))
 FROM pg_sequence s
+CROSS JOIN format('INCREMENT BY %s MINVALUE %s MAXVALUE %s START WITH %s', s.seqincrement, s.seqmin, s.seqmax, s.seqstart) range
+CROSS JOIN format('ALTER SEQUENCE %s AS %s %s RESTART CACHE %s %s CYCLE', c.oid::regclass, s.seqtypid::regtype, range, s.seqcache,
+                  CASE WHEN NOT s.seqcycle THEN 'NO' END) reset
 LEFT JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_class'::regclass, c.oid, 'pg_class'::regclass) AND d.deptype IN ('a', 'i')
 LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
 WHERE s.seqrelid = c.oid
@@ -147,6 +157,13 @@ SELECT jsonb_build_object(
 FROM concat('ROUTINE ', p.oid::regprocedure) target
 $$;
 
+-- A schema's rights, with the database's owner in the place of pg_database_owner, which is another role in each database.
+CREATE OR REPLACE FUNCTION shunt.schema_rights(n pg_namespace) RETURNS aclitem[]
+LANGUAGE sql STABLE
+RETURN (SELECT array_agg(makeaclitem(CASE a.grantee WHEN to_regrole('pg_database_owner') THEN d.datdba ELSE a.grantee END,
+                                     a.grantor, a.privilege_type, a.is_grantable))
+        FROM aclexplode(coalesce(n.nspacl, acldefault('n', n.nspowner))) a JOIN pg_database d ON d.datname = current_database());
+
 -- A definition.Object, or NULL if the database lacks it.
 CREATE OR REPLACE FUNCTION shunt.describe(id jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE
@@ -164,6 +181,7 @@ BEGIN
     WHEN 'type' THEN
         RETURN (SELECT jsonb_build_object('form', 'type', 'owner', pg_get_userbyid(t.typowner), 'target', 'TYPE ' || t.oid::regtype::text,
                     'create', shunt.type_sql(t.oid), 'shape', shunt.type_sql(t.oid),
+                    'parts', (SELECT jsonb_agg(shunt.part_document(p, NULL) ORDER BY p.rank) FROM shunt.type_parts(t) p),
                     'needs', shunt.needs('pg_type', t.oid) || shunt.needs('pg_class', t.typrelid) || (
                         SELECT coalesce(jsonb_agg(need), '[]') FROM pg_constraint k, jsonb_array_elements(shunt.needs('pg_constraint', k.oid)) need
                         WHERE k.contypid = t.oid))
@@ -180,7 +198,7 @@ BEGIN
     WHEN 'schema' THEN
         RETURN (SELECT jsonb_build_object('form', 'schema', 'owner', pg_get_userbyid(n.nspowner), 'target', target, 'create', 'CREATE ' || target,
                     'parts', (SELECT jsonb_agg(shunt.part_document(g, NULL))
-                              FROM shunt.grant_parts(coalesce(n.nspacl, acldefault('n', n.nspowner)), target) g WHERE starts_with(g.name, 'USAGE')))
+                              FROM shunt.grant_parts(shunt.schema_rights(n), target) g))
                 FROM format('SCHEMA %I', coalesce(n.nspname, '')) target WHERE n.oid IS NOT NULL);
     END CASE;
 END

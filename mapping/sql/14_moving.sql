@@ -95,7 +95,7 @@ DECLARE
 BEGIN
     EXECUTE format('ALTER SEQUENCE %s INCREMENT BY %s', sequence, s.seqincrement); -- LOCK refuses a sequence
     EXECUTE format('SELECT jsonb_build_object(''last'', last_value, ''called'', is_called) FROM %s', sequence) INTO result;
-    RETURN result || jsonb_build_object('ascends', s.seqincrement > 0, 'cycles', s.seqcycle,
+    RETURN result || jsonb_build_object('step', s.seqincrement, 'ascends', s.seqincrement > 0, 'cycles', s.seqcycle,
                                         'limit', CASE WHEN s.seqincrement > 0 THEN s.seqmax ELSE s.seqmin END);
 END
 $$;

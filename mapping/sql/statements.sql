@@ -318,19 +318,6 @@ BEGIN ATOMIC
     FROM json_array_elements(convert_from(changes, 'UTF8')::json) change;
 END;
 
--- A digest of the twins, and of the objects that targets have too. DDL at home alone must not change it.
-CREATE OR REPLACE FUNCTION shunt.placed_digest(placed bytea) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
-    SELECT md5(concat(
-        (SELECT string_agg(c.oid || shunt.signature(c.oid), '' ORDER BY c.oid)
-         FROM json_to_recordset(document -> 'relations') r ("Schema" name, "Object" name)
-         JOIN pg_namespace n ON n.nspname = r."Schema"
-         JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = r."Object"),
-        (SELECT string_agg(identity, '' ORDER BY identity) FROM shunt.objects
-         WHERE identity IN (SELECT json_array_elements_text(document -> 'objects')))))
-    FROM (SELECT convert_from(placed, 'UTF8')::json) input (document)
-$$;
-
 -- catalog.Size. As in PostgreSQL's planner, the rows follow from the table's size now and its density when last analysed.
 CREATE OR REPLACE FUNCTION shunt.size_of(schema text, name text) RETURNS json
 LANGUAGE sql STABLE SET search_path = pg_catalog AS $$

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -25,6 +25,8 @@ type Build struct {
 	// Mirror holds the existing objects that must end with exactly the source's owner and grants.
 	// Any other on a target only gains grants.
 	Mirror map[ID]bool
+	// Spare keeps grants that Mirror would revoke. It may be nil.
+	Spare func(Part) bool
 }
 
 // NewBuild takes what Closure returned in another database.
@@ -36,15 +38,17 @@ func NewBuild(to *Catalog, objects []*Object) *Build {
 func (b *Build) Created(id ID) bool { return b.created[id] }
 
 // Create makes the objects that are missing, without their parts, and requires the others to have the same shape.
-func (b *Build) Create(ctx context.Context) error {
-	if err := b.to.Load(ctx, IDs(b.objects)); err != nil {
+func (b *Build) Create(ctx context.Context) error { return b.create(ctx, b.objects) }
+
+func (b *Build) create(ctx context.Context, objects []*Object) error {
+	if err := b.to.Load(ctx, IDs(objects)); err != nil {
 		return err
 	}
 	var script []string
-	for _, o := range b.objects {
+	for _, o := range objects {
 		have := b.to.Get(o.ID)
 		switch {
-		case have != nil && have.Form == o.Form && (have.Shape == o.Shape || o.Form == View && o.Guards > 0):
+		case have != nil && have.sameShape(o):
 			continue
 		case have != nil && !have.Copied:
 			return ErrDiffers(o, b.to.Link, difference(o, have))
@@ -56,12 +60,12 @@ func (b *Build) Create(ctx context.Context) error {
 			script = append(script, fmt.Sprintf("COMMENT ON %s IS 'Copied by pgshunt'", o.Target))
 		}
 	}
-	return b.to.Script(ctx, strings.Join(script, ";\n"))
+	return b.to.Write(ctx, script...)
 }
 
 // A role is one that the database has.
 type role struct {
-	// AboveUs is set for a superuser that the login cannot give objects to. Being one, it has no need of them.
+	// AboveUs is set for a role that the login cannot give objects to, if it is a superuser or the login a client's.
 	AboveUs bool
 }
 
@@ -69,7 +73,8 @@ type role struct {
 // It leaves out the owners and grants of roles that the database does not have.
 func (b *Build) Complete(ctx context.Context) error {
 	roles, err := link.Value[map[string]*role](ctx, b.to.Link, `
-		SELECT jsonb_object_agg(rolname, jsonb_build_object('aboveUs', rolsuper AND NOT pg_has_role(oid, 'MEMBER'))) FROM pg_roles`)
+		SELECT jsonb_object_agg(rolname, jsonb_build_object('aboveUs', (rolsuper OR $1) AND NOT pg_has_role(oid, 'MEMBER'))) FROM pg_roles`,
+		query.JSON(b.to.Borrowed && b.to.Name != link.Home))
 	if err != nil {
 		return err
 	}
@@ -89,7 +94,7 @@ func (b *Build) Complete(ctx context.Context) error {
 		have := b.to.Get(o.ID)
 		missing = append(missing, have.Lacks(o)...)
 		for _, extra := range o.Lacks(have) {
-			if extra.Kind == Grant && b.mirrors(o) && o.Kind != Schema && (o.Owner == have.Owner || !slices.Contains(extra.Roles, have.Owner)) {
+			if b.revokes(o, have, extra) {
 				script = append(script, extra.Removal)
 			}
 		}
@@ -104,16 +109,23 @@ func (b *Build) Complete(ctx context.Context) error {
 			script = append(script, p.Definition)
 		}
 	}
-	return b.to.Script(ctx, strings.Join(script, ";\n"))
+	return b.to.Write(ctx, script...)
 }
 
 func (b *Build) mirrors(o *Object) bool { return b.created[o.ID] || b.Mirror[o.ID] }
+
+// revokes reports whether a part that the source lacks is a grant that must go. An owner that is not the source's keeps its own.
+func (b *Build) revokes(want, have *Object, extra Part) bool {
+	return extra.Kind == Grant && b.mirrors(want) && (b.Spare == nil || !b.Spare(extra)) &&
+		(want.Owner == have.Owner || !slices.Contains(extra.Roles, have.Owner))
+}
 
 func (b *Build) setOwners(ctx context.Context, roles map[string]*role) error {
 	var script []string
 	for _, o := range b.objects {
 		switch {
 		case !b.mirrors(o) || o.Owner == "":
+		case !b.created[o.ID] && (o.Kind == Schema || b.to.Get(o.ID).Owner == o.Owner): // a target's schema stays its own
 		case o.Form == Sequence && o.Table != ID{} && (o.Attach == "" || !b.created[o.ID]): // it follows its table
 		case roles[o.Owner] != nil && (o.Definer || !roles[o.Owner].AboveUs):
 			script = append(script, fmt.Sprintf("ALTER %s OWNER TO %s", o.Target, quote.Ident(o.Owner)))
@@ -122,7 +134,7 @@ func (b *Build) setOwners(ctx context.Context, roles map[string]*role) error {
 				fmt.Sprintf("%s runs as its owner %q, a role that %s lacks", o, o.Owner, b.to), "Create the role there, and retry.")
 		}
 	}
-	return b.to.Script(ctx, strings.Join(script, ";\n"))
+	return b.to.Write(ctx, script...)
 }
 
 // difference says how have's shape differs from want's.

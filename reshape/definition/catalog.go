@@ -3,6 +3,7 @@ package definition
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
@@ -14,6 +15,8 @@ import (
 // A Catalog reads the definitions in one database, and remembers them until told to forget.
 type Catalog struct {
 	*link.Link
+	// Written is set once Write has changed the database.
+	Written bool
 	objects map[ID]*Object // nil for one that is known to be absent
 }
 
@@ -25,6 +28,18 @@ func (c *Catalog) Get(id ID) *Object { return c.objects[id] }
 
 // Forget drops all that has been loaded.
 func (c *Catalog) Forget() { clear(c.objects) }
+
+// Write runs statements that change the database, if there are any.
+func (c *Catalog) Write(ctx context.Context, script ...string) error {
+	c.Written = c.Written || len(script) > 0
+	return c.Script(ctx, strings.Join(script, ";\n"))
+}
+
+// Expression returns a function that stands for an expression, to tell what that touches.
+func (c *Catalog) Expression(ctx context.Context, sql string) (*Object, error) {
+	function := &Object{Language: "sql", Create: "SELECT " + sql}
+	return function, c.readBody(ctx, function)
+}
 
 // Reload reads objects whether or not they have been loaded.
 func (c *Catalog) Reload(ctx context.Context, ids []ID) error {

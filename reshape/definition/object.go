@@ -85,6 +85,8 @@ type Object struct {
 	Table  ID     // the one whose column owns it
 	Attach string // makes that so
 	Users  []User
+	Range  string // the options that decide its values
+	Reset  string // gives an existing one all its options, and restarts it
 
 	// Functions.
 	Language, Source, Path string
@@ -132,6 +134,7 @@ type Part struct {
 	Name       string
 	Definition string
 	Removal    string
+	Completion string // makes a constraint of its index, or validates it
 	Roles      []string
 	Rank       int // parts are added in this order, across tables
 	Needs      []ID
@@ -144,6 +147,14 @@ func (p Part) String() string { return string(p.Kind) + " " + quote.Ident(p.Name
 
 // Equal reports whether two parts are defined in the same words.
 func (p Part) Equal(q Part) bool { return p.Definition == q.Definition }
+
+// Binding reports whether a database without the part could give other answers, for a reason other than its rights.
+func (p Part) Binding() bool { return p.Kind != Index && p.Kind != Grant && p.Kind != ReplicaIdentity }
+
+// sameShape takes a guarded view at home to stand for any.
+func (o *Object) sameShape(want *Object) bool {
+	return o.Form == want.Form && (o.Shape == want.Shape || want.Form == View && want.Guards > 0)
+}
 
 // PartsOf returns the parts of the given kinds.
 func (o *Object) PartsOf(kinds ...PartKind) []Part {

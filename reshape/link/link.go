@@ -1,4 +1,4 @@
-// Package link is a connection to one database during a change of the layout.
+// Package link is a connection to one database during a change of the layout or of definitions.
 //
 // Its errors are fit for a client: they name the database, and never end the client's session.
 package link
@@ -60,6 +60,15 @@ func Value[T any](ctx context.Context, l *Link, sql string, args ...string) (val
 		return err
 	})
 	return value, err
+}
+
+// Values decodes the first column of each row as JSON.
+func Values[T any](ctx context.Context, l *Link, sql string) (values []T, err error) {
+	err = l.Do(ctx, func(ctx context.Context) (err error) {
+		values, err = query.Values[T](ctx, l.Conn, sql)
+		return err
+	})
+	return values, err
 }
 
 // CopyFrom runs a COPY FROM STDIN.
@@ -150,7 +159,7 @@ func (l *Link) explain(ctx context.Context, err error) error {
 	// Positions and contexts refer to statements that the client did not write.
 	clean := *sqlErr
 	clean.Position, clean.InternalPosition, clean.InternalQuery = 0, 0, ""
-	clean.Where = "changing the layout, on " + l.String()
+	clean.Where = "making the change on " + l.String()
 	if clean.Code == pgerrcode.LockNotAvailable {
 		clean.Message = fmt.Sprintf("timed out waiting for a lock on %s", l)
 		clean.Hint = "End the transactions that use the tables, or raise lock_timeout, and retry."

@@ -1,0 +1,229 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/compare"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
+)
+
+const library = `
+	CREATE TABLE authors (id integer PRIMARY KEY, name text);
+	CREATE TABLE books (id serial, author integer, title text, PRIMARY KEY (author, id));
+	INSERT INTO authors SELECT n, 'author ' || n FROM generate_series(1, 10) n;
+	INSERT INTO books (author, title) SELECT n % 10 + 1, 'Book ' || n FROM generate_series(1, 30) n;`
+
+const (
+	onOneTarget = "CALL shunt.add_mapping('public', 'authors', 't1'); CALL shunt.add_mapping('public', 'books', 't1');"
+	copied      = onOneTarget + "CALL shunt.add_mapping('public', 'authors', 't2'); CALL shunt.add_mapping('public', 'books', 't2');"
+	distributed = `CALL shunt.distribute_table('authors', key => 'id', targets => '{t1,t2}');
+		CALL shunt.distribute_table('books', key => 'author', colocate_with => 'authors');`
+	wholeSchema = "CALL shunt.add_mapping('public', '*', 't2');"
+)
+
+// placedLibrary returns a router with two targets, and a connection through it.
+func placedLibrary(t *testing.T, layout string) (*routertest.Router, *pgconn.PgConn) {
+	t.Helper()
+	r := routertest.New(t, 2)
+	conn := r.Connect(t)
+	pgtest.Exec(t, conn, library+layout)
+	return r, conn
+}
+
+// requireAgreement requires each placed table to have home's definition on its targets, and its copies the same rows.
+func requireAgreement(t *testing.T, r *routertest.Router) {
+	t.Helper()
+	home, digests := pgtest.Connect(t, r.Home.URL), map[string]string{}
+	for _, target := range r.Targets {
+		conn := pgtest.Connect(t, target.URL)
+		tables := pgtest.Rows(t, home, fmt.Sprintf(
+			"SELECT format('%%I.%%I', object_owner, object_name) FROM shunt.placements WHERE (kind, target) = ('table', '%s')", target.Name))
+		pgtest.SameRows(t, pgtest.Rows(t, conn, "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE shunt.is_user_schema(schemaname)"), tables)
+		for _, table := range tables {
+			parts := fmt.Sprintf("SELECT definition FROM shunt.parts('%s') UNION ALL SELECT reloptions::text FROM pg_class WHERE oid = '%[1]s'::regclass", table)
+			pgtest.SameRows(t, pgtest.Rows(t, conn, parts), pgtest.Rows(t, home, parts))
+			_ = pgtest.Fails(t, home, "TABLE "+table, pgerrcode.FeatureNotSupported)
+			if pgtest.Rows(t, home, fmt.Sprintf("SELECT FROM shunt.partitions WHERE object_owner || '.' || object_name = '%s'", table)) != nil {
+				continue
+			}
+			digest := pgtest.Rows(t, conn, fmt.Sprintf("SELECT shunt.digest('%s')", table))[0]
+			if first, ok := digests[table]; ok && first != digest {
+				t.Errorf("the copies of %s differ", table)
+			}
+			digests[table] = digest
+		}
+	}
+}
+
+func TestDDLGivesOnePostgreSQLsAnswers(t *testing.T) {
+	for _, c := range []struct {
+		name, layout string
+		mode         compare.Mode
+	}{
+		{"mapped", onOneTarget, compare.Binary}, {"copied", copied, compare.Extended},
+		{"distributed", distributed, compare.Simple}, {"schema", wholeSchema, compare.Simple},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			r, _ := placedLibrary(t, c.layout)
+			must(t, r.Accept(t.Context(), "archive", "attic"))
+			pair, err := compare.Open(t.Context(), routertest.Reference(t, library), r.URL, c.mode)
+			must(t, err)
+			for _, each := range pgtest.Cases(t, testdata, "testdata/ddl/*.sql") {
+				report, err := pair.Run(t.Context(), each)
+				must(t, err)
+				if report.Verdict != compare.Same {
+					t.Errorf("%s: %s", each.Name, report)
+				}
+				requireAgreement(t, r)
+			}
+		})
+	}
+}
+
+func TestDDLThatTheLayoutCannotUphold(t *testing.T) {
+	t.Parallel()
+	r, conn := placedLibrary(t, distributed+`
+		CREATE TABLE genres (name text); INSERT INTO genres VALUES ('a'), ('b'); CREATE TABLE local (id integer PRIMARY KEY);
+		CREATE FUNCTION shelved() RETURNS bigint LANGUAGE sql VOLATILE AS 'SELECT count(*) FROM books';
+		CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+		CREATE TRIGGER touch BEFORE INSERT ON books FOR EACH ROW EXECUTE FUNCTION touch(); CREATE SCHEMA closed;
+		CALL shunt.add_mapping('public', 'genres', 't1'); CALL shunt.add_mapping('public', 'genres', 't2')`)
+	for sql, reason := range map[string]string{
+		"CREATE UNIQUE INDEX ON books (title)":                                          `distribution key "author"`,
+		"CREATE UNIQUE INDEX CONCURRENTLY ON books (title)":                             `distribution key "author"`,
+		"ALTER TABLE books DROP author":                                                 "distribution key",
+		"ALTER TABLE books ALTER author TYPE text":                                      "distribution key",
+		"ALTER TABLE books ALTER author TYPE integer USING author + 1":                  "wrong targets",
+		"ALTER TABLE books ADD FOREIGN KEY (id) REFERENCES authors":                     "would be split",
+		"ALTER TABLE books ADD FOREIGN KEY (id) REFERENCES local":                       "would be split",
+		"CREATE TABLE notes (author integer REFERENCES authors)":                        "would be split",
+		"CREATE TRIGGER t AFTER INSERT ON genres FOR EACH ROW EXECUTE FUNCTION touch()": "every copy",
+		"CREATE RULE r AS ON DELETE TO books DO INSTEAD NOTHING":                        "rules",
+		"ALTER TABLE genres ADD x float8 DEFAULT random()":                              "no primary key",
+		"ALTER TABLE genres ALTER name TYPE float8 USING random()":                      "would differ",
+		"ALTER TABLE books ALTER title TYPE date USING now()":                           "reads the time",
+		"ALTER TABLE authors ALTER name TYPE bigint USING shelved()":                    "public.books",
+		"ALTER TABLE authors ADD n bigint DEFAULT shelved()":                            "public.books",
+		"ALTER TABLE books ADD n integer, ALTER n SET DEFAULT 1":                        "two ALTER TABLE",
+		"CREATE TABLE novels () INHERITS (books)":                                       "inherit",
+		"CREATE OR REPLACE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS " +
+			"'BEGIN INSERT INTO local VALUES (1); RETURN NEW; END'": "public.local",
+	} {
+		refused(t, conn, sql, pgerrcode.FeatureNotSupported, reason)
+	}
+	refused(t, conn, "ALTER TABLE books SET SCHEMA closed", pgerrcode.InsufficientPrivilege, "accept_mapping('closed'")
+	_ = pgtest.Fails(t, conn, "CREATE UNIQUE INDEX CONCURRENTLY ON books (author)", pgerrcode.UniqueViolation)
+	for _, target := range r.Targets {
+		pgtest.Want(t, pgtest.Connect(t, target.URL), "SELECT count(*) FROM pg_index WHERE indrelid = 'books'::regclass", "1")
+	}
+
+	pgtest.Exec(t, conn, `CREATE TABLE notes (author integer REFERENCES authors);
+		CALL shunt.distribute_table('notes', key => 'author', colocate_with => 'authors')`)
+	_ = pgtest.Fails(t, conn, "INSERT INTO notes VALUES (99)", pgerrcode.ForeignKeyViolation)
+	requireAgreement(t, r)
+}
+
+func TestTriggersAndMappedCodeFollow(t *testing.T) {
+	t.Parallel()
+	r, conn := placedLibrary(t, onOneTarget+`
+		CREATE FUNCTION shelved() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM books'; CALL shunt.add_mapping('public', 'shelved', 't1');
+		CREATE VIEW titles AS SELECT title FROM books; CALL shunt.add_mapping('public', 'titles', 't1')`)
+	pgtest.Exec(t, conn, `CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.name = upper(NEW.name); RETURN NEW; END';
+		CREATE TRIGGER shout BEFORE INSERT ON authors FOR EACH ROW EXECUTE FUNCTION shout(); ALTER TRIGGER shout ON authors RENAME TO loud`)
+	pgtest.Want(t, conn, "INSERT INTO authors VALUES (11, 'a') RETURNING name", "A")
+	pgtest.Want(t, conn, "ALTER TABLE authors DISABLE TRIGGER ALL; INSERT INTO authors VALUES (12, 'b') RETURNING name", "b")
+	requireAgreement(t, r)
+	pgtest.Want(t, conn, "ALTER TABLE authors ENABLE TRIGGER ALL; INSERT INTO authors VALUES (13, 'c') RETURNING name", "C")
+	pgtest.Want(t, conn, "DROP TRIGGER loud ON authors; INSERT INTO authors VALUES (14, 'd') RETURNING name", "d")
+
+	pgtest.Exec(t, conn, `CREATE FUNCTION shelved(integer) RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM books WHERE author = $1';
+		CREATE OR REPLACE FUNCTION shelved() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) + 1 FROM books';
+		ALTER FUNCTION shelved() RENAME TO stocked;
+		CREATE OR REPLACE VIEW titles AS SELECT title, id FROM books WHERE id = 2; ALTER VIEW titles RENAME TO second`)
+	pgtest.Want(t, conn, "SELECT shelved(1), stocked(), * FROM second", "3|31|Book 2|2")
+
+	pgtest.Exec(t, conn, "DROP FUNCTION shelved, stocked; DROP TABLE books, authors CASCADE")
+	pgtest.Want(t, conn, "SELECT object_name FROM shunt.mappings UNION SELECT object_name FROM shunt.placements")
+	pgtest.Want(t, conn, "CREATE TABLE books (id integer); INSERT INTO books VALUES (1); TABLE books", "1")
+	requireAgreement(t, r)
+}
+
+func TestNewObjectsOfAMappedSchemaAreOnItsTarget(t *testing.T) {
+	t.Parallel()
+	r, conn := placedLibrary(t, wholeSchema)
+	pgtest.Exec(t, conn, `BEGIN; CREATE TABLE loans (id integer GENERATED ALWAYS AS IDENTITY, author integer REFERENCES authors);
+		INSERT INTO loans (author) VALUES (1); CREATE TABLE halves AS SELECT id / 3.0::float8 AS third FROM authors WHERE id = 1;
+		CREATE FUNCTION lent() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM loans'; COMMIT`)
+	target := pgtest.Connect(t, r.Targets[1].URL)
+	pgtest.Want(t, target, "SELECT * FROM loans, halves", "1|1|0.3333333333333333")
+	pgtest.Want(t, conn, "SELECT lent()", "1")
+	requireAgreement(t, r)
+
+	pgtest.Exec(t, target, "CREATE TABLE theirs (id integer)")
+	refused(t, conn, "CREATE TABLE theirs (id integer)", pgerrcode.DuplicateTable, `"t2"`, "add_mapping")
+}
+
+func TestWhatATargetHasOfItsOwnStays(t *testing.T) {
+	t.Parallel()
+	r, conn := placedLibrary(t, onOneTarget)
+	target := pgtest.Connect(t, r.Targets[0].URL)
+	pgtest.Exec(t, target, `CREATE INDEX theirs ON books (title); CREATE TABLE private (id integer);
+		CREATE ROLE ddl_stranger; GRANT SELECT ON books TO ddl_stranger; CREATE FUNCTION f() RETURNS integer RETURN 1`)
+	pgtest.Exec(t, conn, `CREATE FUNCTION f() RETURNS integer RETURN 2; DROP FUNCTION f; ALTER TABLE books ADD n integer;
+		GRANT INSERT ON ALL TABLES IN SCHEMA public TO PUBLIC`)
+	pgtest.Want(t, target, `SELECT 'theirs'::regclass, f(), has_table_privilege('ddl_stranger', 'books', 'SELECT'),
+		has_table_privilege('ddl_stranger', 'books', 'INSERT'), has_table_privilege('ddl_stranger', 'private', 'INSERT')`, "theirs|1|t|t|f")
+}
+
+func TestEveryRouterFollowsDDLAtOnce(t *testing.T) {
+	t.Parallel()
+	first, a := placedLibrary(t, distributed)
+	b := routertest.Serve(t, first.Cluster, server.Config{}).Connect(t)
+	_, err := b.Prepare(t.Context(), "add", "INSERT INTO authors (id) VALUES ($1) RETURNING name", nil)
+	must(t, err)
+	row := "1|author 1"
+	for i := range 5 {
+		pgtest.Want(t, b, "SELECT * FROM authors ORDER BY id LIMIT 1", row)
+		pgtest.Exec(t, a, fmt.Sprintf("ALTER TABLE authors ADD c%d integer DEFAULT %[1]d, ALTER name SET DEFAULT 'n%[1]d'", i))
+		row += fmt.Sprint("|", i)
+		result := b.ExecPrepared(t.Context(), "add", [][]byte{fmt.Append(nil, 20+i)}, nil, nil).Read()
+		if must(t, result.Err); !slices.Equal(result.Rows[0][0], fmt.Append(nil, "n", i)) {
+			t.Errorf("the default is %s after change %d", result.Rows[0][0], i)
+		}
+	}
+}
+
+func TestPgbenchInitializesDistributedTables(t *testing.T) {
+	t.Parallel()
+	r := routertest.New(t, 2)
+	conn := r.Connect(t)
+	path, err := fixtures.Binary("pgbench")
+	must(t, err)
+	initialize := func(steps string) {
+		if output, err := exec.CommandContext(t.Context(), path, "-i", "-I", steps, r.URL).CombinedOutput(); err != nil {
+			t.Fatalf("pgbench -I %s: %v\n%s", steps, err, output)
+		}
+	}
+	initialize("dt")
+	for table, key := range map[string]string{"accounts": "aid", "branches": "bid", "tellers": "tid", "history": "aid"} {
+		pgtest.Exec(t, conn, fmt.Sprintf("CALL shunt.distribute_table('pgbench_%s', key => '%s', targets => '{t1,t2}')", table, key))
+	}
+	initialize("gvp")
+	pgtest.Want(t, conn, "SELECT count(*) FROM pgbench_accounts", "100000")
+	_ = pgtest.Fails(t, conn, "INSERT INTO pgbench_accounts (aid) VALUES (7)", pgerrcode.UniqueViolation)
+	for _, target := range r.Targets {
+		pgtest.Want(t, pgtest.Connect(t, target.URL), "SELECT reltuples > 0 FROM pg_class WHERE relname = 'pgbench_accounts'", "t")
+	}
+	initialize("d")
+	requireAgreement(t, r)
+}

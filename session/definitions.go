@@ -1,0 +1,123 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// announceTimeout bounds the work that follows the commit of DDL, which the client can no longer cancel.
+const announceTimeout = 10 * time.Second
+
+// redefinitions is what a transaction's DDL has done that the watcher cannot see until it commits.
+type redefinitions struct {
+	steps []redefinition
+	roles bool
+}
+
+type redefinition struct {
+	layout *mapping.Snapshot
+	serial uint64 // orders it among the savepoints
+}
+
+// undo forgets what came after a savepoint.
+func (r *redefinitions) undo(savepoint uint64) {
+	r.steps = slices.DeleteFunc(r.steps, func(step redefinition) bool { return step.serial > savepoint })
+}
+
+// See makes a snapshot the session's Layout, as its own transaction has changed it.
+func (s *Session) See(snapshot *mapping.Snapshot) {
+	if steps := s.tx.redefined.steps; len(steps) > 0 {
+		snapshot = snapshot.WithDefinitionsOf(steps[len(steps)-1].layout)
+	}
+	s.Layout = snapshot
+}
+
+// CatchUp makes sure that Layout is no older than what home has committed.
+func (s *Session) CatchUp() error {
+	var version int64
+	err := s.Consult(func(conn *pool.Conn) error {
+		text, err := conn.Call("SELECT shunt.layout_version()::text")
+		if err == nil {
+			version, err = strconv.ParseInt(string(text), 10, 64)
+		}
+		return err
+	})
+	if err != nil || version <= s.Layout.Committed {
+		return err
+	}
+	return s.refresh()
+}
+
+func (s *Session) refresh() error {
+	fresh, err := s.Watcher.Refresh(s.ctx)
+	if err == nil {
+		s.See(fresh)
+	}
+	return cmp.Or(s.Canceled(), err)
+}
+
+// Borrow hands the transaction's connection to a database to code that speaks pgconn, until it is given back.
+func (s *Session) Borrow(db mapping.Database) (*pgconn.PgConn, func(), error) {
+	if db != mapping.Home && s.Layout.Targets[db] == nil {
+		if err := s.refresh(); err != nil {
+			return nil, nil, err
+		}
+	}
+	conn, err := s.Conn(db)
+	if err != nil {
+		return nil, nil, err
+	}
+	return conn.Borrow()
+}
+
+// Redefine has run carry out DDL at home, in a block, and makes the targets follow.
+func (s *Session) Redefine(statement reshape.Statement, run func() error) error {
+	outcome, err := reshape.Redefine(s.ctx, s, s.Watcher, s.client.Warn, statement, run)
+	if err != nil || outcome == nil {
+		return cmp.Or(s.Canceled(), err)
+	}
+	for db := range outcome.Written.All() {
+		s.Write(db, true)
+		s.Touch(db, nil) // a default or a constraint may run any code
+	}
+	layout, err := s.Layout.Following(outcome.Layout, outcome.Objects)
+	if err != nil {
+		return err
+	}
+	s.tx.redefined.steps = append(s.tx.redefined.steps, redefinition{layout, s.unique()})
+	s.See(s.Layout)
+	return nil
+}
+
+// ChangeRoles is called before a statement on roles, which the targets follow once it has committed.
+func (s *Session) ChangeRoles() { s.tx.redefined.roles = true }
+
+// announce has all routers and targets learn of committed DDL before the client does.
+func (s *Session) announce(r redefinitions) {
+	if len(r.steps) == 0 && !r.roles {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), announceTimeout)
+	defer cancel()
+	if len(r.steps) > 0 {
+		if err := s.Watcher.Announce(ctx); err != nil {
+			s.warn(pgerrcode.Warning, "the definitions have changed, but a router has yet to read them: "+sqlerr.From(err).Message)
+		}
+	}
+	if r.roles {
+		if err := reshape.FollowRoles(ctx, s.Watcher, true); err != nil {
+			s.warn(pgerrcode.Warning, "the roles have changed at home, and a target has yet to follow: "+sqlerr.From(err).Message)
+		}
+	}
+}
