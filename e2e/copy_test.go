@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/hex"
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -223,4 +224,20 @@ func TestAWaitingLoadCanBeCanceled(t *testing.T) {
 		t.Errorf("the load ended with %s", got)
 	}
 	pgtest.Want(t, r.router, "ROLLBACK TO s; SELECT id FROM t", "0")
+}
+
+func TestCopyKeepsARolesRights(t *testing.T) {
+	r := newCopyRig(t, "", `CREATE ROLE loader LOGIN; CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY, v integer, secret text);
+		GRANT INSERT, SELECT (id, v) ON t TO loader; INSERT INTO t (v) VALUES (0);
+		CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')`)
+	conn := pgtest.Connect(t, as(t, r.URL, url.User("loader")))
+	_, err := conn.CopyFrom(t.Context(), strings.NewReader("7\n8\n"), "COPY t (v) FROM STDIN")
+	must(t, err)
+	var file strings.Builder
+	_, err = conn.CopyTo(t.Context(), &file, "COPY t (id, v) TO STDOUT CSV")
+	must(t, err)
+	pgtest.SameRows(t, strings.Fields(file.String()), []string{"1,0", "2,7", "3,8"})
+	if got := verdict(conn.CopyTo(t.Context(), &file, "COPY t TO STDOUT")); !strings.HasPrefix(got, "42501") {
+		t.Errorf("a column without the privilege gave %s", got)
+	}
 }
