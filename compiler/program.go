@@ -180,3 +180,9 @@ func (p *Program) EndsFailure() bool {
 	}
 	return false
 }
+
+// OnlyReads reports whether p is a query that changes nothing and locks no rows.
+func (p *Program) OnlyReads() bool {
+	query, ok := p.Action.(*Query)
+	return ok && !p.Effects.Writes && !p.Effects.MayWrite && !query.Copies && !query.Plan.Locks()
+}

@@ -62,7 +62,7 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 
 func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 	return parser.Bind(tree, queryIn(tree), c.Shape, sessionViews{c.Home}, func(view *catalog.Relation) bool {
-		return view.Name == pgCursors || planner.Expands(c.Layout, view)
+		return sessionDefinitions[view.Name] != "" || planner.Expands(c.Layout, view)
 	})
 }
 
@@ -131,8 +131,8 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 
 // write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
 func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
-	listsCursors := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Name == homeCursors })
-	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || listsCursors)
+	showsSession := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return slices.Contains(sessionSources, t.Name) })
+	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
 		return script, err
 	}

@@ -176,3 +176,10 @@ func (c *compilation) explain(s *pg.ExplainStmt) (*Program, error) {
 	}
 	return &Program{Action: e, pins: c.pinAll()}, nil
 }
+
+func (c *compilation) declare(s *pg.DeclareCursorStmt) (*Program, error) {
+	description, err := c.Home.Describe(c.Shape.Text, c.Types) // it knows which options go together
+	const binary, scroll, noScroll, hold = 0x1, 0x2, 0x4, 0x20 // PostgreSQL's CURSOR_OPT flags
+	has := func(flag int32) bool { return s.Options&flag != 0 }
+	return &Program{Action: &Declare{s.Portalname, has(scroll), has(noScroll), has(hold), has(binary)}, Description: &description}, err
+}

@@ -86,6 +86,20 @@ func TestMessagesAreThoseOfPostgreSQL(t *testing.T) {
 			portal("c", "SELECT 'row' FROM d"), fetch("a", 2), fetch("b", 2), fetch("c", 4), {sync}, query("SELECT count(*) FROM d"),
 			fetch("a", 5), fetch("b", 2), fetch("c", 0), fetch("a", 1), {sync}, query("COMMIT"), fetch("a", 1), {sync},
 		},
+		"a cursor as a portal": {
+			query("BEGIN; DECLARE a CURSOR FOR SELECT id FROM d ORDER BY 1; DECLARE b BINARY CURSOR FOR SELECT 1"),
+			{&pgproto3.Describe{ObjectType: 'P', Name: "a"}, &pgproto3.Describe{ObjectType: 'P', Name: "b"}},
+			fetch("a", 2), fetch("b", 0), {sync}, query("FETCH a"), fetch("a", 9), fetch("none", 1), {sync},
+		},
+		"bound before a write": {
+			query("BEGIN"), portal("a", "SELECT sum(k) FROM d"), portal("b", "TABLE m"), {sync},
+			query("UPDATE d SET k = 9; INSERT INTO m VALUES (1)"), fetch("a", 0), fetch("b", 0), {sync}, query("ROLLBACK"),
+		},
+		"listed statements": {
+			{&pgproto3.Parse{Name: "s", Query: "SELECT k FROM d WHERE id = $1"}, sync},
+			query("PREPARE q AS SELECT 1"),
+			query("SELECT name || statement || parameter_types::text || from_sql AS s FROM pg_prepared_statements ORDER BY 1"),
+		},
 		"suspended at Sync": {portal("", "SELECT id FROM d ORDER BY id DESC"), fetch("", 3), {sync}, fetch("", 3), {sync}},
 		"returning":         {query("BEGIN"), portal("", "INSERT INTO m VALUES (1), (2), (3) RETURNING id"), fetch("", 2), fetch("", 2), {sync}, query("ROLLBACK")},
 		"binary cursor":     {query("BEGIN; DECLARE c BINARY CURSOR FOR SELECT id FROM d ORDER BY 1; FETCH 2 FROM c"), run("FETCH 2 FROM c"), {sync}},

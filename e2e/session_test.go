@@ -59,6 +59,31 @@ func TestSettingsFollowTheSessionAndNoOther(t *testing.T) {
 	pgtest.Want(t, a, "SELECT nullif(current_setting('app.secret', true), '')", "NULL")
 }
 
+func TestPreparedLiteralsAreReadUnderEachClientsSettings(t *testing.T) {
+	r := spread(t, server.Config{PoolSize: 1})
+	for _, from := range []string{"d WHERE id = 1", "d ORDER BY id LIMIT 1"} {
+		for zone, want := range map[string]string{"Asia/Tokyo": "-32400", "UTC": "0"} {
+			conn := pgtest.Connect(t, r.URL+"&timezone="+zone)
+			_, err := conn.Prepare(t.Context(), "s", "SELECT extract(epoch FROM timestamptz '1970-01-01')::integer FROM "+from, nil)
+			must(t, err)
+			result := conn.ExecPrepared(t.Context(), "s", nil, nil, nil).Read()
+			if must(t, result.Err); string(result.Rows[0][0]) != want {
+				t.Errorf("%s in %s: got %s, want %s", from, zone, result.Rows[0][0], want)
+			}
+		}
+	}
+}
+
+func TestCustomSettingsFollowWhenNoConstantNamesThem(t *testing.T) {
+	r := spread(t, server.Config{})
+	pgtest.Exec(t, r.Connect(t), `CREATE TABLE owned (owner text DEFAULT current_setting('app.owner', true));
+		CREATE FUNCTION put(name text, value text) RETURNS text LANGUAGE sql AS 'SELECT set_config(name, value, false)'`)
+	conn := r.Connect(t)
+	must(t, conn.ExecParams(t.Context(), "SELECT set_config($1, $2, false)", [][]byte{[]byte("app.a"), []byte("x.y")}, nil, nil, nil).Read().Err)
+	pgtest.Exec(t, conn, "SELECT put('app.b', '2'), put('app.' || 'owner', '3')")
+	pgtest.Want(t, conn, "SELECT DISTINCT current_setting('app.a'), current_setting('app.b'), current_setting('app.owner') FROM d", "x.y|2|3")
+}
+
 func TestWhatCannotFollowPinsHome(t *testing.T) {
 	r := spread(t, server.Config{PoolSize: 1})
 	a, b := r.Connect(t), r.Connect(t)

@@ -49,8 +49,12 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 		opts.Results = allBinary
 	}
 	inner := e.newExecution(e.st.inner, opts)
-	if inner.prefix = e.st.Text[:e.st.Inner()]; inner.query.Plan.Locks() {
+	inner.prefix = e.st.Text[:e.st.Inner()]
+	switch plan := inner.query.Plan; {
+	case plan.Locks():
 		inner.portal = d.Name
+	case !d.NoScroll && plan.Spread != nil && plan.Spread.Gathers != nil: // the client's own query might have scrolled unasked
+		inner.prefix = scrolling(d)
 	}
 	rows, err := inner.run()
 	if err != nil {
@@ -70,6 +74,18 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 		e.repin(c.db)
 	}
 	return done{[]byte("DECLARE CURSOR")}, nil
+}
+
+// scrolling returns the start of a declaration like d, with SCROLL.
+func scrolling(d *compiler.Declare) []byte {
+	kind := "SCROLL CURSOR"
+	if d.Binary {
+		kind = "BINARY " + kind
+	}
+	if d.Hold {
+		kind += " WITH HOLD"
+	}
+	return fmt.Appendf(nil, "DECLARE %s %s FOR ", quote.Ident(d.Name), kind)
 }
 
 // repin keeps the connection to a database for as long as it has a held cursor.

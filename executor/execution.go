@@ -125,6 +125,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		value = e.clock
 	case parser.CursorsHole:
 		value = e.listCursors()
+	case parser.StatementsHole:
+		value = e.listStatements()
 	default:
 		if e.computed != nil {
 			value = e.computed[hole.Index]

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"iter"
+	"time"
 	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
@@ -26,6 +27,8 @@ import (
 type Client interface {
 	// Deallocate forgets a statement that the protocol prepared, or all if name is empty. It reports whether it knew the name.
 	Deallocate(name string) bool
+	// Statements gives the statements that the protocol has prepared, by name.
+	Statements() iter.Seq2[string, *Statement]
 	// CopyIn sends a CopyInResponse, and gives the client's messages up to and including CopyDone or CopyFail.
 	// Each is valid until the next, and one other goroutine may read them.
 	CopyIn(response wire.Frame) iter.Seq[wire.Frame]
@@ -55,8 +58,9 @@ type Statement struct {
 	Program *compiler.Program
 	// Declared holds the parameters' types that the client gave.
 	Declared []uint32
-	// Named is true if the client means to run it many times.
+	// Named is true if the client means to run it many times, and Since is then when it said so.
 	Named bool
+	Since time.Time
 	// inner is the statement inside EXPLAIN or DECLARE.
 	inner *Statement
 }

@@ -37,8 +37,8 @@ func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, e
 	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
 		r, err := e.request(db, script.Final)
 		r.BindOnly = e.prefix != nil
-		if r.Results = formats; e.st.Named && !script.Clock && script.Steps == nil {
-			r.Keep = e.st.Program.Scope.Generation
+		if r.Results = formats; !script.Clock && script.Steps == nil {
+			r.Keep = e.meaning()
 		}
 		return r, err
 	})

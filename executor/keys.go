@@ -168,7 +168,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 			s.Write(mapping.Home, false)
 		}
 		if effects.ChangesSession {
-			s.Touch(mapping.Home, effects.CustomSettings)
+			e.touch(mapping.Home)
 		}
 		s.UseSequences(mapping.Home, conn)
 	}

@@ -3,6 +3,7 @@ package executor
 import (
 	"bytes"
 	"encoding/json"
+	"time"
 
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -69,4 +70,29 @@ func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
 	}
 	rows, err := e.newExecution(&p.Statement, opts).run()
 	return rows, placeless(err)
+}
+
+// listStatements returns the protocol's statements as JSON, with the columns of pg_prepared_statements.
+func (x *Executor) listStatements() []byte {
+	type row struct {
+		Name       string    `json:"name"`
+		Statement  string    `json:"statement"`
+		Time       time.Time `json:"prepare_time"`
+		Parameters []uint32  `json:"parameter_types"`
+		Results    []uint32  `json:"result_types"`
+		FromSQL    bool      `json:"from_sql"`
+	}
+	rows := []row{}
+	for name, st := range x.client.Statements() {
+		r := row{Name: name, Statement: string(st.Text), Time: st.Since, Parameters: []uint32{}}
+		if d := st.Program.Description; d != nil {
+			r.Parameters = append(r.Parameters, d.Params...)
+			for _, column := range d.Columns {
+				r.Results = append(r.Results, column.Type)
+			}
+		}
+		rows = append(rows, r)
+	}
+	document, _ := json.Marshal(rows) // these types cannot fail
+	return document
 }

@@ -96,11 +96,21 @@ func (e *execution) relay(db mapping.Database) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.st.Named && verbatim {
-		request.Keep = e.st.Program.Scope.Generation + e.st.Program.Scope.Private<<32
+	if verbatim {
+		request.Keep = e.meaning()
 	}
 	request.Simple = request.Simple || e.query.Copies
 	return e.single(db, &request, verbatim)
+}
+
+// meaning returns what a client must share with this one to use the statement that a database has prepared for it.
+// It is zero for a statement that is not to stay prepared.
+func (e *execution) meaning() pool.Meaning {
+	if !e.st.Named || e.st.ReadsClock {
+		return pool.Meaning{}
+	}
+	scope := &e.st.Program.Scope
+	return pool.Meaning{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
 }
 
 // resolve returns the databases for each of a spread's gathers, and for what is left of the statement.

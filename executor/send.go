@@ -22,7 +22,7 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 		s.UseSequences(db, conn)
 	}
 	if effects.ChangesSession && !effects.ChangesLayout {
-		s.Touch(db, effects.CustomSettings)
+		e.touch(db)
 	}
 	if effects.Defines {
 		s.Define(!effects.Temporary)
@@ -31,6 +31,20 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 		s.ChangeLayout()
 	}
 	return conn, nil
+}
+
+// touch tells the session that the statement may change its state in a database, and which settings it may name.
+func (e *execution) touch(db mapping.Database) {
+	if e.session.Touch(db, e.st.Program.Effects.CustomSettings); db != mapping.Home {
+		return
+	}
+	for _, param := range e.Params {
+		e.session.Guess(param.Value)
+	}
+	for i := range e.st.Literals {
+		value, _ := e.st.Value(i)
+		e.session.Guess(value)
+	}
 }
 
 // single runs the statement itself on one database.
@@ -46,7 +60,7 @@ func (e *execution) single(db mapping.Database, request *pool.Request, verbatim 
 	}
 	s, want := &e.relayed, e.st.Program.Description
 	if s.verbatim, s.owns = verbatim, true; e.prefix != nil {
-		request.SQL, request.Keep, want = slices.Concat(e.prefix, request.SQL), 0, nil
+		request.SQL, request.Keep, want = slices.Concat(e.prefix, request.SQL), pool.Meaning{}, nil
 	}
 	if s.attach(e, db, conn, request, e.Page); e.session.Aligning() {
 		r := *request // a copy, so that a relay's own stays off the heap

@@ -56,6 +56,9 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 			b.sublinks[n], q.Repeated = q, true
 			return false
 		}
+		if x.SubLink.OperName != nil {
+			b.operator(call, x.SubLink.OperName)
+		}
 		b.expr(sc, x.SubLink.Testexpr)
 		dropIdleOutputs(x.SubLink)
 		q := b.level(x.SubLink.Subselect, sc.query)
@@ -66,11 +69,7 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 		b.function(call(), x.FuncCall, sc)
 		return false
 	case *pg.Node_AExpr:
-		if key := nameKey(catalog.OperatorName, x.AExpr.Name); b.entry(key).Overloads != nil {
-			c := call()
-			c.Name, c.Overloads = "operator "+key.Name, b.entry(key).Overloads
-			b.record(n, c)
-		}
+		b.operator(call, x.AExpr.Name)
 	case *pg.Node_CollateClause:
 		if key := nameKey(catalog.CollationName, x.CollateClause.Collname); b.entry(key).Identity != "" {
 			c := call()
@@ -95,6 +94,15 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 		}
 	}
 	return true
+}
+
+// operator records the use of an operator, if a user may have defined it.
+func (b *binder) operator(call func() *Call, name []*pg.Node) {
+	if key := nameKey(catalog.OperatorName, name); b.entry(key).Overloads != nil {
+		c := call()
+		c.Name, c.Overloads = "operator "+key.Name, b.entry(key).Overloads
+		b.record(c.Node, c)
+	}
 }
 
 // dropIdleOutputs empties the select list of EXISTS (SELECT * ...), which needs no column.

@@ -14,13 +14,14 @@ type HoleKind uint8
 
 // The kinds of holes.
 const (
-	ParamHole    HoleKind = iota // a parameter; it stays $n in the text
-	LiteralHole                  // one of the shape's literals
-	ComputedHole                 // a value computed at home before the statement runs
-	ClockHole                    // the start of the transaction
-	LimitHole                    // the number of rows that a target need send
-	RowsHole                     // some of the rows of INSERT's VALUES
-	CursorsHole                  // the session's cursors, as JSON
+	ParamHole      HoleKind = iota // a parameter; it stays $n in the text
+	LiteralHole                    // one of the shape's literals
+	ComputedHole                   // a value computed at home before the statement runs
+	ClockHole                      // the start of the transaction
+	LimitHole                      // the number of rows that a target need send
+	RowsHole                       // some of the rows of INSERT's VALUES
+	CursorsHole                    // the session's cursors, as JSON
+	StatementsHole                 // the statements that the protocol has prepared, as JSON
 )
 
 // A Hole is a place in a tree or a template that each execution fills. Index counts from zero.

@@ -26,6 +26,10 @@ func (b *binder) fetch(tree *pg.Node) {
 			want(nameKey(catalog.TypeName, m.Names))
 		case *pg.A_Expr:
 			want(nameKey(catalog.OperatorName, m.Name))
+		case *pg.SubLink:
+			if m.OperName != nil {
+				want(nameKey(catalog.OperatorName, m.OperName))
+			}
 		case *pg.CollateClause:
 			want(nameKey(catalog.CollationName, m.Collname))
 		case *pg.FuncCall:

@@ -45,6 +45,8 @@ type Shape struct {
 	Control bool
 	// Snapshotless is true for those, and for the others at which PostgreSQL takes no snapshot, such as LOCK.
 	Snapshotless bool
+	// ReadsClock is true if it has a string such as 'today'.
+	ReadsClock bool
 
 	backslashes bool // standard_conforming_strings is off
 	gauge       depthGauge
@@ -53,7 +55,7 @@ type Shape struct {
 // Scan reads text, which the shape goes on pointing to. It fails if the text is too deep or too long to parse.
 func (s *Shape) Scan(text []byte, standardStrings bool) error {
 	s.Text, s.Key, s.Literals, s.Several, s.Control = text, s.Key[:0], s.Literals[:0], false, false
-	s.Snapshotless, s.backslashes = false, !standardStrings
+	s.Snapshotless, s.ReadsClock, s.backslashes = false, false, !standardStrings
 	s.gauge.reset()
 	var (
 		l                    = lexer{text: text, backslashes: !standardStrings}
@@ -83,6 +85,8 @@ func (s *Shape) Scan(text []byte, standardStrings bool) error {
 		if literal := literalKind(kind, token); literal != 0 {
 			s.Literals = append(s.Literals, Literal{literal, kind == tokenEscapeString, int32(l.start), int32(l.end)})
 			s.Key, copied = append(append(s.Key, text[copied:l.start]...), 0, byte(literal)), l.end
+		} else if kind == tokenString || kind == tokenEscapeString {
+			s.ReadsClock = true
 		}
 		begun, s.Several, dotted = true, ended, kind == tokenSymbol && token[0] == '.'
 	}
@@ -153,6 +157,9 @@ func numberKind(token []byte) LiteralKind {
 
 // NamesTheClock reports whether a string, read as a date or a time, would depend on when it is read.
 func NamesTheClock(value []byte) bool {
+	if day, hour, _ := bytes.Cut(value[:min(len(value), len("yesterday 0"))], []byte(" ")); len(hour) > 0 && isDigit(hour[0]) {
+		value = day
+	}
 	var buf [12]byte
 	switch string(fold(&buf, value)) {
 	case "now", "today", "tomorrow", "yesterday":

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"unique"
 
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -15,8 +16,8 @@ type Request struct {
 	SQL []byte
 	// Simple sends it as a simple query, and nothing below applies.
 	Simple bool
-	// Keep has it stay prepared on the connection, for as long as requests give the same non-zero number.
-	Keep    uint64
+	// Keep has it stay prepared on the connection, for as long as requests give the same Meaning, other than the zero one.
+	Keep    Meaning
 	Types   []uint32
 	Params  []Param
 	Results wire.Formats
@@ -27,12 +28,19 @@ type Request struct {
 	BindOnly bool
 }
 
+// A Meaning is what, besides its text, went into a prepared statement.
+type Meaning struct {
+	// Generation counts changes to the definitions that all see, and Private to those of one session.
+	Generation, Private uint64
+	Reading             unique.Handle[string]
+}
+
 // Command returns the request for a statement that takes no parameters.
 func Command(sql string) *Request { return &Request{SQL: []byte(sql), Simple: true} }
 
 // call returns the request for one of the router's own queries. Parameters and results are binary.
 func call(sql string, params [][]byte) Request {
-	r := Request{SQL: []byte(sql), Keep: math.MaxUint64, Results: wire.Formats{wire.Binary}}
+	r := Request{SQL: []byte(sql), Keep: Meaning{Generation: math.MaxUint64}, Results: wire.Formats{wire.Binary}}
 	for _, value := range params {
 		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
 	}
@@ -63,7 +71,7 @@ func (p Param) size() int {
 // and if it fails, the request does not run and gives that error.
 func (c *Conn) Queue(sql string, params ...[]byte) {
 	r := call(sql, params)
-	r.Keep = 0
+	r.Keep = Meaning{}
 	c.queue(&r)
 }
 
@@ -246,14 +254,14 @@ type preparedStatements struct {
 
 type preparedStatement struct {
 	name  string
-	keep  uint64
+	keep  Meaning
 	types []uint32
 }
 
 // prepare returns the name of a request's statement, and has the server parse it if need be.
 func (c *Conn) prepare(r *Request) string {
 	p := &c.prepared
-	if r.Keep == 0 {
+	if r.Keep == (Meaning{}) {
 		c.parse("", "", r.SQL, r.Types)
 		return ""
 	}

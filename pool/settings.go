@@ -16,6 +16,8 @@ type Settings struct {
 	id     unique.Handle[string]
 	// Scope is the same for all Settings under which a statement's text means the same.
 	Scope unique.Handle[string]
+	// Reading is the same for all Settings under which its literals have the same values, too.
+	Reading unique.Handle[string]
 }
 
 // scopeNames are the settings that affect how a statement is analysed.
@@ -24,16 +26,21 @@ var scopeNames = []string{
 	"standard_conforming_strings", "client_encoding", "transform_null_equals",
 }
 
+// inputNames are the settings that affect how a value is read.
+var inputNames = []string{"datestyle", "timezone", "timezone_abbreviations", "intervalstyle", "lc_monetary", "array_nulls", "xmloption"}
+
 // NewSettings takes over values.
 func NewSettings(values map[string]string) *Settings {
-	var all, scope []byte
+	var all, scope, input []byte
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		entry := name + "\x00" + values[name] + "\x00"
 		if all = append(all, entry...); slices.Contains(scopeNames, name) {
 			scope = append(scope, entry...)
+		} else if slices.Contains(inputNames, name) {
+			input = append(input, entry...)
 		}
 	}
-	return &Settings{values, unique.Make(string(all)), unique.Make(string(scope))}
+	return &Settings{values, unique.Make(string(all)), unique.Make(string(scope)), unique.Make(string(scope) + string(input))}
 }
 
 // Equal reports whether two Settings have the same values.

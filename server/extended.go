@@ -3,13 +3,16 @@ package server
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -27,6 +30,8 @@ type portal struct {
 	rows      executor.Rows // nil unless it is suspended
 	// tag is set once it has run to its end.
 	tag []byte
+	// cursor is true if it serves one message about a cursor.
+	cursor bool
 }
 
 func (c *client) parse(frame wire.Frame) error {
@@ -36,7 +41,9 @@ func (c *client) parse(frame wire.Frame) error {
 	if !fields.Complete() {
 		return errMalformed
 	}
-	if name == "" {
+	if st.Named {
+		st.Since = time.Now()
+	} else {
 		delete(c.statements, name)
 	}
 	if err := c.executor.Scan(&st.Statement, text); err != nil {
@@ -79,6 +86,17 @@ func (c *client) Deallocate(name string) bool {
 	return known
 }
 
+// Statements serves pg_prepared_statements.
+func (c *client) Statements() iter.Seq2[string, *executor.Statement] {
+	return func(yield func(string, *executor.Statement) bool) {
+		for name, st := range c.statements {
+			if st.Named && !yield(name, &st.Statement) {
+				return
+			}
+		}
+	}
+}
+
 func (c *client) statement(name []byte) (*statement, error) {
 	if st := c.statements[string(name)]; st != nil {
 		return st, nil
@@ -90,11 +108,32 @@ func (c *client) statement(name []byte) (*statement, error) {
 	return nil, sqlerr.New(pgerrcode.InvalidSQLStatementName, message, "")
 }
 
-func (c *client) portal(name []byte) (*portal, error) {
+// portal returns a portal. A cursor is one too: it stands for a FETCH of limit rows, or of all if that is zero.
+func (c *client) portal(name []byte, limit int) (*portal, error) {
 	if p := c.portals[string(name)]; p != nil {
 		return p, nil
 	}
-	return nil, sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("portal %q does not exist", name), "")
+	missing := sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("portal %q does not exist", name), "")
+	if len(name) == 0 || c.session.Failed() != nil {
+		return nil, missing
+	}
+	count := "ALL"
+	if limit > 0 {
+		count = strconv.Itoa(limit)
+	}
+	p := &portal{statement: &statement{}, cursor: true}
+	fetch := &p.statement.Statement
+	if err := c.executor.Scan(fetch, []byte("FETCH "+count+" FROM "+quote.Ident(string(name)))); err != nil {
+		return nil, err
+	}
+	if err := c.executor.Prepare(fetch); err != nil {
+		return nil, err
+	}
+	d, err := c.executor.Describe(fetch)
+	if err == nil && d.Columns == nil {
+		return nil, missing
+	}
+	return p, err
 }
 
 func (c *client) bind(frame wire.Frame) error {
@@ -171,7 +210,7 @@ func (c *client) describe(frame wire.Frame) error {
 	}
 	p := &portal{}
 	if kind == wire.Portal {
-		p, err = c.portal(name)
+		p, err = c.portal(name, 0)
 	} else if p.statement, err = c.statement(name); err == nil {
 		err = c.executor.Prepare(&p.statement.Statement)
 	}
@@ -197,7 +236,7 @@ func (c *client) execute(frame wire.Frame) error {
 	if !fields.Complete() {
 		return errMalformed
 	}
-	p, err := c.portal(name)
+	p, err := c.portal(name, limit)
 	switch {
 	case err != nil:
 		return err
@@ -208,6 +247,8 @@ func (c *client) execute(frame wire.Frame) error {
 		return nil
 	case p.rows != nil:
 		err = c.session.Failed()
+	case p.cursor:
+		return c.executeCursor(p, limit)
 	default:
 		err = c.start(p, limit)
 	}
@@ -233,6 +274,36 @@ func (c *client) execute(frame wire.Frame) error {
 		c.complete(p.tag)
 	}
 	return err
+}
+
+func (c *client) executeCursor(p *portal, limit int) error {
+	if err := c.start(p, 0); err != nil {
+		return err
+	}
+	defer p.close()
+	sent, _, err := c.sendRows(p.rows, 0)
+	switch {
+	case err != nil:
+	case sent == limit && limit > 0:
+		c.out.Empty(wire.PortalSuspended)
+	default:
+		c.complete(countedTag(selectTag, sent))
+	}
+	return err
+}
+
+// startWaiting starts the queries that are bound but have not run, so that they do not see a write that comes after.
+func (c *client) startWaiting() (err error) {
+	const page = 256
+	for name, p := range c.portals {
+		if name != "" && p.rows == nil && p.tag == nil && p.statement.Program.OnlyReads() {
+			p.options.Page = page
+			if p.rows, err = c.executor.Open(&p.statement.Statement, p.options); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (c *client) start(p *portal, limit int) (err error) {

@@ -75,14 +75,19 @@ func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
 	return err
 }
 
-// open starts a statement. One that ends the transaction ends its portals first.
+// open starts a statement. One that ends the transaction ends its portals first, and one that writes starts them.
 func (c *client) open(st *executor.Statement, opts executor.Options) (executor.Rows, error) {
-	if st.Control {
-		if err := c.executor.Prepare(st); err != nil {
+	if len(c.portals) == 0 || len(c.portals) == 1 && c.portals[""] != nil && !st.Control {
+		return c.executor.Open(st, opts)
+	}
+	if err := c.executor.Prepare(st); err != nil {
+		return nil, err
+	}
+	if t, ok := st.Program.Action.(*compiler.Transaction); ok && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback) {
+		c.closePortals()
+	} else if st.Program.Effects.Writes && c.session.InBlock() {
+		if err := c.startWaiting(); err != nil {
 			return nil, err
-		}
-		if t, ok := st.Program.Action.(*compiler.Transaction); ok && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback) {
-			c.closePortals()
 		}
 	}
 	return c.executor.Open(st, opts)

@@ -22,6 +22,8 @@ type settings struct {
 	initial, committed, current *pool.Settings
 	// custom holds the names of the custom settings seen so far, which PostgreSQL does not list.
 	custom []string
+	// guesses holds what may be such names. Those that are not are dropped when the state is next read.
+	guesses []string
 	// reported holds the values that the client was last told, in the order of reportedNames.
 	reported [len(reportedNames)]string
 	// stale is true if current may be out of date, and touched if the transaction may have changed anything.
@@ -53,7 +55,10 @@ type homeState struct {
 
 const stateQuery = "SELECT shunt.session_state($1)"
 
-var customName = regexp.MustCompile(`[\w$]+(\.[\w$]+)+`)
+// maxGuesses bounds the work of reading the state, and maxGuessSize that of guessing.
+const maxGuesses, maxGuessSize = 256, 128
+
+var customName = regexp.MustCompile(`[A-Za-z_][\w$]*(\.[\w$]+)+`)
 
 func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, params map[string]string) error {
 	for name := range params {
@@ -61,7 +66,7 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	}
 	s.learn(customName.FindAllString(params["options"], -1)...)
 	binary := []int16{int16(wire.Binary)}
-	result := home.ExecParams(ctx, stateQuery, [][]byte{s.customNames()}, nil, binary, binary).Read()
+	result := home.ExecParams(ctx, stateQuery+", shunt.settings_read()", [][]byte{s.customNames()}, nil, binary, binary).Read()
 	if result.Err != nil {
 		return result.Err
 	}
@@ -72,6 +77,7 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	s.initial = pool.NewSettings(state.Settings)
 	s.committed, s.current = s.initial, s.initial
 	s.learn(s.initial.Names()...)
+	s.learn(strings.Fields(string(result.Rows[0][1]))...)
 	for i, name := range reportedNames {
 		s.reported[i] = home.ParameterStatus(name)
 	}
@@ -89,15 +95,25 @@ func (s *Session) Greet() {
 
 func (s *Session) learn(names ...string) {
 	for _, name := range names {
-		if name = strings.ToLower(name); strings.Contains(name, ".") && name != mapping.VersionSetting && name != mapping.GuardSetting &&
-			!slices.Contains(s.custom, name) {
+		if name = strings.ToLower(name); isCustom(name) && !slices.Contains(s.custom, name) {
 			s.custom = append(s.custom, name)
 		}
 	}
 }
 
+// Guess notes a value that a statement may pass to set_config as a name.
+func (s *Session) Guess(value []byte) {
+	if len(value) <= maxGuessSize && len(s.guesses) < maxGuesses && len(customName.Find(value)) == len(value) && isCustom(string(value)) {
+		s.guesses = append(s.guesses, string(value))
+	}
+}
+
+func isCustom(name string) bool {
+	return strings.Contains(name, ".") && !strings.EqualFold(name, mapping.VersionSetting) && !strings.EqualFold(name, mapping.GuardSetting)
+}
+
 func (s *Session) customNames() []byte {
-	document, _ := json.Marshal(append([]string{}, s.custom...)) // strings cannot fail
+	document, _ := json.Marshal(append(append([]string{}, s.custom...), s.guesses...)) // strings cannot fail
 	return document
 }
 
@@ -152,6 +168,10 @@ func (s *Session) readState() error {
 		return err
 	}
 	s.current, s.temporary, s.private, s.stale = pool.NewSettings(state.Settings), state.Temporary, s.unique(), false
+	if s.guesses != nil {
+		s.guesses = nil
+		s.learn(s.current.Names()...)
+	}
 	if !l.conn.InTransaction() {
 		s.committed, l.conn.Residue.Settings = s.current, s.current
 		s.Pin(mapping.Home, state.Temporary || state.Pinned)

@@ -331,9 +331,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
     WHERE n.nspname = schema::name AND c.relname = size_of.name::name
 $$;
 
+-- The settings that policies and defaults read, with spaces between. The numbers are the OIDs of current_setting.
+CREATE OR REPLACE FUNCTION shunt.settings_read() RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT convert_to(coalesce(string_agg(DISTINCT name[1], ' '), ''), 'UTF8')
+    FROM (SELECT polqual, polrelid FROM pg_policy UNION ALL SELECT polwithcheck, polrelid FROM pg_policy
+          UNION ALL SELECT adbin, adrelid FROM pg_attrdef) e (tree, relation),
+         regexp_matches(pg_get_expr(tree, relation), 'current_setting[(]''([[:alnum:]_.]+)''', 'g') name
+    WHERE tree::text LIKE '%:funcid 2077 %' OR tree::text LIKE '%:funcid 3294 %'
+$$;
+
 -- Home's own cursors, but for the router's portals. To a client, pg_cursors is these and those that the router keeps.
 CREATE OR REPLACE VIEW shunt.home_cursors AS SELECT * FROM pg_catalog.pg_cursors WHERE name !~ '^pgshunt ';
-GRANT SELECT ON shunt.home_cursors TO PUBLIC;
+-- Likewise for prepared statements.
+CREATE OR REPLACE VIEW shunt.home_statements AS SELECT * FROM pg_catalog.pg_prepared_statements WHERE from_sql;
+GRANT SELECT ON shunt.home_cursors, shunt.home_statements TO PUBLIC;
 
 -- The types of the parameters of a statement that the session has prepared.
 CREATE OR REPLACE FUNCTION shunt.parameters_of(prepared text) RETURNS bytea

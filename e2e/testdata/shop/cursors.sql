@@ -66,3 +66,10 @@ FETCH c;
 UPDATE tab1 SET c2 = 'here' WHERE CURRENT OF c;
 SELECT * FROM tab1;
 ROLLBACK;
+
+-- case: a-default-cursor-over-groups-scrolls
+BEGIN;
+DECLARE c CURSOR FOR SELECT country, count(*) FROM customers GROUP BY 1 ORDER BY 1;
+FETCH 3 c;
+FETCH BACKWARD 2 c;
+ROLLBACK;

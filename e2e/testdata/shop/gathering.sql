@@ -89,3 +89,10 @@ SELECT id FROM offices WHERE region = NULL;
 -- case: a-new-table-keeps-its-modifiers
 CREATE TEMP TABLE copied AS SELECT total, ship_country, discount, "Nick Name", c.name FROM orders o JOIN customers c ON c.id = o.id;
 SELECT format_type(atttypid, atttypmod), attcollation::regcollation::text FROM pg_attribute WHERE attrelid = 'copied'::regclass AND attnum > 0;
+
+-- case: an-operator-of-the-users-in-any
+BEGIN;
+CREATE FUNCTION alike(bigint, bigint) RETURNS boolean LANGUAGE sql AS 'SELECT $1 = $2';
+CREATE OPERATOR === (leftarg = bigint, rightarg = bigint, function = alike);
+SELECT count(*) FROM customers WHERE id === ANY (SELECT generate_series(1, 9));
+ROLLBACK;
