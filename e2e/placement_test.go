@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -191,4 +193,34 @@ func TestTwinsNeverPassForTheData(t *testing.T) {
 	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "ALTER TABLE t ADD c integer")
 	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 't', 't1')")
 	pgtest.Want(t, conn, "SELECT id, c FROM t", "1|NULL")
+}
+
+func TestCodeCannotSwallowTheGuard(t *testing.T) {
+	conn := spread(t, server.Config{}).Connect(t)
+	pgtest.Exec(t, conn, `CREATE FUNCTION lenient() RETURNS bigint LANGUAGE plpgsql
+		AS 'BEGIN RETURN (SELECT count(*) FROM d); EXCEPTION WHEN OTHERS THEN RETURN -1; END'`)
+	for _, before := range []string{"SELECT", "RESET ALL", "DISCARD ALL"} {
+		pgtest.Exec(t, conn, before)
+		refused(t, conn, "SELECT lenient()", pgerrcode.FeatureNotSupported, "not at home")
+	}
+}
+
+func TestColumnsOfOIDsStayAtHome(t *testing.T) {
+	conn := spread(t, server.Config{}).Connect(t)
+	pgtest.Exec(t, conn, "CREATE DOMAIN relations AS regclass[]; CREATE TABLE audit (id integer, seen relations)")
+	refused(t, conn, "CALL shunt.add_mapping('public', 'audit', 't1')", pgerrcode.FeatureNotSupported, "seen")
+	refused(t, conn, "ALTER TABLE d ADD kind regtype", pgerrcode.FeatureNotSupported, "kind")
+}
+
+func TestPgDumpReadsEveryLayout(t *testing.T) {
+	r := spread(t, server.Config{})
+	pgtest.Exec(t, r.Connect(t), "INSERT INTO m (body) VALUES ('mapped')")
+	program, err := fixtures.Binary("pg_dump")
+	must(t, err)
+	dump, err := exec.CommandContext(t.Context(), program, "--data-only", "--schema=public", r.URL).CombinedOutput()
+	for _, want := range []string{"\n1\tmapped\t", "\n37\t", "\n100\t", "m_id_seq', 1, true"} {
+		if err != nil || !strings.Contains(string(dump), want) {
+			t.Fatalf("no %q in the dump: %v\n%s", want, err, dump)
+		}
+	}
 }

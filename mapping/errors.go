@@ -19,8 +19,17 @@ const GuardSetting = "shunt.pass_guards"
 // Either may mean that the statement was planned by a layout that has since changed.
 func Outdated(err error) bool {
 	sqlErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (sqlErr.Code == pgerrcode.FeatureNotSupported && sqlErr.ConstraintName == "shunt_twin" ||
-		sqlErr.Code == pgerrcode.SerializationFailure && sqlErr.ConstraintName == "shunt_layout_version")
+	return ok && sqlErr.Code == guardCodes[sqlErr.ConstraintName]
+}
+
+// guardCodes holds the SQLSTATEs of the guard and the fence, by the constraint that their errors name.
+var guardCodes = map[string]string{"shunt_twin": pgerrcode.FeatureNotSupported, "shunt_layout_version": pgerrcode.SerializationFailure}
+
+// RestoreCode gives the error of a guard or a fence its proper SQLSTATE. See shunt.uncaught.
+func RestoreCode(report *pgconn.PgError) {
+	if code, ok := guardCodes[report.ConstraintName]; ok && report.Code == pgerrcode.AssertFailure {
+		report.Code = code
+	}
 }
 
 // ErrNotAccepted says that db does not accept this router's statements for a schema.

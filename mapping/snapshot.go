@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// VersionSetting is the setting in which a client's connection to a target states its snapshot's Version.
+// VersionSetting is the setting in which a client's connection to a database states its snapshot's Version.
 const VersionSetting = "shunt.layout_version"
 
 // A Name is a schema-qualified name, unquoted.

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -153,6 +154,7 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		c.out.Empty(wire.Sync)
 		_ = c.flush()
 	}
+	mapping.RestoreCode(report)
 	c.failure, c.queued = report, 0
 	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
 		c.failure = *cause

@@ -215,7 +215,7 @@ func (r *redefinition) checkKeys(ctx context.Context) error {
 
 // checkAllCode adds the statement's own expressions, which run once on each target, to the code that stays there.
 func (r *redefinition) checkAllCode(ctx context.Context) error {
-	if err := r.checkCode(ctx); err != nil || r.subject() == nil {
+	if err := inOrder(ctx, r.checkTypes, r.checkCode); err != nil || r.subject() == nil {
 		return err
 	}
 	m := r.plan.bySubject[subject{r.subject().Table, mapping.Table}]

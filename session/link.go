@@ -198,7 +198,7 @@ func (s *Session) adopt(db mapping.Database, conn *pool.Conn) error {
 		*residue = pool.Residue{}
 	}
 	changes := residue.Settings.ChangesTo(s.committed)
-	if db != mapping.Home && residue.Version != s.Layout.Version {
+	if residue.Settings == nil || residue.Version != s.Layout.Version {
 		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 	}
 	residue.Settings, residue.Version = s.committed, s.Layout.Version

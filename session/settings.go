@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unique"
 
@@ -214,6 +215,9 @@ func (s *Session) Restore(name string, local bool) error {
 			value, _ := s.initial.Get(each)
 			changes.Set(each, value)
 		}
+	}
+	if name == "" {
+		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 	}
 	return s.links[mapping.Home].conn.Apply(changes, local)
 }

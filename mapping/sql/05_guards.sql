@@ -3,6 +3,12 @@
 -- Both stop reads by extended statistics on a call of an IMMUTABLE function, which the planner
 -- evaluates whenever it plans a scan of the table. Both stop writes by a statement trigger.
 
+-- The SQLSTATE to raise. EXCEPTION WHEN OTHERS would swallow the proper one and go on to a wrong answer,
+-- so a router's session gets one that it does not catch, and the router puts the proper one back.
+CREATE OR REPLACE FUNCTION shunt.uncaught(condition text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN current_setting('shunt.layout_version', true) <> '' THEN 'assert_failure' ELSE condition END;
+
 -- ANALYZE, VACUUM FULL and REINDEX evaluate the same expressions as the planner, and must not fail.
 CREATE OR REPLACE FUNCTION shunt.under_maintenance(relation regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -32,7 +38,7 @@ BEGIN
     LEFT JOIN jsonb_to_recordset(p.holders) h (target text, state text) ON true
     WHERE c.oid = twin
     GROUP BY 1, 2;
-    RAISE EXCEPTION USING ERRCODE = 'feature_not_supported', CONSTRAINT = 'shunt_twin',
+    RAISE EXCEPTION USING ERRCODE = shunt.uncaught('feature_not_supported'), CONSTRAINT = 'shunt_twin',
         SCHEMA = coalesce(place.nspname, ''), TABLE = coalesce(place.relname, ''),
         MESSAGE = format('the rows of %s are on %s, not at home', twin, coalesce(place.serving, place.keeping, 'a target')),
         HINT = CASE
@@ -105,7 +111,7 @@ LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     IF nullif(current_setting('shunt.layout_version', true), '')::bigint < change THEN
-        RAISE EXCEPTION USING ERRCODE = 'serialization_failure', CONSTRAINT = 'shunt_layout_version',
+        RAISE EXCEPTION USING ERRCODE = shunt.uncaught('serialization_failure'), CONSTRAINT = 'shunt_layout_version',
             MESSAGE = format('the placement of %s changed after this statement was planned', relation),
             HINT = 'Retry the transaction.';
     END IF;

@@ -1,14 +1,18 @@
 -- What the router reads at home around a client's DDL, with the client's rights.
 
--- The placed tables, views and sequences.
+-- The placed tables, views and sequences. This and shunt.maps read no view, since pg_dump's sessions may not.
 CREATE OR REPLACE FUNCTION shunt.placed_relations() RETURNS SETOF oid
-LANGUAGE sql STABLE
+LANGUAGE sql STABLE SECURITY DEFINER
 BEGIN ATOMIC
-    SELECT DISTINCT c.oid FROM shunt.placements p
-    JOIN pg_namespace n ON n.nspname = p.object_owner::name
+    SELECT c.oid FROM shunt.placement p
+    JOIN pg_namespace n ON n.nspname = p.schema_name::name
     JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, p.object_name::name)
-    WHERE p.state = 'current' AND p.kind <> 'function';
+    WHERE p.holders @> '[{"state": "current"}]' AND p.kind <> 'function';
 END;
+
+CREATE OR REPLACE FUNCTION shunt.maps(schema_name text, object_name text) RETURNS boolean
+LANGUAGE sql STABLE SECURITY DEFINER
+RETURN EXISTS (SELECT FROM shunt.rule r WHERE r.schema_name = maps.schema_name AND r.object_name IN ('*', maps.object_name));
 
 CREATE OR REPLACE FUNCTION shunt.name_of(relation oid) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -60,9 +64,7 @@ BEGIN ATOMIC
                             SELECT FROM pg_index WHERE indrelid = c.oid AND indisclustered)) END),
         'sequences', (SELECT jsonb_agg(shunt.name_of(u.sequence) ORDER BY u.sequence) FROM shunt.sequence_uses() u
                       WHERE u.owns AND u.relation IN (TABLE reached) AND u.relation IN (TABLE placed)),
-        'mapsNew', q ->> 'creates' <> '' AND EXISTS (
-            SELECT FROM shunt.mappings m
-            WHERE m.object_owner = coalesce(nullif(q ->> 'schema', ''), current_schema()) AND m.object_name IN ('*', q ->> 'creates'))
+        'mapsNew', q ->> 'creates' <> '' AND shunt.maps(coalesce(nullif(q ->> 'schema', ''), current_schema()), q ->> 'creates')
     )::text, 'UTF8')
     FROM asked;
 END;
