@@ -174,13 +174,14 @@ func (g *gatekeeper) settle(ctx context.Context, r *round) error {
 
 // awaitCommits returns once a target has none of the decided commits prepared.
 func awaitCommits(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapshot, decided func(prepared) bool) error {
-	for began := time.Now(); ; time.Sleep(time.Since(began) / 4) {
+	for began := time.Now(); ; {
 		s, err := takeSurvey(ctx, conn, layout)
 		i := slices.IndexFunc(s.Prepared, decided)
 		if err != nil || i < 0 {
 			return err
 		}
-		if time.Since(began) < helpAfter {
+		if waited := time.Since(began); waited < helpAfter {
+			time.Sleep((waited / 4).Truncate(time.Millisecond)) // a shorter sleep would take a millisecond too
 			continue
 		}
 		for _, p := range s.Prepared[i:] {

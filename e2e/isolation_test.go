@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -16,11 +17,13 @@ import (
 
 const addOne = "UPDATE h SET n = n + 1; UPDATE a SET n = n + 1; UPDATE b SET n = n + 1"
 
-// awaitWaiter returns once one of a database's processes waits for something of a kind.
-func awaitWaiter(t *testing.T, database *pgconn.PgConn, kind string) {
+// awaitWaiter returns once a process in one of some databases waits for something of a kind.
+func awaitWaiter(t *testing.T, kind string, databases ...*pgconn.PgConn) {
 	t.Helper()
 	eventually(t, 10*time.Second, "a process waits for "+kind, func() bool {
-		return pgtest.Rows(t, database, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = '"+kind+"'")[0] == "1"
+		return slices.ContainsFunc(databases, func(conn *pgconn.PgConn) bool {
+			return pgtest.Rows(t, conn, "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = '"+kind+"'") != nil
+		})
 	})
 }
 
@@ -82,9 +85,11 @@ func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
 	slow, writer := r.Connect(t), r.Connect(t)
 	for _, lock := range []string{"LOCK b", "SELECT FROM b FOR UPDATE"} {
 		// The reader waits for a lock whose holder needs the gate in order to commit.
+		const sql = "BEGIN; SELECT FROM (SELECT FROM a) a, (SELECT FROM b FOR UPDATE) b, h; COMMIT"
+		pgtest.Exec(t, slow, sql) // or else planning it would wait instead
 		pgtest.Exec(t, writer, "BEGIN;"+addOne+";"+lock)
-		read := background(t, slow, "BEGIN; SELECT FROM (SELECT FROM a) a, (SELECT FROM b FOR UPDATE) b, h; COMMIT")
-		awaitWaiter(t, r.direct[2], "Lock")
+		read := background(t, slow, sql)
+		awaitWaiter(t, "Lock", r.direct...)
 		pgtest.Exec(t, writer, "COMMIT")
 		if err := <-read; err != nil && sqlerr.From(err).Code != pgerrcode.SerializationFailure {
 			t.Error(err)
@@ -95,13 +100,13 @@ func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
 		CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
 	pgtest.Exec(t, writer, "BEGIN; UPDATE d SET n = n + 1")
 	written := background(t, slow, "UPDATE d SET n = n + 1")
-	awaitWaiter(t, r.direct[2], "Lock")
+	awaitWaiter(t, "Lock", r.direct[2])
 	pgtest.Exec(t, writer, "COMMIT")
 	must(t, <-written)
 	pgtest.Want(t, writer, "SELECT DISTINCT n FROM d", "2")
 
 	read := background(t, slow, "SELECT FROM (SELECT pg_sleep(60) FROM a) a, b")
-	awaitWaiter(t, r.direct[1], "Timeout")
+	awaitWaiter(t, "Timeout", r.direct[1])
 	pgtest.Exec(t, writer, addOne)
 	must(t, slow.CancelRequest(t.Context()))
 	if err := <-read; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
@@ -137,6 +142,19 @@ func TestIsolationLevels(t *testing.T) {
 		refused(t, conn, "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL shunt.confine_to = t9; TABLE a", pgerrcode.InvalidParameterValue, "t9")
 		pgtest.Exec(t, conn, "ROLLBACK")
 	})
+	t.Run("snapshots that were cut short are never used", func(t *testing.T) {
+		gate := pgtest.Connect(t, r.Home.URL)
+		pgtest.Exec(t, gate, "BEGIN; SELECT shunt.pass_gate()")
+		read := background(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL work_mem = '1MB'; SAVEPOINT s; TABLE a")
+		awaitWaiter(t, "Lock", pgtest.Connect(t, r.Home.URL))
+		must(t, conn.CancelRequest(t.Context()))
+		if err := <-read; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
+			t.Errorf("the first statement gave %v", err)
+		}
+		pgtest.Exec(t, gate, "ROLLBACK")
+		refused(t, conn, "ROLLBACK TO s; TABLE a", pgerrcode.SerializationFailure, "t1")
+		pgtest.Exec(t, conn, "ROLLBACK")
+	})
 	t.Run("serializable works on one database", func(t *testing.T) {
 		const begin = "BEGIN ISOLATION LEVEL SERIALIZABLE; SET LOCAL work_mem = '1MB'; SELECT now(), count(*) FROM pg_class; SELECT sum(n) FROM a;"
 		pgtest.Exec(t, conn, begin+"INSERT INTO a VALUES (8, 8)")
@@ -165,7 +183,7 @@ func TestDeadlocksThatSpanDatabases(t *testing.T) {
 			pgtest.Exec(t, one, "BEGIN;"+c.oneHolds)
 			pgtest.Exec(t, two, "BEGIN;"+c.twoHolds)
 			first := background(t, one, c.oneWants)
-			awaitWaiter(t, r.direct[2], "Lock")
+			awaitWaiter(t, "Lock", r.direct[2])
 			refused(t, two, c.twoWants, pgerrcode.DeadlockDetected)
 			must(t, <-first)
 			pgtest.Exec(t, one, "ROLLBACK")
@@ -175,7 +193,7 @@ func TestDeadlocksThatSpanDatabases(t *testing.T) {
 	t.Run("a plain wait is left alone", func(t *testing.T) {
 		pgtest.Exec(t, one, "BEGIN;"+lockH+lockB)
 		waited := background(t, two, lockA+lockB)
-		awaitWaiter(t, r.direct[2], "Lock")
+		awaitWaiter(t, "Lock", r.direct[2])
 		pgtest.Exec(t, one, "SELECT pg_sleep(2); COMMIT")
 		must(t, <-waited)
 	})

@@ -71,7 +71,7 @@ func (s *Session) use(dbs mapping.Set) error {
 			"Run RESET "+confineSetting+" before the transaction.")
 	default:
 		return cmp.Or[error](snap.refused[missing.Nth(0)], sqlerr.New(pgerrcode.SerializationFailure,
-			fmt.Sprintf("target %q was not serving when the transaction took its snapshots", s.nameOf(missing)), "Retry the transaction."))
+			fmt.Sprintf("the transaction got no snapshot on %s when it began", s.nameOf(missing)), "Retry the transaction."))
 	}
 	return nil
 }
@@ -133,8 +133,16 @@ func (s *Session) confinement() (mapping.Set, error) {
 
 // takeSnapshots has a REPEATABLE READ block take snapshots that agree, on some databases.
 func (s *Session) takeSnapshots(dbs mapping.Set) error {
-	tx := &s.tx
-	tx.snapshots.taken, tx.snapshots.on = true, dbs
+	s.tx.snapshots.taken, s.tx.snapshots.on = true, dbs
+	err := s.alignSnapshots()
+	if err != nil { // ROLLBACK TO cannot undo those that were taken
+		s.tx.snapshots = snapshots{taken: true}
+	}
+	return err
+}
+
+func (s *Session) alignSnapshots() error {
+	tx, dbs := &s.tx, s.tx.snapshots.on
 	// A snapshot is taken anew only by beginning again, which must lose nothing.
 	restartable := tx.enlisted.Empty() || tx.alone && tx.written.Union(tx.suspected).Empty() && !s.touched
 	for db := range dbs.All() {

@@ -188,7 +188,7 @@ type binding struct {
 	*Session
 	Step
 	opened []pool.Request // in the order of the databases
-	// running is true if the portals were told to run along with being opened.
+	// running is true if the requests were completed along with being opened.
 	running bool
 }
 
@@ -196,7 +196,7 @@ type binding struct {
 // If eager, they run without waiting for that, which saves a round trip.
 func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 	earlier := b.opened
-	b.opened, b.running = b.opened[:0], eager
+	b.opened = b.opened[:0]
 	for db := range b.Databases.All() {
 		conn := b.Held(db)
 		if i := len(b.opened); i < len(earlier) {
@@ -206,7 +206,8 @@ func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		if conn.Open(&r, commit.MarkQuery); eager {
+		b.running = eager || r.BindOnly
+		if conn.Open(&r, commit.MarkQuery); b.running {
 			err = conn.Run(&r)
 		} else {
 			err = conn.Pause()
@@ -224,12 +225,16 @@ func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 		}
 		admitted = (!b.view.reads.Has(db) || cut.Admits(db, mark)) && admitted
 	}
-	if eager && !admitted {
-		for db := range b.Databases.All() {
+	for db := range b.Databases.All() {
+		switch {
+		case admitted:
+		case eager:
 			b.Held(db).Abandon()
+		case b.running:
+			err = cmp.Or(err, b.Held(db).Drain())
 		}
 	}
-	return admitted && (!b.Utility || cut.Renew(startLease)), b.Canceled()
+	return admitted && (!b.Utility || cut.Renew(startLease)), cmp.Or(b.Canceled(), err)
 }
 
 // run runs the portals, and lets commits go on as soon as the statement has all of its snapshots.
