@@ -116,7 +116,7 @@ func (s *Session) hold(db mapping.Database) error {
 	s.mu.Lock()
 	l.conn, s.held = conn, s.held.Union(mapping.SetOf(db))
 	s.mu.Unlock()
-	if err := s.adopt(db, conn); err != nil {
+	if err := s.adopt(conn); err != nil {
 		conn.Discard()
 		s.release(db)
 		return err
@@ -189,7 +189,7 @@ const reset = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET A
 	"SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES"
 
 // adopt gives a newly acquired connection the session's settings, and nothing of another's.
-func (s *Session) adopt(db mapping.Database, conn *pool.Conn) error {
+func (s *Session) adopt(conn *pool.Conn) error {
 	residue := &conn.Residue
 	if residue.DirtiedBy != 0 && residue.DirtiedBy != s.id {
 		if err := conn.Do(pool.Command(reset)); err != nil {
