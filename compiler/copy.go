@@ -89,6 +89,8 @@ func (c *compilation) copyTable(tree *pg.Node) (*Program, error) {
 	}
 	from := " FROM ONLY " + quote.Ident(table.Name.Schema, table.Name.Object)
 	switch {
+	case table.Kind == "p": // home words the error
+		return &Program{Action: &Copy{}}, nil
 	case planner.Placed(c.Layout, table.Name) != nil:
 	case c.Layout.Relations[table.Name] != nil:
 		return nil, sqlerr.Unsupported(fmt.Sprintf("the rows of %s are not at home, and no mapping in force reaches them", table.Name),

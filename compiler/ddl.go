@@ -12,13 +12,20 @@ type Define struct{ *ddl.Definition }
 // Maintain runs a statement on the storage of tables wherever their rows are.
 type Maintain struct{ *ddl.Maintenance }
 
-func (*Define) action()   {}
-func (*Maintain) action() {}
+// Materialize creates or refreshes a materialized view, whose rows are at home.
+type Materialize struct{ *ddl.Materialization }
+
+func (*Materialize) action() {}
+func (*Define) action()      {}
+func (*Maintain) action()    {}
 
 func (c *compilation) definition(tree *pg.Node) *Program {
 	d := ddl.ReadDefinition(tree)
 	p := &Program{Action: &Define{d}, Effects: changesSession, pins: c.pinAll()}
 	p.Effects.Defines, p.Effects.Writes, p.Effects.Temporary, p.Effects.Standalone = true, true, d.Temporary, d.Standalone
+	if m := ddl.ReadMaterialization(tree); m != nil {
+		p.Action = &Materialize{m}
+	}
 	return p
 }
 
@@ -27,5 +34,14 @@ func (c *compilation) maintenance(tree *pg.Node) *Program {
 	p := &Program{Action: &Maintain{m}, pins: c.pinAll()}
 	p.Effects.Standalone = m.Standalone
 	p.Effects.Writes, p.Effects.ChangesSession = m.Truncates, m.Truncates // a trigger may do anything
+	return p
+}
+
+// block compiles DO.
+func (c *compilation) block() *Program {
+	p := c.opaque(true)
+	if d := ddl.ReadBlock(c.Shape.Text); d != nil {
+		p.Action, p.Effects.Writes = &Define{d}, true
+	}
 	return p
 }

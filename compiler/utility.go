@@ -58,7 +58,7 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 	case *pg.Node_ExecuteStmt:
 		return c.execute(tree)
 	case *pg.Node_DoStmt:
-		return c.opaque(true), nil
+		return c.block(), nil
 	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt:
 		return c.maintenance(tree), nil
 	}

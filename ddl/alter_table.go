@@ -22,8 +22,9 @@ type Conversion struct {
 }
 
 func (d *Definition) alterTable(s *pg.AlterTableStmt) {
-	d.askAll(s)
-	d.Alters, d.Using = true, map[string]Conversion{}
+	d.confine(s)
+	d.Alters, d.Descendants, d.Using = true, true, map[string]Conversion{}
+	d.only = !s.Relation.Inh
 	var added []string
 	for _, n := range s.Cmds {
 		if cmd := n.GetAlterTableCmd(); cmd.Subtype == pg.AlterTableType_AT_AddColumn {
@@ -96,6 +97,6 @@ func (d *Definition) Tuning(relation mapping.Name) (string, error) {
 		return "", nil
 	}
 	return parser.Deparse(&pg.Node{Node: &pg.Node_AlterTableStmt{AlterTableStmt: &pg.AlterTableStmt{
-		Relation: rangeVar(relation, true), Cmds: d.tuning, Objtype: pg.ObjectType_OBJECT_TABLE,
+		Relation: rangeVar(relation, !d.only), Cmds: d.tuning, Objtype: pg.ObjectType_OBJECT_TABLE,
 	}}})
 }

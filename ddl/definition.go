@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"regexp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -42,12 +43,13 @@ type Definition struct {
 	Counts bool
 	// Blocking is the text without CONCURRENTLY, if it has that.
 	Blocking string
-	// Refusal, if set, is the error for a statement that turns out to concern the targets.
+	// Refusal, if set, is the error for a statement that turns out to name or change a placed relation.
 	Refusal error
 
 	// Using holds the USING clauses of ALTER TABLE, by column.
 	Using  map[string]Conversion
 	tuning []*pg.Node
+	only   bool
 }
 
 // Concerns reports whether the statement could change something that a target has, or must have.
@@ -55,7 +57,7 @@ func (d *Definition) Concerns(s *Survey) bool {
 	return d.Reach == Anything || s.MapsNew || slices.ContainsFunc(s.Relations, func(r Relation) bool { return r.Placed || r.Needed })
 }
 
-// ReadDefinition reads a statement that is neither a query nor Maintenance.
+// ReadDefinition reads a statement that is no query, Maintenance or Materialization.
 func ReadDefinition(tree *pg.Node) *Definition {
 	d := &Definition{}
 	switch n := tree.Node.(type) {
@@ -88,9 +90,9 @@ func ReadDefinition(tree *pg.Node) *Definition {
 	case *pg.Node_DropOwnedStmt:
 		d.Cascade = n.DropOwnedStmt.Behavior == pg.DropBehavior_DROP_CASCADE
 	case *pg.Node_CreateTrigStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt, *pg.Node_RuleStmt, *pg.Node_CreateForeignTableStmt:
-		d.askAll(tree)
+		d.confine(tree)
 	case *pg.Node_CreatePublicationStmt, *pg.Node_AlterPublicationStmt:
-		d.askAll(tree)
+		d.confine(tree)
 		d.Refusal = sqlerr.Unsupported("a publication at home would have none of the rows of a table that is on a target",
 			"Publish the table directly on its targets.")
 	case *pg.Node_CreateSchemaStmt:
@@ -106,7 +108,7 @@ func ReadDefinition(tree *pg.Node) *Definition {
 	case *pg.Node_CommentStmt, *pg.Node_SecLabelStmt, *pg.Node_AlterDefaultPrivilegesStmt, *pg.Node_CreateStatsStmt,
 		*pg.Node_CreateSeqStmt, *pg.Node_CreateEnumStmt, *pg.Node_CreateDomainStmt, *pg.Node_CompositeTypeStmt, *pg.Node_CreateRangeStmt,
 		*pg.Node_CreateExtensionStmt, *pg.Node_AlterRoleSetStmt, *pg.Node_AlterDatabaseSetStmt,
-		*pg.Node_CreateTableAsStmt, *pg.Node_RefreshMatViewStmt:
+		*pg.Node_CreateTableAsStmt:
 		d.Reach = Nothing
 	}
 	return d
@@ -117,6 +119,20 @@ func Creation(table *pg.RangeVar) *Definition {
 	d := &Definition{}
 	d.create(table, false)
 	return d
+}
+
+var (
+	redefinesCode   = regexp.MustCompile(`(?i)\b(alter|replace|drop)\s+(type|domain|function|procedure|routine)\b`)
+	endsTransaction = regexp.MustCompile(`(?i)\b(commit|rollback)\s*(;|and\b)`)
+)
+
+// ReadBlock returns the Definition of a DO block that may change a type or function, which no twin's signature would show. Otherwise it returns nil.
+func ReadBlock(text []byte) *Definition {
+	if !redefinesCode.Match(text) || endsTransaction.Match(text) {
+		return nil
+	}
+	return &Definition{Renames: true, Refusal: sqlerr.Unsupported("a DO block cannot change a table, view or sequence that is on a target",
+		"Send the DDL as statements of its own.")}
 }
 
 func (d *Definition) create(name *pg.RangeVar, replace bool) {
@@ -134,19 +150,15 @@ func (d *Definition) createTable(s *pg.CreateStmt) {
 	d.create(s.Relation, false)
 	d.Like = slices.ContainsFunc(s.TableElts, func(n *pg.Node) bool { return n.GetTableLikeClause() != nil })
 	if !d.Temporary || s.InhRelations != nil {
-		d.askAll(s)
+		d.confine(s)
 		d.Names = d.Names[1:] // the new table, which may hide another of its name
 	}
 }
 
-func (d *Definition) askAll(tree proto.Message) {
+// confine says that the statement changes no relation that a tree does not name.
+func (d *Definition) confine(tree proto.Message) {
 	d.Reach = Named
-	parser.Walk(tree, func(m proto.Message) bool {
-		if name, ok := m.(*pg.RangeVar); ok {
-			d.ask(name)
-		}
-		return true
-	})
+	d.askAll(tree)
 }
 
 func (d *Definition) concurrently(blocking *pg.Node) {
@@ -186,7 +198,7 @@ func (d *Definition) rename(s *pg.RenameStmt) {
 	d.Renames = true
 	switch {
 	case s.Relation != nil:
-		d.askAll(s)
+		d.confine(s)
 	case s.RenameType == pg.ObjectType_OBJECT_ROLE:
 		d.Roles = true
 		d.Refusal = sqlerr.Unsupported("a role cannot be renamed while it has rights on what the targets hold",

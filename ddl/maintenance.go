@@ -25,16 +25,12 @@ type Maintenance struct {
 // ReadMaintenance reads such a statement.
 func ReadMaintenance(tree *pg.Node) *Maintenance {
 	m := &Maintenance{tree: tree}
-	parser.Walk(tree, func(message proto.Message) bool {
-		if name, ok := message.(*pg.RangeVar); ok {
-			m.ask(name)
-		}
-		return true
-	})
+	m.askAll(tree)
 	sweep := allTables
 	switch n := tree.Node.(type) {
 	case *pg.Node_TruncateStmt:
 		m.Truncates, m.Restarts = true, n.TruncateStmt.RestartSeqs
+		m.Descendants = !slices.ContainsFunc(n.TruncateStmt.Relations, func(n *pg.Node) bool { return !n.GetRangeVar().Inh })
 		m.Referrers = n.TruncateStmt.Behavior == pg.DropBehavior_DROP_CASCADE
 	case *pg.Node_LockStmt:
 		m.Viewed = true
@@ -95,7 +91,7 @@ func (m *Maintenance) share(s *Survey, holds func(mapping.Name) bool) (subjects 
 			subjects = append(subjects, subject{r.Name, i})
 		}
 	}
-	if m.Referrers { // the target finds them itself, since it has all that refer to its tables
+	if m.Truncates { // the target finds the rest itself, since it has all that descend from its tables or refer to them
 		return subjects
 	}
 	schema := m.tree.GetReindexStmt().GetName()

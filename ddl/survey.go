@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -18,9 +19,10 @@ import (
 type Question struct {
 	// Names holds relations, as SQL.
 	Names []string `json:"names,omitempty"`
-	// Referrers and Viewed extend Survey.Reached, along foreign keys and into views.
-	Referrers bool `json:"referrers"`
-	Viewed    bool `json:"viewed"`
+	// Descendants, Referrers and Viewed extend Survey.Reached: to partitions and children, along foreign keys and into views.
+	Descendants bool `json:"descendants"`
+	Referrers   bool `json:"referrers"`
+	Viewed      bool `json:"viewed"`
 	// Sweep, if set, makes Survey.Reached those of the role's placed tables that it selects.
 	Sweep Sweep `json:"sweep"`
 	// Creates is the name of a new table, view or function, and Schema its schema if the statement gives that.
@@ -60,12 +62,24 @@ func (s *Survey) NamesPlaced() bool {
 	return slices.ContainsFunc(s.Relations, func(r Relation) bool { return r.Placed })
 }
 
+// ReachesPlaced reports whether the statement acts on any placed relation. A nil survey reaches none.
+func (s *Survey) ReachesPlaced() bool { return s != nil && (s.Reached != nil || s.NamesPlaced()) }
+
 func (q *Question) ask(name *pg.RangeVar) {
 	if name.Schemaname == "" {
 		q.Names = append(q.Names, quote.Ident(name.Relname))
 	} else {
 		q.Names = append(q.Names, quote.Ident(name.Schemaname, name.Relname))
 	}
+}
+
+func (q *Question) askAll(tree proto.Message) {
+	parser.Walk(tree, func(m proto.Message) bool {
+		if name, ok := m.(*pg.RangeVar); ok {
+			q.ask(name)
+		}
+		return true
+	})
 }
 
 func dotted(parts []*pg.Node) *pg.RangeVar {

@@ -66,6 +66,9 @@ func TestAnOwnerNeedsNoSuperuser(t *testing.T) {
 		CREATE INDEX ON books (state); ALTER TABLE books ADD FOREIGN KEY (author) REFERENCES authors; ALTER TABLE books RENAME author TO writer;
 		CREATE TABLE loans (id serial PRIMARY KEY); INSERT INTO loans DEFAULT VALUES; ALTER TABLE loans RENAME TO lent`)
 	pgtest.Want(t, owner, "SELECT count(*) FROM books WHERE state = 'in' AND writer = 2", "3")
+	pgtest.Exec(t, owner, `ALTER TABLE authors ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY few ON authors USING (id < 3);
+		CREATE MATERIALIZED VIEW seen AS SELECT count(*) FROM authors WITH NO DATA`)
+	pgtest.Want(t, admin, "REFRESH MATERIALIZED VIEW seen; SELECT *, current_user FROM seen", "2|postgres")
 	pgtest.Want(t, admin, "SET ROLE ddl_guest; TABLE lent; RESET ROLE", "1")
 	requireAgreement(t, r)
 

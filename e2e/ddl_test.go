@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -13,7 +14,9 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/compare"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/server"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 const library = `
@@ -64,6 +67,21 @@ func requireAgreement(t *testing.T, r *routertest.Router) {
 	}
 }
 
+// requireSameDDL runs a file's cases in order, beside one PostgreSQL that has the schema.
+func requireSameDDL(t *testing.T, r *routertest.Router, schema, file string, mode compare.Mode) {
+	t.Helper()
+	pair, err := compare.Open(t.Context(), routertest.Reference(t, schema), r.URL, mode)
+	must(t, err)
+	for _, c := range pgtest.Cases(t, testdata, "testdata/ddl/"+file+".sql") {
+		report, err := pair.Run(t.Context(), c)
+		must(t, err)
+		if report.Verdict != compare.Same {
+			t.Errorf("%s: %s", c.Name, report)
+		}
+		requireAgreement(t, r)
+	}
+}
+
 func TestDDLGivesOnePostgreSQLsAnswers(t *testing.T) {
 	for _, c := range []struct {
 		name, layout string
@@ -76,16 +94,7 @@ func TestDDLGivesOnePostgreSQLsAnswers(t *testing.T) {
 			t.Parallel()
 			r, _ := placedLibrary(t, c.layout)
 			must(t, r.Accept(t.Context(), "archive", "attic"))
-			pair, err := compare.Open(t.Context(), routertest.Reference(t, library), r.URL, c.mode)
-			must(t, err)
-			for _, each := range pgtest.Cases(t, testdata, "testdata/ddl/*.sql") {
-				report, err := pair.Run(t.Context(), each)
-				must(t, err)
-				if report.Verdict != compare.Same {
-					t.Errorf("%s: %s", each.Name, report)
-				}
-				requireAgreement(t, r)
-			}
+			requireSameDDL(t, r, library, "tables", c.mode)
 		})
 	}
 }
@@ -96,26 +105,28 @@ func TestDDLThatTheLayoutCannotUphold(t *testing.T) {
 		CREATE TABLE genres (name text); INSERT INTO genres VALUES ('a'), ('b'); CREATE TABLE local (id integer PRIMARY KEY);
 		CREATE FUNCTION shelved() RETURNS bigint LANGUAGE sql VOLATILE AS 'SELECT count(*) FROM books';
 		CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+		CREATE FUNCTION pure() RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE AS 'SELECT 1';
 		CREATE TRIGGER touch BEFORE INSERT ON books FOR EACH ROW EXECUTE FUNCTION touch(); CREATE SCHEMA closed;
 		CALL shunt.add_mapping('public', 'genres', 't1'); CALL shunt.add_mapping('public', 'genres', 't2')`)
 	for sql, reason := range map[string]string{
-		"CREATE UNIQUE INDEX ON books (title)":                                          `distribution key "author"`,
-		"CREATE UNIQUE INDEX CONCURRENTLY ON books (title)":                             `distribution key "author"`,
-		"ALTER TABLE books DROP author":                                                 "distribution key",
-		"ALTER TABLE books ALTER author TYPE text":                                      "distribution key",
-		"ALTER TABLE books ALTER author TYPE integer USING author + 1":                  "wrong targets",
-		"ALTER TABLE books ADD FOREIGN KEY (id) REFERENCES authors":                     "would be split",
-		"ALTER TABLE books ADD FOREIGN KEY (id) REFERENCES local":                       "would be split",
-		"CREATE TABLE notes (author integer REFERENCES authors)":                        "would be split",
-		"CREATE TRIGGER t AFTER INSERT ON genres FOR EACH ROW EXECUTE FUNCTION touch()": "every copy",
-		"CREATE RULE r AS ON DELETE TO books DO INSTEAD NOTHING":                        "rules",
-		"ALTER TABLE genres ADD x float8 DEFAULT random()":                              "no primary key",
-		"ALTER TABLE genres ALTER name TYPE float8 USING random()":                      "would differ",
-		"ALTER TABLE books ALTER title TYPE date USING now()":                           "reads the time",
-		"ALTER TABLE authors ALTER name TYPE bigint USING shelved()":                    "public.books",
-		"ALTER TABLE authors ADD n bigint DEFAULT shelved()":                            "public.books",
-		"ALTER TABLE books ADD n integer, ALTER n SET DEFAULT 1":                        "two ALTER TABLE",
-		"CREATE TABLE novels () INHERITS (books)":                                       "inherit",
+		"CREATE UNIQUE INDEX ON books (title)":                                                                        `distribution key "author"`,
+		"CREATE UNIQUE INDEX CONCURRENTLY ON books (title)":                                                           `distribution key "author"`,
+		"ALTER TABLE books DROP author":                                                                               "distribution key",
+		"ALTER TABLE books ALTER author TYPE text":                                                                    "distribution key",
+		"ALTER TABLE books ALTER author TYPE integer USING author + 1":                                                "wrong targets",
+		"ALTER TABLE books ADD FOREIGN KEY (id) REFERENCES authors":                                                   "would be split",
+		"ALTER TABLE books ADD FOREIGN KEY (id) REFERENCES local":                                                     "would be split",
+		"CREATE TABLE notes (author integer REFERENCES authors)":                                                      "would be split",
+		"CREATE TRIGGER t AFTER INSERT ON genres FOR EACH ROW EXECUTE FUNCTION touch()":                               "every copy",
+		"CREATE RULE r AS ON DELETE TO books DO INSTEAD NOTHING":                                                      "rules",
+		"ALTER TABLE genres ADD x float8 DEFAULT random()":                                                            "no primary key",
+		"ALTER TABLE genres ALTER name TYPE float8 USING random()":                                                    "would differ",
+		"ALTER TABLE books ALTER title TYPE date USING now()":                                                         "reads the time",
+		"ALTER TABLE authors ALTER name TYPE bigint USING shelved()":                                                  "public.books",
+		"ALTER TABLE authors ADD n bigint DEFAULT shelved()":                                                          "public.books",
+		"ALTER TABLE books ADD n integer, ALTER n SET DEFAULT 1":                                                      "two ALTER TABLE",
+		"CREATE OR REPLACE FUNCTION pure() RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE AS 'SELECT shelved()'": "STABLE",
+		"CREATE TABLE novels () INHERITS (books)":                                                                     "inherit",
 		"CREATE OR REPLACE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS " +
 			"'BEGIN INSERT INTO local VALUES (1); RETURN NEW; END'": "public.local",
 	} {
@@ -201,6 +212,14 @@ func TestEveryRouterFollowsDDLAtOnce(t *testing.T) {
 			t.Errorf("the default is %s after change %d", result.Rows[0][0], i)
 		}
 	}
+
+	version := pgtest.Rows(t, a, "SELECT shunt.layout_version()")[0]
+	pgtest.Exec(t, a, "ALTER TABLE authors ALTER name DROP DEFAULT")
+	outdated := pgtest.Connect(t, first.Targets[0].URL)
+	err = try(t, outdated, "SET shunt.layout_version = "+version+"; DELETE FROM authors")
+	if mapping.RestoreCode(sqlerr.From(err)); !mapping.Outdated(err) {
+		t.Errorf("a write by the earlier definition gave %v", err)
+	}
 }
 
 func TestPgbenchInitializesDistributedTables(t *testing.T) {
@@ -225,5 +244,24 @@ func TestPgbenchInitializesDistributedTables(t *testing.T) {
 		pgtest.Want(t, pgtest.Connect(t, target.URL), "SELECT reltuples > 0 FROM pg_class WHERE relname = 'pgbench_accounts'", "t")
 	}
 	initialize("d")
+	requireAgreement(t, r)
+}
+
+func TestDDLAndWritersThatDeadlockAcrossTargets(t *testing.T) {
+	t.Parallel()
+	r, a := placedLibrary(t, "CALL shunt.add_mapping('public', 'authors', 't1'); CALL shunt.add_mapping('public', 'books', 't2')")
+	b := r.Connect(t)
+	pgtest.Exec(t, a, "BEGIN; UPDATE authors SET name = 'a'")
+	pgtest.Exec(t, b, "BEGIN; UPDATE books SET title = 'b'")
+	outcomes := make(chan error, 2)
+	for conn, sql := range map[*pgconn.PgConn]string{a: "CREATE INDEX ON books (title)", b: "UPDATE authors SET name = 'b'"} {
+		go func() { outcomes <- try(t, conn, sql) }()
+	}
+	first, second := <-outcomes, <-outcomes
+	if (first == nil) == (second == nil) || sqlerr.From(errors.Join(first, second)).Code != pgerrcode.DeadlockDetected {
+		t.Errorf("got %v and %v, want one deadlock", first, second)
+	}
+	pgtest.Exec(t, a, "COMMIT")
+	pgtest.Exec(t, b, "COMMIT")
 	requireAgreement(t, r)
 }

@@ -173,11 +173,12 @@ func TestTwinsNeverPassForTheData(t *testing.T) {
 		CALL shunt.add_mapping('public', 't', 't1')`)
 	for _, sql := range []string{
 		"SELECT how_many()", "DO $$BEGIN DELETE FROM t; END$$", "DO $$BEGIN TRUNCATE t; END$$", "CREATE PUBLICATION p FOR TABLE t",
-		"CREATE MATERIALIZED VIEW v AS TABLE t",
+		"DO $$BEGIN DROP TYPE mood CASCADE; END$$",
 	} {
 		refused(t, conn, sql, pgerrcode.FeatureNotSupported)
 	}
-	pgtest.Want(t, conn, "SELECT id FROM t", "1")
+	pgtest.Exec(t, conn, "UPDATE t SET m = 'ok'; DO $$BEGIN ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'; END$$")
+	pgtest.Want(t, conn, "SELECT id, m FROM t", "1|fine")
 
 	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 'how_many', 't1')")
 	pgtest.Want(t, conn, "SELECT how_many()", "1")

@@ -1,10 +1,13 @@
 package executor
 
 import (
+	"cmp"
 	"encoding/json"
 
+	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/reshape"
 )
@@ -50,9 +53,9 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 	statement := reshape.Statement{Definition: d, Survey: survey}
 	if d.Standalone && d.Refusal == nil {
 		if err := reshape.Anticipate(s.Context(), s, statement); err != nil {
-			return nil, err
+			return nil, cmp.Or(s.Canceled(), err)
 		}
-		atHome = func() (Rows, error) { return e.single(mapping.Home, &pool.Request{SQL: []byte(d.Blocking)}, false) }
+		atHome = func() (Rows, error) { return e.ownTextAtHome(d.Blocking) }
 	}
 	s.OpenBlock()
 	err = s.Redefine(statement, func() (err error) {
@@ -73,3 +76,18 @@ func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows
 }
 
 func (e *execution) textAtHome() (Rows, error) { return e.verbatim(mapping.Home, false) }
+
+// ownTextAtHome runs another text in the place of the client's.
+func (e *execution) ownTextAtHome(sql string) (Rows, error) {
+	if err := e.requireEncodable(sql); err != nil {
+		return nil, err
+	}
+	return e.single(mapping.Home, pool.Command(sql), false)
+}
+
+func (x *Executor) requireEncodable(sql string) error {
+	if !x.session.Unicode() && !parser.NewTemplate(sql).ASCII() {
+		return compiler.ErrEncoding
+	}
+	return nil
+}

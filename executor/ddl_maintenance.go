@@ -1,10 +1,8 @@
 package executor
 
 import (
-	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
@@ -19,7 +17,7 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	if survey == nil || !s.Layout.Enabled || survey.Reached == nil && !survey.NamesPlaced() {
+	if !survey.ReachesPlaced() || !s.Layout.Enabled {
 		return e.textAtHome()
 	}
 	scripts, err := e.maintenanceScripts(m, survey)
@@ -89,8 +87,8 @@ func (e *execution) maintenanceScripts(m *ddl.Maintenance, survey *ddl.Survey) (
 	}
 	for _, script := range scripts {
 		for _, sql := range script {
-			if !e.session.Unicode() && !parser.NewTemplate(sql).ASCII() {
-				return nil, compiler.ErrEncoding
+			if err := e.requireEncodable(sql); err != nil {
+				return nil, err
 			}
 		}
 	}

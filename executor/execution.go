@@ -83,6 +83,8 @@ func (e *execution) run() (Rows, error) {
 		return e.verbatim(e.choose(action.Choice, mapping.Set{}), false)
 	case *compiler.Define:
 		return e.define(action.Definition, e.textAtHome)
+	case *compiler.Materialize:
+		return e.materialize(action.Materialization)
 	case *compiler.Maintain:
 		return e.maintain(action.Maintenance)
 	case *compiler.Copy:

@@ -7,6 +7,7 @@ import (
 )
 
 func TestAdoptTables(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 3)
 	const table = "CREATE TABLE t (id serial PRIMARY KEY, v text);"
 	r.exec(r.home, table+"INSERT INTO t VALUES (1), (2)")
@@ -31,6 +32,7 @@ func TestAdoptTables(t *testing.T) {
 }
 
 func TestAdoptPartitions(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 3)
 	r.exec(r.on[1], "CREATE TABLE t (day date); INSERT INTO t VALUES ('2026-01-31'), ('2026-02-01')")
 	r.exec(r.on[2], "CREATE TABLE t (day date); INSERT INTO t VALUES ('2026-02-28')")
@@ -44,6 +46,7 @@ func TestAdoptPartitions(t *testing.T) {
 }
 
 func TestAdoptSchema(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1, "app")
 	r.exec(r.on[1], `
 		CREATE ROLE only_there; CREATE SCHEMA app; CREATE SCHEMA private;
@@ -52,16 +55,17 @@ func TestAdoptSchema(t *testing.T) {
 		CREATE TABLE private.secrets (id int PRIMARY KEY);
 		CREATE TABLE app.users (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, s app.state, secret int REFERENCES private.secrets);
 		CREATE TABLE app.posts (author int REFERENCES app.users);
-		CREATE TABLE app.log (at date) PARTITION BY RANGE (at);
+		CREATE TABLE app.log (at date) PARTITION BY RANGE (at); CREATE TABLE app.log_all PARTITION OF app.log DEFAULT;
+		CREATE MATERIALIZED VIEW app.summary AS SELECT 1;
 		CREATE VIEW app.active AS SELECT id FROM app.users WHERE s = 'on';
 		CREATE VIEW app.hidden AS SELECT id, 'on'::app.state AS s FROM private.secrets;
 		CREATE FUNCTION app.total(t text) RETURNS bigint LANGUAGE plpgsql AS 'DECLARE n bigint; BEGIN EXECUTE ''SELECT count(*) FROM '' || t INTO n; RETURN n; END';
 		INSERT INTO app.users (s) VALUES ('on'); GRANT SELECT ON app.users TO only_there, PUBLIC; ALTER TABLE app.posts OWNER TO only_there`)
 	for range 2 {
 		r.apply("CALL shunt.add_mapping('app', '*', 't1')")
-		r.warned("partitioned table app.log")
+		r.warned("materialized view app.summary")
 		r.expect(r.home, "SELECT object_name, kind FROM shunt.placements ORDER BY 1",
-			"active|view", "hidden|view", "loose|sequence", "posts|table", "total|function", "users|table", "users_id_seq|sequence")
+			"active|view", "hidden|view", "log|table", "log_all|table", "loose|sequence", "posts|table", "total|function", "users|table", "users_id_seq|sequence")
 	}
 	r.expect(r.home, "SELECT conname FROM pg_constraint WHERE contype = 'f' AND connamespace = 'app'::regnamespace", "posts_author_fkey")
 	r.guarded("TABLE app.active", "app.users")
@@ -72,12 +76,13 @@ func TestAdoptSchema(t *testing.T) {
 	}
 
 	r.apply("CALL shunt.remove_mapping('app', '*')")
-	r.expect(r.home, "SELECT object_name, state FROM shunt.placements ORDER BY 1", "posts|kept", "users|kept", "users_id_seq|kept")
+	r.expect(r.home, "SELECT object_name, state FROM shunt.placements ORDER BY 1", "log|kept", "log_all|kept", "posts|kept", "users|kept", "users_id_seq|kept")
 	r.guarded("TABLE app.hidden")
 	r.expect(r.home, "SELECT nextval('app.loose')", "8")
 }
 
 func TestCallerMustOwn(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	r.exec(r.home, `CREATE ROLE planner_pat; GRANT CREATE ON SCHEMA public TO planner_pat; CREATE TABLE theirs (id int)`)
 	r.exec(r.on[1], "CREATE TABLE precious AS SELECT 1 AS id")
@@ -94,6 +99,7 @@ func TestCallerMustOwn(t *testing.T) {
 }
 
 func TestTableOfAnotherHome(t *testing.T) {
+	t.Parallel()
 	first, second := newRig(t, 1), newRig(t, 0)
 	first.apply("CREATE TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1"))
 	second.apply(second.addTarget(first.urls[1], first.urls[1]))

@@ -3,6 +3,7 @@ package reshape_test
 import "testing"
 
 func TestSchemaRuleTakesTheCodeThatCanRunThere(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2, "app")
 	r.exec(r.home, `
 		CREATE SCHEMA app; CREATE TABLE app.t (id int); CREATE TABLE app.log (n bigint); CREATE TABLE outside (id int); INSERT INTO app.t VALUES (1);
@@ -31,6 +32,7 @@ func TestSchemaRuleTakesTheCodeThatCanRunThere(t *testing.T) {
 }
 
 func TestPortableFunctionsFollowTheRows(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	const portable = " LANGUAGE sql IMMUTABLE PARALLEL SAFE AS "
 	r.exec(r.home, "CREATE TABLE t (); CREATE SCHEMA closed; CREATE DOMAIN closed.d AS int;"+

@@ -99,7 +99,7 @@ func Commit(ctx context.Context, home *pgconn.PgConn, w *mapping.Watcher, warn f
 func (c *change) prepare(ctx context.Context) error {
 	return inOrder(ctx,
 		c.start, c.admitTargets,
-		c.planMoves, c.checkForeignKeys, c.checkTypes, c.checkCode,
+		c.planMoves, c.checkFamilies, c.checkForeignKeys, c.checkTypes, c.checkCode,
 		c.assignSites, c.copyRoles, c.inspect, c.createDefinitions, c.copyRows, c.completeDefinitions, c.commitStages,
 		c.fenceIfDisabled,
 		c.beginSeals, c.handOverSequences, c.finishSeals,

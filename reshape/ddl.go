@@ -206,7 +206,7 @@ func (r *redefinition) replan(ctx context.Context) error {
 // follow does all that comes after the statement has run at home.
 func (r *redefinition) follow(ctx context.Context) (*Outcome, error) {
 	err := inOrder(ctx,
-		r.followNames, r.planChanges, r.checkTables, r.checkKeys, r.checkAllCode,
+		r.followNames, r.planChanges, r.checkFamilies, r.checkKeys, r.checkTypes, r.checkAllCode,
 		r.assignShares, r.alterSites, r.fillNewTables, r.finishSites, r.checkDistributionKeys, r.settleSequences, r.recordChanges)
 	if err != nil {
 		return nil, err

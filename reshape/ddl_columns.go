@@ -57,7 +57,7 @@ func (r *redefinition) alterColumns(ctx context.Context, s *site, o *definition.
 			continue // verifying reports it
 		}
 		for _, command := range column.Become(e.want[m.Name]) {
-			if err := e.alter(ctx, command); err != nil {
+			if err := e.alter(ctx, command.Only, command.SQL); err != nil {
 				return err
 			}
 		}
@@ -65,12 +65,16 @@ func (r *redefinition) alterColumns(ctx context.Context, s *site, o *definition.
 	return nil
 }
 
-func (e *columnEdit) alter(ctx context.Context, commands ...string) error {
+func (e *columnEdit) alter(ctx context.Context, only bool, commands ...string) error {
 	if commands == nil {
 		return nil
 	}
 	e.move.recolumned = true
-	return e.site.Write(ctx, "ALTER TABLE "+e.move.id().SQL()+" "+strings.Join(commands, ", "))
+	table := e.move.id().SQL()
+	if only {
+		table = "ONLY " + table
+	}
+	return e.site.Write(ctx, "ALTER TABLE "+table+" "+strings.Join(commands, ", "))
 }
 
 // reshapeRows drops, converts and adds columns in one statement, as home did: each USING sees the old row.
@@ -87,17 +91,19 @@ func (e *columnEdit) reshapeRows(ctx context.Context, c definition.Change, touch
 		e.commands = append(e.commands, command)
 	}
 	for _, m := range touched {
-		if c.Before.Counterpart(m) == nil {
-			if err := e.add(ctx, e.want[m.Name]); err != nil {
-				return err
-			}
-		} else if column, ok := have[m.Name]; ok {
-			if err := e.retype(ctx, column); err != nil {
-				return err
-			}
+		switch column, present := have[m.Name]; {
+		case present && column.Inherited: // its parent's change has reached it
+			e.move.recolumned, e.move.rekeyed = true, e.move.rekeyed || m.Name == e.move.to.key && e.Counts
+		case c.Before.Counterpart(m) == nil:
+			err = e.add(ctx, e.want[m.Name])
+		case present:
+			err = e.retype(ctx, column)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if err := e.alter(ctx, e.commands...); err != nil {
+	if err := e.alter(ctx, false, e.commands...); err != nil {
 		return err
 	}
 	for _, id := range e.lent {
@@ -110,7 +116,7 @@ func (e *columnEdit) reshapeRows(ctx context.Context, c definition.Change, touch
 			return err
 		}
 	}
-	if e.convert && e.follows() {
+	if (e.convert || e.borrowed != nil) && e.follows() {
 		return e.compareWithFirst(ctx)
 	}
 	return nil
@@ -216,7 +222,7 @@ func (e *columnEdit) borrowValues(ctx context.Context) error {
 	}
 	var update string
 	if match != nil {
-		update = fmt.Sprintf(`UPDATE ONLY %s SET %s FROM jsonb_array_elements($1) "pgshunt rows" ("pgshunt row") WHERE %s`,
+		update = fmt.Sprintf(`UPDATE %s SET %s FROM jsonb_array_elements($1) "pgshunt rows" ("pgshunt row") WHERE %s`,
 			e.move.id().SQL(), strings.Join(set, ", "), strings.Join(match, " AND "))
 	}
 	return e.copyValues(ctx, texts, update)
@@ -225,7 +231,7 @@ func (e *columnEdit) borrowValues(ctx context.Context) error {
 // copyValues feeds the first copy's rows to an UPDATE, as arrays of texts. Without one, there must be no rows.
 func (e *columnEdit) copyValues(ctx context.Context, texts []string, update string) error {
 	first := e.move.replicas[0].site
-	err := first.Script(ctx, fmt.Sprintf(`DECLARE "pgshunt values" NO SCROLL CURSOR FOR SELECT to_jsonb(ARRAY[%s]) FROM ONLY %s`,
+	err := first.Script(ctx, fmt.Sprintf(`DECLARE "pgshunt values" NO SCROLL CURSOR FOR SELECT to_jsonb(ARRAY[%s]) FROM %s`,
 		strings.Join(texts, ", "), e.move.id().SQL()))
 	for err == nil {
 		var rows []json.RawMessage
@@ -245,14 +251,14 @@ func (e *columnEdit) copyValues(ctx context.Context, texts []string, update stri
 	return err
 }
 
-// compareWithFirst refuses a conversion that has given the copies different values.
+// compareWithFirst refuses a change that has given the copies different values.
 func (e *columnEdit) compareWithFirst(ctx context.Context) error {
 	same, err := sameRows(ctx, e.move.id(), e.move.replicas[0].site, e.site)
 	if err != nil || same {
 		return err
 	}
-	return sqlerr.Unsupported(fmt.Sprintf("the copies of %s would differ after this conversion", e.move.Name),
-		"Use a USING clause that depends only on the row, and set other values with UPDATE.")
+	return sqlerr.Unsupported(fmt.Sprintf("the copies of %s would differ after this statement", e.move.Name),
+		"Give a default or a USING clause that depends only on the row, and set other values with UPDATE.")
 }
 
 // checkDistributionKeys refuses a conversion that has changed keys so that rows belong on other targets.

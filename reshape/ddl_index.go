@@ -112,5 +112,5 @@ func (r *redefinition) buildConcurrently(ctx context.Context, index definition.P
 }
 
 func dropConcurrently(index definition.Part) string {
-	return strings.Replace(index.Removal, "DROP INDEX", "DROP INDEX CONCURRENTLY IF EXISTS", 1)
+	return strings.Replace(index.Removal, "DROP INDEX", "DROP INDEX CONCURRENTLY", 1)
 }

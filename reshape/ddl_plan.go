@@ -41,14 +41,16 @@ func (r *redefinition) findChanges(ctx context.Context) error {
 	}
 	subject := r.subject()
 	r.changes = slices.DeleteFunc(after.Since(r.before, func(e *definition.Entry) bool {
-		return slices.Contains(reworded, e.OID) || subject != nil && e.ID == definition.RelationID(subject.Table)
+		return slices.Contains(reworded, e.OID) || subject != nil && e.Keyword == "TABLE" && (e.Qualified() == subject.Table || slices.Contains(r.Reached, e.Qualified()))
 	}), func(c definition.Change) bool {
 		if c.Before == nil {
-			return !r.MapsNew || c.After.Name != r.Creates || c.After.Keyword == "SEQUENCE"
+			return !c.After.Joins && (!r.MapsNew || c.After.Name != r.Creates || c.After.Keyword == "SEQUENCE")
 		}
 		return r.reach(c) == nil && c.Before.Kind != definition.Schema
 	})
-	if r.Refusal != nil && slices.ContainsFunc(r.changes, func(c definition.Change) bool { return r.reach(c) != nil }) {
+	if r.Refusal != nil && slices.ContainsFunc(r.changes, func(c definition.Change) bool {
+		return c.Before == nil || c.Before.Kind == definition.Relation || r.Roles && r.reach(c) != nil
+	}) {
 		return r.Refusal
 	}
 	r.reaches = map[*definition.Entry][]string{}
@@ -71,7 +73,7 @@ func (r *redefinition) reach(c definition.Change) (targets []string) {
 	} else {
 		for target, db := range r.plan.layout.Targets {
 			// What a target accepts is not known until it has answered once.
-			if (r.snapshot.Accepting[c.Before.Schema].Has(db) || !r.snapshot.Up.Has(db)) && r.plan.inUse(target) {
+			if (r.snapshot.Accepting[c.Before.Schema].Has(db) || !r.snapshot.Up.Has(db) && !r.snapshot.Accepts(db)) && r.plan.inUse(target) {
 				targets = append(targets, target)
 			}
 		}
@@ -118,6 +120,19 @@ func (r *redefinition) followNames(ctx context.Context) error {
 			if err := r.followKey(ctx, c, at.key); err != nil {
 				return err
 			}
+		}
+	}
+	return r.joinFamilies(ctx)
+}
+
+// joinFamilies maps the tables that have become partitions or children of a placed table as that is mapped.
+func (r *redefinition) joinFamilies(ctx context.Context) error {
+	for _, c := range r.changes {
+		if c.Before != nil || !c.After.Joins {
+			continue
+		}
+		if err := r.home.Exec(ctx, "SELECT shunt.follow_family($1, $2)", c.After.Schema, c.After.Name); err != nil {
+			return err
 		}
 	}
 	return r.replan(ctx)
@@ -191,16 +206,6 @@ func (r *redefinition) planSubject(s subject, ids []definition.ID, placed bool) 
 // isNew reports whether a move places an object for the first time.
 func (m *move) isNew() bool { return m.before.Targets(mapping.Current) == nil }
 
-func (r *redefinition) checkTables(context.Context) error {
-	for _, m := range r.plan.tables() {
-		if m.object().Form != definition.Table {
-			return sqlerr.Unsupported(fmt.Sprintf("table %s is %s, and cannot inherit or be inherited from there", m.Name, m.to),
-				"Use LIKE to copy its columns.")
-		}
-	}
-	return nil
-}
-
 // checkKeys lets a table at home refer to a placed one until COMMIT, so that the transaction can go on to place it.
 func (r *redefinition) checkKeys(ctx context.Context) error {
 	return r.eachSplitKey(ctx, func(k foreignKey, fault error) error {
@@ -256,6 +261,28 @@ func (r *redefinition) checkExpression(ctx context.Context, m *move, what, sql s
 		}
 		if t.Kind != definition.Relation {
 			r.called = append(r.called, t.ID)
+		}
+	}
+	return nil
+}
+
+// checkPortable keeps a function that statements may call on a site from coming to read tables, of which it might see only a share.
+func (r *redefinition) checkPortable(ctx context.Context, s *site, changes []definition.Change) error {
+	for _, c := range changes {
+		if c.After == nil || c.After.Identity == c.Before.Identity || c.After.Kind != definition.Function {
+			continue
+		}
+		function := r.home.Get(c.After.ID)
+		if !function.Portable || r.plan.serving(subject{function.Qualified(), mapping.Function}) != nil {
+			continue
+		}
+		closure, err := r.home.Closure(ctx, []definition.ID{function.ID})
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(closure, mayTouchRelation) {
+			return sqlerr.Unsupported(fmt.Sprintf("%s is on %s because it is IMMUTABLE and PARALLEL SAFE, and would now be able to read tables", function, s),
+				"Declare it STABLE, so that it runs at home.")
 		}
 	}
 	return nil

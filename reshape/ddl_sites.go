@@ -58,6 +58,9 @@ func (r *redefinition) assignShares(ctx context.Context) error {
 		if err := r.requireAccepted(s, s.objects); err != nil {
 			return err
 		}
+		if err := r.checkPortable(ctx, s, share.changes); err != nil {
+			return err
+		}
 		s.active, r.shares[s] = len(share.changes)+len(share.roots) > 0, share
 	}
 	return nil
@@ -105,7 +108,7 @@ func (r *redefinition) addReplica(ctx context.Context, m *move, s *site) error {
 		return err
 	}
 	if have := s.Get(m.id()); have != nil {
-		return sqlerr.New(pgerrcode.DuplicateTable, fmt.Sprintf("%s already exists on %s, to which its schema is mapped", have, s),
+		return sqlerr.New(pgerrcode.DuplicateTable, fmt.Sprintf("%s already exists on %s, where it would be placed", have, s),
 			"Adopt it with shunt.add_mapping, drop it there, or choose another name.")
 	}
 	m.addReplica(s, fill)
@@ -136,7 +139,7 @@ func (r *redefinition) alterSites(ctx context.Context) error {
 	return nil
 }
 
-// fillNewTables moves the rows that CREATE TABLE AS has given to a table in a mapped schema.
+// fillNewTables moves the rows of a table that is attached to a placed one, or made by CREATE TABLE AS in a mapped schema.
 func (r *redefinition) fillNewTables(ctx context.Context) (err error) {
 	for _, m := range r.plan.tables() {
 		if !m.isNew() {
@@ -147,7 +150,9 @@ func (r *redefinition) fillNewTables(ctx context.Context) (err error) {
 			return err
 		}
 		if m.rowsAtHome {
-			return r.portably(ctx, func() error { return r.load(ctx, m) })
+			if err := r.portably(ctx, func() error { return r.load(ctx, m) }); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -120,7 +120,7 @@ func (c *change) inspectSite(ctx context.Context, s *site) error {
 	}
 	locks, err := link.Value[string](ctx, s.Link, `
 		SELECT to_jsonb('LOCK ' || string_agg('ONLY ' || c.oid::regclass::text, ', ' ORDER BY c.oid) || ' IN SHARE ROW EXCLUSIVE MODE')
-		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind = 'r'`,
+		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind IN ('r', 'p')`,
 		query.JSON(ids))
 	if err != nil {
 		return err
@@ -271,6 +271,9 @@ func (c *change) checkAgreement(ctx context.Context, r *replica) error {
 		if p.Binding() && (p.Kind == definition.Column || r.role == adopt && r.found.hasRows() && !r.found.Staged) {
 			faults = append(faults, fmt.Sprintf("Home has %s: %s.", p, p.Definition))
 		}
+	}
+	if !slices.Equal(want.Children, have.Children) {
+		faults = append(faults, fmt.Sprintf("Its partitions or children are %v at home and %v on the target. Name each in the same transaction.", want.Children, have.Children))
 	}
 	if faults != nil {
 		return definition.ErrDiffers(want, r.site.Link, strings.Join(faults, "\n"))

@@ -119,6 +119,7 @@ func cutRig(t *testing.T) (*rig, *cutter, func(calls string) error) {
 
 // TestKilledAtEveryStep lets each attempt get one write further than the last, over what the last has left.
 func TestKilledAtEveryStep(t *testing.T) {
+	t.Parallel()
 	r, c, try := cutRig(t)
 	r.exec(r.home, `CREATE TABLE moved (id int PRIMARY KEY); INSERT INTO moved SELECT generate_series(1, 50);
 		CREATE TABLE copied (id serial); INSERT INTO copied DEFAULT VALUES`)
@@ -155,6 +156,7 @@ func TestKilledAtEveryStep(t *testing.T) {
 }
 
 func TestStagedRowsAreToldFromTheUsers(t *testing.T) {
+	t.Parallel()
 	r, c, try := cutRig(t)
 	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id")
 	stage := func() {
@@ -181,6 +183,7 @@ func TestStagedRowsAreToldFromTheUsers(t *testing.T) {
 }
 
 func TestFailureAfterStagingFreesTheParent(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2)
 	r.exec(r.home, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c VALUES (1)")
 	r.apply(mapTo("p", "t1", "t2") + mapTo("c", "t1"))
@@ -203,6 +206,7 @@ func (r *rig) waitForLock(conn *pgconn.PgConn) {
 }
 
 func TestCancelAndLockTimeout(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2)
 	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE u AS SELECT 1 AS id")
 	r.apply(mapTo("t", "t1"))
@@ -228,6 +232,7 @@ func TestCancelAndLockTimeout(t *testing.T) {
 }
 
 func TestChangeWaitsForWritersAndSettleForTheChange(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2)
 	r.apply("CREATE TABLE t (id int);" + mapTo("t", "t1"))
 	writer := r.asRouter(1)
@@ -250,6 +255,7 @@ func TestChangeWaitsForWritersAndSettleForTheChange(t *testing.T) {
 }
 
 func TestConcurrentChangesTakeTurns(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 3)
 	r.exec(r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
 	var group errgroup.Group
@@ -265,6 +271,7 @@ func TestConcurrentChangesTakeTurns(t *testing.T) {
 }
 
 func TestFailedLoad(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2)
 	r.exec(r.home, `CREATE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT true'; CREATE DOMAIN d AS int CHECK (fits(VALUE));
 		CREATE TABLE t AS SELECT n::d AS id, repeat('x', 100) AS pad FROM generate_series(1, 50000) n;
@@ -281,6 +288,7 @@ func TestFailedLoad(t *testing.T) {
 }
 
 func TestDeadTarget(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	server := pgtest.Start(t, fixtures.Options{})
 	r.apply(r.addTarget(server.URL("postgres"), server.URL("postgres")) + "CREATE TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1", "t2"))

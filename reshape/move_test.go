@@ -13,6 +13,7 @@ import (
 )
 
 func TestMoveTakesWhatTheTableNeeds(t *testing.T) {
+	t.Parallel()
 	const schema, table, column = `My "Odd". Schema`, `it's a.Table\`, `K"ey`
 	r := newRig(t, 2, schema)
 	s, name := quote.Ident(schema), quote.Ident(schema, table)
@@ -69,6 +70,7 @@ func TestMoveTakesWhatTheTableNeeds(t *testing.T) {
 }
 
 func TestEveryKeyTypeIsPlacedAsInSQL(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2)
 	for i, key := range []string{
 		"(n - 50)::int2", "n * -1234567::int8", "repeat('é', n - 1)", "md5(n::text)::varchar(40)", "md5(n::text)::uuid",
@@ -88,6 +90,7 @@ func TestEveryKeyTypeIsPlacedAsInSQL(t *testing.T) {
 }
 
 func TestTableCreatedInTheSameTransaction(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	r.apply(`CREATE ROLE newcomer; CREATE TABLE a (id serial PRIMARY KEY); CREATE TABLE b (a int REFERENCES a DEFERRABLE INITIALLY DEFERRED);
 		CREATE TABLE nothing (); INSERT INTO nothing DEFAULT VALUES; GRANT SELECT ON a TO newcomer; SET CONSTRAINTS ALL IMMEDIATE;` +
@@ -101,6 +104,7 @@ func TestTableCreatedInTheSameTransaction(t *testing.T) {
 }
 
 func TestGuards(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	r.exec(r.home, `CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE VIEW v AS TABLE t; CREATE TABLE other (id int);
 		CREATE FUNCTION n() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT count(*) FROM t); END';
@@ -124,7 +128,7 @@ func TestGuards(t *testing.T) {
 
 	stale := r.asRouter(1)
 	r.apply("CALL shunt.disable_routing()")
-	r.fails(stale, "DELETE FROM t", "40001")
+	r.fenced(stale, "DELETE FROM t")
 	r.guarded("TABLE t", "on t1", "enable_routing")
 	r.apply("CALL shunt.remove_mapping('public', 't')")
 	r.guarded("TABLE t", "on t1", "add_mapping")
@@ -141,6 +145,7 @@ func (r *rig) asRouter(target int) *pgconn.PgConn {
 }
 
 func TestCopiesComeAndGo(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 3)
 	r.exec(r.home, `CREATE TABLE parent (id serial PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent);
 		INSERT INTO parent SELECT FROM generate_series(1, 3); INSERT INTO child VALUES (1)`)
@@ -153,9 +158,7 @@ func TestCopiesComeAndGo(t *testing.T) {
 	r.expect(r.home, "SELECT nextval('parent_id_seq')", "5")
 	r.fails(r.on[1], "SELECT nextval('parent_id_seq')", "2200H")
 	for _, sql := range []string{"INSERT INTO parent VALUES (9)", "UPDATE parent SET id = id", "DELETE FROM child", "TRUNCATE child"} {
-		if err := pgtest.Fails(t, stale, sql, "40001"); !mapping.Outdated(err) {
-			t.Errorf("%s: %v is not a fence's", sql, err)
-		}
+		r.fenced(stale, sql)
 	}
 	r.expect(stale, "SELECT count(*) FROM parent", "4")
 	r.exec(r.asRouter(1), "UPDATE parent SET id = id")
@@ -164,7 +167,7 @@ func TestCopiesComeAndGo(t *testing.T) {
 	r.exec(stale, "PREPARE p AS TABLE child; EXECUTE p")
 	r.apply("CALL shunt.remove_mapping('public', 'child', 't2')")
 	r.places("child", "t1 current", "t2 stale")
-	r.fails(stale, "EXECUTE p", "40001")
+	r.fenced(stale, "EXECUTE p")
 	r.expect(r.on[2], "ANALYZE child; TABLE child", "1")
 	r.exec(r.on[1], "UPDATE child SET id = 2; DELETE FROM parent WHERE id = 1")
 	r.exec(r.on[2], "DELETE FROM parent WHERE id = 1") // the stale child must not object
@@ -183,6 +186,7 @@ func TestCopiesComeAndGo(t *testing.T) {
 }
 
 func TestLastMappingKeepsTheRows(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2)
 	r.exec(r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
 	r.apply(mapTo("t", "t1", "t2"))
@@ -209,6 +213,7 @@ func TestLastMappingKeepsTheRows(t *testing.T) {
 }
 
 func TestUnmappedDistribution(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 3)
 	const distribute = "CALL shunt.distribute_table('t', key => 'id', targets => '{%s}');"
 	r.exec(r.home, "CREATE TABLE t AS SELECT generate_series(1, 90) id")
@@ -227,6 +232,7 @@ func TestUnmappedDistribution(t *testing.T) {
 }
 
 func TestRepeatedCallRepairsATwin(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	r.exec(r.home, "CREATE TABLE t (id int); INSERT INTO t VALUES (1); GRANT SELECT ON t TO PUBLIC")
 	r.apply(mapTo("t", "t1"))

@@ -38,6 +38,10 @@ func (l location) covers(targets []string) bool {
 	return !l.unmapped && l.distribution == 0 && !slices.ContainsFunc(targets, func(t string) bool { return !slices.Contains(l.targets, t) })
 }
 
+func (l location) equal(m location) bool {
+	return slices.Equal(l.targets, m.targets) && l.distribution == m.distribution && l.key == m.key && l.unmapped == m.unmapped
+}
+
 func (l location) String() string {
 	list := strings.Join(l.targets, ", ")
 	switch {

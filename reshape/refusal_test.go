@@ -12,6 +12,7 @@ import (
 
 // TestRefusals runs each case in a transaction of its own. What a case commits stays for the cases after it.
 func TestRefusals(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 2, "app")
 	pgtest.Golden(t, "testdata/*.txt", func(calls string) string {
 		err := r.try(t.Context(), r.home, calls)
@@ -24,6 +25,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestCallOutsideTheRouter(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 0)
 	for _, sql := range []string{
 		"CALL shunt.disable_routing()",
@@ -36,6 +38,7 @@ func TestCallOutsideTheRouter(t *testing.T) {
 }
 
 func TestUnfitTargets(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	add := func(url string) string { return fmt.Sprintf("CALL shunt.add_target('new', '%s')", url) }
 	r.refuse(add(r.homeURL), "22023", "same database as home")

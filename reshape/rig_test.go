@@ -148,6 +148,15 @@ func (r *rig) guarded(sql string, words ...string) {
 	}
 }
 
+// fenced requires a statement on a target to be stopped by a fence, with what a router makes 40001.
+func (r *rig) fenced(conn *pgconn.PgConn, sql string) {
+	r.Helper()
+	err := pgtest.Fails(r, conn, sql, "P0004")
+	if mapping.RestoreCode(err); err.Code != "40001" || !mapping.Outdated(err) {
+		r.Errorf("%s: %v is not a fence's", sql, err)
+	}
+}
+
 // places requires shunt.placements to say this of an object, each holder as "t1 current".
 func (r *rig) places(object string, want ...string) {
 	r.Helper()

@@ -10,6 +10,7 @@ import (
 )
 
 func TestEnsureRole(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
 	r.exec(r.home, `CREATE ROLE late_staff; CREATE ROLE "Late O'Comer" LOGIN PASSWORD 'one' BYPASSRLS IN ROLE late_staff, pg_read_server_files;
 		CREATE ROLE late_local LOGIN PASSWORD 'home'`)
@@ -29,6 +30,7 @@ func TestEnsureRole(t *testing.T) {
 }
 
 func TestTargetLoginWithoutSuperuser(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 0)
 	server := pgtest.Shared(t, 1)
 	admin := pgtest.Connect(t, server.URL("postgres"))

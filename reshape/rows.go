@@ -44,7 +44,7 @@ func (c *change) copyRows(ctx context.Context) error {
 // load streams a table's rows in COPY's text format, which unlike the binary one holds no type OIDs.
 func (c *change) load(ctx context.Context, m *move) error {
 	empty := slices.DeleteFunc(slices.Clone(m.replicas), func(r *replica) bool { return r.role != fill })
-	if len(empty) == 0 || !m.rowsAtHome && m.source == nil {
+	if len(empty) == 0 || m.object().Partitioned || !m.rowsAtHome && m.source == nil {
 		return nil
 	}
 	from := c.home.Link

@@ -149,7 +149,7 @@ func (c *change) lockAtHome(ctx context.Context, ids []definition.ID) error {
 	script, err := link.Value[string](ctx, c.home.Link, `
 		SELECT to_jsonb(string_agg(format('LOCK ONLY %s IN %s MODE', c.oid::regclass,
 			CASE shunt.guard_count(c.oid) WHEN $2 THEN 'SHARE UPDATE EXCLUSIVE' ELSE 'ACCESS EXCLUSIVE' END), ';' ORDER BY c.oid))
-		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind = 'r'`,
+		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind IN ('r', 'p')`,
 		query.JSON(ids), query.JSON(bothGuards))
 	if err != nil {
 		return err

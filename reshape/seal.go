@@ -64,7 +64,7 @@ func (c *change) dropDeadKeys(ctx context.Context, s *site, placement func(mappi
 	}](ctx, s.Link, `
 		SELECT jsonb_agg(jsonb_build_object('schema', n.nspname, 'object', c.relname, 'token', h.token, 'staged', h.staged_by IS NOT NULL,
 			'removal', format('ALTER TABLE %s DROP CONSTRAINT %I', h.relation, k.conname)))
-		FROM shunt.held h JOIN pg_constraint k ON k.conrelid = h.relation AND k.contype = 'f'
+		FROM shunt.held h JOIN pg_constraint k ON k.conrelid = h.relation AND k.contype = 'f' AND k.conparentid = 0
 		JOIN pg_class c ON c.oid = h.relation JOIN pg_namespace n ON n.oid = c.relnamespace
 		WHERE h.router_id = $1`, c.plan.layout.RouterID)
 	if err != nil {

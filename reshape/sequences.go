@@ -212,7 +212,7 @@ func (c *change) passAdoptedValues(ctx context.Context, h *handover) error {
 			}
 			n, err := link.Value[*counter](ctx, r.site.Link, fmt.Sprintf(`
 				SELECT jsonb_build_object('last', last, 'called', true, 'ascends', seqincrement > 0)
-				FROM pg_sequence, (SELECT min(%[1]s), max(%[1]s) FROM ONLY %[2]s) t (low, high),
+				FROM pg_sequence, (SELECT min(%[1]s), max(%[1]s) FROM %[2]s) t (low, high),
 					LATERAL (SELECT CASE WHEN seqincrement > 0 THEN high ELSE low END) v (last)
 				WHERE seqrelid = $1::regclass AND last BETWEEN seqmin AND seqmax`, quote.Ident(user.Column), user.Table.SQL()), h.sequence.SQL())
 			if err != nil {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestShop(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 3, shop.Schemas...)
 	r.exec(r.home, shop.Schema)
 	r.exec(r.home, shop.Data)

@@ -24,6 +24,24 @@ LANGUAGE sql STABLE
 RETURN (SELECT array_agg(attname ORDER BY array_position(numbers, attnum)) FROM pg_attribute
         WHERE attrelid = relation AND attnum = ANY (numbers));
 
+-- A table and all that are tied to it by partitioning or inheritance.
+CREATE OR REPLACE FUNCTION shunt.family(relation regclass) RETURNS TABLE (schema_name text, object_name text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE member (oid) AS (
+        SELECT relation::oid
+        UNION SELECT CASE m.oid WHEN inhrelid THEN inhparent ELSE inhrelid END FROM member m JOIN pg_inherits ON m.oid IN (inhrelid, inhparent))
+    SELECT n.nspname, c.relname FROM member JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace ORDER BY c.oid;
+END;
+
+-- The given name first, and then the rest of its family.
+CREATE OR REPLACE FUNCTION shunt.with_family(its_schema text, its_name text) RETURNS TABLE (schema_name text, object_name text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT its_schema, its_name
+    UNION ALL SELECT * FROM shunt.family(shunt.find_relation(its_schema, its_name)) f WHERE (f.schema_name, f.object_name) <> (its_schema, its_name);
+END;
+
 CREATE OR REPLACE FUNCTION shunt.is_user_schema(schema_name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN schema_name NOT IN ('shunt', 'information_schema') AND NOT starts_with(schema_name, 'pg_');

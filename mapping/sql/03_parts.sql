@@ -47,11 +47,15 @@ AS $$
 DECLARE
     c pg_class := (SELECT r FROM pg_class r WHERE r.oid = relation);
     alter_table text := format('ALTER TABLE %s ', relation);
+    -- A child's constraints and indexes come before its parent's, which then take them up under the names that they have.
+    depth integer := CASE WHEN EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation) THEN (
+        WITH RECURSIVE up (oid, n) AS (SELECT relation::oid, 0 UNION SELECT inhparent, n + 1 FROM up JOIN pg_inherits ON inhrelid = up.oid)
+        SELECT max(n) FROM up) ELSE 0 END;
 BEGIN
     RETURN QUERY
     SELECT 'column', a.attname::text,
            concat(quote_ident(a.attname), ' ', format_type(a.atttypid, a.atttypmod), shunt.collate_sql(a.attcollation, a.atttypid),
-                  CASE WHEN a.attidentity <> '' THEN
+                  CASE WHEN a.attidentity <> '' AND NOT c.relispartition THEN
                            format(' GENERATED %s AS IDENTITY (SEQUENCE NAME %s)',
                                   CASE a.attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
                                   (SELECT objid::regclass FROM pg_depend
@@ -69,15 +73,23 @@ BEGIN
     SELECT CASE k.contype WHEN 'f' THEN 'foreign key' ELSE 'constraint' END, k.conname,
            alter_table || format('ADD CONSTRAINT %I %s', k.conname, pg_get_constraintdef(k.oid)),
            alter_table || format('DROP CONSTRAINT IF EXISTS %I', k.conname),
-           NULL, CASE k.contype WHEN 'f' THEN 4000 ELSE 2000 END, 'pg_constraint', k.oid
+           NULL, CASE k.contype WHEN 'f' THEN 4000 ELSE 2000 - depth END, 'pg_constraint', k.oid
     FROM pg_constraint k
-    WHERE k.conrelid = relation AND k.contype IN ('c', 'f', 'p', 'u', 'x')
+    WHERE k.conrelid = relation AND k.contype IN ('c', 'f', 'p', 'u', 'x') AND (k.contype <> 'f' OR k.conparentid = 0)
     UNION ALL
     SELECT CASE WHEN i.indisunique THEN 'unique index' ELSE 'index' END, r.relname,
-           pg_get_indexdef(r.oid), format('DROP INDEX %s', r.oid::regclass), NULL, 3000, 'pg_class', r.oid
+           replace(pg_get_indexdef(r.oid), format('%I ON ONLY ', r.relname), format('%I ON ', r.relname)),
+           format('DROP INDEX IF EXISTS %s', r.oid::regclass), NULL, 3000 - depth, 'pg_class', r.oid
     FROM pg_index i JOIN pg_class r ON r.oid = i.indexrelid
     WHERE i.indrelid = relation AND i.indisvalid AND NOT EXISTS (
         SELECT FROM pg_constraint k WHERE k.conrelid = relation AND k.conindid = r.oid AND k.contype <> 'f')
+    UNION ALL
+    SELECT 'parent', i.inhparent::regclass::text,
+           CASE WHEN c.relispartition THEN format('ALTER TABLE %s ATTACH PARTITION %s %s', i.inhparent::regclass, relation, pg_get_expr(c.relpartbound, relation))
+                ELSE alter_table || 'INHERIT ' || i.inhparent::regclass::text END,
+           CASE WHEN c.relispartition THEN format('ALTER TABLE %s DETACH PARTITION %s', i.inhparent::regclass, relation)
+                ELSE alter_table || 'NO INHERIT ' || i.inhparent::regclass::text END, NULL, 3500 + i.inhseqno, NULL, NULL
+    FROM pg_inherits i WHERE i.inhrelid = relation
     UNION ALL
     SELECT 'replica identity', '',
            alter_table || 'REPLICA IDENTITY ' || CASE c.relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' ELSE (
@@ -92,7 +104,7 @@ BEGIN
                   || format(' TRIGGER %I', t.tgname)),
            format('DROP TRIGGER %I ON %s', t.tgname, relation), NULL, 6000, 'pg_trigger', t.oid
     FROM pg_trigger t
-    WHERE t.tgrelid = relation AND NOT t.tgisinternal AND t.tgname NOT IN ('shunt_twin', 'shunt_fence')
+    WHERE t.tgrelid = relation AND NOT t.tgisinternal AND t.tgparentid = 0 AND t.tgname NOT IN ('shunt_twin', 'shunt_fence')
     UNION ALL
     SELECT 'rule', w.rulename, pg_get_ruledef(w.oid), format('DROP RULE %I ON %s', w.rulename, relation),
            NULL, 6000, 'pg_rewrite', w.oid

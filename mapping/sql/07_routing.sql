@@ -108,7 +108,7 @@ BEGIN
             'System schemas and temporary objects stay at home.');
     END IF;
     SELECT o.name, o.owner::regrole INTO theirs
-    FROM (SELECT relnamespace, relname, relowner FROM pg_class WHERE relkind IN ('r', 'v')
+    FROM (SELECT relnamespace, relname, relowner FROM pg_class WHERE relkind IN ('r', 'p', 'v')
           UNION ALL SELECT pronamespace, proname, proowner FROM pg_proc p
                     WHERE NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_proc'::regclass, p.oid, 'e'))
          ) o (namespace, name, owner)
@@ -126,14 +126,14 @@ CREATE OR REPLACE PROCEDURE shunt.add_mapping(object_owner text, object_name tex
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM shunt.require_owner(object_owner, object_name);
-    PERFORM shunt.request('add_mapping', object_owner, object_name, target);
+    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('add_mapping', f.schema_name, f.object_name, target)
+    FROM shunt.with_family(object_owner, add_mapping.object_name) f;
     PERFORM shunt.require_target(target);
     IF EXISTS (SELECT FROM shunt.division d WHERE (d.schema_name, d.object_name) = (object_owner, add_mapping.object_name)) THEN
         PERFORM shunt.fail('0A000', format('%I.%I is distributed, and cannot also be mapped', object_owner, object_name),
             'Map a new table, and copy the rows into it.');
     END IF;
-    INSERT INTO shunt.rule VALUES (object_owner, object_name, target) ON CONFLICT DO NOTHING;
+    INSERT INTO shunt.rule SELECT f.*, add_mapping.target FROM shunt.with_family(object_owner, add_mapping.object_name) f ON CONFLICT DO NOTHING;
 END
 $$;
 
@@ -142,10 +142,10 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 #variable_conflict use_variable
 BEGIN
-    PERFORM shunt.require_owner(object_owner, object_name);
-    PERFORM shunt.request('remove_mapping', object_owner, object_name, target);
+    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('remove_mapping', f.schema_name, f.object_name, target)
+    FROM shunt.with_family(object_owner, object_name) f;
     IF target IS NULL THEN
-        DELETE FROM shunt.division d WHERE (d.schema_name, d.object_name) = (object_owner, object_name);
+        DELETE FROM shunt.division d WHERE (d.schema_name, d.object_name) IN (SELECT * FROM shunt.with_family(object_owner, object_name));
         IF FOUND THEN
             RETURN;
         END IF;
@@ -153,7 +153,7 @@ BEGIN
         PERFORM shunt.require_target(target);
     END IF;
     DELETE FROM shunt.rule r
-    WHERE (r.schema_name, r.object_name) = (object_owner, object_name) AND r.target = coalesce(target, r.target);
+    WHERE (r.schema_name, r.object_name) IN (SELECT * FROM shunt.with_family(object_owner, object_name)) AND r.target = coalesce(target, r.target);
     IF NOT FOUND THEN
         PERFORM shunt.fail('42704', format('%s.%s has no mapping%s', object_owner, object_name, ' to "' || target || '"'),
             'shunt.mappings lists them. A schema''s mapping is removed by the name ''*'', and a distributed table''s without a target.');

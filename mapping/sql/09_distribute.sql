@@ -68,8 +68,8 @@ DECLARE
     chosen shunt.distribution;
     existing shunt.division;
 BEGIN
-    PERFORM shunt.require_owner(t.schema_name, t.object_name);
-    PERFORM shunt.request('distribute_table', t.schema_name, t.object_name);
+    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('distribute_table', f.schema_name, f.object_name)
+    FROM shunt.with_family(t.schema_name, t.object_name) f;
     IF EXISTS (SELECT FROM shunt.rule r WHERE (r.schema_name, r.object_name) = (t.schema_name, t.object_name)) THEN
         PERFORM shunt.fail('0A000', format('%I.%I is mapped, and cannot also be distributed', t.schema_name, t.object_name),
             'Distribute a new table, and copy the rows into it.');
@@ -100,7 +100,7 @@ BEGIN
     END IF;
     SELECT * INTO existing FROM shunt.division v WHERE (v.schema_name, v.object_name) = (t.schema_name, t.object_name);
     IF NOT FOUND THEN
-        INSERT INTO shunt.division VALUES (t.schema_name, t.object_name, chosen.id, key);
+        INSERT INTO shunt.division SELECT f.*, chosen.id, key FROM shunt.with_family(t.schema_name, t.object_name) f ON CONFLICT DO NOTHING;
     ELSIF existing.key IS DISTINCT FROM key OR (colocate_with IS NOT NULL AND existing.distribution <> chosen.id)
           OR shunt.distribution_shape(existing.distribution) <> shunt.distribution_shape(chosen.id) THEN
         PERFORM shunt.fail('0A000', format('%I.%I is already distributed in another way', t.schema_name, t.object_name),

@@ -104,11 +104,10 @@ AS $$
 DECLARE
     c pg_class := (SELECT r FROM pg_class r WHERE r.oid = relation);
     options text := (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')' FROM pg_options_to_table(c.reloptions));
-    form text := CASE
-        WHEN c.relkind = 'p' THEN 'partitioned table'
-        WHEN EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation OR inhparent = relation) THEN 'table with inheritance'
-        ELSE CASE c.relkind WHEN 'r' THEN 'table' WHEN 'v' THEN 'view' WHEN 'S' THEN 'sequence' WHEN 'm' THEN 'materialized view'
-                            WHEN 'f' THEN 'foreign table' WHEN 'c' THEN 'composite type' ELSE 'index' END END;
+    form text := CASE c.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'table' WHEN 'v' THEN 'view' WHEN 'S' THEN 'sequence'
+                                WHEN 'm' THEN 'materialized view' WHEN 'f' THEN 'foreign table' WHEN 'c' THEN 'composite type' ELSE 'index' END;
+    partitioning text := ' PARTITION BY ' || pg_get_partkeydef(relation);
+    parents jsonb := (SELECT jsonb_agg(shunt.object_id('pg_class', inhparent)) FROM pg_inherits WHERE inhrelid = relation);
     parts jsonb;
     columns text;
 BEGIN
@@ -120,10 +119,12 @@ BEGIN
         || CASE form
         WHEN 'sequence' THEN shunt.describe_sequence(c)
         WHEN 'table' THEN jsonb_build_object(
-            'create', format('CREATE %sTABLE %s (%s)%s', CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, relation, columns, options),
-            'shape', columns, 'signature', shunt.signature(relation), 'guards', shunt.guard_count(relation),
+            'create', format('CREATE %sTABLE %s (%s)%s%s', CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, relation, columns, partitioning, options),
+            'partitioned', c.relkind = 'p', 'partition', c.relispartition, 'parents', parents,
+            'children', (SELECT jsonb_agg(shunt.name_of(inhrelid) ORDER BY inhrelid::regclass::text COLLATE "C") FROM pg_inherits WHERE inhparent = relation),
+            'shape', concat(columns, partitioning), 'signature', shunt.signature(relation), 'guards', shunt.guard_count(relation),
             'needs', (SELECT coalesce(jsonb_agg(DISTINCT need), '[]') FROM jsonb_array_elements(parts) p, jsonb_array_elements(p -> 'needs') need
-                      WHERE p ->> 'kind' = 'column'),
+                      WHERE p ->> 'kind' = 'column') || coalesce(parents, '[]') || shunt.needs('pg_class', relation, -1),
             'sequences', (SELECT jsonb_agg(shunt.object_id('pg_class', s.oid)) FROM pg_depend d JOIN pg_class s ON s.oid = d.objid AND s.relkind = 'S'
                           WHERE (d.classid, d.refclassid, d.refobjid) = ('pg_class'::regclass, 'pg_class'::regclass, relation)),
             'stored', (SELECT jsonb_agg(attname ORDER BY attnum) FROM pg_attribute
@@ -153,7 +154,7 @@ SELECT jsonb_build_object(
     'parts', (SELECT jsonb_agg(shunt.part_document(g, NULL)) FROM shunt.grant_parts(coalesce(p.proacl, acldefault('f', p.proowner)), target) g),
     'language', (SELECT lanname FROM pg_language WHERE oid = p.prolang), 'source', p.prosrc,
     'path', (SELECT option_value FROM pg_options_to_table(p.proconfig) WHERE option_name = 'search_path'),
-    'trigger', p.prorettype = 'trigger'::regtype, 'definer', p.prosecdef)
+    'trigger', p.prorettype = 'trigger'::regtype, 'definer', p.prosecdef, 'portable', p.provolatile = 'i' AND p.proparallel = 's')
 FROM concat('ROUTINE ', p.oid::regprocedure) target
 $$;
 

@@ -35,7 +35,7 @@ AS $$
 DECLARE
     h shunt.held := (SELECT t FROM shunt.held t WHERE relation = inspected);
     schema_name text := (SELECT n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-                         WHERE c.oid = inspected AND c.relkind = 'r');
+                         WHERE c.oid = inspected AND c.relkind IN ('r', 'p'));
     result jsonb;
 BEGIN
     IF schema_name IS NULL THEN
@@ -79,7 +79,7 @@ AS $$
 DECLARE
     result text;
 BEGIN
-    EXECUTE format('SELECT concat(count(*), '' '', sum(hashtextextended(ROW(t.*)::text, 0))) FROM ONLY %s t', relation) INTO result;
+    EXECUTE format('SELECT concat(count(*), '' '', sum(hashtextextended(ROW(t.*)::text, 0))) FROM %s t', relation) INTO result;
     RETURN result;
 END
 $$;

@@ -45,6 +45,8 @@ BEGIN ATOMIC
         SELECT e.follower FROM reached r, asked, LATERAL (
             SELECT conrelid FROM pg_constraint WHERE (q -> 'referrers')::boolean AND confrelid = r.oid
             UNION ALL
+            SELECT inhrelid FROM pg_inherits WHERE (q -> 'descendants')::boolean AND inhparent = r.oid
+            UNION ALL
             SELECT d.refobjid FROM pg_rewrite w
             JOIN pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
             JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_rewrite'::regclass, w.oid, 'pg_class'::regclass)
@@ -58,9 +60,9 @@ BEGIN ATOMIC
                           'placed', coalesce(i.indrelid, c.oid) IN (TABLE placed), 'needed', c.relkind IN ('S', 'c')) ORDER BY n.place)
                       FROM named n LEFT JOIN pg_class c ON c.oid = n.oid LEFT JOIN pg_index i ON i.indexrelid = c.oid),
         'reached', (SELECT jsonb_agg(shunt.name_of(c.oid) ORDER BY c.oid) FROM pg_class c
-                    WHERE c.oid IN (TABLE placed) AND c.relkind = 'r' AND CASE q ->> 'sweep'
+                    WHERE c.oid IN (TABLE placed) AND c.relkind IN ('r', 'p') AND CASE q ->> 'sweep'
                         WHEN '' THEN c.oid IN (TABLE reached)
-                        ELSE pg_has_role(c.relowner, 'USAGE') AND (q ->> 'sweep' <> 'clustered' OR EXISTS (
+                        ELSE c.relkind = 'r' AND pg_has_role(c.relowner, 'USAGE') AND (q ->> 'sweep' <> 'clustered' OR EXISTS (
                             SELECT FROM pg_index WHERE indrelid = c.oid AND indisclustered)) END),
         'sequences', (SELECT jsonb_agg(shunt.name_of(u.sequence) ORDER BY u.sequence) FROM shunt.sequence_uses() u
                       WHERE u.owns AND u.relation IN (TABLE reached) AND u.relation IN (TABLE placed)),
@@ -79,10 +81,15 @@ DECLARE
     schemas oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE shunt.is_user_schema(nspname));
 BEGIN
     RETURN (
-    WITH uses AS (
+    WITH RECURSIVE uses AS (
         SELECT * FROM shunt.sequence_uses()
+    ), joining (oid) AS (
+        SELECT inhrelid FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+        WHERE inhparent = ANY (placed) AND inhrelid <> ALL (placed) AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
+        UNION SELECT inhrelid FROM joining j JOIN pg_inherits ON inhparent = j.oid
     ), relations (oid) AS (
         SELECT unnest(placed || known)
+        UNION TABLE joining
         UNION SELECT sequence FROM uses WHERE relation = ANY (placed || known)
         UNION SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
               WHERE c.relkind IN ('r', 'p', 'v') AND n.nspname IN (SELECT object_owner FROM shunt.mappings WHERE object_name = '*')
@@ -108,13 +115,15 @@ BEGIN
     SELECT jsonb_agg(jsonb_build_object(
         'catalog', o.catalog::bigint, 'oid', o.oid::bigint, 'kind', o.kind, 'schema', n.nspname, 'name', o.name, 'args', o.args,
         'keyword', o.keyword, 'sql', o.target, 'version', md5(concat(o.version, m.version, o.rights)), 'rights', concat(o.rights, m.rights),
-        'members', m.members,
+        'members', m.members, 'joins', o.relation IN (TABLE joining),
         'identity', CASE WHEN o.kind NOT IN ('relation', 'schema') THEN shunt.identity(o.catalog, o.oid) END,
         'users', CASE o.keyword WHEN 'SEQUENCE' THEN (SELECT jsonb_agg(DISTINCT shunt.name_of(u.relation)) FROM uses u WHERE u.sequence = o.oid) END)
         ORDER BY o.oid)
     FROM object o JOIN pg_namespace n ON n.oid = o.namespace, LATERAL (
         SELECT string_agg(version, '' ORDER BY version), string_agg(rights, '' ORDER BY number),
-               jsonb_agg(jsonb_build_object('kind', kind, 'number', number::bigint, 'name', name, 'version', version)) FILTER (WHERE kind <> '')
+               jsonb_agg(jsonb_build_object('kind', kind, 'number', number::bigint, 'name', name, 'version', version, 'inherited', CASE kind
+                   WHEN 'COLUMN' THEN (SELECT attinhcount > 0 FROM pg_attribute WHERE (attrelid, attnum) = (o.relation, number::integer))
+                   WHEN 'CONSTRAINT' THEN (SELECT coninhcount > 0 AND contype = 'c' FROM pg_constraint WHERE oid = number) END)) FILTER (WHERE kind <> '')
         FROM (SELECT CASE o.kind WHEN 'type' THEN 'ATTRIBUTE' ELSE 'COLUMN' END, a.attnum::oid, a.attname,
                      concat(a.xmin, a.ctid, d.oid), a.attacl::text
               FROM pg_attribute a LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
@@ -125,7 +134,7 @@ BEGIN
                         FROM pg_constraint WHERE o.kind = 'type' AND (conrelid, contypid) = (0, o.oid)
               UNION ALL SELECT 'INDEX', c.oid, c.relname, concat(c.xmin, c.ctid, i.xmin, i.ctid), NULL
                         FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid WHERE i.indrelid = o.relation
-              UNION ALL SELECT CASE WHEN tgisinternal OR tgname = 'shunt_twin' THEN '' ELSE 'TRIGGER' END, oid, tgname, concat(xmin, ctid), NULL
+              UNION ALL SELECT CASE WHEN tgisinternal OR tgparentid <> 0 OR tgname = 'shunt_twin' THEN '' ELSE 'TRIGGER' END, oid, tgname, concat(xmin, ctid), NULL
                         FROM pg_trigger WHERE tgrelid = o.relation
               UNION ALL SELECT 'POLICY', oid, polname, concat(xmin, ctid, polroles::regrole[]), NULL FROM pg_policy WHERE polrelid = o.relation
               UNION ALL SELECT 'VALUE', oid, enumlabel, concat(xmin, ctid), NULL FROM pg_enum WHERE o.kind = 'type' AND enumtypid = o.oid
@@ -150,7 +159,8 @@ BEGIN
     RETURN (
     SELECT jsonb_agg(jsonb_build_object(
         'name', a.attname, 'type', format_type(a.atttypid, a.atttypmod), 'collate', shunt.collate_sql(a.attcollation, a.atttypid),
-        'notNull', a.attnotnull, 'identity', CASE a.attidentity WHEN 'a' THEN 'ALWAYS' WHEN 'd' THEN 'BY DEFAULT' END,
+        'notNull', a.attnotnull, 'inherited', a.attinhcount > 0,
+        'identity', CASE WHEN NOT c.relispartition THEN CASE a.attidentity WHEN 'a' THEN 'ALWAYS' WHEN 'd' THEN 'BY DEFAULT' END END,
         CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END, pg_get_expr(d.adbin, relation),
         'initial', CASE a.attgenerated WHEN '' THEN pg_get_expr(initial, relation) END,
         'volatile', a.attidentity <> '' OR EXISTS (
@@ -163,7 +173,7 @@ BEGIN
             SELECT objid FROM pg_depend WHERE (classid, refclassid, refobjid, refobjsubid, deptype)
                                             = ('pg_class'::regclass, 'pg_class'::regclass, relation, a.attnum, 'i'))))
         ORDER BY a.attnum)
-    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid JOIN pg_class c ON c.oid = a.attrelid
     LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum), coalesce(d.adbin, t.typdefaultbin) initial
     WHERE a.attrelid = relation AND a.attnum > 0 AND NOT a.attisdropped);
 END

@@ -59,6 +59,34 @@ BEGIN ATOMIC
     DELETE FROM shunt.placement WHERE holders = '[]';
 END;
 
+-- Maps a name to some targets, unless its schema's mapping does just that.
+CREATE OR REPLACE FUNCTION shunt.map_to(its_schema text, its_name text, targets text[]) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO shunt.rule SELECT its_schema, its_name, unnest(targets)
+    WHERE targets <> ARRAY(SELECT target FROM shunt.rule WHERE (schema_name, object_name) = (its_schema, '*') ORDER BY 1)
+    ON CONFLICT DO NOTHING;
+END;
+
+-- Maps or distributes a table as the placed members of its family are.
+CREATE OR REPLACE FUNCTION shunt.follow_family(table_schema text, table_name text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    twin regclass := shunt.find_relation(table_schema, table_name);
+    p shunt.placement := (SELECT t FROM shunt.family(twin) f JOIN shunt.placement t USING (schema_name, object_name)
+                          WHERE t.kind = 'table' AND t.holders @> '[{"state": "current"}]' LIMIT 1);
+BEGIN
+    PERFORM shunt.require_owner(table_schema, table_name), shunt.own_change();
+    IF p.distribution IS NULL THEN
+        PERFORM shunt.map_to(table_schema, table_name, ARRAY(SELECT h ->> 'target' FROM jsonb_array_elements(shunt.holders(p.holders, true)) h ORDER BY 1));
+    ELSE
+        INSERT INTO shunt.division VALUES (table_schema, table_name, p.distribution, p.key) ON CONFLICT DO NOTHING;
+        PERFORM shunt.bind_key(twin, p.key, p.distribution);
+    END IF;
+END
+$$;
+
 -- Follows an object to its new name, or forgets it if that is empty. A schema goes by the name '*'.
 -- Copies that no longer serve keep the old name, as they do on their targets.
 CREATE OR REPLACE FUNCTION shunt.follow_name(object_kind text, old_schema text, old_name text, new_schema text, new_name text) RETURNS void
@@ -76,8 +104,8 @@ BEGIN
         WHERE (schema_name, object_name) = (old_schema, old_name) ON CONFLICT DO NOTHING;
         IF p.distribution IS NOT NULL THEN
             UPDATE shunt.division SET (schema_name, object_name) = (new_schema, new_name) WHERE (schema_name, object_name) = (old_schema, old_name);
-        ELSIF object_kind <> 'sequence' AND targets <> ARRAY(SELECT target FROM shunt.rule WHERE (schema_name, object_name) = (new_schema, '*') ORDER BY 1) THEN
-            INSERT INTO shunt.rule SELECT new_schema, new_name, unnest(targets) ON CONFLICT DO NOTHING; -- it has left its schema's mapping
+        ELSIF object_kind <> 'sequence' THEN
+            PERFORM shunt.map_to(new_schema, new_name, targets); -- it may have left its schema's mapping
         END IF;
         IF targets <> '{}' THEN
             PERFORM shunt.put_placement((new_schema, new_name, p.kind, p.distribution, p.key, p.signature, shunt.holders(p.holders, true)));
@@ -123,6 +151,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     relation regclass := CASE WHEN object_kind <> 'function' THEN shunt.find_relation(object_schema, name) END;
+    d shunt.division := (SELECT t FROM shunt.division t WHERE (schema_name, object_name, object_kind) = (object_schema, name, 'table'));
 BEGIN
     PERFORM shunt.require_owner(object_schema, name), shunt.own_change();
     IF NOT shunt.is_defined(object_kind, object_schema, name)
@@ -130,10 +159,11 @@ BEGIN
        OR object_kind = 'table' AND relation IN (SELECT shunt.placed_relations())
        OR object_kind <> 'sequence' AND EXISTS (
            SELECT h ->> 'target' FROM jsonb_array_elements(holders) h
-           EXCEPT SELECT target FROM shunt.rule WHERE schema_name = object_schema AND object_name IN ('*', name)) THEN
+           EXCEPT SELECT target FROM shunt.rule WHERE schema_name = object_schema AND object_name IN ('*', name)
+           EXCEPT SELECT target FROM shunt.partition WHERE distribution = d.distribution) THEN
         PERFORM shunt.fail('42501', format('%s may not place %I.%I', shunt.caller(), object_schema, name), 'Run the statement as its owner.');
     END IF;
-    PERFORM shunt.put_placement((object_schema, name, object_kind, NULL, NULL, shunt.signature(relation), holders));
+    PERFORM shunt.put_placement((object_schema, name, object_kind, d.distribution, d.key, shunt.signature(relation), holders));
 END
 $$;
 

@@ -14,6 +14,7 @@ type ColumnDetail struct {
 	Default, Generated  string
 	Identity            string // ALWAYS or BY DEFAULT
 	NotNull, PrimaryKey bool
+	Inherited           bool
 	// Initial is what existing rows get when it is added: its default, or else its domain's.
 	Initial string
 	// Volatile is true if each row may get another value, and Sequences holds those that give it values.
@@ -58,23 +59,34 @@ func (c ColumnDetail) Retype(want ColumnDetail, using string) (commands []string
 	return append(commands, c.alter("TYPE "+want.Type+want.Collate+using))
 }
 
+// A Command is a subcommand of ALTER TABLE. Only is set if it must not reach the table's children.
+type Command struct {
+	SQL  string
+	Only bool
+}
+
 // Become returns the subcommands, to be run one by one, that give a column the rest of want's definition.
-func (c ColumnDetail) Become(want ColumnDetail) (commands []string) {
+func (c ColumnDetail) Become(want ColumnDetail) (commands []Command) {
 	when := func(needed bool, action string) {
 		if needed {
-			commands = append(commands, c.alter(action))
+			commands = append(commands, Command{SQL: c.alter(action)})
 		}
 	}
 	when(c.Identity != "" && want.Identity == "", "DROP IDENTITY")
 	when(c.Generated != "" && want.Generated == "", "DROP EXPRESSION")
 	when(c.Generated != want.Generated && want.Generated != "", "SET EXPRESSION AS ("+want.Generated+")")
-	when(c.Default != "" && want.Default == "", "DROP DEFAULT")
-	when(c.Default != want.Default && want.Default != "", "SET DEFAULT ("+want.Default+")")
+	if c.Default != want.Default {
+		action := "SET DEFAULT (" + want.Default + ")"
+		if want.Default == "" {
+			action = "DROP DEFAULT"
+		}
+		commands = append(commands, Command{SQL: c.alter(action), Only: true})
+	}
 	when(c.NotNull && !want.NotNull, "DROP NOT NULL")
 	when(!c.NotNull && want.NotNull, "SET NOT NULL")
 	when(c.Identity != "" && want.Identity != "" && c.Identity != want.Identity, "SET GENERATED "+want.Identity)
 	if c.Identity == "" && want.Identity != "" {
-		commands = append(commands, c.alter("ADD "+want.IdentityClause("")))
+		commands = append(commands, Command{SQL: c.alter("ADD " + want.IdentityClause(""))})
 	}
 	return commands
 }

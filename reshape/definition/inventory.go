@@ -22,14 +22,16 @@ type Entry struct {
 	Identity     string // of a function, type or collation
 	Members      []Member
 	Users        []mapping.Name // of a sequence
+	Joins        bool           // a table at home that descends from a placed one
 }
 
 // A Member is a named part of an object. Its Kind and Number outlast a rename.
 type Member struct {
-	Kind    MemberKind
-	Number  uint32
-	Name    string
-	Version string
+	Kind      MemberKind
+	Number    uint32
+	Name      string
+	Version   string
+	Inherited bool // it is renamed with its parent's
 }
 
 // A MemberKind is the keyword for a kind of member.
@@ -112,7 +114,7 @@ func (c Change) renames() (script []string) {
 	var indexes []string // one that enforces a constraint has followed that by then
 	for _, m := range before.Members {
 		switch now := after.Counterpart(m); {
-		case now == nil || now.Name == m.Name:
+		case now == nil || now.Name == m.Name || m.Inherited:
 		case m.Kind == "INDEX":
 			indexes = append(indexes, fmt.Sprintf("ALTER INDEX IF EXISTS %s RENAME TO %s", quote.Ident(before.Schema, m.Name), quote.Ident(now.Name)))
 		default:

@@ -81,6 +81,11 @@ type Object struct {
 	Updatable bool
 	StandIn   string // creates a view with the same columns, and lacks only a WHERE clause
 
+	// Tables that belong to a family.
+	Parents                []ID
+	Children               []mapping.Name
+	Partitioned, Partition bool
+
 	// Sequences.
 	Table  ID     // the one whose column owns it
 	Attach string // makes that so
@@ -91,6 +96,7 @@ type Object struct {
 	// Functions.
 	Language, Source, Path string
 	Trigger, Definer       bool
+	Portable               bool // it is IMMUTABLE and PARALLEL SAFE, and so runs on any target that has it
 	Body                   body.Uses
 	Touches                []Touch // what the names in Body may mean
 }

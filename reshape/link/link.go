@@ -158,6 +158,7 @@ func (l *Link) explain(ctx context.Context, err error) error {
 	}
 	// Positions and contexts refer to statements that the client did not write.
 	clean := *sqlErr
+	mapping.RestoreCode(&clean)
 	clean.Position, clean.InternalPosition, clean.InternalQuery = 0, 0, ""
 	clean.Where = "making the change on " + l.String()
 	if clean.Code == pgerrcode.LockNotAvailable {

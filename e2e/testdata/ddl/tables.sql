@@ -155,6 +155,21 @@ CREATE TABLE totals AS SELECT author, count(*) FROM books GROUP BY 1;
 SELECT id INTO ids FROM authors;
 SELECT * FROM totals JOIN ids ON id = author;
 
+-- case: materialized views
+CREATE MATERIALIZED VIEW counts (writer) AS SELECT author, count(*), min(title)::varchar(9) COLLATE "C" AS first FROM books GROUP BY 1;
+CREATE MATERIALIZED VIEW later AS SELECT * FROM authors WHERE id < 4 WITH NO DATA;
+CREATE UNIQUE INDEX ON counts (writer);
+TABLE later;
+DELETE FROM books WHERE author = 4;
+TABLE counts;
+ALTER TABLE books RENAME title TO label;
+REFRESH MATERIALIZED VIEW CONCURRENTLY counts;
+ALTER TABLE books RENAME label TO title;
+REFRESH MATERIALIZED VIEW later;
+SELECT counts.*, "full name" FROM counts LEFT JOIN later ON id = writer;
+ALTER TABLE books DROP title;
+DROP MATERIALIZED VIEW counts, later;
+
 -- case: maintenance
 VACUUM;
 VACUUM (ANALYZE) books (title), audit;

@@ -1,0 +1,101 @@
+package executor
+
+import (
+	"encoding/json"
+
+	"github.com/pgshunt/pgshunt/ddl"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
+)
+
+func (e *execution) materialize(m *ddl.Materialization) (Rows, error) {
+	if m.Refreshes {
+		return e.refreshView(m)
+	}
+	survey, err := e.survey(&m.Question)
+	if err != nil {
+		return nil, err
+	}
+	if !survey.ReachesPlaced() {
+		return e.textAtHome()
+	}
+	stage, err := m.Stage()
+	if err != nil {
+		return nil, err
+	}
+	return e.withStagedRows([]string{stage}, func(home *pool.Conn) (Rows, error) {
+		columns, err := home.Call("SELECT shunt.staged_columns()")
+		if err != nil {
+			return nil, err
+		}
+		create, err := m.Create(string(columns))
+		if err != nil {
+			return nil, err
+		}
+		return e.ownTextAtHome(create)
+	})
+}
+
+func (e *execution) refreshView(m *ddl.Materialization) (Rows, error) {
+	var document []byte
+	err := e.session.Consult(func(home *pool.Conn) (err error) {
+		document, err = home.Call("SELECT shunt.describe_materialized(pg_catalog.to_regclass(pg_catalog.convert_from($1, 'UTF8')))", []byte(m.Names[0]))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if document == nil || m.Empty {
+		return e.textAtHome()
+	}
+	var view struct {
+		Definition, Owner, Role string
+		Columns                 []string
+	}
+	if err := json.Unmarshal(document, &view); err != nil {
+		return nil, err
+	}
+	stage, err := ddl.StageAgain(view.Definition, view.Columns)
+	if err != nil {
+		return nil, err
+	}
+	script := []string{stage}
+	if view.Owner != "" { // the query runs with the owner's rights and policies
+		script = []string{"SET LOCAL role = " + quote.Literal(view.Owner), stage, "SET LOCAL role = " + quote.Literal(view.Role)}
+	}
+	return e.withStagedRows(script, func(*pool.Conn) (Rows, error) { return e.textAtHome() })
+}
+
+// withStagedRows runs a script as if the client had sent it, and then the statement that reads the rows that it has staged.
+func (e *execution) withStagedRows(script []string, fill func(home *pool.Conn) (Rows, error)) (Rows, error) {
+	x := e.Executor
+	x.session.OpenBlock()
+	for _, sql := range script {
+		if err := x.runOwn(sql); err != nil {
+			return nil, placeless(err)
+		}
+	}
+	home := x.session.Held(mapping.Home)
+	rows, err := finished(fill(home))
+	if err != nil {
+		return nil, err
+	}
+	return rows, home.Do(pool.Command("DROP TABLE " + ddl.Staging))
+}
+
+// runOwn plans and runs a statement of the router's own, which gives no rows.
+func (x *Executor) runOwn(sql string) error {
+	if err := x.requireEncodable(sql); err != nil {
+		return err
+	}
+	st := &Statement{}
+	if err := x.Scan(st, []byte(sql)); err != nil {
+		return err
+	}
+	if err := x.Prepare(st); err != nil {
+		return err
+	}
+	_, err := finished(x.newExecution(st, Options{Simple: true}).run())
+	return err
+}

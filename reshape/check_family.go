@@ -1,0 +1,36 @@
+package reshape
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// checkFamilies requires a table to be where its parents and children are, since a statement that names one may reach the others.
+func (c *change) checkFamilies(context.Context) error {
+	for _, m := range c.plan.tables() {
+		if m.objects == nil {
+			continue
+		}
+		table, at := m.object(), m.outcome()
+		relatives := slices.Clone(table.Children)
+		for _, parent := range table.Parents {
+			relatives = append(relatives, parent.Qualified())
+		}
+		for _, name := range relatives {
+			if other := c.plan.final(subject{name, mapping.Table}); !other.equal(at) {
+				return sqlerr.Unsupported(fmt.Sprintf("a family of tables would be split: %s would be %s, and %s %s", m.Name, at, name, other),
+					"Place its members alike, in one transaction. A temporary or foreign table cannot be one of them.")
+			}
+		}
+		// A key does not identify the rows of a table's children, as the writes that span targets need it to.
+		if relatives != nil && !table.Partitioned && !table.Partition && len(at.targets) > 1 {
+			return sqlerr.Unsupported(fmt.Sprintf("table %s cannot inherit or be inherited from if it is %s", m.Name, at),
+				"Keep the family whole on one target, or use declarative partitions.")
+		}
+	}
+	return nil
+}
