@@ -67,6 +67,8 @@ type Spread struct {
 type Route struct {
 	// Anchor is set if the query's result is the union of its results on the targets that hold Anchor's rows.
 	Anchor *Table
+	// peers holds the tables that take Anchor's part in the other branches of a UNION ALL.
+	peers []*Table
 	// Choice holds the databases of which any one can run it otherwise.
 	Choice mapping.Set
 	Tables []*Table
@@ -288,6 +290,9 @@ func (r *Route) Resolve(keys Keys) (dbs mapping.Set, all bool, err error) {
 	dbs, all = r.Choice, r.Write != nil
 	if r.Anchor != nil {
 		needed := r.Anchor.Needed(keys)
+		for _, peer := range r.peers {
+			needed = needed.Union(peer.Needed(keys))
+		}
 		if dbs, all = needed, !needed.Empty(); !all { // one target still gives the empty result, or the error
 			dbs = r.Anchor.Candidates
 		}

@@ -181,7 +181,8 @@ func (p *planner) place(r *region) (*Route, string) {
 		}
 		why := p.whyNotSplit(r, t)
 		if why == "" {
-			return &Route{Anchor: t, Tables: r.tables, Reason: fmt.Sprintf("%s: %s", t.Name, t.Reason)}, ""
+			up, _ := p.pathUp(r, t)
+			return &Route{Anchor: t, peers: up.peers(), Tables: r.tables, Reason: fmt.Sprintf("%s: %s", t.Name, t.Reason)}, ""
 		}
 		if obstacle == "" {
 			obstacle = why

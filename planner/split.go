@@ -27,12 +27,12 @@ func (p *planner) whyNotSplit(r *region, anchor *Table) string {
 		switch {
 		case !p.places[call].Covers(anchor.Distribution.Targets) || !p.parallel(call):
 			return p.whyNotOnTargets(call)
-		case volatile(call) && (!slices.Contains(path.levels, call.Query) || p.inFromFunction(call)):
+		case volatile(call) && !path.inBranch(call.Query) && (!slices.Contains(path.levels, call.Query) || p.inFromFunction(call)):
 			return call.Name + " would give each target another result"
 		}
 	}
 	for level := range r.levels {
-		if !slices.Contains(path.levels, level) && arbitrary(level) {
+		if !slices.Contains(path.levels, level) && !path.inBranch(level) && arbitrary(level) {
 			return "each target might choose other rows for a subquery"
 		}
 	}
@@ -49,6 +49,8 @@ type path struct {
 	levels []*parser.Query
 	// anchors holds the anchor, and then the tables that a FULL JOIN on the keys makes its equals.
 	anchors []*Table
+	// branches holds the other branches of the UNION ALLs that it passes.
+	branches []*region
 }
 
 // whyNotBeside returns "" if each of the anchor's targets has the rows of t that it needs.
@@ -59,7 +61,7 @@ func (p *planner) whyNotBeside(r *region, t *Table, path path) string {
 		return p.tied(key, anchor, func(s *parser.Source) bool { return r.sources[s] })
 	}
 	switch {
-	case slices.Contains(path.anchors, t):
+	case slices.Contains(path.anchors, t), path.inBranch(t.Source.Query):
 	case t.Distribution == nil && !t.Candidates.Covers(anchor.Distribution.Targets):
 		return fmt.Sprintf("%s is not on every target of %s", t.Name, anchor.Name)
 	case t.Distribution == nil && t.Source.Node.GetRangeTableSample() != nil:
@@ -98,7 +100,10 @@ func (p *planner) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
 		if q == r.top && r.items == nil {
 			return up, ""
 		}
-		if source = q.OnlyReader(); source == nil || !r.sources[source] {
+		if source = q.OnlyReader(); isBranch(q) {
+			source = p.passUnion(r, q, &up)
+		}
+		if !r.sources[source] {
 			return up, fmt.Sprintf("a subquery or set operation needs the rows of %s from all targets", anchor.Name)
 		}
 	}

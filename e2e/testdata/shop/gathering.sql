@@ -96,3 +96,12 @@ CREATE FUNCTION alike(bigint, bigint) RETURNS boolean LANGUAGE sql AS 'SELECT $1
 CREATE OPERATOR === (leftarg = bigint, rightarg = bigint, function = alike);
 SELECT count(*) FROM customers WHERE id === ANY (SELECT generate_series(1, 9));
 ROLLBACK;
+
+-- case: union-all-in-from-stays-on-the-targets
+SELECT k, count(*) FROM (SELECT id, tier AS k FROM customers WHERE id = 7 UNION ALL SELECT customer_id, 1 FROM orders) u GROUP BY k ORDER BY k;
+SELECT * FROM (SELECT id, name FROM customers UNION ALL SELECT customer_id, 'order' FROM orders WHERE customer_id = 9) u WHERE id < 12 ORDER BY 1, 2 LIMIT 15;
+SELECT count(*) FROM (SELECT id FROM customers UNION ALL SELECT 1 UNION ALL SELECT count(*) FROM orders) u;
+
+-- case: a-recursive-cte-that-only-reads-itself
+WITH RECURSIVE r AS (SELECT id FROM customers UNION ALL SELECT c.id FROM customers c JOIN r ON c.id = r.id + 1000)
+SELECT count(*) FROM customers;
