@@ -85,6 +85,9 @@ func (d *Detector) look(ctx context.Context) {
 		if waits.closes(own[i], all) {
 			d.abort(own[i], aborts[i])
 			delete(waits, own[i].Waiter) // that may have ended later cycles too
+			for _, p := range own[i].Others {
+				delete(waits, p)
+			}
 		}
 	}
 }

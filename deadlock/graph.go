@@ -55,7 +55,8 @@ func (g graph) closes(last crossing, all []crossing) bool {
 	}
 	leadsTo := map[Process][]Process{}
 	for _, c := range all {
-		if g.has(c) && c.compare(last) < 0 {
+		// A statement may wait in several databases at once, and does not thereby wait for itself.
+		if g.has(c) && c.compare(last) < 0 && !slices.Contains(last.Others, c.Waiter) {
 			for _, p := range c.Others {
 				leadsTo[p] = append(leadsTo[p], c.Waiter)
 			}

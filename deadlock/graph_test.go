@@ -17,13 +17,17 @@ func TestEachCycleHasOneVictim(t *testing.T) {
 		waits   []edge // from the earliest to the latest
 		victims []uint32
 	}{
-		"a chain":                 {[]edge{{1, 1, 2}, {2, 2, 3}}, nil},
-		"within one database":     {[]edge{{1, 1, 2}, {1, 2, 1}}, nil},
-		"over two databases":      {[]edge{{1, 1, 2}, {2, 2, 1}}, []uint32{2}},
-		"over three":              {[]edge{{1, 1, 2}, {3, 3, 1}, {2, 2, 3}}, []uint32{2}},
-		"with a later bystander":  {[]edge{{1, 1, 2}, {2, 2, 1}, {1, 3, 1}}, []uint32{2}},
-		"through a local wait":    {[]edge{{1, 1, 3}, {2, 2, 1}, {1, 3, 2}}, []uint32{2}},
-		"two cycles, two victims": {[]edge{{1, 1, 2}, {2, 2, 1}, {1, 3, 4}, {2, 4, 3}}, []uint32{2, 4}},
+		"a chain":                  {[]edge{{1, 1, 2}, {2, 2, 3}}, nil},
+		"within one database":      {[]edge{{1, 1, 2}, {1, 2, 1}}, nil},
+		"one wait in two places":   {[]edge{{1, 2, 1}, {2, 2, 1}}, nil},
+		"a queue in two places":    {[]edge{{1, 2, 1}, {2, 2, 1}, {2, 3, 2}, {1, 3, 2}, {1, 4, 3}, {2, 4, 3}}, nil},
+		"queues in opposite order": {[]edge{{1, 2, 1}, {2, 3, 1}, {2, 2, 3}, {1, 3, 2}}, []uint32{3}},
+		"a holder that then waits": {[]edge{{1, 2, 1}, {2, 2, 1}, {3, 1, 2}}, []uint32{1}},
+		"over two databases":       {[]edge{{1, 1, 2}, {2, 2, 1}}, []uint32{2}},
+		"over three":               {[]edge{{1, 1, 2}, {3, 3, 1}, {2, 2, 3}}, []uint32{2}},
+		"with a later bystander":   {[]edge{{1, 1, 2}, {2, 2, 1}, {1, 3, 1}}, []uint32{2}},
+		"through a local wait":     {[]edge{{1, 1, 3}, {2, 2, 1}, {1, 3, 2}}, []uint32{2}},
+		"two cycles, two victims":  {[]edge{{1, 1, 2}, {2, 2, 1}, {1, 3, 4}, {2, 4, 3}}, []uint32{2, 4}},
 	} {
 		waits, all := graph{}, []crossing{}
 		for i, e := range c.waits {
