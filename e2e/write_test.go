@@ -104,3 +104,31 @@ func TestAKeyDoesNotMoveWhereThatWouldCascade(t *testing.T) {
 		pgtest.Want(t, conn, fmt.Sprintf("UPDATE parent SET id = %d WHERE id = %d; TABLE child", id, id-1), fmt.Sprint(id))
 	}
 }
+
+func TestCopiesStayAlikeWhenTheirRowsAreInAnotherOrder(t *testing.T) {
+	r := routertest.New(t, 2)
+	conn, second := r.Connect(t), pgtest.Connect(t, r.Targets[1].URL)
+	pgtest.Exec(t, conn, `CREATE TABLE x (id integer PRIMARY KEY, t text, r float DEFAULT random()); INSERT INTO x VALUES (1), (2);
+		CREATE TABLE src AS SELECT g AS id, 1 AS x, 's' || g AS t, 10.0::float ^ (g * 4 - 12) / 3 AS f FROM generate_series(1, 6) g;
+		CREATE INDEX backwards ON src (id DESC);
+		CALL shunt.add_mapping('public', 'x', 't1'); CALL shunt.add_mapping('public', 'x', 't2');
+		CALL shunt.add_mapping('public', 'src', 't1'); CALL shunt.add_mapping('public', 'src', 't2')`)
+	pgtest.Exec(t, second, "CLUSTER src USING backwards")
+	for _, sql := range []string{
+		"UPDATE x SET t = src.t FROM src WHERE src.x = x.id RETURNING src.id, x.*",
+		"UPDATE x SET t = v.t FROM (VALUES (1, 'a'), (1, 'b')) v (id, t) WHERE v.id = x.id RETURNING *",
+		"UPDATE x SET t = (SELECT t FROM src WHERE src.x = x.id LIMIT 1)",
+		"UPDATE x SET t = (SELECT string_agg(t, ',') FROM src)",
+		"UPDATE x SET t = ARRAY(SELECT t FROM src WHERE src.x = x.id)::text, r = (SELECT sum(f) FROM src)",
+		"INSERT INTO x SELECT x + 10, t, 0 FROM src ON CONFLICT DO NOTHING",
+		"INSERT INTO x VALUES (1) ON CONFLICT (id) DO UPDATE SET t = 'again' RETURNING xmax = 0",
+		"UPDATE x SET t = xmin::text",
+		"UPDATE x SET (r, t) = (DEFAULT, 'a')",
+	} {
+		t.Run(sql, func(t *testing.T) {
+			pgtest.Exec(t, conn, sql)
+			pgtest.SameRows(t, pgtest.Rows(t, second, "TABLE x"), pgtest.Rows(t, pgtest.Connect(t, r.Targets[0].URL), "TABLE x"))
+		})
+	}
+	refused(t, conn, "DELETE FROM src p USING src q WHERE p.x = q.x AND p.ctid > q.ctid", pgerrcode.FeatureNotSupported, "primary key")
+}

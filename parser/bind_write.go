@@ -44,8 +44,12 @@ func (b *binder) set(items []*pg.Node, sc *scope) {
 	q := sc.query
 	for _, item := range items {
 		target := item.GetResTarget()
+		multiple := target.Val.GetMultiAssignRef()
+		if row := multiple.GetSource().GetRowExpr(); row != nil && !slices.ContainsFunc(row.Args, IsStar) {
+			target.Val, multiple = row.Args[multiple.Colno-1], nil
+		}
 		a := Assignment{Column: q.tableColumn(target.Name), Value: &target.Val, Updates: true}
-		if multiple := target.Val.GetMultiAssignRef(); multiple != nil || target.Indirection != nil {
+		if multiple != nil || target.Indirection != nil {
 			a.Value = nil
 		} else if target.Val.GetSetToDefault() != nil && a.Column >= 0 && !q.Target.Table.Columns[a.Column].Identity {
 			if value := b.defaultOf(q, a.Column); value != nil {
@@ -138,6 +142,9 @@ func (b *binder) newRows(names *[]*pg.Node, override *pg.OverridingKind, rows []
 	}
 }
 
+// DefaultOutput names the defaults that are added to the select list of INSERT's query.
+const DefaultOutput = "default#"
+
 func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 	q := sc.query
 	source := b.level(s.SelectStmt, q)
@@ -166,7 +173,7 @@ func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 			value = source.Outputs[i].Expr
 		} else {
 			q.overrideIdentity(column, &s.Override)
-			item := Item("default", value)
+			item := Item(DefaultOutput, value)
 			list.TargetList = append(list.TargetList, item)
 			if extended {
 				b.outputs([]*pg.Node{item}, &scope{query: source})

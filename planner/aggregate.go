@@ -143,7 +143,7 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 		return false
 	}
 	f, call := n.GetFuncCall(), gr.Statement.Call(n)
-	if f == nil || f.Over != nil || !call.Any((*catalog.Overload).Aggregate) {
+	if f == nil || call == nil || f.Over != nil || !call.Any((*catalog.Overload).Aggregate) {
 		return true
 	}
 	name, splits := splittable(call)

@@ -6,6 +6,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 )
 
@@ -99,8 +100,8 @@ func (p *planner) whyNotWritable(r *region, anchor *Table) string {
 		}
 	}
 	for level := range r.levels {
-		if copied && arbitrary(level) {
-			return "each copy might choose other rows for a subquery"
+		if copied && p.seesOrder(level) {
+			return "each copy might find its rows in another order"
 		}
 	}
 	return ""
@@ -130,8 +131,9 @@ func (p *planner) placeNewRowsQuery(q *parser.Query, route *Route) (settled []*T
 	key, keyed := t.key()
 	i := slices.IndexFunc(q.Assignments, func(a parser.Assignment) bool { return keyed && a.Column == key.Index && !a.Updates })
 	p.shipSharedCTEs(source)
+	firstComeWins := t.writtenCopies() && q.Node.GetInsertStmt().OnConflictClause != nil
 	switch {
-	case t.Distribution == nil && p.whyNotWritable(p.levelRegion(source), t) == "":
+	case t.Distribution == nil && !firstComeWins && p.whyNotWritable(p.levelRegion(source), t) == "":
 		return nil
 	case !p.gatherable(source) || q.Node.GetInsertStmt().SelectStmt != source.Node || i >= 0 && q.Assignments[i].Value == nil && source.Listed():
 		p.refuse(fmt.Sprintf("the router cannot tell which of the query's columns go where in %s", t.Name), "List the columns by name.")
@@ -150,11 +152,28 @@ func (p *planner) placeNewRowsQuery(q *parser.Query, route *Route) (settled []*T
 			casts[a.Output] = t.Source.Table.Columns[a.Column].PlainTypeName
 		}
 	}
+	if t.Candidates.Len() == 1 {
+		p.leaveDefaults(q)
+	}
 	g := p.shipPart(part{level: source})
 	if g.Casts = casts; t.Distribution != nil {
 		p.deal(g, deal, route.Write)
 	}
 	return nil
+}
+
+// leaveDefaults takes out of INSERT's query the defaults that only the table's one target can evaluate.
+func (p *planner) leaveDefaults(q *parser.Query) {
+	insert, source := q.Node.GetInsertStmt(), q.NewRows
+	for i, output := range slices.Backward(source.Outputs) {
+		calls := p.Statement.Inspect(output.Expr).Calls
+		if output.Name != parser.DefaultOutput || !slices.ContainsFunc(calls, func(call *parser.Call) bool { return !p.places[call].Has(mapping.Home) }) {
+			continue
+		}
+		source.Select.TargetList = slices.DeleteFunc(source.Select.TargetList, func(item *pg.Node) bool { return item.GetResTarget().Val == output.Expr })
+		source.Calls = slices.DeleteFunc(source.Calls, func(call *parser.Call) bool { return slices.Contains(calls, call) })
+		source.Outputs, insert.Cols = slices.Delete(source.Outputs, i, i+1), slices.Delete(insert.Cols, i, i+1)
+	}
 }
 
 // besideKey returns the co-located table, if there is one, on whose targets a query makes each row beside that row's key.

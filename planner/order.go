@@ -46,9 +46,15 @@ func (p *planner) order(q *parser.Query) ([]SortKey, bool) {
 		if expr == nil || by.UseOp != nil || q.Unsure || !p.repeatable(expr) {
 			return nil, false
 		}
-		keys = append(keys, sortKey(expr, by))
+		key := sortKey(expr, by)
+		for _, field := range fields(expr) {
+			if key.Expr = field; field != expr { // rows are ordered by their fields, among which NULL is the greatest
+				key.NullsFirst = key.Descending
+			}
+			keys = append(keys, key)
+		}
 	}
-	return keys, len(keys) == len(q.Select.SortClause)
+	return keys, len(q.OrderBy) == len(q.Select.SortClause)
 }
 
 func sortKey(expr *pg.Node, by *pg.SortBy) SortKey {

@@ -28,7 +28,7 @@ func Restate(in Input) (verb string, err error) {
 		case q.Node.GetUpdateStmt() != nil && q == root && p.movesRows(q):
 			verb, err = "UPDATE", p.restateMove(q)
 		case q.Node.GetUpdateStmt() != nil, q.Node.GetDeleteStmt() != nil:
-			if late == nil || q != root || p.needsHome(q, late) {
+			if late == nil || q != root || p.needsHome(q, late) || p.seesOrder(q) {
 				err = p.restateByRow(q)
 			}
 		case q.Node.GetInsertStmt() != nil:
@@ -198,19 +198,39 @@ func (p *planner) restateByRow(q *parser.Query) error {
 		Strength:   pg.LockClauseStrength_LCS_FORNOKEYUPDATE, WaitPolicy: pg.LockWaitPolicy_LockWaitBlock,
 	}
 	chooser.LockingClause = []*pg.Node{{Node: &pg.Node_LockingClause{LockingClause: lock}}}
-	from := []*pg.Node{parser.Subselect(parser.Select(chooser), &pg.Alias{Aliasname: "chosen#"})}
 	if q.Listed() {
 		*q.Returning = nil
 		for _, output := range q.Outputs {
 			*q.Returning = append(*q.Returning, parser.Item(output.Name, output.Expr))
 		}
+		for _, ref := range p.Statement.Inspect(*q.Returning...).Refs {
+			if ref.Level == q && ref.Kind == parser.ColumnOf && ref.Column.Source != q.Target {
+				ref.Node.Node = give(&pg.Node{Node: ref.Node.Node}).Node
+			}
+		}
 	}
+	if len(q.From) > 1 && t.writtenCopies() {
+		chooser = onePerKey(chooser, len(same))
+	}
+	from := []*pg.Node{parser.Subselect(parser.Select(chooser), &pg.Alias{Aliasname: "chosen#"})}
 	if update != nil {
 		update.FromClause, update.WhereClause = from, parser.And(same)
 	} else {
 		q.Node.GetDeleteStmt().UsingClause, q.Node.GetDeleteStmt().WhereClause = from, parser.And(same)
 	}
 	return nil
+}
+
+// onePerKey returns a query that keeps one of another's rows for each value of its first few columns.
+func onePerKey(rows *pg.SelectStmt, keys int) *pg.SelectStmt {
+	one := &pg.SelectStmt{FromClause: []*pg.Node{parser.Subselect(parser.Select(rows), &pg.Alias{Aliasname: "matches#"})}}
+	for i, item := range rows.TargetList {
+		name := item.GetResTarget().Name
+		if one.TargetList = append(one.TargetList, parser.Item(name, parser.ColumnRef(name))); i < keys {
+			one.DistinctClause = append(one.DistinctClause, parser.ColumnRef(name))
+		}
+	}
+	return one
 }
 
 // restateInsert makes a query of one row of VALUES, and names the columns of a query whose own are not known.

@@ -115,9 +115,13 @@ func (p *planner) foreignParts(r *region, anchor *Table, everyCopy bool) (parts 
 	misfit := func(call *parser.Call) bool {
 		return !p.places[call].Covers(choice) || several && (volatile(call) || !p.parallel(call))
 	}
+	unsteady := arbitrary
+	if anchor.Distribution == nil {
+		unsteady = p.seesOrder
+	}
 	for _, level := range p.Statement.Queries {
 		shared := slices.Contains(r.ctes, level.CTE) && slices.ContainsFunc(level.CTE.Readers, func(s *parser.Source) bool { return !r.sources[s] })
-		if r.levels[level] && (shared || !slices.Contains(up.levels, level) && (several && arbitrary(level) || slices.ContainsFunc(level.Calls, misfit))) {
+		if r.levels[level] && (shared || !slices.Contains(up.levels, level) && (several && unsteady(level) || slices.ContainsFunc(level.Calls, misfit))) {
 			add(level, nil)
 		}
 	}

@@ -128,6 +128,11 @@ func (r *rewriter) combine(aggregate splitAggregate, columns []column) {
 		parts = append(parts, parser.ColumnRef(columns[i].name))
 	}
 	final := r.expr(strings.Replace(aggregate.final, "%s", columns[aggregate.parts[0]].Name, 1), parts...)
+	if f := aggregate.calls[0].GetFuncCall(); len(f.Args) == 1 && columns[aggregate.parts[0]].Collation != "" {
+		if explicit := f.Args[0].GetCollateClause(); explicit != nil { // a column's collation is only implicit
+			final = &pg.Node{Node: &pg.Node_CollateClause{CollateClause: &pg.CollateClause{Arg: final, Collname: explicit.Collname}}}
+		}
+	}
 	for _, call := range aggregate.calls {
 		call.Node = final.Node
 	}

@@ -145,11 +145,13 @@ BEGIN
         'columns', (
             SELECT json_agg(json_build_object(
                 'name', a.attname, 'type', b.type::bigint, 'modifier', b.modifier,
-                'typeName', format_type(b.type, b.modifier), 'plainTypeName', format_type(b.type, -1),
+                'typeName', format_type(b.type, b.modifier),
+                -- An interval's modifier decides how it is read.
+                'plainTypeName', format_type(b.type, CASE WHEN b.type IN ('interval'::regtype, 'interval[]'::regtype) THEN b.modifier ELSE -1 END),
                 'collatable', a.attcollation <> 0,
                 'deterministic', coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation), true),
                 'primaryKey', EXISTS (SELECT FROM pg_constraint k
-                                      WHERE k.conrelid = c.oid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)),
+                                      WHERE k.conrelid = c.oid AND k.contype = 'p' AND NOT k.condeferrable AND a.attnum = ANY (k.conkey)),
                 'identity', a.attidentity <> '', 'generated', a.attgenerated <> '',
                 'default', CASE
                     WHEN a.attidentity <> '' THEN (

@@ -105,3 +105,10 @@ SELECT count(*) FROM (SELECT id FROM customers UNION ALL SELECT 1 UNION ALL SELE
 -- case: a-recursive-cte-that-only-reads-itself
 WITH RECURSIVE r AS (SELECT id FROM customers UNION ALL SELECT c.id FROM customers c JOIN r ON c.id = r.id + 1000)
 SELECT count(*) FROM customers;
+
+-- case: an-explicit-collation-outlasts-an-aggregate
+SELECT max(email COLLATE "C") < max(name) FROM customers;
+
+-- case: ordering-by-a-row
+SELECT id FROM customers ORDER BY (country, tier, id) DESC NULLS LAST LIMIT 12;
+SELECT sum(id) FROM (SELECT id FROM customers ORDER BY (country, id) NULLS FIRST LIMIT 7) s;

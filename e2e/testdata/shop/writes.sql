@@ -80,3 +80,18 @@ SELECT id, staff FROM offices;
 MOVE ALL c;
 DELETE FROM offices WHERE CURRENT OF c;
 ROLLBACK;
+
+-- case: insert-select-from-elsewhere-takes-a-targets-sequence
+BEGIN;
+INSERT INTO billing.payments (invoice_id, amount) SELECT (SELECT min(id) FROM billing.invoices), total FROM orders WHERE id < 5 AND total > 0 RETURNING amount;
+INSERT INTO billing.payments (invoice_id, amount) SELECT DISTINCT (SELECT min(id) FROM billing.invoices), tier + 1 FROM customers WHERE tier > 0;
+ROLLBACK;
+
+-- case: a-sequence-is-set-from-an-aggregate
+SELECT setval(pg_get_serial_sequence('customers', 'id'), max(id) + 900000) FROM customers;
+
+-- case: an-intervals-fields-decide-how-it-is-read
+BEGIN;
+ALTER TABLE reviews ADD lasted interval day;
+UPDATE reviews SET (lasted, product_id) = ('5', product_id % 7 + 1) WHERE id < 4 RETURNING id, lasted;
+ROLLBACK;
