@@ -85,11 +85,11 @@ func TestNewRowsGoRoundInTurn(t *testing.T) {
 
 func TestAnIdentityNeedsNoPrivilegeOnItsSequence(t *testing.T) {
 	r := routertest.New(t, 2)
-	pgtest.Exec(t, r.Connect(t), `CREATE ROLE clerk LOGIN; CREATE ROLE visitor LOGIN; CREATE TABLE d (id bigint GENERATED ALWAYS AS IDENTITY, n integer);
-		GRANT SELECT, INSERT ON d TO clerk; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
-	clerk := pgtest.Connect(t, as(t, r.URL, url.User("clerk")))
-	pgtest.Want(t, clerk, "INSERT INTO d (n) VALUES (1), (2) RETURNING id; INSERT INTO d (n) SELECT 3 RETURNING id", "1", "2", "3")
-	pgtest.Fails(t, clerk, "INSERT INTO d VALUES (9, 9)", pgerrcode.GeneratedAlways)
+	pgtest.Exec(t, r.Connect(t), `CREATE ROLE typist LOGIN; CREATE ROLE visitor LOGIN; CREATE TABLE d (id bigint GENERATED ALWAYS AS IDENTITY, n integer);
+		GRANT SELECT, INSERT ON d TO typist; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
+	typist := pgtest.Connect(t, as(t, r.URL, url.User("typist")))
+	pgtest.Want(t, typist, "INSERT INTO d (n) VALUES (1), (2) RETURNING id; INSERT INTO d (n) SELECT 3 RETURNING id", "1", "2", "3")
+	pgtest.Fails(t, typist, "INSERT INTO d VALUES (9, 9)", pgerrcode.GeneratedAlways)
 	pgtest.Fails(t, pgtest.Connect(t, as(t, r.URL, url.User("visitor"))), "SELECT shunt.next_identity('d_id_seq')", pgerrcode.InsufficientPrivilege)
 }
 

@@ -243,9 +243,10 @@ func TestChangeWaitsForWritersAndSettleForTheChange(t *testing.T) {
 
 	during, err := r.watcher.Refresh(t.Context())
 	r.check(err)
-	commit := time.AfterFunc(100*time.Millisecond, func() { _ = writer.Exec(t.Context(), "COMMIT").Close() })
-	defer commit.Stop()
+	committed := make(chan error, 1)
+	time.AfterFunc(100*time.Millisecond, func() { committed <- writer.Exec(t.Context(), "COMMIT").Close() })
 	after, err := r.watcher.Settle(t.Context())
+	r.check(<-committed)
 	r.check(err)
 	if after.Relations[public("t")].Copies.Len() != 2 || after.Version <= during.Version {
 		t.Errorf("Settle returned version %d after %d, with %v", after.Version, during.Version, after.Relations[public("t")].Copies)
