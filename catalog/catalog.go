@@ -58,6 +58,8 @@ type Relation struct {
 	Referenced, RowSecurity bool
 	Columns                 []Column
 	View                    *View // nil unless it is a user's view
+	// Tied holds, by OID, the copied tables that foreign keys tie to a copied one, through others too.
+	Tied map[uint32]mapping.Name
 }
 
 // A Column is a column of a relation. Its type is the one beneath any domains.

@@ -27,6 +27,8 @@ type CopyIn struct {
 	// Distribution is nil if each database gets every row. KeyField is nil unless a field chooses among them.
 	Distribution *mapping.Distribution
 	KeyField     *CopyKey
+	// Lock is nil unless the table has several copies.
+	Lock *planner.CopyLock
 	// Verbatim is true if one database can run the client's text, provided that it owns the clock if Clock is true.
 	Verbatim, Clock bool
 
@@ -129,6 +131,9 @@ func (l *loadCompilation) locate() error {
 	}
 	if l.Databases.Len() > 1 {
 		l.Distribution, l.key = placed.Distribution, placed.Key
+	}
+	if placed.Copies.Len() > 1 {
+		l.Lock = new(planner.CopyLockOf(l.Layout, l.table))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // awaitWaiters returns once so many processes wait for a lock on each of two targets.
@@ -46,4 +48,37 @@ func TestWaitingOnSeveralTargets(t *testing.T) {
 		refused(t, holder, "SELECT pg_advisory_xact_lock(1)", pgerrcode.DeadlockDetected)
 		must(t, <-done)
 	})
+}
+
+func TestCopiedTablesTakeTurnsByGroup(t *testing.T) {
+	r := routertest.New(t, 3)
+	holder, other := r.Connect(t), r.Connect(t)
+	pgtest.Exec(t, holder, `CREATE TABLE parent (id integer PRIMARY KEY); CREATE TABLE apart (id integer PRIMARY KEY);
+		CREATE TABLE child (id integer REFERENCES parent); CREATE TABLE sibling (id integer REFERENCES parent);
+		CREATE TABLE facts (id integer REFERENCES parent, apart integer REFERENCES apart);
+		CALL shunt.add_mapping('public', 'parent', 't1'); CALL shunt.add_mapping('public', 'parent', 't2'); CALL shunt.add_mapping('public', 'parent', 't3');
+		CALL shunt.add_mapping('public', 'child', 't2'); CALL shunt.add_mapping('public', 'child', 't3');
+		CALL shunt.add_mapping('public', 'sibling', 't1'); CALL shunt.add_mapping('public', 'sibling', 't2');
+		CALL shunt.add_mapping('public', 'apart', 't1'); CALL shunt.add_mapping('public', 'apart', 't2');
+		CALL shunt.distribute_table('facts', key => 'id', targets => '{t1,t2}')`)
+	pgtest.Exec(t, other, "SET lock_timeout = '200ms'")
+	load := func(table string) error {
+		_, err := other.CopyFrom(t.Context(), strings.NewReader(""), "COPY "+table+" FROM STDIN")
+		return err
+	}
+
+	pgtest.Exec(t, holder, "BEGIN; DELETE FROM child")
+	pgtest.Exec(t, other, "DELETE FROM apart; SELECT FROM apart FOR SHARE")
+	must(t, load("apart"))
+	for _, sql := range []string{"DELETE FROM child", "DELETE FROM parent", "DELETE FROM sibling", "SELECT FROM parent FOR SHARE"} {
+		pgtest.Fails(t, other, sql, pgerrcode.LockNotAvailable)
+	}
+	if err := load("parent"); err == nil || sqlerr.From(err).Code != pgerrcode.LockNotAvailable {
+		t.Errorf("COPY out of turn gave %v", err)
+	}
+
+	pgtest.Exec(t, holder, "COMMIT")
+	pgtest.Exec(t, holder, "ALTER TABLE apart ADD FOREIGN KEY (id) REFERENCES parent")
+	pgtest.Exec(t, holder, "BEGIN; DELETE FROM child")
+	pgtest.Fails(t, other, "DELETE FROM apart", pgerrcode.LockNotAvailable)
 }

@@ -93,6 +93,11 @@ func (l *load) start() (wire.Frame, error) {
 
 // prepare does all that needs the databases' connections free, and returns the statement that they are to run.
 func (l *load) prepare() ([]byte, error) {
+	if l.Lock != nil {
+		if err := l.lockCopies(*l.Lock); err != nil {
+			return nil, err
+		}
+	}
 	if err := l.align(l.Databases); err != nil {
 		return nil, err
 	}
@@ -131,10 +136,7 @@ func (l *load) prepare() ([]byte, error) {
 	if l.Where != nil {
 		sql = l.Where.Append(sql, l.execution)
 	}
-	if l.Distribution == nil && l.Databases.Len() > 1 {
-		err = l.lockCopies(l.Databases.Nth(0))
-	}
-	return sql, err
+	return sql, nil
 }
 
 var (

@@ -1,9 +1,11 @@
 package executor
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 )
@@ -108,15 +110,21 @@ func (e *execution) send(dbs mapping.Set, wrapped bool, request func(mapping.Dat
 	})
 }
 
-// lockCopies makes writers of copied tables take turns, so that all copies see their writes in one order.
-// The lock is taken in the table's first copy, before the write's snapshots, and lasts until the transaction ends.
-func (e *execution) lockCopies(first mapping.Database) error {
+// lockCopies waits for a group's turn, before the write's snapshots, and keeps it until the transaction ends.
+// It has a key for each table, so that it still keeps others out when a foreign key comes or goes meanwhile.
+func (e *execution) lockCopies(lock planner.CopyLock) error {
 	if err := e.session.TakeSnapshots(); err != nil {
 		return err
 	}
-	conn, err := e.session.Conn(first)
-	if err == nil {
-		_, err = conn.Call("SELECT pg_catalog.pg_advisory_xact_lock(x'7368756e'::integer, x'636f7079'::integer)")
+	conn, err := e.session.Conn(lock.Database)
+	if err != nil {
+		return err
 	}
+	var keys []byte
+	for _, oid := range lock.Tables {
+		keys = fmt.Appendf(keys, ",%d", oid)
+	}
+	_, err = conn.Call(`SELECT pg_catalog.count(pg_catalog.pg_advisory_xact_lock(x'636f7079'::integer, key::pg_catalog.oid::integer))
+		FROM pg_catalog.string_to_table($1, ',') key`, keys[1:])
 	return err
 }

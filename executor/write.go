@@ -21,9 +21,9 @@ import (
 var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key", "Set client_encoding to the database's encoding.")
 
 func (e *execution) takeCopyLocks() error {
-	for db := range e.query.Plan.CopyLocks.All() {
+	for _, lock := range e.query.Plan.CopyLocks {
 		e.session.OpenBlock()
-		if err := e.lockCopies(db); err != nil {
+		if err := e.lockCopies(lock); err != nil {
 			return err
 		}
 	}

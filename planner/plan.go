@@ -23,8 +23,8 @@ type Plan struct {
 	Tables []*Table
 	// Whole holds the databases that have all that the statement needs, apart from distributed rows.
 	Whole mapping.Set
-	// CopyLocks holds the first copy of each copied table that it writes or locks.
-	CopyLocks mapping.Set
+	// CopyLocks holds the locks of the copied tables that it writes or locks, in the order in which to take them.
+	CopyLocks []CopyLock
 	// CurrentOf names the cursor whose database can run the statement, if it has WHERE CURRENT OF.
 	CurrentOf string
 	// Rotates is true if it adds rows to a round-robin table, so that the choice of a database goes in turn.

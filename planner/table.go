@@ -77,12 +77,12 @@ func (p *planner) locateTables() error {
 			t.refusing = t.Distribution.Targets.Minus(t.Candidates)
 		case t.writtenCopies():
 			t.Candidates, t.refusing = t.Relation.Copies, t.Relation.Copies.Minus(p.Layout.Accepting[t.Name.Schema])
-			p.plan.CopyLocks = p.plan.CopyLocks.Union(mapping.SetOf(t.Relation.Copies.Nth(0)))
+			p.lockCopies(t)
 		case source.Lock != nil: // all who lock a row must meet on one copy
 			t.Candidates = mapping.SetOf(t.Relation.Copies.Intersect(p.Layout.Accepting[t.Name.Schema]).Nth(0))
 			// One who locks a row and then changes it must not wait for a writer who waits for that row.
 			if t.Relation.Copies.Len() > 1 && source.Lock.WaitPolicy == pg.LockWaitPolicy_LockWaitBlock {
-				p.plan.CopyLocks = p.plan.CopyLocks.Union(t.Candidates)
+				p.lockCopies(t)
 			}
 		}
 	}

@@ -125,6 +125,28 @@ BEGIN
 END
 $$;
 
+-- A copied table, and those that foreign keys tie to it through copied tables alone: catalog.Relation.Tied.
+CREATE OR REPLACE FUNCTION shunt.tied_copies(relation oid) RETURNS json
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN (
+        WITH RECURSIVE copied AS NOT MATERIALIZED (
+            SELECT c.oid, n.nspname, c.relname
+            FROM pg_class c
+            JOIN pg_namespace n ON n.oid = c.relnamespace
+            JOIN shunt.placement p ON (p.schema_name, p.object_name) = (n.nspname::text COLLATE "default", c.relname::text COLLATE "default")
+            WHERE p.kind = 'table' AND p.distribution IS NULL AND jsonb_array_length(p.holders) > 1
+        ), tied AS (
+            SELECT * FROM copied WHERE oid = relation
+            UNION
+            SELECT other.*
+            FROM tied
+            JOIN pg_constraint k ON k.contype = 'f' AND tied.oid IN (k.conrelid, k.confrelid)
+            JOIN copied other ON other.oid = CASE tied.oid WHEN k.conrelid THEN k.confrelid ELSE k.conrelid END)
+        SELECT json_object_agg(oid, json_build_object('schema', nspname, 'object', relname)) FROM tied);
+END
+$$;
+
 -- catalog.Relation
 CREATE OR REPLACE FUNCTION shunt.describe_relation(c pg_catalog.pg_class) RETURNS json
 LANGUAGE plpgsql STABLE
@@ -141,6 +163,7 @@ BEGIN
             WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND p.pronamespace <> 'shunt'::regnamespace),
         'referenced', c.relhastriggers AND EXISTS (
             SELECT FROM pg_trigger t JOIN pg_constraint k ON k.oid = t.tgconstraint WHERE t.tgrelid = c.oid AND k.confrelid = c.oid),
+        'tied', CASE WHEN c.relhastriggers THEN shunt.tied_copies(c.oid) END,
         'rowSecurity', c.relrowsecurity,
         'columns', (
             SELECT json_agg(json_build_object(
