@@ -42,6 +42,9 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 }
 
 func (e *execution) runQuery() (Rows, error) {
+	if err := e.settleTimes(); err != nil {
+		return nil, err
+	}
 	if err := e.compute(); err != nil {
 		return nil, err
 	}

@@ -167,6 +167,9 @@ func (s *Session) OwnsClock(db mapping.Database) bool {
 	return s.tx.enlisted.Empty() || s.tx.first == db && (s.tx.block || s.tx.clock == nil)
 }
 
+// ClockKeeper returns the database whose now() is the transaction's time.
+func (s *Session) ClockKeeper() mapping.Database { return s.tx.first }
+
 // Clock returns the start of the transaction, as text.
 func (s *Session) Clock() ([]byte, error) {
 	if s.tx.clock != nil {

@@ -1,0 +1,83 @@
+package executor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/typemap"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// timeTypes holds the built-in types that read words such as "now".
+var timeTypes = map[uint32]bool{
+	pgtype.DateOID: true, pgtype.DateArrayOID: true,
+	pgtype.TimeOID: true, pgtype.TimeArrayOID: true, pgtype.TimetzOID: true, pgtype.TimetzArrayOID: true,
+	pgtype.TimestampOID: true, pgtype.TimestampArrayOID: true, pgtype.TimestamptzOID: true, pgtype.TimestamptzArrayOID: true,
+	pgtype.DaterangeOID: true, pgtype.TsrangeOID: true, pgtype.TstzrangeOID: true,
+	pgtype.DatemultirangeOID: true, pgtype.TsmultirangeOID: true, pgtype.TstzmultirangeOID: true,
+}
+
+// mentionsClock reports whether any word of a value names the clock, as in "[today,)".
+func mentionsClock(value []byte) bool {
+	for word := range bytes.FieldsFuncSeq(value, func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' }) {
+		if parser.NamesTheClock(word) {
+			return true
+		}
+	}
+	return false
+}
+
+// settleTimes replaces parameters such as "now" by what they mean in this transaction.
+// Each database would otherwise read them by its own clock.
+func (e *execution) settleTimes() error {
+	types := e.query.Script.Params
+	for i := range min(len(e.Params), len(types)) {
+		param, oid := e.Params[i], types[i]
+		if param.Format != wire.Text || !timeTypes[oid] && typemap.Portable(oid) || !mentionsClock(param.Value) {
+			continue
+		}
+		value, err := e.readTime(oid, param)
+		if err != nil {
+			return err
+		}
+		e.Params = slices.Clone(e.Params) // they are the caller's, who may try the statement again
+		e.Params[i].Value = value
+	}
+	return nil
+}
+
+// readTime has the database that keeps the transaction's clock read a value, if its type is a time or a domain over one.
+func (e *execution) readTime(oid uint32, param pool.Param) ([]byte, error) {
+	s := e.session
+	if !timeTypes[oid] {
+		var base []byte
+		err := s.Consult(func(conn *pool.Conn) (err error) {
+			base, err = conn.Call("SELECT type FROM shunt.base_type($1, -1)", binary.BigEndian.AppendUint32(nil, oid))
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if oid = binary.BigEndian.Uint32(base); !timeTypes[oid] {
+			return param.Value, nil
+		}
+	}
+	s.OpenBlock() // so that the clock stands still for the rest of the statement
+	if err := s.TakeSnapshots(); err != nil {
+		return nil, err
+	}
+	conn, err := s.Conn(s.ClockKeeper())
+	if err != nil {
+		return nil, err
+	}
+	_, rows, err := conn.Rows(&pool.Request{SQL: []byte("SELECT shunt.exact_text($1)"), Types: []uint32{oid}, Params: []pool.Param{param}})
+	if err != nil {
+		return nil, err
+	}
+	return rows[0][0], nil
+}
