@@ -25,6 +25,7 @@ func (d *Definition) alterTable(s *pg.AlterTableStmt) {
 	d.confine(s)
 	d.Alters, d.Descendants, d.Using = true, true, map[string]Conversion{}
 	d.only = !s.Relation.Inh
+	d.Renames = s.Objtype == pg.ObjectType_OBJECT_TYPE // a ROW of the type reads with a value for each attribute
 	var added []string
 	for _, n := range s.Cmds {
 		if cmd := n.GetAlterTableCmd(); cmd.Subtype == pg.AlterTableType_AT_AddColumn {
@@ -34,6 +35,10 @@ func (d *Definition) alterTable(s *pg.AlterTableStmt) {
 	for _, n := range s.Cmds {
 		cmd := n.GetAlterTableCmd()
 		d.Cascade = d.Cascade || cmd.Behavior == pg.DropBehavior_DROP_CASCADE
+		d.Refers = d.Refers || isForeignKey(cmd.Def) || slices.ContainsFunc(cmd.Def.GetColumnDef().GetConstraints(), isForeignKey)
+		if s.Objtype == pg.ObjectType_OBJECT_TABLE {
+			d.lock = max(d.lock, lockFor(cmd))
+		}
 		switch cmd.Subtype {
 		case pg.AlterTableType_AT_AlterColumnType:
 			d.Counts = true

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 
@@ -32,6 +33,8 @@ type Definition struct {
 	Temporary bool
 	// Alters is true if it changes the first of Names in a way that may read its rows.
 	Alters bool
+	// Refers is true if it adds a foreign key to the first of Names.
+	Refers bool
 	// Like is true if it copies the definition of a table, and so perhaps its guard.
 	Like bool
 	// Roles is true if it changes a role or a membership.
@@ -50,6 +53,7 @@ type Definition struct {
 	Using  map[string]Conversion
 	tuning []*pg.Node
 	only   bool
+	lock   LockMode
 }
 
 // Concerns reports whether the statement could change something that a target has, or must have.
@@ -70,7 +74,7 @@ func ReadDefinition(tree *pg.Node) *Definition {
 	case *pg.Node_AlterTableStmt:
 		d.alterTable(n.AlterTableStmt)
 	case *pg.Node_IndexStmt:
-		d.Reach, d.Alters = Named, true
+		d.Reach, d.Alters, d.lock, d.only = Named, true, shareMode, !n.IndexStmt.Relation.Inh
 		if d.ask(n.IndexStmt.Relation); n.IndexStmt.Concurrent {
 			blocking := proto.CloneOf(tree)
 			blocking.GetIndexStmt().Concurrent = false
@@ -89,7 +93,14 @@ func ReadDefinition(tree *pg.Node) *Definition {
 		d.ask(n.AlterSeqStmt.Sequence)
 	case *pg.Node_DropOwnedStmt:
 		d.Cascade = n.DropOwnedStmt.Behavior == pg.DropBehavior_DROP_CASCADE
-	case *pg.Node_CreateTrigStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt, *pg.Node_RuleStmt, *pg.Node_CreateForeignTableStmt:
+	case *pg.Node_CreateTrigStmt:
+		d.confine(tree)
+		d.lock, d.only = shareRowExclusive, true
+	case *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt:
+		if d.confine(tree); len(d.Names) == 1 { // any other table is only read
+			d.lock, d.only = accessExclusive, true
+		}
+	case *pg.Node_RuleStmt, *pg.Node_CreateForeignTableStmt:
 		d.confine(tree)
 	case *pg.Node_CreatePublicationStmt, *pg.Node_AlterPublicationStmt:
 		d.confine(tree)
@@ -123,8 +134,24 @@ func Creation(table *pg.RangeVar) *Definition {
 
 var (
 	redefinesCode   = regexp.MustCompile(`(?i)\b(alter|replace|drop)\s+(type|domain|function|procedure|routine)\b`)
+	setsSequence    = regexp.MustCompile(`(?i)\bsetval"?\s*\(|\balter\s+(sequence|table)\b[^;]*\brestart\b`)
 	endsTransaction = regexp.MustCompile(`(?i)\b(commit|rollback)\s*(;|and\b)`)
 )
+
+// SetsSequence reports whether a text reads as if it set a sequence's value, and can run in a transaction block.
+func SetsSequence(text []byte) bool {
+	return (mentions(text, "setval") || mentions(text, "restart")) && setsSequence.Match(text) && !endsTransaction.Match(text)
+}
+
+// mentions finds a lower-case word in any case. A regular expression alone would slow every INSERT that takes a sequence's value.
+func mentions(text []byte, word string) bool {
+	for i := range len(text) - len(word) + 1 {
+		if text[i]|0x20 == word[0] && bytes.EqualFold(text[i:i+len(word)], []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
 
 // ReadBlock returns the Definition of a DO block that may change a type or function, which no twin's signature would show. Otherwise it returns nil.
 func ReadBlock(text []byte) *Definition {
@@ -152,6 +179,9 @@ func (d *Definition) createTable(s *pg.CreateStmt) {
 	if !d.Temporary || s.InhRelations != nil {
 		d.confine(s)
 		d.Names = d.Names[1:] // the new table, which may hide another of its name
+		if s.Partbound != nil && len(d.Names) == 1 {
+			d.lock, d.only = accessExclusive, true
+		}
 	}
 }
 
@@ -177,6 +207,7 @@ func (d *Definition) drop(tree *pg.Node) {
 	default:
 		return
 	}
+	d.lock, d.only = accessExclusive, s.RemoveType != pg.ObjectType_OBJECT_TABLE
 	for _, object := range s.Objects {
 		parts := object.GetList().Items
 		d.ask(dotted(parts[:len(parts)-ownName]))
@@ -198,7 +229,9 @@ func (d *Definition) rename(s *pg.RenameStmt) {
 	d.Renames = true
 	switch {
 	case s.Relation != nil:
-		d.confine(s)
+		if d.confine(s); s.RenameType != pg.ObjectType_OBJECT_INDEX {
+			d.lock, d.only = accessExclusive, s.RenameType != pg.ObjectType_OBJECT_COLUMN
+		}
 	case s.RenameType == pg.ObjectType_OBJECT_ROLE:
 		d.Roles = true
 		d.Refusal = sqlerr.Unsupported("a role cannot be renamed while it has rights on what the targets hold",

@@ -265,3 +265,65 @@ func TestDDLAndWritersThatDeadlockAcrossTargets(t *testing.T) {
 	pgtest.Exec(t, b, "COMMIT")
 	requireAgreement(t, r)
 }
+
+func TestDDLLetsAnOpenTransactionFinish(t *testing.T) {
+	t.Parallel()
+	r, a := placedLibrary(t, distributed)
+	b := r.Connect(t)
+	targets := []*pgconn.PgConn{pgtest.Connect(t, r.Targets[0].URL), pgtest.Connect(t, r.Targets[1].URL)}
+	onLast := pgtest.Rows(t, targets[1], "SELECT min(id) FROM authors")[0]
+	for i, sql := range []string{
+		"ALTER TABLE authors ALTER name SET DEFAULT 'x'", "CREATE INDEX named ON authors (name)", "DROP INDEX named",
+		"ALTER TABLE books ADD FOREIGN KEY (author) REFERENCES authors", "BEGIN; LOCK authors; COMMIT", "TRUNCATE authors CASCADE",
+	} {
+		pgtest.Exec(t, a, "BEGIN; UPDATE authors SET name = 'a' WHERE id = "+onLast)
+		outcome := make(chan error, 1)
+		go func() { outcome <- try(t, b, sql) }()
+		awaitWaiter(t, "Lock", targets...)
+		pgtest.Exec(t, a, fmt.Sprintf("UPDATE authors AS unplanned%d SET name = 'b'; COMMIT", i))
+		must(t, <-outcome)
+	}
+	requireAgreement(t, r)
+}
+
+func TestHomesCopyOfASequenceStaysRetired(t *testing.T) {
+	t.Parallel()
+	r, conn := placedLibrary(t, onOneTarget+"CREATE SEQUENCE local")
+	home := pgtest.Connect(t, r.Home.URL)
+	for _, sql := range []string{
+		"DO $$ BEGIN PERFORM setval('books_id_seq', 5); END $$",
+		"DO $$ BEGIN ALTER SEQUENCE books_id_seq RESTART; END $$",
+		"SELECT setval(oid::regclass, 1000) FROM pg_class WHERE relname = 'books_id_seq'",
+	} {
+		refused(t, conn, sql, pgerrcode.FeatureNotSupported)
+		_ = pgtest.Fails(t, home, "SELECT nextval('books_id_seq')", pgerrcode.SequenceGeneratorLimitExceeded)
+	}
+	pgtest.Exec(t, conn, "DO $$ BEGIN PERFORM setval('local', 5); END $$")
+	pgtest.Want(t, conn, "SELECT setval('books_id_seq', 40)", "40")
+	pgtest.Exec(t, conn, "ALTER SEQUENCE books_id_seq RESTART 50")
+	pgtest.Want(t, conn, "INSERT INTO books (author) VALUES (1) RETURNING id", "50")
+}
+
+func TestErrorsAfterOtherDDLTellTheCause(t *testing.T) {
+	t.Parallel()
+	r, a := placedLibrary(t, distributed)
+	pgtest.Exec(t, a, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+	pgtest.Exec(t, r.Connect(t), "ALTER TABLE authors ADD born date")
+	_ = pgtest.Fails(t, a, "TABLE authors", pgerrcode.SerializationFailure)
+	pgtest.Exec(t, a, "ROLLBACK")
+
+	pgtest.Exec(t, a, "BEGIN; ALTER TABLE authors ADD died date; ROLLBACK; BEGIN")
+	refused(t, a, "DO $$ BEGIN DELETE FROM books; END $$", pgerrcode.FeatureNotSupported, "not at home")
+}
+
+func TestForeignKeyIsAddedBeforeItsTableIsPlaced(t *testing.T) {
+	t.Parallel()
+	r, conn := placedLibrary(t, distributed+"CREATE TABLE filled AS SELECT 1 AS author")
+	pgtest.Exec(t, conn, `BEGIN; CREATE TABLE notes (author integer); ALTER TABLE notes ADD FOREIGN KEY (author) REFERENCES authors;
+		CALL shunt.distribute_table('notes', key => 'author', colocate_with => 'authors'); COMMIT`)
+	_ = pgtest.Fails(t, conn, "INSERT INTO notes VALUES (99)", pgerrcode.ForeignKeyViolation)
+	refused(t, conn, "ALTER TABLE filled ADD FOREIGN KEY (author) REFERENCES authors", pgerrcode.FeatureNotSupported, "Place the table")
+	refused(t, conn, "CREATE TABLE stray (author integer); ALTER TABLE stray ADD FOREIGN KEY (author) REFERENCES authors",
+		pgerrcode.FeatureNotSupported, "would be split")
+	requireAgreement(t, r)
+}

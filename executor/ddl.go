@@ -8,6 +8,7 @@ import (
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/reshape"
 )
@@ -58,11 +59,38 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		atHome = func() (Rows, error) { return e.ownTextAtHome(d.Blocking) }
 	}
 	s.OpenBlock()
+	if locks := d.Locks(survey); locks != nil && !d.Standalone && d.Refusal == nil {
+		if err := s.TakeTurn(); err != nil {
+			return nil, err
+		}
+		if err := e.lockAhead(locks, true); err != nil {
+			return nil, err
+		}
+	}
 	err = s.Redefine(statement, func() (err error) {
 		rows, err = finished(atHome())
 		return err
 	})
 	return rows, err
+}
+
+// lockAhead takes a statement's locks wherever the tables' rows are, and perhaps on their twins.
+// The statement takes any that this misses, and reports a target that cannot serve.
+func (e *execution) lockAhead(locks []ddl.Lock, twins bool) error {
+	layout, shares := e.session.Layout, map[mapping.Database][]ddl.Lock{}
+	for _, lock := range locks {
+		placed := planner.Placed(layout, lock.Table)
+		if placed == nil || twins {
+			shares[mapping.Home] = append(shares[mapping.Home], lock)
+		}
+		if placed == nil {
+			continue
+		}
+		for db := range placed.Targets().Intersect(layout.Accepting[lock.Table.Schema]).Intersect(layout.Up).All() {
+			shares[db] = append(shares[db], lock)
+		}
+	}
+	return e.session.LockTogether(shares)
 }
 
 func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows, error) {

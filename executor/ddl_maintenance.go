@@ -29,6 +29,12 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	} else {
 		scripts[mapping.Home] = []string{string(e.st.Text)}
 	}
+	// Locking ahead takes snapshots, which LOCK must leave to the statements after it.
+	if m.Truncates || s.InBlock() && s.SnapshotPerStatement() {
+		if err := e.lockAhead(m.Locks(survey), !m.Truncates); err != nil {
+			return nil, err
+		}
+	}
 	var tag []byte
 	said := map[string]bool{}
 	for db := range mapping.Everywhere.All() {

@@ -103,6 +103,9 @@ func (x *Executor) Prepare(st *Statement) error {
 	if err != nil && x.refreshedBy(err) {
 		err = x.prepare(st)
 	}
+	if err != nil && sqlerr.From(err).Code == pgerrcode.ObjectNotInPrerequisiteState && s.PredatesLayout() {
+		return errLayoutChanged // the twin only seems to differ from its targets
+	}
 	return err
 }
 
@@ -265,7 +268,7 @@ func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error)
 			return false, cause
 		}
 	case outdated:
-		if fresh, err := s.Watcher.Refresh(s.Context()); err == nil && fresh.Version != s.Layout.Version {
+		if fresh, err := s.Watcher.Refresh(s.Context()); err == nil && fresh.Committed > s.Layout.Committed {
 			cause = errLayoutChanged
 		}
 		return false, cause
@@ -297,7 +300,7 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 		}
 	}
 	e := x.newExecution(st, opts)
-	rows, err := e.run()
+	rows, err := e.runGuardingSequences()
 	if err != nil {
 		e.release()
 	}

@@ -3,6 +3,7 @@ package reshape
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -12,6 +13,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/reshape/definition"
 	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A Statement is a client's DDL, with what its names mean.
@@ -26,6 +28,11 @@ func (s Statement) subject() *ddl.Relation {
 		return nil
 	}
 	return &s.Relations[0]
+}
+
+// refersFromHome reports whether the statement gives a table at home a foreign key to a placed one.
+func (s Statement) refersFromHome() bool {
+	return s.Refers && s.subject() == nil && s.Relations[0].Name != (mapping.Name{}) && s.NamesPlaced()
 }
 
 // A Lender lends a client's connections, each until its function is called.
@@ -47,6 +54,9 @@ type redefinition struct {
 	Statement
 	lender Lender
 	loans  []loan
+
+	// lifted is true while the twins can be read.
+	lifted bool
 
 	before  definition.Inventory
 	changes []definition.Change
@@ -78,7 +88,10 @@ func Redefine(ctx context.Context, lender Lender, w *mapping.Watcher, warn func(
 	if err := r.borrowing(ctx, r.takeStock, r.bringSequencesHome, r.liftGuards); err != nil {
 		return nil, err
 	}
-	if err := run(); err != nil {
+	if err := run(); s.refersFromHome() && !r.lifted && mapping.Outdated(err) {
+		return nil, sqlerr.Unsupported(fmt.Sprintf("the rows of %s are at home, and cannot be checked against a table on a target", s.Relations[0].Name),
+			"Place the table beside the one that it refers to, commit, and then add the foreign key.")
+	} else if err != nil {
 		return nil, err
 	}
 	var outcome *Outcome
@@ -180,16 +193,20 @@ func (r *redefinition) takeStock(ctx context.Context) (err error) {
 }
 
 // liftGuards lets the statement reach its twin. That is empty, so nothing that home checks of its rows can fail.
-func (r *redefinition) liftGuards(ctx context.Context) error {
-	if r.subject() == nil {
-		return nil
+// Nor can a foreign key to a twin, from a table that has no rows yet.
+func (r *redefinition) liftGuards(ctx context.Context) (err error) {
+	if r.lifted = r.subject() != nil; r.refersFromHome() {
+		r.lifted, err = link.Value[bool](ctx, r.home.Link, "SELECT to_jsonb(NOT EXISTS (SELECT FROM "+definition.RelationID(r.Relations[0].Name).SQL()+"))")
+	}
+	if err != nil || !r.lifted {
+		return err
 	}
 	return r.home.Script(ctx, "SET LOCAL "+mapping.GuardSetting+" = on")
 }
 
 // lowerGuards also drops the plans that were made meanwhile, which would go on reading the twins as empty.
 func (r *redefinition) lowerGuards(ctx context.Context) error {
-	if r.subject() == nil {
+	if !r.lifted {
 		return nil
 	}
 	return r.home.Script(ctx, "SET LOCAL "+mapping.GuardSetting+" = off; DISCARD PLANS")

@@ -45,18 +45,31 @@ func (s *Session) See(snapshot *mapping.Snapshot) {
 
 // CatchUp makes sure that Layout is no older than what home has committed.
 func (s *Session) CatchUp() error {
-	var version int64
-	err := s.Consult(func(conn *pool.Conn) error {
+	version, err := s.versionAtHome()
+	if err != nil || version <= s.Layout.Committed {
+		return err
+	}
+	return s.refresh()
+}
+
+// PredatesLayout reports whether the transaction's snapshot shows home's catalog as it was before the last change.
+func (s *Session) PredatesLayout() bool {
+	if s.SnapshotPerStatement() {
+		return false
+	}
+	version, err := s.versionAtHome()
+	return err == nil && version < s.Layout.Committed
+}
+
+func (s *Session) versionAtHome() (version int64, err error) {
+	err = s.Consult(func(conn *pool.Conn) error {
 		text, err := conn.Call("SELECT shunt.layout_version()::text")
 		if err == nil {
 			version, err = strconv.ParseInt(string(text), 10, 64)
 		}
 		return err
 	})
-	if err != nil || version <= s.Layout.Committed {
-		return err
-	}
-	return s.refresh()
+	return version, err
 }
 
 func (s *Session) refresh() error {

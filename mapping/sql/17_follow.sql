@@ -246,3 +246,58 @@ BEGIN
 EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN
 END
 $$;
+
+-- Takes each ddl.Lock of a UTF-8 document. What cannot be locked is left to the statement, which words its own error.
+CREATE OR REPLACE FUNCTION shunt.lock_tables(locks bytea) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    l jsonb;
+    relation regclass;
+BEGIN
+    FOR l IN SELECT jsonb_array_elements(convert_from(locks, 'UTF8')::jsonb) LOOP
+        BEGIN
+            relation := shunt.find_relation(l -> 'table' ->> 'schema', l -> 'table' ->> 'object');
+            CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind IN ('r', 'p'));
+            EXECUTE format('LOCK %s %I.%I IN %s MODE', CASE WHEN (l -> 'only')::boolean THEN 'ONLY' END,
+                           l -> 'table' ->> 'schema', l -> 'table' ->> 'object', l ->> 'mode');
+        EXCEPTION WHEN insufficient_privilege OR undefined_table OR invalid_schema_name THEN
+        END;
+    END LOOP;
+END
+$$;
+
+-- Gives up before the wait could be taken for a deadlock. NOWAIT would seldom succeed on a busy table.
+CREATE OR REPLACE FUNCTION shunt.try_lock_tables(locks bytea) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms'
+AS $$
+BEGIN
+    PERFORM shunt.lock_tables(locks);
+    RETURN true;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN false;
+END
+$$;
+
+-- Home's copies of the targets' sequences that are no longer at their last values.
+CREATE OR REPLACE FUNCTION shunt.revived_sequences() RETURNS TABLE (sequence regclass, last bigint)
+LANGUAGE sql
+BEGIN ATOMIC
+    WITH copies AS MATERIALIZED (
+        SELECT seqrelid, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS last
+        FROM pg_sequence WHERE seqrelid IN (SELECT shunt.placed_relations()))
+    SELECT seqrelid::regclass, last FROM copies WHERE pg_sequence_last_value(seqrelid) IS DISTINCT FROM last;
+END;
+
+-- Retires them again, which a rollback does not undo, and returns their names.
+CREATE OR REPLACE FUNCTION shunt.retire_revived() RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM shunt.revived_sequences()) THEN
+        RETURN NULL;
+    END IF;
+    PERFORM shunt.take_turn(); -- a change of the layout may just have given one to home
+    RETURN (SELECT string_agg(sequence::text, ', ') FROM shunt.revived_sequences() WHERE setval(sequence, last) IS NOT NULL);
+END
+$$;

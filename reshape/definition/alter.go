@@ -96,7 +96,7 @@ func (a *Alteration) renameAndDrop(ctx context.Context) error {
 	dropped := map[string][]string{}
 	for _, c := range changes {
 		if c.After != nil {
-			script = append(script, c.renames()...)
+			script = slices.Concat(script, a.vacateNames(c), c.renames())
 		} else if c.Before.Keyword != "SEQUENCE" {
 			dropped[c.Before.Keyword] = append(dropped[c.Before.Keyword], c.Before.Ref)
 		}
@@ -108,6 +108,19 @@ func (a *Alteration) renameAndDrop(ctx context.Context) error {
 	}
 	a.to.Forget()
 	return a.to.Write(ctx, script...)
+}
+
+// vacateNames drops the constraints whose names go to existing indexes, as when a primary key is swapped USING INDEX.
+func (a *Alteration) vacateNames(c Change) (script []string) {
+	taken := func(gone Member) bool {
+		return slices.ContainsFunc(c.After.Members, func(m Member) bool { return m.Name == gone.Name && m.Kind == "INDEX" && c.Before.Counterpart(m) != nil })
+	}
+	for _, m := range c.Dropped("CONSTRAINT") {
+		if taken(m) {
+			script = append(script, "ALTER TABLE "+c.Before.Ref+" "+a.drop("CONSTRAINT", quote.Ident(m.Name)))
+		}
+	}
+	return script
 }
 
 func (a *Alteration) drop(keyword string, refs ...string) string {

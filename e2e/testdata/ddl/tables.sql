@@ -207,3 +207,16 @@ ROLLBACK;
 SELECT count(*) FROM books;
 TRUNCATE books RESTART IDENTITY;
 INSERT INTO books (author) VALUES (2) RETURNING id;
+
+-- case: a primary key is swapped in one statement
+CREATE UNIQUE INDEX swapped ON books (id, author);
+ALTER TABLE books DROP CONSTRAINT books_pkey, ADD CONSTRAINT books_pkey PRIMARY KEY USING INDEX swapped;
+INSERT INTO books (id, author) VALUES (1, 2);
+
+-- case: a type's attributes change how a default reads
+CREATE TYPE extent AS (pages integer, unit text);
+ALTER TABLE books ADD extent extent DEFAULT ROW(1, 'a');
+ALTER TYPE extent ADD ATTRIBUTE weight integer;
+INSERT INTO books (author) VALUES (2) RETURNING extent::text;
+ALTER TYPE extent DROP ATTRIBUTE unit;
+SELECT extent::text FROM books ORDER BY id;

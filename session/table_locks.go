@@ -1,0 +1,76 @@
+package session
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/ddl"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+)
+
+// yieldingRounds is how often LockTogether gives way. Steady traffic across databases could otherwise hold it off for good.
+const yieldingRounds = 50
+
+// LockTogether takes locks in several databases of a block. It waits for long in one only while it holds none in the others,
+// since the transaction that it waits for may come to need those: a deadlock that one PostgreSQL would not have.
+func (s *Session) LockTogether(locks map[mapping.Database][]ddl.Lock) error {
+	if len(locks) < 2 {
+		return nil
+	}
+	order := slices.Sorted(maps.Keys(locks))
+	dbs := mapping.SetOf(order...)
+	for _, db := range order {
+		if _, err := s.Conn(db); err != nil {
+			return err
+		}
+	}
+	if err := s.broadcast(dbs, "SAVEPOINT pgshunt"); err != nil {
+		return err
+	}
+	for next, round := 0, 0; next < len(order); {
+		db := order[next]
+		taken, err := s.lockTables(db, locks[db], next == 0 || round == yieldingRounds)
+		if err != nil {
+			return err
+		}
+		if taken {
+			next++
+			continue
+		}
+		if err := s.broadcast(dbs, "ROLLBACK TO pgshunt"); err != nil {
+			return err
+		}
+		order = slices.Concat(order[next:], order[:next])
+		next, round = 0, round+1
+	}
+	return s.broadcast(dbs, "RELEASE pgshunt")
+}
+
+func (s *Session) lockTables(db mapping.Database, locks []ddl.Lock, patient bool) (taken bool, err error) {
+	if err := s.Canceled(); err != nil {
+		return false, err
+	}
+	document, _ := json.Marshal(locks) // plain data cannot fail
+	if patient {
+		_, err := s.Held(db).Call("SELECT shunt.lock_tables($1)", document)
+		return true, err
+	}
+	answer, err := s.Held(db).Call("SELECT shunt.try_lock_tables($1)", document)
+	return err == nil && answer[0] != 0, err
+}
+
+// TakeTurn waits for other transactions' DDL to end. Whoever holds the turn may need any table, so it comes before their locks.
+func (s *Session) TakeTurn() error {
+	conn, err := s.Conn(mapping.Home)
+	if err != nil {
+		return err
+	}
+	return conn.Do(pool.Command("SELECT shunt.take_turn()"))
+}
+
+// SnapshotPerStatement reports whether a query now would leave later statements' snapshots alone.
+func (s *Session) SnapshotPerStatement() bool {
+	return s.isolation() != repeatableRead && s.isolation() != serializable
+}
