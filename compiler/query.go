@@ -132,7 +132,12 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 // write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
 func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
 	showsSession := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return slices.Contains(sessionSources, t.Name) })
-	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession)
+	if plan.Effects.LastVal {
+		if err := offerLastVal(plan.Statement); err != nil {
+			return nil, err
+		}
+	}
+	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession || plan.Effects.LastVal)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
 		return script, err
 	}

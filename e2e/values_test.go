@@ -3,8 +3,11 @@ package e2e
 import (
 	"testing"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
 )
 
 func TestAParameterThatNamesTheClockIsReadOnce(t *testing.T) {
@@ -32,4 +35,38 @@ func TestAParameterThatNamesTheClockIsReadOnce(t *testing.T) {
 	pgtest.Exec(t, conn, "BEGIN; TABLE c")
 	run("UPDATE c SET at = $1, m = $2", "now", "today")
 	pgtest.Want(t, conn, "SELECT at = now(), m = current_date FROM c; COMMIT", "t|t")
+}
+
+func TestLastValFollowsTheLastSequence(t *testing.T) {
+	conn := spread(t, server.Config{}).Connect(t)
+	pgtest.Exec(t, conn, `CREATE TABLE h (id serial, n bigint); CREATE TABLE k (id bigint, r float);
+		CALL shunt.distribute_table('k', key => 'id', targets => '{t1,t2}')`)
+	pgtest.Exec(t, conn, "SELECT setval('m_id_seq', 41)")
+	const home, target = "INSERT INTO h DEFAULT VALUES;", "INSERT INTO m DEFAULT VALUES;"
+	pgtest.Exec(t, conn, "BEGIN;"+home+target)
+	for _, sql := range []string{
+		"INSERT INTO k VALUES (lastval()) RETURNING id",
+		"INSERT INTO k VALUES (lastval()) RETURNING id",
+		"INSERT INTO k VALUES (floor(random())); SELECT lastval()",
+		"INSERT INTO h VALUES (0, lastval()) RETURNING n",
+		"SELECT currval('h_id_seq') * 0 + lastval()",
+		"SELECT id FROM d WHERE id = lastval()",
+		"SELECT max(lastval()) FROM d",
+		"UPDATE m SET body = lastval() RETURNING body",
+		"DECLARE c CURSOR FOR SELECT lastval FROM (SELECT lastval()) s; FETCH c",
+		"SELECT * FROM lastval()",
+		"SELECT lastval.lastval FROM lastval()",
+	} {
+		pgtest.Want(t, conn, sql, "42")
+	}
+	pgtest.Want(t, conn, home+"INSERT INTO k VALUES (lastval()) RETURNING id; SELECT lastval()", "2", "2")
+	pgtest.Want(t, conn, "INSERT INTO h (n) VALUES (lastval()) RETURNING n; COMMIT", "3")
+	pgtest.Exec(t, conn, target)
+	pgtest.Want(t, conn, "INSERT INTO k VALUES (lastval()) RETURNING id", "43")
+	pgtest.Exec(t, conn, "EXPLAIN (ROUTING) SELECT lastval() FROM d")
+	pgtest.Exec(t, conn, "EXPLAIN SELECT lastval()")
+
+	// In PostgreSQL these see the new row's own id.
+	refused(t, conn, "INSERT INTO h (n) VALUES (lastval())", pgerrcode.FeatureNotSupported, "currval")
+	refused(t, conn, home+"INSERT INTO m (body) VALUES (lastval())", pgerrcode.FeatureNotSupported, "lastval")
 }

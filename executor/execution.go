@@ -37,6 +37,7 @@ type execution struct {
 	// These fill the templates' holes and array parameters.
 	computed [][]byte
 	clock    []byte
+	lastVal  []byte
 	limits   []limit
 	arrays   map[int]*array
 	gathered int64
@@ -125,6 +126,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		return strconv.AppendInt(dst, e.limits[hole.Index].sum(), 10)
 	case parser.ClockHole:
 		value = e.clock
+	case parser.LastValHole:
+		value = e.lastVal
 	case parser.CursorsHole:
 		value = e.listCursors()
 	case parser.StatementsHole:
@@ -139,7 +142,7 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		return append(dst, quote.Literal(string(value))...)
 	case e.dry && hole.Kind == parser.ClockHole:
 		return append(dst, "'now'"...)
-	case e.dry:
+	case e.dry && hole.Kind != parser.LastValHole:
 		return append(dst, "DEFAULT"...)
 	}
 	return append(dst, "NULL"...)

@@ -170,7 +170,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 		if effects.ChangesSession {
 			e.touch(mapping.Home)
 		}
-		s.UseSequences(mapping.Home, conn)
+		s.UseSequences(mapping.Home, conn, e.mayDraw(mapping.Home))
 	}
 	request.Results = results
 	columns, rows, err := conn.Rows(&request)

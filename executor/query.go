@@ -6,7 +6,6 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // relayChoice returns the databases that can each run the whole statement. If there are none, it has a Spread.
@@ -31,18 +30,14 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 	case choice.Empty() && plan.Spread == nil:
 		return choice, plan.Refusal
 	}
-	if last := e.session.LastSequence(); plan.Effects.LastVal && last != mapping.Home {
-		if len(plan.Tables) > 0 || len(plan.Statement.Calls) > 1 {
-			return choice, sqlerr.Unsupported("the last sequence was used on a target, so lastval() must be called by itself",
-				"Use SELECT lastval(), currval or RETURNING.")
-		}
-		choice = mapping.SetOf(last)
-	}
 	return choice, nil
 }
 
 func (e *execution) runQuery() (Rows, error) {
 	if err := e.settleTimes(); err != nil {
+		return nil, err
+	}
+	if err := e.readLastVal(); err != nil {
 		return nil, err
 	}
 	if err := e.compute(); err != nil {

@@ -21,7 +21,7 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 		return nil, err
 	}
 	if effects.Sequences {
-		s.UseSequences(db, conn)
+		s.UseSequences(db, conn, e.mayDraw(db))
 	}
 	if effects.ChangesSession && !effects.ChangesLayout {
 		e.touch(db)

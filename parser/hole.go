@@ -22,6 +22,7 @@ const (
 	RowsHole                       // some of the rows of INSERT's VALUES
 	CursorsHole                    // the session's cursors, as JSON
 	StatementsHole                 // the statements that the protocol has prepared, as JSON
+	LastValHole                    // what lastval gives on the target that last drew from a sequence; NULL if home did
 )
 
 // A Hole is a place in a tree or a template that each execution fills. Index counts from zero.

@@ -259,15 +259,17 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 }
 
 // UseSequences is called before a statement that may use a sequence. It hides from currval
-// and lastval whatever the connection remembers that is not this session's latest.
-func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
+// and lastval whatever the connection remembers that is not this session's latest. Only one that draws changes lastval.
+func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn, draws bool) {
 	l := &s.links[db]
 	if conn.Residue.Sequences != 0 && conn.Residue.Sequences != l.sequences {
 		conn.Queue("DISCARD SEQUENCES")
 	}
 	l.sequences = s.unique()
-	conn.Residue.Sequences, s.lastSequence = l.sequences, db
+	if conn.Residue.Sequences = l.sequences; draws {
+		s.lastSequence = db
+	}
 }
 
-// LastSequence returns the database in which the session last used a sequence.
+// LastSequence returns the database in which the session may last have drawn from a sequence.
 func (s *Session) LastSequence() mapping.Database { return s.lastSequence }
