@@ -133,14 +133,16 @@ func (b *binder) selectStmt(s *pg.SelectStmt, sc *scope) {
 
 // shareSubLinks makes one subquery of those that GROUP BY or DISTINCT may need to be equal, so that rewriting keeps them so.
 func (b *binder) shareSubLinks(s *pg.SelectStmt) {
-	if s.GroupClause == nil && s.DistinctClause == nil {
-		return
-	}
+	clauses := pg.MakeListNode(slices.Concat(s.TargetList, s.GroupClause, s.WindowClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause}))
+	compares := s.GroupClause != nil || s.DistinctClause != nil
+	WalkNodes(clauses, func(n *pg.Node) bool {
+		compares = compares || n.GetFuncCall().GetAggDistinct() && n.GetFuncCall().AggOrder != nil
+		return !compares && n.GetSubLink() == nil
+	})
 	var seen []*pg.Node
-	clauses := slices.Concat(s.TargetList, s.GroupClause, s.WindowClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
-	WalkNodes(pg.MakeListNode(clauses), func(n *pg.Node) bool {
+	WalkNodes(clauses, func(n *pg.Node) bool {
 		if n.GetSubLink() == nil {
-			return true
+			return compares
 		}
 		if i := slices.IndexFunc(seen, func(other *pg.Node) bool { return b.Same(other, n) }); i >= 0 {
 			n.Node = seen[i].Node
@@ -149,6 +151,21 @@ func (b *binder) shareSubLinks(s *pg.SelectStmt) {
 		}
 		return false
 	})
+	if s.DistinctClause != nil {
+		b.numberSortKeys(s)
+	}
+}
+
+// numberSortKeys gives by position the volatile sort keys that are outputs too, since their subqueries cannot be shared.
+func (b *binder) numberSortKeys(s *pg.SelectStmt) {
+	for _, item := range s.SortClause {
+		by := item.GetSortBy()
+		for i := 0; i < len(s.TargetList) && !IsStar(s.TargetList[i].GetResTarget().Val) && b.callsVolatile(by.Node); i++ {
+			if b.Same(s.TargetList[i].GetResTarget().Val, by.Node) {
+				by.Node = Number(i + 1)
+			}
+		}
+	}
 }
 
 func (b *binder) callsVolatile(n *pg.Node) (found bool) {

@@ -112,3 +112,7 @@ SELECT max(email COLLATE "C") < max(name) FROM customers;
 -- case: ordering-by-a-row
 SELECT id FROM customers ORDER BY (country, tier, id) DESC NULLS LAST LIMIT 12;
 SELECT sum(id) FROM (SELECT id FROM customers ORDER BY (country, id) NULLS FIRST LIMIT 7) s;
+
+-- case: subqueries-that-distinct-needs-to-be-equal
+SELECT string_agg(DISTINCT (SELECT min(name) FROM products) || tier, '' ORDER BY (SELECT min(name) FROM products) || tier) FROM customers;
+SELECT DISTINCT tier, (SELECT size_band(max(id)::integer) FROM orders) FROM customers ORDER BY (SELECT size_band(max(id)::integer) FROM orders), 1;
