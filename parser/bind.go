@@ -1,6 +1,7 @@
 package parser
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -133,38 +134,29 @@ func (b *binder) selectStmt(s *pg.SelectStmt, sc *scope) {
 
 // shareSubLinks makes one subquery of those that GROUP BY or DISTINCT may need to be equal, so that rewriting keeps them so.
 func (b *binder) shareSubLinks(s *pg.SelectStmt) {
-	clauses := pg.MakeListNode(slices.Concat(s.TargetList, s.GroupClause, s.WindowClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause}))
+	items := slices.Concat(s.TargetList, s.GroupClause, s.WindowClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
 	compares := s.GroupClause != nil || s.DistinctClause != nil
-	WalkNodes(clauses, func(n *pg.Node) bool {
+	WalkNodes(pg.MakeListNode(items), func(n *pg.Node) bool {
 		compares = compares || n.GetFuncCall().GetAggDistinct() && n.GetFuncCall().AggOrder != nil
 		return !compares && n.GetSubLink() == nil
 	})
-	var seen []*pg.Node
-	WalkNodes(clauses, func(n *pg.Node) bool {
-		if n.GetSubLink() == nil {
-			return compares
-		}
-		if i := slices.IndexFunc(seen, func(other *pg.Node) bool { return b.Same(other, n) }); i >= 0 {
-			n.Node = seen[i].Node
-		} else if !b.callsVolatile(n) {
-			seen = append(seen, n)
-		}
-		return false
-	})
-	if s.DistinctClause != nil {
-		b.numberSortKeys(s)
-	}
-}
-
-// numberSortKeys gives by position the volatile sort keys that are outputs too, since their subqueries cannot be shared.
-func (b *binder) numberSortKeys(s *pg.SelectStmt) {
-	for _, item := range s.SortClause {
-		by := item.GetSortBy()
-		for i := 0; i < len(s.TargetList) && !IsStar(s.TargetList[i].GetResTarget().Val) && b.callsVolatile(by.Node); i++ {
-			if b.Same(s.TargetList[i].GetResTarget().Val, by.Node) {
-				by.Node = Number(i + 1)
+	var seen, holders []*pg.Node
+	for i := 0; compares && i < len(items); i++ {
+		expr := cmp.Or(items[i].GetResTarget().GetVal(), items[i].GetSortBy().GetNode(), items[i])
+		WalkNodes(expr, func(n *pg.Node) bool {
+			if n.GetSubLink() == nil {
+				return true
 			}
-		}
+			// A key that repeats an output or another key is evaluated once, even if it is volatile.
+			for j, other := range seen {
+				if b.Same(other, n) && (!b.callsVolatile(n) || i >= len(s.TargetList) && holders[j] != expr && b.Same(holders[j], expr)) {
+					n.Node = other.Node
+					return false
+				}
+			}
+			seen, holders = append(seen, n), append(holders, expr)
+			return false
+		})
 	}
 }
 

@@ -116,3 +116,5 @@ SELECT sum(id) FROM (SELECT id FROM customers ORDER BY (country, id) NULLS FIRST
 -- case: subqueries-that-distinct-needs-to-be-equal
 SELECT string_agg(DISTINCT (SELECT min(name) FROM products) || tier, '' ORDER BY (SELECT min(name) FROM products) || tier) FROM customers;
 SELECT DISTINCT tier, (SELECT size_band(max(id)::integer) FROM orders) FROM customers ORDER BY (SELECT size_band(max(id)::integer) FROM orders), 1;
+SELECT DISTINCT ON ((SELECT size_band(max(id)::integer) FROM orders) || tier) tier FROM customers
+ORDER BY (SELECT size_band(max(id)::integer) FROM orders) || tier, tier;
