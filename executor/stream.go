@@ -11,9 +11,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/typemap"
 	"github.com/pgshunt/pgshunt/wire"
@@ -110,7 +110,7 @@ func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) 
 // afterChange returns the error for a statement whose columns are no longer those that the client was told.
 func (s *stream) afterChange() error {
 	if s.st.Program.Effects.Writes && !s.session.InBlock() {
-		return session.InDoubt(errResultChanged)
+		return commit.InDoubt(errResultChanged)
 	}
 	return errResultChanged
 }
@@ -171,7 +171,7 @@ func (s *stream) blame(err error) error {
 	case err == nil:
 		return nil
 	case s.conn.Broken() != nil && !s.session.InBlock() && (s.st.Program.Effects.Writes || s.st.Program.Effects.MayWrite):
-		return session.InDoubt(err)
+		return commit.InDoubt(err)
 	case s.verbatim:
 		return err
 	}

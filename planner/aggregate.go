@@ -2,6 +2,7 @@ package planner
 
 import (
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -192,4 +193,9 @@ func (gr *grouper) onlyDistinct(n *pg.Node) bool {
 	return !slices.ContainsFunc(gr.gather.Level.Calls, func(call *parser.Call) bool {
 		return call.Node.GetFuncCall().GetAggDistinct() && !gr.Statement.Same(call.Node, n)
 	})
+}
+
+// Averages reports whether a two-stage aggregate is a mean or a variance, whose arithmetic depends on its argument's type.
+func Averages(name string) bool {
+	return name == "avg" || strings.HasPrefix(name, "var") || strings.HasPrefix(name, "stddev")
 }

@@ -32,15 +32,11 @@ func (p *planner) aggregatesInOrder(call *parser.Call) bool {
 	switch name, known := splittable(call); {
 	case !known:
 		return true
-	case name == "sum" || dependsOnRounding(name):
+	case name == "sum" || Averages(name):
 		column, ok := p.Statement.Column(call.Node.GetFuncCall().Args[0])
 		return !ok || p.definition(column) == nil || slices.Contains([]uint32{pgtype.Float4OID, pgtype.Float8OID}, p.definition(column).Type)
 	}
 	return false
-}
-
-func dependsOnRounding(name string) bool {
-	return slices.Contains([]string{"avg", "variance", "var_pop", "var_samp", "stddev", "stddev_pop", "stddev_samp"}, name)
 }
 
 // choosesAMatch reports whether an UPDATE takes values from one of what may be several rows that match.

@@ -29,7 +29,7 @@ func recipeFor(name string, argument uint32) recipe {
 		return recipe{final: "COALESCE(pg_catalog.sum($1), 0)::bigint"}
 	case name == "sum":
 		return recipe{final: "pg_catalog.sum($1)::%s"}
-	case !dependsOnType(name):
+	case !planner.Averages(name):
 		return recipe{final: "pg_catalog." + name + "($1)"}
 	case float:
 		if name == "variance" || name == "stddev" {
@@ -46,10 +46,6 @@ func recipeFor(name string, argument uint32) recipe {
 		fmt.Sprintf("shunt.variance(pg_catalog.sum($1), pg_catalog.sum($2), pg_catalog.sum($3), %t, %t)",
 			!strings.HasSuffix(name, "_pop"), strings.HasPrefix(name, "stddev")),
 	}
-}
-
-func dependsOnType(name string) bool {
-	return name == "avg" || strings.HasPrefix(name, "var") || strings.HasPrefix(name, "stddev")
 }
 
 // A splitAggregate is a call whose parts are some columns of a gather.
@@ -101,7 +97,7 @@ func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Ca
 func (r *rewriter) argumentTypes(aggregates [][]*pg.Node, lower *pg.SelectStmt) map[*pg.Node]uint32 {
 	var calls []*pg.Node
 	for _, alike := range aggregates {
-		if dependsOnType(aggregateName(alike[0])) {
+		if planner.Averages(aggregateName(alike[0])) {
 			calls = append(calls, alike[0])
 		}
 	}

@@ -39,7 +39,7 @@ func (s *Session) commitBlock() error {
 		err = s.Commits.Commit(s.ctx, commit.Transaction{Layout: s.Layout, Writers: writers, Conn: s.Held, Warn: s.client.Warn})
 	default:
 		if err = s.broadcast(writers, "COMMIT"); err != nil && s.Held(writers.Nth(0)).Broken() != nil {
-			err = InDoubt(err)
+			err = commit.InDoubt(err)
 		}
 	}
 	if err == nil {
@@ -71,9 +71,6 @@ func (s *Session) commitLayout(writers, readers mapping.Set) error {
 	})
 	return cmp.Or(s.Canceled(), err)
 }
-
-// InDoubt says that a connection was lost while it may have been committing.
-func InDoubt(cause error) error { return commit.InDoubt(cause) }
 
 // writers returns the databases whose commit matters.
 func (s *Session) writers() (mapping.Set, error) {
