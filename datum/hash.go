@@ -3,6 +3,9 @@ package datum
 import (
 	"encoding/binary"
 	"math/bits"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // These are fixed by the rows that hash-partitioned tables already hold on disk.
@@ -33,9 +36,28 @@ func (f Family) Hash(key []byte) uint64 {
 	return hash + combineOffset
 }
 
-// hashInteger folds n to 32 bits in a way that leaves a narrower integer as it is.
-func hashInteger(n int64) uint64 {
-	s := newLookup3(4)
+// HashText returns hashtext(key::text) for a key of the families Text, Integer and UUID, whose equal values print alike.
+// NULL gives zero.
+func (f Family) HashText(key []byte) uint32 {
+	var text [36]byte
+	switch {
+	case key == nil:
+		return 0
+	case f == Integer:
+		key = strconv.AppendInt(text[:0], readInt64(key), 10)
+	case f == UUID:
+		key = append(text[:0], pgtype.UUID{Bytes: [uuidSize]byte(key), Valid: true}.String()...)
+	}
+	return uint32(unseeded(len(key)).bytes(key, asStored))
+}
+
+// HashInteger returns what hashint2, hashint4 and hashint8 do.
+func HashInteger(n int64) uint32 { return uint32(unseeded(4).integer(n)) }
+
+func hashInteger(n int64) uint64 { return seeded(4).integer(n) }
+
+// integer folds n to 32 bits in a way that leaves a narrower integer as it is.
+func (s lookup3) integer(n int64) uint64 {
 	s.a += uint32(n) ^ uint32(n>>32) ^ uint32(n>>63)
 	return s.final()
 }
@@ -67,9 +89,10 @@ func (l layout) word(b []byte) uint32 {
 	return w
 }
 
-func hashBytes(data []byte, l layout) uint64 {
+func hashBytes(data []byte, l layout) uint64 { return seeded(len(data)).bytes(data, l) }
+
+func (s lookup3) bytes(data []byte, l layout) uint64 {
 	const blockSize = 12
-	s := newLookup3(len(data))
 	for ; len(data) >= blockSize; data = data[blockSize:] {
 		s = lookup3{s.a + l.word(data), s.b + l.word(data[4:]), s.c + l.word(data[8:])}.mix()
 	}
@@ -82,9 +105,14 @@ func hashBytes(data []byte, l layout) uint64 {
 // lookup3 is the state of Bob Jenkins's hash of that name.
 type lookup3 struct{ a, b, c uint32 }
 
-func newLookup3(length int) lookup3 {
+func unseeded(length int) lookup3 {
 	start := lookup3Start + uint32(length)
-	return lookup3{start + uint32(partitionSeed>>32), start + uint32(partitionSeed&0xFFFFFFFF), start}.mix()
+	return lookup3{start, start, start}
+}
+
+func seeded(length int) lookup3 {
+	s := unseeded(length)
+	return lookup3{s.a + uint32(partitionSeed>>32), s.b + uint32(partitionSeed&0xFFFFFFFF), s.c}.mix()
 }
 
 func (s lookup3) mix() lookup3 { return s.stir(4).stir(6).stir(8).stir(16).stir(19).stir(4) }

@@ -1,6 +1,7 @@
 package datum_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"testing"
@@ -41,6 +42,26 @@ func TestHashSatisfiesHashPartition(t *testing.T) {
 					t.Fatalf("refused PostgreSQL's own %x", value)
 				}
 				check(t, key, value)
+			})
+		})
+	}
+}
+
+func TestHashTextIsPostgreSQLs(t *testing.T) {
+	pg := newOracle(t)
+	for name, inputs := range map[string]*rapid.Generator[string]{"int8": integers, "text": texts, "uuid": uuids} {
+		t.Run(name, func(t *testing.T) {
+			oid := pg.typeOID(t, name)
+			family, _ := datum.FamilyOf(oid)
+			rapid.Check(t, func(t *rapid.T) {
+				key := pg.value(t, "SELECT $1", param{oid, textFormat, []byte(inputs.Draw(t, "input"))})
+				sql := fmt.Sprintf("SELECT hashtext($1::text) = %d", int32(family.HashText(key)))
+				if family == datum.Integer {
+					sql += fmt.Sprintf(" AND hashint8($1) = %d", int32(datum.HashInteger(int64(binary.BigEndian.Uint64(key)))))
+				}
+				if !pg.holds(t, sql, param{oid, binaryFormat, key}) {
+					t.Fatalf("key %x fails %s", key, sql)
+				}
 			})
 		})
 	}

@@ -14,10 +14,14 @@ type Method string
 // The methods, as distribute_table names them.
 const (
 	Hash       Method = "hash"
+	HashText   Method = "hashtext" // as PL/Proxy's users partition
 	Range      Method = "range"
 	List       Method = "list"
 	RoundRobin Method = "round_robin"
 )
+
+// Hashes reports whether m chooses a partition by modulus and remainder.
+func (m Method) Hashes() bool { return m == Hash || m == HashText }
 
 // MaxModulus is the largest modulus of a hash partition. It bounds the table that Place reads.
 const MaxModulus = 1 << 20
@@ -67,7 +71,7 @@ func (d *Distribution) index() error {
 		return nil
 	case d.Family == 0:
 		return errors.New("it has no key type")
-	case d.Method == Hash:
+	case d.Method.Hashes():
 		return d.indexRemainders()
 	case d.Method == Range, d.Method == List:
 		return d.indexBounds()
@@ -131,6 +135,8 @@ func (d *Distribution) Place(key []byte) Database {
 	switch d.Method {
 	case Hash:
 		return d.byRemainder[d.Family.Hash(key)%uint64(len(d.byRemainder))]
+	case HashText:
+		return d.byRemainder[d.Family.HashText(key)%uint32(len(d.byRemainder))]
 	case Range:
 		return d.rangeTarget(d.boundsBelow(key, true))
 	case List:

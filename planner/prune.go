@@ -87,7 +87,7 @@ func (r conditionReader) comparison(e *pg.A_Expr) Condition {
 		if array := r.compared(e.Rexpr, "[]"); array != nil {
 			return inArray{array}
 		}
-	case r.Method == mapping.Hash, r.Family == datum.Text: // order says nothing of the place
+	case r.Method.Hashes(), r.Family == datum.Text: // order says nothing of the place
 	case e.Kind == pg.A_Expr_Kind_AEXPR_BETWEEN && r.is(e.Lexpr):
 		ends := e.Rexpr.GetList().Items
 		return and([]Condition{r.bound(">=", ends[0]), r.bound("<=", ends[1])})

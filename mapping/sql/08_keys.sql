@@ -86,6 +86,10 @@ BEGIN
                                            key, relation, widest, d.key_type),
             'Give the keys the same type, or distribute the table on its own.');
     END IF;
+    IF d.method = 'hashtext' AND widest <> ALL ('{text,int8,uuid}'::regtype[]) THEN
+        PERFORM shunt.fail('0A000', format('method hashtext cannot take key "%s" of %s, whose equal values may print differently', key, relation),
+            'Choose a column of text, varchar, uuid or an integer type.');
+    END IF;
     IF d.key_type IS NOT NULL OR widest IS NULL THEN
         RETURN;
     END IF;
@@ -135,6 +139,10 @@ BEGIN
         -- A record of one field hashes as the field does. Then comes hash_combine64(0, hash), read as unsigned.
         EXECUTE format('SELECT hash_record_extended(ROW(%s), %s)', value, x'7A5B22367996DCFD'::bigint) INTO hash;
         hash := CASE WHEN key IS NULL THEN 0 ELSE mod(hash + x'49A0F4DD15E5A8E3'::bigint + 2 ^ 64::numeric, 2 ^ 64::numeric) END;
+    ELSIF d.method = 'hashtext' THEN
+        EXECUTE format('SELECT coalesce(hashtext(%s::text) & %s::bigint, 0)', value, x'FFFFFFFF'::bigint) INTO hash;
+    END IF;
+    IF hash IS NOT NULL THEN
         RETURN (SELECT number FROM shunt.partition WHERE distribution = d.id AND mod(hash, modulus) = remainder);
     END IF;
     EXECUTE format(CASE d.method

@@ -25,21 +25,23 @@ AS $$
 DECLARE
     width integer := coalesce(cardinality(targets), 0);
     fault text := CASE
-        WHEN method NOT IN ('hash', 'range', 'list', 'round_robin') THEN format('there is no method "%s"', method)
+        WHEN method NOT IN ('hash', 'hashtext', 'range', 'list', 'round_robin') THEN format('there is no method "%s"', method)
         WHEN width = 0 THEN 'neither targets nor colocate_with is given'
-        WHEN partitions IS NOT NULL AND method <> 'hash' THEN format('method %s takes no partitions', method)
+        WHEN partitions IS NOT NULL AND method NOT IN ('hash', 'hashtext') THEN format('method %s takes no partitions', method)
         WHEN partitions NOT BETWEEN width AND 32768 THEN format('partitions must be from %s, the number of targets, to 32768', width)
-        WHEN bounds IS NOT NULL AND method IN ('hash', 'round_robin') THEN format('method %s takes no bounds', method)
+        WHEN method = 'hashtext' AND bit_count(coalesce(partitions, width)::bit(32)) <> 1 THEN
+            format('method hashtext needs a power of two of partitions, not %s', coalesce(partitions, width))
+        WHEN bounds IS NOT NULL AND method IN ('hash', 'hashtext', 'round_robin') THEN format('method %s takes no bounds', method)
         WHEN method IN ('range', 'list') AND coalesce(cardinality(bounds), 0) + 1 <> width THEN
             format('%s bounds need %s targets, not %s', coalesce(cardinality(bounds), 0), coalesce(cardinality(bounds), 0) + 1, width)
         WHEN EXISTS (SELECT FROM unnest(bounds) b WHERE b IS NULL) THEN 'a bound is NULL'
     END;
-    modulus integer := CASE method WHEN 'hash' THEN coalesce(partitions, greatest(64, width)) END;
+    modulus integer := CASE method WHEN 'hash' THEN coalesce(partitions, greatest(64, width)) WHEN 'hashtext' THEN coalesce(partitions, width) END;
     new_id integer;
 BEGIN
     IF fault IS NOT NULL THEN
         PERFORM shunt.fail('22023', 'cannot distribute the table: ' || fault,
-            'Methods hash and round_robin take targets. Methods range and list take n bounds and n + 1 targets.');
+            'Methods hash, hashtext and round_robin take targets. Methods range and list take n bounds and n + 1 targets.');
     END IF;
     PERFORM shunt.require_target(t) FROM unnest(targets) t;
     targets := ARRAY(SELECT unnest(targets)); -- with subscripts from 1
