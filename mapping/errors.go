@@ -34,6 +34,9 @@ func RestoreCode(report *pgconn.PgError) {
 
 // ErrNotAccepted says that db does not accept this router's statements for a schema.
 func (s *Snapshot) ErrNotAccepted(schema string, db Database) error {
+	if stored := s.formats[db]; stored != 0 && stored != format {
+		return checkFormat(s.DatabaseName(db), stored)
+	}
 	return ErrNotAccepted(schema, s.DatabaseName(db), s.RouterID)
 }
 

@@ -14,9 +14,10 @@ import (
 )
 
 // format is the version of the shunt schema that this program reads and writes.
-const format = 1
+const format = 2
 
-// scripts run in the order of their names. Each is safe to repeat.
+// scripts run in the order of their names. Each is safe to repeat, on any earlier format too.
+// None may lock a user's table: a prepared transaction could hold it, and no router recovers one until the upgrade is done.
 //
 //go:embed sql/*.sql
 var scripts embed.FS
@@ -43,8 +44,12 @@ func runScripts(ctx context.Context, conn *pgconn.PgConn) error {
 	if err := query.Script(ctx, conn, beginInstall); err != nil {
 		return err
 	}
-	if _, err := Installed(ctx, conn); err != nil {
+	stored, err := storedFormat(ctx, conn)
+	if err != nil {
 		return err
+	}
+	if stored > format {
+		return checkFormat("this database", stored)
 	}
 	names, err := fs.Glob(scripts, "sql/*.sql")
 	if err != nil {
@@ -59,22 +64,38 @@ func runScripts(ctx context.Context, conn *pgconn.PgConn) error {
 			return fmt.Errorf("install %s: %w", name, err)
 		}
 	}
-	return nil
+	return query.Exec(ctx, conn, "UPDATE shunt.installation SET format = $1 WHERE format <> $1", query.JSON(format))
 }
 
-// Installed reports whether conn's database has the shunt schema. One that is too new is an error.
-func Installed(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
+// Installed reports whether the database with this name has the shunt schema. One of another format is an error.
+func Installed(ctx context.Context, name string, conn *pgconn.PgConn) (bool, error) {
+	stored, err := storedFormat(ctx, conn)
+	if err != nil || stored == 0 {
+		return false, err
+	}
+	err = checkFormat(name, stored)
+	return err == nil, err
+}
+
+// storedFormat returns zero if there is no shunt schema.
+func storedFormat(ctx context.Context, conn *pgconn.PgConn) (int, error) {
 	present, err := query.Value[bool](ctx, conn, `
 		SELECT pg_catalog.to_jsonb(EXISTS (
 			SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'shunt' AND tablename = 'installation'))`)
 	if err != nil || !present {
-		return false, err
+		return 0, err
 	}
-	stored, err := query.Value[int](ctx, conn, "SELECT format FROM shunt.installation")
-	if err == nil && stored > format {
-		err = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-			fmt.Sprintf("the shunt schema has format %d, and this pgshunt knows only format %d", stored, format),
-			"Upgrade pgshunt.")
+	return query.Value[int](ctx, conn, "SELECT format FROM shunt.installation")
+}
+
+func checkFormat(name string, stored int) error {
+	if stored == format {
+		return nil
 	}
-	return err == nil, err
+	hint := "Upgrade pgshunt."
+	if stored < format {
+		hint = "Run pgshunt install with its URL, which upgrades it."
+	}
+	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+		fmt.Sprintf("the shunt schema in %s has format %d, and this pgshunt needs format %d", name, stored, format), hint)
 }

@@ -49,6 +49,8 @@ type Snapshot struct {
 	// Objects gives the targets that have a user-defined function, operator, type or
 	// collation, by its identity in the view shunt.objects.
 	Objects map[string]Set
+
+	formats map[Database]int // of the targets' shunt schemas, or zero
 }
 
 // Accepts reports whether a target accepts this router's statements for any schema.

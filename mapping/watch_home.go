@@ -27,6 +27,7 @@ type settlement struct {
 }
 
 type homeState struct {
+	Format       int
 	Version      int64
 	RouterID     string
 	Transactions string
@@ -34,7 +35,7 @@ type homeState struct {
 
 func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error {
 	if h.layout == nil || h.failing {
-		if ok, err := Installed(ctx, conn); err != nil {
+		if ok, err := Installed(ctx, homeName, conn); err != nil {
 			return err
 		} else if !ok {
 			return ErrNotInstalled(homeName)
@@ -51,9 +52,12 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 		return err
 	}
 	state, err := promptly[homeState](ctx, conn, `
-		SELECT jsonb_build_object('version', version, 'routerID', router_id, 'transactions', pg_current_snapshot())
+		SELECT jsonb_build_object('format', format, 'version', version, 'routerID', router_id, 'transactions', pg_current_snapshot())
 		FROM shunt.installation`)
 	if err != nil {
+		return err
+	}
+	if err := checkFormat(homeName, state.Format); err != nil {
 		return err
 	}
 	moved := h.layout == nil || state.Version != h.layout.Version || state.RouterID != h.layout.RouterID

@@ -30,6 +30,7 @@ type watchedTarget struct {
 
 	// Written by the monitor's goroutine under the watcher's mutex. They outlast an outage.
 	tried   bool
+	format  int // zero without the shunt schema
 	schemas []string
 	objects []string
 }
@@ -41,6 +42,7 @@ const IdentitiesSQL = `
 	WHERE (o.of_extension OR $1::jsonb ? o.schema_name) AND identity IS NOT NULL`
 
 type targetState struct {
+	Format       int
 	Schemas      []string
 	Transactions string
 }
@@ -51,12 +53,12 @@ func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough 
 		return err
 	}
 	var redefined bool
-	if t.installed {
+	if state.Format == format {
 		if redefined, err = t.catalogs.changed(ctx, conn, state.Transactions, thorough); err != nil {
 			return err
 		}
 	}
-	reaccepted := !slices.Equal(state.Schemas, t.schemas)
+	reaccepted := !slices.Equal(state.Schemas, t.schemas) || state.Format != t.format
 	if !reaccepted && !redefined {
 		return nil
 	}
@@ -70,25 +72,29 @@ func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough 
 	}
 	if reaccepted || !slices.Equal(objects, t.objects) {
 		t.watcher.update(func(s *Snapshot) {
-			t.schemas, t.objects = state.Schemas, objects
+			t.format, t.schemas, t.objects = state.Format, state.Schemas, objects
 			t.watcher.mergeTargets(s)
 		})
 	}
 	return nil
 }
 
-// readState finds that a target without the shunt schema accepts nothing.
+// readState finds that a target without the shunt schema, or with another format of it, accepts nothing.
 func (t *watchedTarget) readState(ctx context.Context, conn *pgconn.PgConn) (state targetState, err error) {
 	if !t.installed {
-		if t.installed, err = Installed(ctx, conn); !t.installed {
+		if state.Format, err = storedFormat(ctx, conn); state.Format != format {
 			return state, err
 		}
 	}
 	state, err = promptly[targetState](ctx, conn, `
-		SELECT jsonb_build_object('schemas', jsonb_agg(schema_name ORDER BY schema_name), 'transactions', pg_current_snapshot())
+		SELECT jsonb_build_object('format', (SELECT format FROM shunt.installation),
+		                          'schemas', jsonb_agg(schema_name ORDER BY schema_name), 'transactions', pg_current_snapshot())
 		FROM shunt.acceptance WHERE router_id = $1`, t.routerID)
 	if sqlErr, ok := errors.AsType[*pgconn.PgError](err); ok && sqlErr.Code == pgerrcode.UndefinedTable {
-		t.installed, err = false, nil
+		err = nil
+	}
+	if t.installed = state.Format == format; !t.installed {
+		state.Schemas = nil
 	}
 	return state, err
 }
@@ -157,10 +163,12 @@ func (w *Watcher) watchTarget(db Database, name, conninfo, routerID string) *wat
 	return t
 }
 
-// mergeTargets sets Accepting and Objects from what each target last said. The caller holds the mutex.
+// mergeTargets sets Accepting, Objects and formats from what each target last said. The caller holds the mutex.
 func (w *Watcher) mergeTargets(s *Snapshot) {
 	s.Accepting, s.Objects = map[string]Set{}, make(map[string]Set, len(s.Objects))
+	s.formats = make(map[Database]int, len(w.targets))
 	for db, t := range w.targets {
+		s.formats[db] = t.format
 		for _, schema := range t.schemas {
 			s.Accepting[schema] = s.Accepting[schema].Union(SetOf(db))
 		}

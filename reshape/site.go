@@ -77,7 +77,7 @@ func (c *change) dial(ctx context.Context, target string) (*site, error) {
 
 func (c *change) greet(ctx context.Context, s *site) error {
 	err := s.Do(ctx, func(ctx context.Context) (err error) {
-		s.installed, err = mapping.Installed(ctx, s.Conn)
+		s.installed, err = mapping.Installed(ctx, s.Name, s.Conn)
 		return err
 	})
 	if err == nil {

@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS shunt.installation (
     version     bigint NOT NULL DEFAULT 0, -- the last change that committed
     last_target integer NOT NULL DEFAULT 0 -- numbers are reused as late as possible
 );
-INSERT INTO shunt.installation (format) VALUES (1) ON CONFLICT DO NOTHING;
+INSERT INTO shunt.installation (format) VALUES (0) ON CONFLICT DO NOTHING; -- the installer sets it last
 
 -- A change that fails must use up its number, since targets may already be fenced with it.
 CREATE SEQUENCE IF NOT EXISTS shunt.change_number;
