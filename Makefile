@@ -1,6 +1,8 @@
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build demo test lint bench postgresql pgbouncer
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
+
+.PHONY: build demo test test-versions lint bench postgresql pgbouncer
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
@@ -12,6 +14,15 @@ demo: postgresql build
 test: postgresql
 	go test -race -timeout 14m ./...
 
+# The suite with each pair of home's version and the targets'.
+# make test-versions VERSIONS=15-18 ARGS='-run Shop ./e2e'
+VERSIONS ?= 18-18 15-18 18-15
+test-versions: $(VERSIONS:%=test-versions-%)
+
+test-versions-%:
+	home=$$(scripts/version.sh $(word 1,$(subst -, ,$*))) && targets=$$(scripts/version.sh $(word 2,$(subst -, ,$*))) && \
+	PGSHUNT_PG_BIN=$$home PGSHUNT_TARGET_PG_BIN=$$targets go test -timeout 14m $(or $(ARGS),./...)
+
 lint:
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
@@ -21,7 +32,7 @@ bench: postgresql pgbouncer build
 	go run ./bench -pgshunt bin/pgshunt $(ARGS)
 
 # Debian keeps pgbouncer in /usr/sbin, and scripts/install.sh without root in the cache.
-bench pgbouncer: export PATH := $(PATH):/usr/sbin:$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt/bin
+bench pgbouncer: export PATH := $(PATH):/usr/sbin:$(CACHE)/bin
 
 postgresql pgbouncer:
 	@scripts/install.sh $@
