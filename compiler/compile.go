@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"hash/maphash"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -43,7 +44,7 @@ func (c *Compiler) Compile(in Input) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Scope = in.Scope
+	p.Scope, p.text = in.Scope, maphash.Bytes(textSeed, in.Shape.Text)
 	c.keep(in.Shape, in.Types, p)
 	return p, nil
 }

@@ -5,6 +5,8 @@
 package compiler
 
 import (
+	"hash/maphash"
+	"slices"
 	"time"
 	"unique"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/rewrite"
 	"github.com/pgshunt/pgshunt/wire"
@@ -30,6 +33,15 @@ type Program struct {
 
 	pins    []pin
 	expires time.Time
+	text    uint64 // the hash of the text that it was compiled from
+}
+
+var textSeed = maphash.MakeSeed()
+
+// Vouches reports whether home would accept the literals of a statement that has p as its program.
+func (p *Program) Vouches(shape *parser.Shape) bool {
+	return !slices.ContainsFunc(shape.Literals, func(l parser.Literal) bool { return l.Kind == parser.String }) ||
+		p.text == maphash.Bytes(textSeed, shape.Text)
 }
 
 // EstimatesLast is how long the sizes of tables, and the plans that rest on them, are trusted.
@@ -176,6 +188,19 @@ func (p *Program) EndsFailure() bool {
 	case *Transaction:
 		return a.Verb == Commit || a.Verb == Rollback || a.Verb == RollbackTo
 	case *Empty:
+		return true
+	}
+	return false
+}
+
+// MayGiveRows reports whether p is one whose columns, if it has any, depend on the session.
+func (p *Program) MayGiveRows() bool {
+	switch a := p.Action.(type) {
+	case *Utility:
+		return a.Rows
+	case *Fetch:
+		return !a.Moves
+	case *Execute:
 		return true
 	}
 	return false

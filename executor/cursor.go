@@ -37,8 +37,8 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	switch {
 	case !d.Hold && !e.session.InBlock():
 		return nil, session.ErrNeedsBlock("DECLARE CURSOR")
-	case e.cursors[d.Name] != nil:
-		return nil, sqlerr.New(pgerrcode.DuplicateCursor, fmt.Sprintf("cursor %q already exists", d.Name), "")
+	case e.cursors[d.Name] != nil || e.client.Portal(d.Name) != nil:
+		return nil, ErrDuplicateCursor(d.Name)
 	case len(e.cursors) >= MaxCursors:
 		return nil, sqlerr.New(pgerrcode.ProgramLimitExceeded, fmt.Sprintf("a session may have %d cursors at most", MaxCursors),
 			"Close those that are no longer needed.")
@@ -140,6 +140,9 @@ func (e *execution) cursorsDatabase(name string) (mapping.Set, error) {
 }
 
 func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
+	if p := e.client.Portal(f.Name); p != nil {
+		return e.fetchPortal(p, f)
+	}
 	c := e.cursors[f.Name]
 	if c == nil || c.scroller == nil {
 		return e.verbatim(c.database(), false)
@@ -154,7 +157,10 @@ func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
 
 func (e *execution) closeCursor(action *compiler.Close) (rows Rows, err error) {
 	x, c := e.Executor, e.cursors[action.Name]
-	switch {
+	switch p := x.client.Portal(action.Name); {
+	case p != nil && action.Name != "":
+		p.Close()
+		rows = done{[]byte("CLOSE CURSOR")}
 	case action.Name == "":
 		if err := x.closeAllCursors(); err != nil {
 			return nil, err
@@ -173,6 +179,7 @@ func (e *execution) closeCursor(action *compiler.Close) (rows Rows, err error) {
 
 // closeAllCursors closes the session's cursors, but for those at home, which the caller closes.
 func (x *Executor) closeAllCursors() error {
+	x.client.ClosePortals(0)
 	for name, c := range x.cursors {
 		if c.db == mapping.Home {
 			continue
@@ -191,8 +198,10 @@ func (x *Executor) closeAllCursors() error {
 
 func (x *Executor) describeFetch(st *Statement, f *compiler.Fetch) (d wire.Description, err error) {
 	c := x.cursors[f.Name]
-	switch db := c.database(); {
+	switch db, p := c.database(), x.client.Portal(f.Name); {
 	case f.Moves:
+	case p != nil:
+		d.Columns, _ = p.Result()
 	case c != nil && c.scroller != nil:
 		d.Columns = c.scroller.columns
 	case db == mapping.Home:

@@ -29,6 +29,11 @@ type Client interface {
 	Deallocate(name string) bool
 	// Statements gives the statements that the protocol has prepared, by name.
 	Statements() iter.Seq2[string, *Statement]
+	// Statement and Portal return what the protocol has made under a name, or nil.
+	Statement(name string) *Statement
+	Portal(name string) Portal
+	// ClosePortals closes the portals that were made since one of the session's marks, or all if that is zero.
+	ClosePortals(since uint64)
 	// CopyIn sends a CopyInResponse, and gives the client's messages up to and including CopyDone or CopyFail.
 	// Each is valid until the next, and one other goroutine may read them.
 	CopyIn(response wire.Frame) iter.Seq[wire.Frame]
@@ -41,7 +46,8 @@ type Executor struct {
 	client   Client
 	cursors  map[string]*cursor
 	prepared map[string]*prepared
-	portals  int // counts the portals opened on databases
+	calls    map[uint32]*Statement // by the function's OID
+	portals  int                   // counts the portals opened on databases
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
 
@@ -63,6 +69,8 @@ type Statement struct {
 	Since time.Time
 	// inner is the statement inside EXPLAIN or DECLARE.
 	inner *Statement
+	// described stands in for the program's description, where that depends on the session.
+	described *wire.Description
 }
 
 // Options says how to run a statement.
@@ -91,7 +99,7 @@ type Rows interface {
 
 // Scan reads a text into st, which goes on pointing to it.
 func (x *Executor) Scan(st *Statement, text []byte) error {
-	st.Program, st.inner = nil, nil
+	st.Program, st.inner, st.described = nil, nil, nil
 	return st.Scan(text, x.session.StandardStrings())
 }
 
@@ -158,7 +166,13 @@ func (x *Executor) prepareInner(st *Statement) error {
 		}
 		st.inner = inner
 	}
-	return Shifted(x.prepare(st.inner), st.Text[:offset])
+	if err := x.prepare(st.inner); err != nil {
+		return Shifted(err, st.Text[:offset])
+	}
+	if explain, ok := st.Program.Action.(*compiler.Explain); ok {
+		st.described = &wire.Description{Params: st.inner.Known().Params, Columns: explainColumns(explain.Format)}
+	}
+	return nil
 }
 
 // Shifted makes an error's position count from the start of before, which precedes the text that it is in.
@@ -212,22 +226,21 @@ func (x *Executor) rejected(st *Statement, failed error) error {
 
 // Describe returns what a prepared statement takes and gives.
 func (x *Executor) Describe(st *Statement) (wire.Description, error) {
-	declared := wire.Description{Params: st.Declared}
 	switch action := st.Program.Action.(type) {
-	case *compiler.Query, *compiler.Declare:
-		return *st.Program.Description, nil
-	case *compiler.Explain:
-		return x.describeExplain(st, action)
 	case *compiler.Execute:
-		return home{x.session}.Describe(st.Text, st.Declared)
+		return x.describeExecute(st, action)
 	case *compiler.Fetch:
 		return x.describeFetch(st, action)
 	case *compiler.Utility:
 		if action.Rows {
-			return home{x.session}.Describe(st.Text, st.Declared)
+			d, err := home{x.session}.Describe(st.Text, st.Declared)
+			if err == nil {
+				st.described = &d
+			}
+			return d, err
 		}
 	}
-	return declared, nil
+	return st.Known(), nil
 }
 
 // Open starts a statement, preparing it again if need be.

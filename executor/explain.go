@@ -37,12 +37,6 @@ func explainColumns(format string) []wire.Column {
 	return []wire.Column{column}
 }
 
-func (x *Executor) describeExplain(st *Statement, action *compiler.Explain) (wire.Description, error) {
-	d, err := x.Describe(st.inner)
-	d.Columns = explainColumns(action.Format)
-	return d, err
-}
-
 func (e *execution) explain(action *compiler.Explain) (Rows, error) {
 	inner := e.newExecution(e.st.inner, Options{Simple: e.Simple, Params: e.Params})
 	inner.dry = true

@@ -17,6 +17,9 @@ type prepared struct {
 }
 
 func (e *execution) prepareSQL(action *compiler.Prepare) (Rows, error) {
+	if e.client.Statement(action.Name) != nil {
+		return nil, ErrDuplicateStatement(action.Name)
+	}
 	x, text := e.Executor, bytes.Clone(e.st.Text[e.st.Inner():])
 	rows, err := finished(e.verbatim(mapping.Home, false))
 	if err != nil {
@@ -43,7 +46,10 @@ func (e *execution) prepareSQL(action *compiler.Prepare) (Rows, error) {
 
 // executeSQL has home evaluate the arguments, and runs the statement with them. Home words any misuse.
 func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
-	p := e.prepared[action.Name]
+	p, err := e.executable(action)
+	if err != nil {
+		return nil, err
+	}
 	if p == nil || len(action.Arguments) != len(p.Declared) && len(p.Declared) > 0 {
 		return e.verbatim(mapping.Home, false)
 	}

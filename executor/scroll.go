@@ -24,10 +24,12 @@ import (
 // and keeps what it has read if it may have to go back.
 type scroller struct {
 	*Executor
-	live    *combined // nil once it has given its last row
+	// live is nil once it has given its last row, and several is the same rows if they are a cursor's own.
+	live    closableSource
+	several *combined
 	columns []wire.Column
-	// format and settings are those under which the rows are written.
-	format   wire.Format
+	// formats and settings are those under which the rows are written.
+	formats  wire.Formats
 	settings *pool.Settings
 	scrolls  bool
 
@@ -41,10 +43,15 @@ type scroller struct {
 	failed     bool
 }
 
+type closableSource interface {
+	source
+	Close()
+}
+
 func newScroller(rows *combined, scrolls bool) *scroller {
 	budget := rows.engine.Budget
 	return &scroller{
-		Executor: rows.Executor, live: rows, columns: rows.Columns(), format: rows.Results.Of(0), settings: rows.session.Settings(),
+		Executor: rows.Executor, live: rows, several: rows, columns: rows.Columns(), formats: rows.Results, settings: rows.session.Settings(),
 		scrolls: scrolls, keeps: scrolls, rows: budget.New(), ends: budget.New(),
 	}
 }
@@ -77,16 +84,16 @@ func (s *scroller) readTo(n int64) (err error) {
 
 // readAhead has all targets at once send up to n rows. A cursor that locks rows reads none before it must.
 func (s *scroller) readAhead(n int64) error {
-	if s.live.portal != "" {
+	if s.several == nil || s.several.portal != "" {
 		return nil
 	}
-	return turnPages(s.live.streams, int(min(n, maxPage)))
+	return turnPages(s.several.streams, int(min(n, maxPage)))
 }
 
 // standing returns the target whose portal stands on the current row, if one does.
 func (s *scroller) standing() mapping.Set {
-	if s.live != nil && s.live.portal != "" {
-		switch source := s.live.source.(type) {
+	if s.live != nil && s.several.portal != "" {
+		switch source := s.several.source.(type) {
 		case *merged:
 			return mapping.SetOf(source.due[0].stream.db)
 		case *chained:
@@ -164,7 +171,7 @@ func (s *scroller) fetch(f *compiler.Fetch, results wire.Formats) (Rows, error) 
 	from, n := s.position, f.Count
 	switch onRow := from > 0 && from <= s.read; {
 	case s.failed:
-		return nil, sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, fmt.Sprintf("portal %q cannot be run", f.Name), "")
+		return nil, ErrCannotRun(f.Name)
 	case len(results) > 1 && len(results) != len(s.columns):
 		return nil, sqlerr.New(pgerrcode.ProtocolViolation, "bind message has the wrong number of result formats", "")
 	case f.Direction == pg.FetchDirection_FETCH_ABSOLUTE && n > 0:
@@ -260,7 +267,7 @@ func (f *fetched) next() (wire.Frame, error) {
 // asWritten reports whether the rows are wanted in the format, and under the settings, that they have.
 func (f *fetched) asWritten() bool {
 	for i := range f.columns {
-		if f.results.Of(i) != f.format || f.format == wire.Text && !f.settings.PrintsAlike(f.session.Settings()) {
+		if format := f.formats.Of(i); f.results.Of(i) != format || format == wire.Text && !f.settings.PrintsAlike(f.session.Settings()) {
 			return f.moves
 		}
 	}
@@ -280,7 +287,7 @@ func (f *fetched) convert() error {
 		}
 		separator := "("
 		for i, value := range slices.Clone(row).Values(nil) {
-			request.Params, request.Types = append(request.Params, pool.Param{Format: f.format, Value: value}), append(request.Types, f.columns[i].Type)
+			request.Params, request.Types = append(request.Params, pool.Param{Format: f.formats.Of(i), Value: value}), append(request.Types, f.columns[i].Type)
 			request.SQL, separator = fmt.Appendf(request.SQL, "%s$%d", separator, len(request.Params)), ","
 		}
 		request.SQL = append(request.SQL, "),"...)

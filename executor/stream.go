@@ -2,14 +2,12 @@ package executor
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -176,14 +174,6 @@ func (s *stream) blame(err error) error {
 		return err
 	}
 	return placeless(err)
-}
-
-// placeless drops an error's position, which is in a text that the client has not seen.
-func placeless(err error) error {
-	if report, ok := errors.AsType[*pgconn.PgError](err); ok {
-		report.Position = 0
-	}
-	return err
 }
 
 func (s *stream) translate(row wire.Frame) error {

@@ -28,6 +28,7 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 		var mark uint64
 		if mark, err = s.RollbackTo(sql, t.Savepoint); err == nil {
 			x.dropCursors(func(c *cursor) bool { return c.mark > mark })
+			x.client.ClosePortals(mark)
 		}
 	case compiler.SetTransaction, compiler.SetConstraints:
 		if err = s.Start(alone); err != nil {

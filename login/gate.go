@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	defaultTimeout      = time.Minute // PostgreSQL's authentication_timeout
+	// DefaultTimeout is PostgreSQL's authentication_timeout.
+	DefaultTimeout      = time.Minute
 	defaultMaxHomeConns = 8
 )
 
@@ -46,7 +47,7 @@ type Gate struct {
 // NewGate returns a gate that admits by config.
 func NewGate(config Config) *Gate {
 	config.Database = cmp.Or(config.Database, databaseOf(config.Home))
-	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	return &Gate{
 		config:     config,
 		tls:        newTLSServer(config.TLS),
@@ -60,6 +61,7 @@ type Arrival struct {
 	Conn   net.Conn                // the client's, after TLS if any; no byte past the handshake has been consumed
 	Cancel *pgproto3.CancelRequest // set if that is all the client came for; the fields below are then empty
 
+	Protocol uint32 // the version agreed on
 	Identity *Identity
 	Params   map[string]string // start-up parameters other than user and database
 	Home     *pgconn.PgConn    // a fresh connection as the role, with Params; valid until ReleaseHome

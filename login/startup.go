@@ -83,8 +83,8 @@ func (v *visitor) readParams(version uint32, list string) error {
 	if err != nil {
 		return err
 	}
-	if version != pgproto3.ProtocolVersion30 || len(options) > 0 {
-		offer := &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: options}
+	if v.Protocol = min(version, pgproto3.ProtocolVersion32); version != v.Protocol || len(options) > 0 {
+		offer := &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: v.Protocol, UnrecognizedOptions: options}
 		if err := send(v.Conn, offer); err != nil {
 			return err
 		}

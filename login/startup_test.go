@@ -154,7 +154,7 @@ func TestUnknownRoleKeepsItsSalt(t *testing.T) {
 	}
 }
 
-func TestNegotiatesDownTo30(t *testing.T) {
+func TestNegotiatesDownTo32(t *testing.T) {
 	d := openDoor(t, doorOptions{})
 	for _, minor := range []uint32{0, 2, 9999} {
 		client := d.raw(t)
@@ -162,7 +162,7 @@ func TestNegotiatesDownTo30(t *testing.T) {
 		msg.ProtocolVersion += minor
 		client.send(msg)
 		offer := expect[*pgproto3.NegotiateProtocolVersion](client)
-		if offer.NewestMinorProtocol != pgproto3.ProtocolVersion30 || !slices.Equal(offer.UnrecognizedOptions, []string{"_pq_.future"}) {
+		if offer.NewestMinorProtocol != pgproto3.ProtocolVersion30+min(minor, 2) || !slices.Equal(offer.UnrecognizedOptions, []string{"_pq_.future"}) {
 			t.Errorf("3.%d: got %+v", minor, offer)
 		}
 		expect[*pgproto3.AuthenticationOk](client)

@@ -168,6 +168,12 @@ func NamesTheClock(value []byte) bool {
 	return false
 }
 
+// Size returns about how many bytes a scanned shape holds.
+func (s *Shape) Size() int {
+	const bytesPerLiteral = 12
+	return len(s.Text) + len(s.Key) + bytesPerLiteral*len(s.Literals)
+}
+
 // Source returns literal i as it is written.
 func (s *Shape) Source(i int) []byte { return s.Text[s.Literals[i].start:s.Literals[i].end] }
 

@@ -42,6 +42,7 @@ type Conn struct {
 	queued  int   // how many queued statements have yet to complete
 	simple  bool  // the outstanding request is a simple query
 	halfway bool  // it has been opened and not run, so the server has had no Sync
+	running bool  // the server has bound it, or described its rows
 	failure error // the outstanding request's error, held until the server is ready again
 	broken  error
 	// interrupted, if set, is the error for a request that the router canceled.
@@ -118,7 +119,10 @@ func (c *Conn) absorb(frame wire.Frame) bool {
 	switch frame.Type() {
 	case wire.ParseComplete:
 		c.prepared.confirm()
-	case wire.BindComplete, wire.CloseComplete:
+	case wire.BindComplete, wire.RowDescription:
+		c.running = c.queued == 0
+		return frame.Type() == wire.BindComplete
+	case wire.CloseComplete:
 	case wire.ParameterStatus:
 		fields := frame.Fields()
 		name := string(fields.CString())
@@ -130,7 +134,7 @@ func (c *Conn) absorb(frame wire.Frame) bool {
 	case wire.ErrorResponse:
 		c.noteError(frame.Report())
 	case wire.ReadyForQuery:
-		c.raw.TxStatus = frame.Body()[0]
+		c.raw.TxStatus, c.running = frame.Body()[0], false
 		c.prepared.dropUnconfirmed()
 		c.busy.Store(false)
 		c.interrupted.Store(nil)
@@ -155,7 +159,7 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		_ = c.flush()
 	}
 	mapping.RestoreCode(report)
-	c.failure, c.queued = report, 0
+	c.failure, c.queued = c.staged(report), 0
 	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
 		c.failure = *cause
 	}

@@ -21,8 +21,8 @@ import (
 const (
 	// DefaultSize is how many connections a role gets to one database.
 	DefaultSize = 20
-	// MaxWait bounds the wait for a free connection.
-	MaxWait = 2 * time.Minute
+	// DefaultWait is how long a client waits for a free connection.
+	DefaultWait = 2 * time.Minute
 	// idleLimit is how long an unused connection stays open.
 	idleLimit = 10 * time.Minute
 	// trustedIdle is how long a connection is taken to be alive without a look.
@@ -41,15 +41,16 @@ type Key struct {
 // A Pool holds a Group for each database and login. It is safe for concurrent use.
 type Pool struct {
 	size int
+	wait time.Duration
 
 	mu     sync.Mutex
 	groups map[Key]*Group
 	open   map[*Conn]struct{}
 }
 
-// New returns a pool that gives each group size connections.
-func New(size int) *Pool {
-	return &Pool{size: size, groups: map[Key]*Group{}, open: map[*Conn]struct{}{}}
+// New returns a pool that gives each group size connections, and has clients wait a time for one.
+func New(size int, wait time.Duration) *Pool {
+	return &Pool{size: size, wait: wait, groups: map[Key]*Group{}, open: map[*Conn]struct{}{}}
 }
 
 // Group returns the group for a key. If it is new, it takes the database's name and the way to connect.
@@ -148,7 +149,7 @@ func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bo
 		return true, nil
 	default:
 	}
-	timer := time.NewTimer(cmp.Or(overdraft, MaxWait))
+	timer := time.NewTimer(cmp.Or(overdraft, g.pool.wait))
 	defer timer.Stop()
 	select {
 	case g.slots <- struct{}{}:
@@ -161,8 +162,8 @@ func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bo
 		return false, nil
 	}
 	return false, sqlerr.New(pgerrcode.TooManyConnections,
-		fmt.Sprintf("no connection to %s became free in %s", g.name, MaxWait),
-		"End the transactions that are left open, or raise --pool-size.")
+		fmt.Sprintf("no connection to %s became free in %s", g.name, g.pool.wait),
+		"End the transactions that are left open, or raise --pool-size or --pool-timeout.")
 }
 
 func (g *Group) takeIdle(preferred *Conn) *Conn {

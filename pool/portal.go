@@ -77,3 +77,8 @@ func (c *Conn) Abandon() {
 		<-canceled
 	}
 }
+
+// CloseStatement closes a statement along with the next request.
+func (c *Conn) CloseStatement(name string) {
+	c.out.Begin(wire.Close).Byte(wire.Statement).CString(name).End()
+}

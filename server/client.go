@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"iter"
 	"net"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -38,13 +40,26 @@ type client struct {
 	executor *executor.Executor
 
 	// simple is reused by each simple query.
-	simple     executor.Statement
-	statements map[string]*statement
+	simple executor.Statement
+	// undescribed is the simple query that is starting, until its columns have been sent.
+	undescribed *executor.Statement
+
+	statements map[string]*executor.Statement
 	portals    map[string]*portal
+	// statementBytes and portalBytes count what MaxPreparedSize bounds.
+	statementBytes, portalBytes int
+	unchecked                   unchecked
+	news                        news
+
 	// skipping is true from an error in the extended protocol until the next Sync.
 	skipping bool
-	// working is true from a message until the next ReadyForQuery.
-	working bool
+	// lost is set once the client's messages make no more sense. The connection must then end.
+	lost error
+
+	// phase counts up, and is odd while the client waits for an answer. The registry reads it.
+	phase atomic.Uint64
+	// abandoned is true while the registry is canceling for a client that has hung up.
+	abandoned atomic.Bool
 }
 
 func (s *Server) handle(ctx context.Context, conn net.Conn) {
@@ -55,6 +70,11 @@ func (s *Server) handle(ctx context.Context, conn net.Conn) {
 			log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("closing a client after a bug")
 		}
 	}()
+	defer s.sockets.Add(-1)
+	if s.sockets.Add(1) > int64(s.clients.limit)+spareSockets {
+		(&client{out: wire.NewWriter(conn), log: log}).fatal(errTooManyClients(s.clients.limit))
+		return
+	}
 	arrival, err := s.gate.Admit(ctx, conn)
 	switch {
 	case errors.Is(err, io.EOF):
@@ -63,11 +83,11 @@ func (s *Server) handle(ctx context.Context, conn net.Conn) {
 	case arrival.Cancel != nil:
 		s.clients.cancel(arrival.Cancel)
 	default:
-		s.serve(ctx, arrival, log.With().Str("role", arrival.Identity.Role).Logger())
+		s.serve(ctx, conn, arrival, log.With().Str("role", arrival.Identity.Role).Logger())
 	}
 }
 
-func (s *Server) serve(ctx context.Context, arrival *login.Arrival, log zerolog.Logger) {
+func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arrival, log zerolog.Logger) {
 	id := arrival.Identity
 	who := session.Login{Key: id.Key(), Role: id.Role, Dial: func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error) {
 		return login.Dial(ctx, base, id, nil)
@@ -83,8 +103,12 @@ func (s *Server) serve(ctx context.Context, arrival *login.Arrival, log zerolog.
 	}
 	c.executor = s.engine.NewExecutor(c.session, c)
 	defer c.executor.Close()
-	defer c.closePortals()
-	key := s.clients.add(c.session)
+	defer c.ClosePortals(0)
+	key, err := s.clients.add(c, socket, arrival.Protocol)
+	if err != nil {
+		c.fatal(err)
+		return
+	}
 	defer s.clients.remove(key)
 	defer context.AfterFunc(ctx, func() {
 		_ = arrival.Conn.SetReadDeadline(time.Now()) // it may be closed already
@@ -95,6 +119,7 @@ func (s *Server) serve(ctx context.Context, arrival *login.Arrival, log zerolog.
 	log.Debug().Msg("connected")
 	c.out.Message(&pgproto3.AuthenticationOk{})
 	c.session.Greet()
+	c.tellNews()
 	c.out.Message(key)
 	c.ready()
 	switch err := c.loop(); {
@@ -129,14 +154,11 @@ func (c *client) loop() error {
 		if err != nil || frame.Type() == wire.Terminate {
 			return err
 		}
-		if !c.working {
-			c.working = true
-			c.session.SetWorking(true)
-		}
+		c.setWorking(true)
 		if err := c.dispatch(frame); err != nil {
 			return err
 		}
-		if err := c.session.Lost(); err != nil {
+		if err := cmp.Or(c.lost, c.session.Lost()); err != nil {
 			return err
 		}
 	}
@@ -144,7 +166,7 @@ func (c *client) loop() error {
 }
 
 func (c *client) receive() (wire.Frame, error) {
-	if !c.working && !c.in.Buffered() {
+	if !c.working() && !c.in.Buffered() {
 		if stop := c.session.Listen(func() { _ = c.out.Flush() }); stop != nil { // the loop sees any error
 			defer stop()
 		}
@@ -152,19 +174,33 @@ func (c *client) receive() (wire.Frame, error) {
 	return c.in.Next()
 }
 
+func (c *client) working() bool { return c.phase.Load()%2 == 1 }
+
+func (c *client) setWorking(working bool) {
+	if c.working() != working {
+		c.phase.Add(1)
+		c.session.SetWorking(working)
+	}
+}
+
 func (c *client) dispatch(frame wire.Frame) error {
+	if u := &c.unchecked; (u.statement != nil || u.portal != nil) && !u.continuedBy(frame) {
+		if err := c.check(); err != nil {
+			c.skip(err)
+		}
+	}
 	var err error
 	switch kind := frame.Type(); {
 	case kind == wire.Sync:
 		c.skipping = false
 		c.sync(nil)
+	case kind == wire.Flush:
+		c.flush()
 	case c.skipping, kind == wire.CopyData, kind == wire.CopyDone, kind == wire.CopyFail: // what is left of a failed COPY
 	case kind == wire.Query:
 		c.sync(c.query(frame))
 	case kind == wire.FunctionCall:
-		c.sync(sqlerr.Unsupported("the fast-path interface cannot pass through the router", "Call the function in a SELECT."))
-	case kind == wire.Flush:
-		return c.out.Flush()
+		c.sync(c.callFunction(frame))
 	case kind == wire.Parse:
 		err = c.parse(frame)
 	case kind == wire.Bind:
@@ -176,27 +212,50 @@ func (c *client) dispatch(frame wire.Frame) error {
 	case kind == wire.Close:
 		err = c.close(frame)
 	default:
-		return sqlerr.New(pgerrcode.ProtocolViolation, fmt.Sprintf("invalid frontend message type %d", kind), "")
+		return errProtocol("invalid frontend message type %d", kind)
 	}
 	if err != nil {
-		c.fail(err)
-		c.skipping = true
-		return c.out.Flush()
+		c.skip(cmp.Or(c.check(), err)) // an earlier message's error comes first
 	}
 	return nil
 }
 
+// skip reports an error in the extended protocol, after which messages are passed over until Sync.
+func (c *client) skip(err error) {
+	c.fail(err)
+	c.skipping = true
+	c.flush()
+}
+
 // fail reports an error, which aborts the transaction.
 func (c *client) fail(err error) {
-	report := sqlerr.From(err)
+	report := sqlerr.From(cmp.Or(c.lost, err))
 	if report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation {
 		c.log.Error().Str("sqlstate", report.Code).Str("detail", report.Detail).Msg(report.Message)
 	}
-	c.out.Error(report)
-	if c.session.Status() == 'I' || !c.session.HasSavepoint() {
-		c.closePortals()
+	c.out.Error(c.encodeReport(report))
+	c.abort()
+}
+
+// abort fails the transaction. It is safe to repeat.
+func (c *client) abort() {
+	if c.session.Status() == 'I' {
+		c.ClosePortals(0)
+	} else if !c.session.HasSavepoint() {
+		for _, p := range c.portals {
+			p.stop()
+		}
 	}
 	c.executor.Fail()
+}
+
+// located gives an error in the SQL that the router wrote for a statement its position in the client's own text.
+func (c *client) located(err error, st *executor.Statement) error {
+	if err == nil || !executor.Misplaced(err) {
+		return err
+	}
+	c.abort()
+	return c.executor.Locate(st, err)
 }
 
 // sync ends an implicit transaction, after err if that is not nil, and tells the client that it may go on.
@@ -207,30 +266,28 @@ func (c *client) sync(err error) {
 	if err != nil {
 		c.fail(err)
 	}
-	c.ready()
+	if c.lost == nil {
+		c.ready()
+	}
 }
 
 func (c *client) commit() error {
 	if c.session.Status() == 'I' {
-		c.closePortals()
+		c.ClosePortals(0)
 	}
 	return c.executor.Sync()
 }
 
 func (c *client) ready() {
-	c.working = false
-	c.session.SetWorking(false)
+	c.tellNews()
 	c.out.Header(wire.ReadyForQuery, 1).Byte(c.session.Status())
-	_ = c.out.Flush() // the loop sees any error
+	c.flush()
 }
 
-// Notice, Warn and Parameter pass on what the session hears.
-
-func (c *client) Notice(frame wire.Frame)      { c.out.Frame(frame) }
-func (c *client) Warn(warning *pgconn.PgError) { c.out.Notice(warning) }
-
-func (c *client) Parameter(name, value string) {
-	c.out.Message(&pgproto3.ParameterStatus{Name: name, Value: value})
+// flush gives the client all that it is waiting for.
+func (c *client) flush() {
+	c.setWorking(false)
+	_ = c.out.Flush() // the loop sees any error
 }
 
 // CopyIn ends the data with CopyFail if the client does anything but finish it.
@@ -245,7 +302,10 @@ func (c *client) CopyIn(response wire.Frame) iter.Seq[wire.Frame] {
 			switch {
 			case err == nil && (frame.Type() == wire.Flush || frame.Type() == wire.Sync):
 				continue
-			case err != nil || frame.Type() != wire.CopyData && frame.Type() != wire.CopyDone && frame.Type() != wire.CopyFail:
+			case err == nil && frame.Type() != wire.CopyData && frame.Type() != wire.CopyDone && frame.Type() != wire.CopyFail:
+				c.lost = errProtocol("unexpected message type 0x%02X during COPY from stdin", frame.Type())
+				fallthrough
+			case err != nil:
 				frame, _ = (&pgproto3.CopyFail{Message: "the client did not finish its data"}).Encode(nil)
 			}
 			if !yield(frame) || frame.Type() != wire.CopyData {

@@ -39,7 +39,7 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 	}
 	defer sess.Close()
 
-	x := s.engine.NewExecutor(sess, nil)
+	x := s.engine.NewExecutor(sess, &client{})
 	var st executor.Statement
 	if err := x.Scan(&st, []byte(sql)); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -35,14 +36,21 @@ const (
 	DefaultGatherMemory = 32 << 20
 	// DefaultMaxGathered is how much one statement may gather. PostgreSQL takes no message of 1 GiB or more.
 	DefaultMaxGathered = 1000 << 20
+	// DefaultMaxClients is how many clients may be logged in at once.
+	DefaultMaxClients = 20000
+	// spareSockets is how many connections may be open beyond the clients' limit, to cancel or to be told that there is no room.
+	spareSockets = 1000
 )
 
 // Config says what a Server serves. Zero values mean the defaults.
 type Config struct {
-	Home     string
-	PoolSize int
-	TLS      *tls.Config
-	HBA      *hba.File
+	Home       string
+	PoolSize   int
+	MaxClients int
+	// PoolTimeout bounds the wait for a free connection, and LoginTimeout a client's login.
+	PoolTimeout, LoginTimeout time.Duration
+	TLS                       *tls.Config
+	HBA                       *hba.File
 	// GatherMemory and MaxGathered are in bytes.
 	GatherMemory, MaxGathered int64
 	// NoPushdown has whole tables gathered for any statement that one database cannot run. Tests compare the rules with that.
@@ -57,6 +65,7 @@ type Server struct {
 	engine  *executor.Engine
 	gate    *login.Gate
 	clients registry
+	sockets atomic.Int64
 }
 
 // New connects to home and reads the layout. Serve or Close releases what it holds.
@@ -75,9 +84,10 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		config: config,
+		config:  config,
+		clients: registry{limit: cmp.Or(config.MaxClients, DefaultMaxClients)},
 		cluster: &session.Cluster{
-			Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize)),
+			Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize), cmp.Or(config.PoolTimeout, pool.DefaultWait)),
 			Commits: commit.Start(home, watcher, config.Log),
 		},
 		engine: &executor.Engine{
@@ -89,7 +99,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if config.NoPushdown {
 		s.engine.Floor = "pushdown is off"
 	}
-	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier})
+	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier, Timeout: config.LoginTimeout})
 	return s, nil
 }
 
@@ -125,6 +135,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.config.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 	var running sync.WaitGroup
 	running.Go(func() { s.cluster.Pool.Run(ctx) })
+	running.Go(func() { s.clients.watch(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
 	running.Go(func() { detector.Run(ctx) })
 	running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })

@@ -8,6 +8,7 @@ import (
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -17,7 +18,7 @@ var errMalformed = sqlerr.New(pgerrcode.ProtocolViolation, "invalid message form
 // query runs a simple query, whose statements share one implicit transaction.
 func (c *client) query(frame wire.Frame) error {
 	fields := frame.Fields()
-	text := fields.CString()
+	text := c.decode(fields.CString())
 	if !fields.Complete() {
 		return errMalformed
 	}
@@ -55,14 +56,23 @@ func (c *client) forgetLarge() {
 }
 
 func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
+	c.undescribed = st
 	rows, err := c.open(st, executor.Options{Simple: true, Alone: alone})
-	if err != nil {
-		return err
+	if err != nil && pool.StageOf(err) == pool.Running {
+		c.describeEarly()
 	}
-	if columns := rows.Columns(); columns != nil {
+	described := c.undescribed == nil
+	if c.undescribed = nil; err != nil {
+		return c.located(err, st)
+	}
+	mark := c.out.Mark()
+	if columns := rows.Columns(); columns != nil && !described {
 		c.out.Columns(columns, nil)
 	}
-	_, _, err = c.sendRows(rows, 0)
+	sent, _, err := c.sendRows(rows, 0)
+	if err != nil && sent == 0 && pool.StageOf(err) == pool.Binding {
+		c.out.Retract(mark)
+	}
 	var buf [32]byte
 	tag := append(buf[:0], rows.Tag()...)
 	rows.Close()
@@ -72,21 +82,33 @@ func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
 	if err == nil {
 		c.complete(tag)
 	}
-	return err
+	return c.located(err, st)
 }
 
-// open starts a statement. One that ends the transaction ends its portals first, and one that writes starts them.
+// describeEarly sends a simple query's columns before what it says while it seeks its first row.
+// As in PostgreSQL, a write runs to its end before it is described.
+func (c *client) describeEarly() {
+	if st := c.undescribed; st != nil && st.Program != nil && !st.Program.Effects.Writes && st.Known().Columns != nil {
+		c.out.Columns(st.Known().Columns, nil)
+		c.undescribed = nil
+	}
+}
+
+// open starts a statement. One that ends the transaction ends the portals first. One that
+// writes starts them, so that they do not see the write, and so does a savepoint, which they must outlast.
 func (c *client) open(st *executor.Statement, opts executor.Options) (executor.Rows, error) {
-	if len(c.portals) == 0 || len(c.portals) == 1 && c.portals[""] != nil && !st.Control {
+	if p := c.portals[""]; len(c.portals) == 0 || len(c.portals) == 1 && p != nil && p.state == portalSpent && !st.Control {
 		return c.executor.Open(st, opts)
 	}
 	if err := c.executor.Prepare(st); err != nil {
 		return nil, err
 	}
-	if t, ok := st.Program.Action.(*compiler.Transaction); ok && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback) {
-		c.closePortals()
-	} else if st.Program.Effects.Writes && c.session.InBlock() {
-		if err := c.startWaiting(); err != nil {
+	t, _ := st.Program.Action.(*compiler.Transaction)
+	switch effects := &st.Program.Effects; {
+	case t != nil && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback):
+		c.ClosePortals(0)
+	case t != nil && t.Verb == compiler.Savepoint, (effects.Writes || effects.MayWrite) && (!opts.Alone || c.session.InBlock()):
+		if err := c.startBound(); err != nil {
 			return nil, err
 		}
 	}

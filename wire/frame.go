@@ -25,6 +25,7 @@ const (
 	NoticeResponse       = 'N'
 	ParameterStatus      = 'S'
 	RowDescription       = 'T'
+	FunctionCallResponse = 'V'
 	ReadyForQuery        = 'Z'
 	NoData               = 'n'
 	PortalSuspended      = 's'

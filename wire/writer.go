@@ -16,6 +16,7 @@ type Writer struct {
 	sink  io.Writer
 	buf   []byte
 	start int // of the message being built
+	sent  Mark
 	err   error
 }
 
@@ -96,6 +97,21 @@ func (w *Writer) CString(s string) *Writer {
 	return w
 }
 
+// A Mark is a place in all that a Writer has been given.
+type Mark int64
+
+// Mark returns the place of the next message.
+func (w *Writer) Mark() Mark { return w.sent + Mark(len(w.buf)) }
+
+// Retract drops all that was written since a mark, unless some of it has been sent. It reports whether it could.
+func (w *Writer) Retract(mark Mark) bool {
+	if mark < w.sent || mark > w.Mark() {
+		return false
+	}
+	w.buf = w.buf[:mark-w.sent]
+	return true
+}
+
 // Err returns the first error in sending.
 func (w *Writer) Err() error { return w.err }
 
@@ -110,7 +126,7 @@ func (w *Writer) Flush() error {
 }
 
 func (w *Writer) send(p []byte) {
-	if w.err == nil && len(p) > 0 {
+	if w.sent += Mark(len(p)); w.err == nil && len(p) > 0 {
 		_, w.err = w.sink.Write(p)
 	}
 }

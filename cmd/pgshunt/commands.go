@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/pgshunt/pgshunt/demo"
+	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/login/hba"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -24,6 +26,9 @@ import (
 var defaults = kong.Vars{
 	"listen":        "127.0.0.1:6432",
 	"pool_size":     strconv.Itoa(pool.DefaultSize),
+	"pool_timeout":  pool.DefaultWait.String(),
+	"max_clients":   strconv.Itoa(server.DefaultMaxClients),
+	"login_timeout": login.DefaultTimeout.String(),
 	"gather_memory": strconv.Itoa(server.DefaultGatherMemory >> 20),
 	"max_gathered":  strconv.Itoa(server.DefaultMaxGathered >> 20),
 }
@@ -46,20 +51,25 @@ func (c *install) Run(env *environment) error {
 }
 
 type serve struct {
-	Home         string `required:"" placeholder:"URL" help:"The router's own database."`
-	Listen       string `default:"${listen}" help:"Address to listen on. Beyond loopback it needs --hba."`
-	PoolSize     int    `default:"${pool_size}" help:"Connections for each database and role."`
-	TLSCert      string `placeholder:"FILE" and:"tls" help:"Certificate to offer clients, in PEM."`
-	TLSKey       string `placeholder:"FILE" and:"tls" help:"Its private key, in PEM."`
-	HBA          string `placeholder:"FILE" help:"Who may connect from where, in pg_hba.conf's format."`
-	GatherMemory int64  `default:"${gather_memory}" help:"MiB that gathered rows may take before they spill to temporary files."`
-	MaxGathered  int64  `default:"${max_gathered}" help:"MiB that one statement may gather, up to the default."`
+	Home         string        `required:"" placeholder:"URL" help:"The router's own database."`
+	Listen       string        `default:"${listen}" help:"Address to listen on. Beyond loopback it needs --hba."`
+	PoolSize     int           `default:"${pool_size}" help:"Connections for each database and role."`
+	PoolTimeout  time.Duration `default:"${pool_timeout}" help:"How long a client waits for a free connection."`
+	MaxClients   int           `default:"${max_clients}" help:"How many clients may be logged in at once."`
+	LoginTimeout time.Duration `default:"${login_timeout}" help:"How long a client may take to log in."`
+	TLSCert      string        `placeholder:"FILE" and:"tls" help:"Certificate to offer clients, in PEM."`
+	TLSKey       string        `placeholder:"FILE" and:"tls" help:"Its private key, in PEM."`
+	HBA          string        `placeholder:"FILE" help:"Who may connect from where, in pg_hba.conf's format."`
+	GatherMemory int64         `default:"${gather_memory}" help:"MiB that gathered rows may take before they spill to temporary files."`
+	MaxGathered  int64         `default:"${max_gathered}" help:"MiB that one statement may gather, up to the default."`
 }
 
 func (c *serve) Validate() error {
 	switch {
-	case c.PoolSize < 1 || c.GatherMemory < 1:
-		return errors.New("--pool-size and --gather-memory must be at least 1")
+	case c.PoolSize < 1 || c.GatherMemory < 1 || c.MaxClients < 1:
+		return errors.New("--pool-size, --max-clients and --gather-memory must be at least 1")
+	case c.PoolTimeout <= 0 || c.LoginTimeout <= 0:
+		return errors.New("--pool-timeout and --login-timeout must be above zero")
 	case c.MaxGathered < 1 || c.MaxGathered > server.DefaultMaxGathered>>20:
 		return fmt.Errorf("--max-gathered must be from 1 to %d", server.DefaultMaxGathered>>20)
 	}
@@ -69,6 +79,7 @@ func (c *serve) Validate() error {
 func (c *serve) Run(env *environment) (err error) {
 	config := server.Config{
 		Home: c.Home, PoolSize: c.PoolSize, GatherMemory: c.GatherMemory << 20, MaxGathered: c.MaxGathered << 20, Log: env.log,
+		PoolTimeout: c.PoolTimeout, MaxClients: c.MaxClients, LoginTimeout: c.LoginTimeout,
 	}
 	if c.TLSCert != "" {
 		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)

@@ -1,0 +1,98 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+func TestMessagesAreThoseOfPostgreSQL(t *testing.T) {
+	rig := newWireRig(t)
+	paths, err := fs.Glob(testdata, "testdata/wire/*.txt")
+	if must(t, err); len(paths) == 0 {
+		t.Fatal("there are no scripts")
+	}
+	for _, path := range paths {
+		text, err := testdata.ReadFile(path)
+		must(t, err)
+		for block := range strings.SplitSeq(strings.TrimSpace(string(text)), "\n\n") {
+			lines, tables := strings.Split(block, "\n"), placements
+			if !strings.Contains(block, "$T") {
+				tables = tables[:1]
+			}
+			for _, table := range tables {
+				t.Run(strings.TrimPrefix(lines[0], "# ")+"/"+table, func(t *testing.T) { rig.same(t, expand(lines[1:], table)) })
+			}
+		}
+	}
+}
+
+var (
+	wireSeed    = flag.Uint64("wire.seed", 1, "the seed of the first random script")
+	wireScripts = flag.Uint64("wire.scripts", 120, "how many random scripts to play")
+)
+
+func TestRandomMessagesAreThoseOfPostgreSQL(t *testing.T) {
+	rig := newWireRig(t)
+	for seed := *wireSeed; seed < *wireSeed+*wireScripts && !t.Failed(); seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { rig.same(t, randomScript(rand.New(rand.NewPCG(seed, 0)))) })
+	}
+}
+
+// randomScript returns batches of messages about a few names. Most make sense, and the rest are slips that a driver could make.
+func randomScript(dice *rand.Rand) (script []string) {
+	pick := func(choices ...string) string { return choices[dice.IntN(len(choices))] }
+	add := func(lines ...string) { script = append(script, expand(lines, pick(placements...))...) }
+	statement := func() string { return pick("", "", "s", "u") }
+	portal := func() string { return pick("", "", "p", "q") }
+	rows := func() string { return pick("0", "0", "1", "2", "7") }
+	withParam := func() string {
+		return pick("SELECT id, note FROM $T WHERE id = $1", "SELECT id FROM $T WHERE id > $1 ORDER BY id", "SELECT sum(k) + $1 FROM $T",
+			"SELECT k, count(*) FROM $T WHERE id <> $1 GROUP BY 1 ORDER BY 1", "UPDATE $T SET k = k + 1 WHERE id >= $1",
+			"INSERT INTO $T VALUES ($1, 0, 'new') RETURNING id", "DELETE FROM $T WHERE id = $1")
+	}
+	plain := func() string {
+		return pick("BEGIN", "BEGIN", "BEGIN", "COMMIT", "ROLLBACK", "ROLLBACK", "SAVEPOINT a", "ROLLBACK TO a", "RELEASE a", " ", "SELEC",
+			"SELECT id, k FROM $T ORDER BY id", "SELECT count(*) FROM $T WHERE k = '1'", "SELECT count(*) FROM $T WHERE k = 'x'", "SELECT nothing FROM $T",
+			"SELECT 1 / (k - k) FROM $T ORDER BY id", "SET application_name = 'one'", "SET LOCAL application_name = 'two'", "SHOW application_name",
+			"DEALLOCATE s", "DEALLOCATE ALL", "PREPARE u (integer) AS SELECT k FROM $T WHERE id = $1", "CLOSE p")
+	}
+	values := func() string {
+		return pick(" values=3", " values=5", " values=9", " values=6 results=1", " formats=1 values=%00%00%00%02", " values=1", " values=x", "")
+	}
+	for range 12 {
+		if dice.IntN(3) == 0 {
+			add("Query | " + pick(plain(), plain(), plain(), plain()+"; "+plain(), "EXECUTE s (2)", "FETCH 2 FROM p", "MOVE q",
+				"DECLARE q NO SCROLL CURSOR FOR SELECT id FROM $T ORDER BY id"))
+			continue
+		}
+		for range 1 + dice.IntN(4) {
+			switch s, p := statement(), portal(); dice.IntN(12) {
+			case 0, 1:
+				add("Run | " + plain())
+			case 2, 3:
+				add("Run" + values() + " | " + withParam())
+			case 4, 5:
+				add("Parse | "+withParam(), "Bind portal="+p+values(), "Execute portal="+p+" rows="+rows())
+			case 6:
+				add("Parse statement=" + s + " | " + pick(withParam(), withParam(), plain()))
+			case 7, 8:
+				add("Bind statement=" + s + " portal=" + p + values())
+			case 9, 10:
+				add("Execute portal=" + p + " rows=" + rows())
+			default:
+				add(pick("Describe statement="+s, "Describe portal="+p, "Close statement="+s, "Close portal="+p, "Flush"))
+			}
+		}
+		add("Sync")
+	}
+	add("Query | ROLLBACK")
+	for _, table := range placements {
+		add("Query | SELECT * FROM "+table+" ORDER BY id",
+			"Query | DELETE FROM "+table+"; INSERT INTO "+table+" SELECT g, g % 3, 'note ' || g FROM generate_series(1, 7) g")
+	}
+	return script
+}

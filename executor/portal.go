@@ -1,0 +1,67 @@
+package executor
+
+import (
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A Portal is one that the protocol's Bind made. Portals and cursors share their names, and each side's commands reach both.
+type Portal interface {
+	source
+	// Result returns the columns and their formats. The columns are nil if it cannot be fetched from.
+	Result() ([]wire.Column, wire.Formats)
+	// Position returns how many rows it has given, and whether it has found that there are no more.
+	Position() (read int64, ended bool)
+	Close()
+}
+
+// ErrDuplicateCursor refuses a second cursor or portal of a name.
+func ErrDuplicateCursor(name string) error {
+	return sqlerr.New(pgerrcode.DuplicateCursor, fmt.Sprintf("cursor %q already exists", name), "")
+}
+
+// ErrCannotRun refuses a cursor or portal that has failed, or that has run and gives no rows.
+func ErrCannotRun(name string) error {
+	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, fmt.Sprintf("portal %q cannot be run", name), "")
+}
+
+// HasCursor reports whether the session has declared a cursor.
+func (x *Executor) HasCursor(name string) bool { return x.cursors[name] != nil }
+
+// IsBinaryCursor reports whether it has declared it as BINARY.
+func (x *Executor) IsBinaryCursor(name string) bool {
+	return x.HasCursor(name) && x.cursors[name].Binary
+}
+
+// CloseCursor serves the protocol's Close, which cannot fail.
+func (x *Executor) CloseCursor(name string) {
+	c := x.cursors[name]
+	if conn := x.session.Held(c.database()); conn != nil && c != nil && c.scroller == nil {
+		conn.ClosePortal(name)
+	}
+	x.dropCursors(func(other *cursor) bool { return other == c })
+}
+
+// fetchPortal is FETCH or MOVE on a portal, which goes only forward.
+func (e *execution) fetchPortal(p Portal, f *compiler.Fetch) (Rows, error) {
+	s := &scroller{Executor: e.Executor, settings: e.session.Settings()}
+	if s.columns, s.formats = p.Result(); s.columns == nil {
+		return nil, ErrCannotRun(f.Name)
+	}
+	read, ended := p.Position()
+	if s.read, s.position = read, read+1; !ended {
+		s.live, s.position = borrowed{p}, read
+	}
+	e.session.OpenBlock()
+	return s.fetch(f, e.Results)
+}
+
+// borrowed is rows that their owner closes.
+type borrowed struct{ source }
+
+func (borrowed) Close() {}

@@ -1,0 +1,171 @@
+package server
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/executor"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A portal is a statement with its parameters. It lasts until its transaction ends, or a savepoint before it is rolled back to.
+type portal struct {
+	client    *client
+	name      string
+	statement *executor.Statement
+	options   executor.Options
+	size      int    // counted against MaxPreparedSize
+	mark      uint64 // its place among the savepoints, or zero if there were none
+
+	state portalState
+	rows  executor.Rows // while it is suspended
+	read  int64         // rows given so far
+	tag   []byte        // once it is exhausted or spent
+}
+
+type portalState uint8
+
+const (
+	portalBound     portalState = iota
+	portalSuspended             // it has started, and may have more rows
+	portalExhausted             // it has given all its rows
+	portalSpent                 // it cannot run again: it gives no rows, or it failed
+)
+
+func errNoPortal(name []byte) error {
+	return sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("portal %q does not exist", name), "")
+}
+
+// start runs the statement, as far as its first rows. A page of zero means that all will be read at once.
+func (p *portal) start(page int) (err error) {
+	p.state, p.options.Page = portalSpent, page
+	if p.rows, err = p.client.open(p.statement, p.options); err != nil {
+		p.rows = nil
+		return err
+	}
+	p.state = portalSuspended
+	return nil
+}
+
+// finish closes the rows, which have ended or failed.
+func (p *portal) finish(err error) {
+	p.tag = append(p.tag[:0], p.rows.Tag()...)
+	givesRows := p.rows.Columns() != nil
+	if p.stop(); err == nil && givesRows {
+		p.state = portalExhausted
+	}
+}
+
+func (p *portal) stop() {
+	if p.state = portalSpent; p.rows != nil {
+		p.rows.Close()
+		p.rows = nil
+	}
+}
+
+// Portal, and the portal's exported methods, serve SQL's commands on cursors.
+func (c *client) Portal(name string) executor.Portal {
+	if p := c.portals[name]; p != nil {
+		return p
+	}
+	return nil
+}
+
+func (p *portal) Result() ([]wire.Column, wire.Formats) {
+	if _, planned := p.statement.Program.Action.(*compiler.Query); !planned || p.state == portalSpent {
+		return nil, nil
+	}
+	return p.statement.Program.Description.Columns, p.options.Results
+}
+
+func (p *portal) Position() (read int64, ended bool) { return p.read, p.state == portalExhausted }
+
+func (p *portal) Next() (wire.Frame, error) {
+	if p.state == portalBound {
+		if err := p.start(1); err != nil {
+			return nil, err
+		}
+	}
+	row, err := p.rows.Next()
+	if row == nil || err != nil {
+		p.finish(err)
+		return nil, err
+	}
+	p.read++
+	return row, nil
+}
+
+func (p *portal) Close() {
+	p.stop()
+	p.client.portalBytes -= p.size
+	delete(p.client.portals, p.name)
+}
+
+// ClosePortals closes the portals that were made since a mark.
+func (c *client) ClosePortals(since uint64) {
+	for _, p := range c.portals {
+		if p.mark >= since {
+			p.Close()
+		}
+	}
+}
+
+func (c *client) closePortal(name string) bool {
+	p := c.portals[name]
+	if p != nil {
+		p.Close()
+	}
+	return p != nil
+}
+
+// startBound starts the queries that are bound but have not run.
+func (c *client) startBound() error {
+	for _, p := range c.portals {
+		if p.state == portalBound && p.statement.Program.OnlyReads() {
+			if err := p.start(1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// cursor returns a portal that stands for a cursor in one message: a FETCH of limit rows, or of all if that is zero.
+func (c *client) cursor(name []byte, limit int) (*portal, error) {
+	if failed := c.session.Failed(); len(name) == 0 || failed != nil && !c.executor.HasCursor(string(name)) {
+		return nil, errNoPortal(name)
+	}
+	count := "ALL"
+	if limit > 0 {
+		count = strconv.Itoa(limit)
+	}
+	p := &portal{client: c, statement: &executor.Statement{}}
+	if err := c.executor.Scan(p.statement, []byte("FETCH "+count+" FROM "+quote.Ident(string(name)))); err != nil {
+		return nil, err
+	}
+	if err := c.executor.Prepare(p.statement); err != nil {
+		return nil, err
+	}
+	d, err := c.executor.Describe(p.statement)
+	if err == nil && d.Columns == nil {
+		return nil, errNoPortal(name)
+	}
+	if c.executor.IsBinaryCursor(string(name)) {
+		p.options.Results = wire.Formats{wire.Binary}
+	}
+	return p, err
+}
+
+// countedTag returns a tag with the count of the rows that one Execute gave, if it has a count.
+func countedTag(tag []byte, count int) []byte {
+	if space := bytes.LastIndexByte(tag, ' '); space >= 0 {
+		return strconv.AppendInt(tag[:space+1:space+1], int64(count), 10)
+	}
+	return tag
+}
