@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
@@ -183,16 +182,14 @@ func TestCopyToStopsAtAGuardThatTheRouterDoesNotKnow(t *testing.T) {
 func TestCopyInTheExtendedProtocol(t *testing.T) {
 	r := newCopyRig(t, `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE t (id integer, moods mood[] DEFAULT '{glad}', n serial)`,
 		"CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
-	run := func(sql string) messages {
-		return messages{&pgproto3.Parse{Query: sql}, &pgproto3.Bind{}, &pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{MaxRows: 1}}
+	run := func(sql string) []string {
+		return []string{"Parse | " + sql, "Bind", "Describe portal", "Execute rows=1"}
 	}
-	load := func(file string) messages {
-		return append(run("COPY t (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte(file)}, &pgproto3.Flush{}, &pgproto3.CopyDone{}, &pgproto3.Sync{})
+	load := func(file string) []string {
+		return append(run("COPY t (id) FROM STDIN"), "CopyData | "+file, "Flush", "CopyDone", "Sync")
 	}
-	script := slices.Concat(load("1\n2\n3\n"), load("4\nx\n"), run("COPY (SELECT * FROM t ORDER BY id) TO STDOUT"), messages{&pgproto3.Sync{}})
-	if got, want := exchange(t, r.URL, script), exchange(t, r.referenceURL, script); !slices.Equal(got, want) {
-		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
-	}
+	sameReplies(t, r.URL, r.referenceURL,
+		slices.Concat(load("1\n2\n3\n"), load("4\nx\n"), run("COPY (SELECT * FROM t ORDER BY id) TO STDOUT"), []string{"Sync"}))
 
 	var file strings.Builder
 	_, err := r.router.CopyTo(t.Context(), &file, "COPY t TO STDOUT BINARY")

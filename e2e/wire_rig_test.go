@@ -44,10 +44,15 @@ func newWireRig(t testing.TB) *wireRig {
 	return rig
 }
 
-// same requires both sides to give the same replies to a script. See testdata/wire/README.md.
 func (r *wireRig) same(t testing.TB, script []string) {
 	t.Helper()
-	got, want := converse(t, r.router.URL, script), converse(t, r.reference, script)
+	sameReplies(t, r.router.URL, r.reference, script)
+}
+
+// sameReplies requires both sides to give the same replies to a script. See testdata/wire/README.md.
+func sameReplies(t testing.TB, router, reference string, script []string) {
+	t.Helper()
+	got, want := converse(t, router, script), converse(t, reference, script)
 	if slices.Equal(got, want) {
 		return
 	}

@@ -37,7 +37,7 @@ var (
 
 func TestRandomMessagesAreThoseOfPostgreSQL(t *testing.T) {
 	rig := newWireRig(t)
-	for seed := *wireSeed; seed < *wireSeed+*wireScripts && !t.Failed(); seed++ {
+	for seed := *wireSeed; seed < *wireSeed+*wireScripts; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { rig.same(t, randomScript(rand.New(rand.NewPCG(seed, 0)))) })
 	}
 }
@@ -57,7 +57,7 @@ func randomScript(dice *rand.Rand) (script []string) {
 	plain := func() string {
 		return pick("BEGIN", "BEGIN", "BEGIN", "COMMIT", "ROLLBACK", "ROLLBACK", "SAVEPOINT a", "ROLLBACK TO a", "RELEASE a", " ", "SELEC",
 			"SELECT id, k FROM $T ORDER BY id", "SELECT count(*) FROM $T WHERE k = '1'", "SELECT count(*) FROM $T WHERE k = 'x'", "SELECT nothing FROM $T",
-			"SELECT 1 / (k - k) FROM $T ORDER BY id", "SET application_name = 'one'", "SET LOCAL application_name = 'two'", "SHOW application_name",
+			"SELECT 1 / (k - k) FROM $T ORDER BY id", "SET application_name = 'one'", "SHOW application_name",
 			"DEALLOCATE s", "DEALLOCATE ALL", "PREPARE u (integer) AS SELECT k FROM $T WHERE id = $1", "CLOSE p")
 	}
 	values := func() string {
@@ -65,7 +65,7 @@ func randomScript(dice *rand.Rand) (script []string) {
 	}
 	for range 12 {
 		if dice.IntN(3) == 0 {
-			add("Query | " + pick(plain(), plain(), plain(), plain()+"; "+plain(), "EXECUTE s (2)", "FETCH 2 FROM p", "MOVE q",
+			add("Query | " + pick(plain(), plain(), plain(), plain()+"; "+plain(), "EXECUTE s (2)", "FETCH 2 FROM p", "MOVE q", "SET LOCAL application_name = 'two'",
 				"DECLARE q NO SCROLL CURSOR FOR SELECT id FROM $T ORDER BY id"))
 			continue
 		}

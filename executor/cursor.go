@@ -25,6 +25,7 @@ type cursor struct {
 	*compiler.Declare
 	db       mapping.Database
 	scroller *scroller
+	columns  []wire.Column // as home describes them
 
 	statement string
 	created   time.Time
@@ -60,7 +61,7 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cursor{Declare: d, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
+	c := &cursor{Declare: d, columns: e.st.inner.Known().Columns, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
 	if several, ok := rows.(*combined); ok {
 		c.scroller = newScroller(several, !d.NoScroll && inner.portal == "")
 	} else {
@@ -145,7 +146,12 @@ func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
 	}
 	c := e.cursors[f.Name]
 	if c == nil || c.scroller == nil {
-		return e.verbatim(c.database(), false)
+		rows, err := e.verbatim(c.database(), false)
+		for i := 0; err == nil && c != nil && i < min(len(c.columns), len(rows.Columns())); i++ {
+			column := &rows.Columns()[i]
+			column.Table, column.Attribute = c.columns[i].Table, c.columns[i].Attribute
+		}
+		return rows, err
 	}
 	results := e.Results
 	if e.Simple && c.Binary {
@@ -196,22 +202,18 @@ func (x *Executor) closeAllCursors() error {
 	return nil
 }
 
-func (x *Executor) describeFetch(st *Statement, f *compiler.Fetch) (d wire.Description, err error) {
-	c := x.cursors[f.Name]
-	switch db, p := c.database(), x.client.Portal(f.Name); {
+func (x *Executor) describeFetch(st *Statement, f *compiler.Fetch) (wire.Description, error) {
+	d := wire.Description{Params: st.Declared}
+	switch c, p := x.cursors[f.Name], x.client.Portal(f.Name); {
 	case f.Moves:
 	case p != nil:
 		d.Columns, _ = p.Result()
-	case c != nil && c.scroller != nil:
-		d.Columns = c.scroller.columns
-	case db == mapping.Home:
+	case c != nil:
+		d.Columns = c.columns
+	default:
 		return home{x.session}.Describe(st.Text, st.Declared)
-	case x.session.Held(db) != nil:
-		if d, err = x.session.Held(db).Describe(st.Text, nil); err == nil {
-			d.Columns, err = x.asHome(db, d.Columns)
-		}
 	}
-	return d, err
+	return d, nil
 }
 
 // listCursors returns the session's cursors as JSON, with the columns of pg_cursors.

@@ -315,6 +315,9 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 	e := x.newExecution(st, opts)
 	rows, err := e.runGuardingSequences()
 	if err != nil {
+		if !e.relayed.verbatim && (e.query != nil || st.inner != nil) {
+			err = placeless(err)
+		}
 		e.release()
 	}
 	return rows, err

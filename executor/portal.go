@@ -33,11 +33,6 @@ func ErrCannotRun(name string) error {
 // HasCursor reports whether the session has declared a cursor.
 func (x *Executor) HasCursor(name string) bool { return x.cursors[name] != nil }
 
-// IsBinaryCursor reports whether it has declared it as BINARY.
-func (x *Executor) IsBinaryCursor(name string) bool {
-	return x.HasCursor(name) && x.cursors[name].Binary
-}
-
 // CloseCursor serves the protocol's Close, which cannot fail.
 func (x *Executor) CloseCursor(name string) {
 	c := x.cursors[name]

@@ -115,6 +115,9 @@ func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Templa
 		return r, err
 	})
 	for i := 0; i < len(c.streams) && err == nil; i++ {
+		if i > 0 && c.copies() { // it would repeat the first copy's notices
+			c.streams[i].conn.Mute()
+		}
 		err = c.streams[i].start(want, 0)
 	}
 	return c, err

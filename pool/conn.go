@@ -43,6 +43,7 @@ type Conn struct {
 	simple  bool  // the outstanding request is a simple query
 	halfway bool  // it has been opened and not run, so the server has had no Sync
 	running bool  // the server has bound it, or described its rows
+	muted   bool  // its notices are dropped
 	failure error // the outstanding request's error, held until the server is ready again
 	broken  error
 	// interrupted, if set, is the error for a request that the router canceled.
@@ -128,13 +129,13 @@ func (c *Conn) absorb(frame wire.Frame) bool {
 		name := string(fields.CString())
 		c.raw.ParameterStatuses[name] = string(fields.CString())
 	case wire.NoticeResponse, wire.NotificationResponse:
-		if c.OnNotice != nil && (c.queued == 0 || frame.Type() == wire.NotificationResponse) {
+		if c.OnNotice != nil && (c.queued == 0 && !c.muted || frame.Type() == wire.NotificationResponse) {
 			c.OnNotice(frame)
 		}
 	case wire.ErrorResponse:
 		c.noteError(frame.Report())
 	case wire.ReadyForQuery:
-		c.raw.TxStatus, c.running = frame.Body()[0], false
+		c.raw.TxStatus, c.running, c.muted = frame.Body()[0], false, false
 		c.prepared.dropUnconfirmed()
 		c.busy.Store(false)
 		c.interrupted.Store(nil)
@@ -164,6 +165,9 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		c.failure = *cause
 	}
 }
+
+// Mute drops the outstanding request's notices.
+func (c *Conn) Mute() { c.muted = true }
 
 // Drain reads and drops the rest of the outstanding request's replies.
 func (c *Conn) Drain() error {

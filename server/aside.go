@@ -1,7 +1,6 @@
 package server
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -17,8 +16,12 @@ const maxHeldBack = 64 << 10
 // news is what PostgreSQL tells a client only just before ReadyForQuery.
 type news struct {
 	notifications []byte
-	settings      map[string]string
+	settings      []setting
+	// changed is true if a setting may differ from what the client was told.
+	changed bool
 }
+
+type setting struct{ name, told, now string }
 
 // Notice passes on a database's notice, at once, or its notification.
 func (c *client) Notice(frame wire.Frame) {
@@ -42,12 +45,14 @@ func fromParser(notice *pgconn.PgError) bool {
 // Warn passes on a warning of the router's own.
 func (c *client) Warn(warning *pgconn.PgError) { c.out.Notice(c.encodeReport(warning)) }
 
-// Parameter notes the new value of a reported setting.
+// Parameter passes on the first value of a reported setting, and notes any later one.
 func (c *client) Parameter(name, value string) {
-	if c.news.settings == nil {
-		c.news.settings = map[string]string{}
+	if i := slices.IndexFunc(c.news.settings, func(s setting) bool { return s.name == name }); i >= 0 {
+		c.news.settings[i].now, c.news.changed = value, true
+		return
 	}
-	c.news.settings[name] = value
+	c.news.settings = append(c.news.settings, setting{name, value, value})
+	c.out.Message(&pgproto3.ParameterStatus{Name: name, Value: value})
 }
 
 func (c *client) tellNotifications() {
@@ -59,12 +64,13 @@ func (c *client) tellNews() {
 	if c.news.notifications != nil {
 		c.tellNotifications()
 	}
-	if c.news.settings != nil {
-		for _, name := range slices.Sorted(maps.Keys(c.news.settings)) {
-			c.out.Message(&pgproto3.ParameterStatus{Name: name, Value: c.news.settings[name]})
+	for i := 0; c.news.changed && i < len(c.news.settings); i++ {
+		if s := &c.news.settings[i]; s.now != s.told {
+			s.told = s.now
+			c.out.Message(&pgproto3.ParameterStatus{Name: s.name, Value: s.now})
 		}
-		c.news.settings = nil
 	}
+	c.news.changed = false
 }
 
 func (c *client) decode(text []byte) []byte { return text }

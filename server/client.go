@@ -119,7 +119,6 @@ func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arri
 	log.Debug().Msg("connected")
 	c.out.Message(&pgproto3.AuthenticationOk{})
 	c.session.Greet()
-	c.tellNews()
 	c.out.Message(key)
 	c.ready()
 	switch err := c.loop(); {

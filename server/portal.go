@@ -156,9 +156,6 @@ func (c *client) cursor(name []byte, limit int) (*portal, error) {
 	if err == nil && d.Columns == nil {
 		return nil, errNoPortal(name)
 	}
-	if c.executor.IsBinaryCursor(string(name)) {
-		p.options.Results = wire.Formats{wire.Binary}
-	}
 	return p, err
 }
 
