@@ -48,6 +48,7 @@ func randomScript(dice *rand.Rand) (script []string) {
 	add := func(lines ...string) { script = append(script, expand(lines, pick(placements...))...) }
 	statement := func() string { return pick("", "", "s", "u") }
 	portal := func() string { return pick("", "", "p", "q") }
+	named := func() string { return pick("p", "q") } // a failed simple query leaves PostgreSQL an unnamed portal of its own
 	rows := func() string { return pick("0", "0", "1", "2", "7") }
 	withParam := func() string {
 		return pick("SELECT id, note FROM $T WHERE id = $1", "SELECT id FROM $T WHERE id > $1 ORDER BY id", "SELECT sum(k) + $1 FROM $T",
@@ -82,9 +83,9 @@ func randomScript(dice *rand.Rand) (script []string) {
 			case 7, 8:
 				add("Bind statement=" + s + " portal=" + p + values())
 			case 9, 10:
-				add("Execute portal=" + p + " rows=" + rows())
+				add("Execute portal=" + named() + " rows=" + rows())
 			default:
-				add(pick("Describe statement="+s, "Describe portal="+p, "Close statement="+s, "Close portal="+p, "Flush"))
+				add(pick("Describe statement="+s, "Describe portal="+named(), "Close statement="+s, "Close portal="+p, "Flush"))
 			}
 		}
 		add("Sync")

@@ -93,6 +93,9 @@ func (c *client) fit(p *portal, statementName []byte) error {
 	if err := c.executor.Prepare(st); err != nil {
 		return err
 	}
+	if _, empty := st.Program.Action.(*compiler.Empty); empty {
+		return c.session.Failed()
+	}
 	if d.Columns != nil && results > 1 && results != len(d.Columns) {
 		return errResultFormats(results, d)
 	}
