@@ -91,12 +91,14 @@ func (p *peer) send(t testing.TB, lines ...string) {
 	must(t, err)
 }
 
+const connectionEnded = "the connection ended"
+
 // until returns the replies up to one of a kind, or to the connection's end.
 func (p *peer) until(kind string) (replies []string) {
 	for {
 		m, err := p.frontend.Receive()
 		if err != nil {
-			return append(replies, "the connection ended")
+			return append(replies, connectionEnded)
 		}
 		if replies = append(replies, showReply(m)); strings.HasPrefix(replies[len(replies)-1], kind) {
 			return replies
@@ -121,6 +123,9 @@ func converse(t testing.TB, url string, script []string) (transcript []string) {
 		}
 		p.send(t, batch...)
 		batch, transcript = nil, append(transcript, p.until(awaited)...)
+		if transcript[len(transcript)-1] == connectionEnded {
+			break
+		}
 	}
 	return transcript
 }
