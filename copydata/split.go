@@ -59,9 +59,8 @@ func (f *Format) lines(r *Row, first bool) int64 {
 
 // A Splitter cuts a file into rows, however the file itself is cut as it arrives.
 type Splitter struct {
-	format  *Format
-	columns int
-	// looseMarker is true before PostgreSQL 18, when \. also ends CSV, and may follow text on its line.
+	format      *Format
+	columns     int
 	looseMarker bool
 	// special is 1 for the bytes that matter in finding a line's end.
 	special [256]uint8
@@ -76,9 +75,15 @@ type Splitter struct {
 	closed, ended  bool
 }
 
+// LooseMarker reports whether a major version of PostgreSQL lets \. end CSV too, and follow text on its line.
+func LooseMarker(version int) bool { return version < 18 }
+
+// IsMarker reports whether a row of CSV is one that a version with a LooseMarker would take for the end.
+func (r *Row) IsMarker() bool { return string(r.body()) == `\.` }
+
 // NewSplitter returns a splitter for rows of so many columns, that reads as a major version of PostgreSQL does.
 func NewSplitter(f *Format, columns, version int) *Splitter {
-	s := &Splitter{format: f, columns: columns, looseMarker: version < 18, awaitsHeader: f.Header || f.Kind == Binary}
+	s := &Splitter{format: f, columns: columns, looseMarker: LooseMarker(version), awaitsHeader: f.Header || f.Kind == Binary}
 	for c := range 256 {
 		if c := byte(c); f.leads[c] || c == '\n' || c == '\r' || c == '\\' || f.Kind == CSV && (c == f.Quote || c == f.Escape) {
 			s.special[c] = 1

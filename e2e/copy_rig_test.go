@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -37,12 +38,14 @@ type copyRig struct {
 	router, reference *pgconn.PgConn
 	referenceURL      string
 	notices           *[]string
+	mixed             bool // the targets are not of home's version
 }
 
 func newCopyRig(t *testing.T, schema, layout string) *copyRig {
 	t.Helper()
 	r := &copyRig{Router: routertest.New(t, 3), referenceURL: routertest.Reference(t, schema), notices: new([]string)}
 	r.router, r.reference = r.listen(t, r.URL), r.listen(t, r.referenceURL)
+	r.mixed = pgtest.Connect(t, r.Targets[0].URL).ParameterStatus("server_version") != r.reference.ParameterStatus("server_version")
 	pgtest.Exec(t, r.router, schema+";"+layout)
 	return r
 }
@@ -92,6 +95,9 @@ func verdict(tag pgconn.CommandTag, err error) string {
 	return fmt.Sprint(tag, err)
 }
 
+// versionBound matches what the versions read differently. Where they are mixed, either may refuse it, but none may load other rows.
+var versionBound = regexp.MustCompile(`\\\.|DEFAULT '|ON_ERROR`)
+
 // sameLoad requires COPY table ... to end alike on both sides, with the same notices and rows. It undoes the load.
 func (r *copyRig) sameLoad(t *testing.T, table, rest string, file frames) {
 	t.Helper()
@@ -101,6 +107,11 @@ func (r *copyRig) sameLoad(t *testing.T, table, rest string, file frames) {
 		*r.notices = nil
 		source := file
 		tag, err := conn.CopyFrom(t.Context(), &source, "COPY "+table+" "+rest)
+		refused := err != nil && (conn == r.router || strings.Contains(err.Error(), "not recognized"))
+		if refused && r.mixed && versionBound.MatchString(rest+file.file) {
+			pgtest.Exec(t, conn, "ROLLBACK")
+			return
+		}
 		outcomes[i] = append([]string{verdict(tag, err)}, slices.Sorted(slices.Values(*r.notices))...)
 		if err == nil {
 			outcomes[i] = append(outcomes[i], slices.Sorted(slices.Values(pgtest.Rows(t, conn, "TABLE "+table)))...)

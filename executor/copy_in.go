@@ -37,6 +37,8 @@ type load struct {
 	defaults *defaulter
 	placer   *placer
 	batch    []copydata.Row
+	// fearsMarker is true if a database might end the file at a line that is data to home.
+	fearsMarker bool
 
 	intakes []*intake
 	// byDatabase indexes intakes, and latest is the one that got the last row of a distributed table.
@@ -50,7 +52,12 @@ type load struct {
 
 func (e *execution) copyIn(c *compiler.CopyIn) (Rows, error) {
 	if db := c.Databases.Nth(0); c.Verbatim && (!c.Clock || e.session.OwnsClock(db)) {
-		return e.verbatim(db, true)
+		switch alike, err := e.readsLikeHome(db); {
+		case err != nil:
+			return nil, err
+		case alike:
+			return e.verbatim(db, true)
+		}
 	}
 	e.session.OpenBlock()
 	l := &load{execution: e, CopyIn: c, batch: make([]copydata.Row, 0, batchRows)}
@@ -64,6 +71,16 @@ func (e *execution) copyIn(c *compiler.CopyIn) (Rows, error) {
 		in.finish(end)
 	}
 	return l.outcome(err)
+}
+
+// readsLikeHome reports whether a database finds the end of a file where home would, whose version the client was told.
+func (e *execution) readsLikeHome(db mapping.Database) (bool, error) {
+	conn, err := e.session.Conn(db)
+	if err != nil {
+		return false, err
+	}
+	its, homes := majorVersion(conn.Reported()["server_version"]), majorVersion(e.session.ServerVersion())
+	return copydata.LooseMarker(its) == copydata.LooseMarker(homes), nil
 }
 
 // start begins COPY on each database in turn, so that all loads take their locks in one order. It returns the response for the client.
@@ -101,15 +118,16 @@ func (l *load) prepare() ([]byte, error) {
 	if err := l.align(l.Databases); err != nil {
 		return nil, err
 	}
-	oldest := 0
+	version := majorVersion(l.session.ServerVersion())
 	for db := range l.Databases.All() {
-		conn, err := l.connFor(db)
+		if _, err := l.connFor(db); err != nil {
+			return nil, err
+		}
+		alike, err := l.readsLikeHome(db)
 		if err != nil {
 			return nil, err
 		}
-		if version := majorVersion(conn); oldest == 0 || version < oldest {
-			oldest = version
-		}
+		l.fearsMarker = l.fearsMarker || !alike && l.Format.Kind == copydata.CSV && !copydata.LooseMarker(version)
 	}
 	named := l.Encoding
 	if l.Format.Kind == copydata.Binary { // its strings are always in the client's encoding
@@ -121,7 +139,7 @@ func (l *load) prepare() ([]byte, error) {
 			"Set client_encoding in place of ENCODING.")
 	}
 	l.format = l.Format.In(encodings.file)
-	l.splitter, l.placer = copydata.NewSplitter(l.format, l.Columns, oldest), &placer{load: l, encodings: encodings}
+	l.splitter, l.placer = copydata.NewSplitter(l.format, l.Columns, version), &placer{load: l, encodings: encodings}
 
 	var err error
 	if l.Clock {
@@ -191,6 +209,9 @@ func (l *load) dispatch() error {
 
 // send gives a row to those that need it. db is its place, if it is a distributed table's.
 func (l *load) send(row *copydata.Row, db mapping.Database) error {
+	if l.fearsMarker && row.IsMarker() {
+		return l.at(row.Line, sqlerr.Unsupported(`a target before PostgreSQL 18 would take the line \. for the end of the file`, "Quote the value."))
+	}
 	if row.Role == copydata.Faulty {
 		l.suspect = l.at(row.Line, sqlerr.New(pgerrcode.BadCopyFileFormat, "the COPY data cannot be split into rows",
 			"End all lines alike, and leave any end-of-copy marker alone on the last."))

@@ -153,8 +153,7 @@ func (l *load) passNotices(upTo int64) error {
 	return nil
 }
 
-func majorVersion(conn *pool.Conn) int {
-	version := conn.Reported()["server_version"]
+func majorVersion(version string) int {
 	major, _ := strconv.Atoi(strings.TrimSuffix(version, strings.TrimLeft(version, "0123456789"))) // every version starts with digits
 	return major
 }

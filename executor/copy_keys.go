@@ -11,7 +11,6 @@ import (
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -26,8 +25,6 @@ type placer struct {
 	// asked holds the values for home to read, and askers the positions of their rows.
 	asked  valueList
 	askers []int
-	// homeVersion is zero until it is needed.
-	homeVersion int
 }
 
 // unplaced stands for the target of a row whose key is not known. Home holds no partition.
@@ -57,25 +54,18 @@ func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 			continue
 		}
 		p.places[i] = p.Databases.Nth(0) // it has no key, so any target refuses or skips it
-		if skipped, err := p.skipsBadKeys(); !skipped {
+		if !p.skipsBadKeys() {
 			p.suspect = p.at(rows[i].Line, sqlerr.New(pgerrcode.InvalidTextRepresentation,
 				fmt.Sprintf("home cannot read the value of %q, which chooses the row's target", p.KeyField.Column.Name), "Write it in its plainest form."))
-			return p.places[:i+1], err
+			return p.places[:i+1], nil
 		}
 	}
 	return p.places, refusal
 }
 
 // skipsBadKeys reports whether a target is sure to skip a key that home cannot read. A home without ON_ERROR may read fewer forms.
-func (p *placer) skipsBadKeys() (bool, error) {
-	var err error
-	if p.SkipsBadRows && p.homeVersion == 0 {
-		err = p.session.Consult(func(conn *pool.Conn) error {
-			p.homeVersion = majorVersion(conn)
-			return nil
-		})
-	}
-	return p.homeVersion >= 17, err
+func (p *placer) skipsBadKeys() bool {
+	return p.SkipsBadRows && majorVersion(p.session.ServerVersion()) >= 17
 }
 
 func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {

@@ -190,7 +190,7 @@ BEGIN
                 ORDER BY a.attnum)
             FROM pg_attribute a, shunt.base_type(a.atttypid, a.atttypmod) b
             WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
-        'view', CASE WHEN c.relkind = 'v' AND c.oid >= 16384 THEN json_build_object(
+        'view', CASE WHEN c.relkind = 'v' AND (c.oid >= 16384 OR c.relname IN ('pg_sequences', 'pg_matviews')) THEN json_build_object(
             'definition', pg_get_viewdef(c.oid),
             'readable', has_table_privilege(c.oid, 'SELECT'),
             'partlyReadable', has_any_column_privilege(c.oid, 'SELECT'),
@@ -366,6 +366,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
     WHERE tree::text LIKE '%:funcid 2077 %' OR tree::text LIKE '%:funcid 3294 %'
 $$;
 
+-- A later version of PostgreSQL may have put columns between the earlier ones.
+DROP VIEW IF EXISTS shunt.home_cursors, shunt.home_statements;
 -- Home's own cursors, but for the router's portals. To a client, pg_cursors is these and those that the router keeps.
 CREATE OR REPLACE VIEW shunt.home_cursors AS SELECT * FROM pg_catalog.pg_cursors WHERE name !~ '^pgshunt ';
 -- Likewise for prepared statements.

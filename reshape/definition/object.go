@@ -159,7 +159,7 @@ func (p Part) Binding() bool { return p.Kind != Index && p.Kind != Grant && p.Ki
 
 // sameShape takes a guarded view at home to stand for any.
 func (o *Object) sameShape(want *Object) bool {
-	return o.Form == want.Form && (o.Shape == want.Shape || want.Form == View && want.Guards > 0)
+	return o.Form == want.Form && (o.Shape == want.Shape || want.Form == View && (want.Guards > 0 || sameView(o.Create, want.Create)))
 }
 
 // PartsOf returns the parts of the given kinds.
