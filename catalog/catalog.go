@@ -54,6 +54,10 @@ type Relation struct {
 	Signature string
 	// RunsCode is true if writing it fires a user's trigger or rule.
 	RunsCode bool
+	// Code is the code that writing it, or reading a view, may reach.
+	Code string
+	// Readable and Writable are true if the role has those rights on the whole of it.
+	Readable, Writable bool
 	// Referenced is true if a foreign key points to it, and RowSecurity if it has policies in force.
 	Referenced, RowSecurity bool
 	Columns                 []Column

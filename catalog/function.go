@@ -17,8 +17,10 @@ type Overload struct {
 	ReturnsSet                 bool
 	MinArgs, MaxArgs           int
 	Compiled                   bool     // written in C
-	Source                     string   // a user's function's body, if it might change a setting
+	Source                     string   // a user's function's body, and those that it may reach
 	ArgumentTypes              []string // the identities of the user-defined ones
+	// Seeded is true if its results follow from a seed that the session has set.
+	Seeded bool
 }
 
 // A Class says where a function keeps its meaning.
@@ -55,6 +57,8 @@ func (o *Overload) Labels() string {
 // Class returns where o may run, unless it is mapped.
 func (o *Overload) Class() Class {
 	switch {
+	case o.Seeded:
+		return HomeOnly
 	case o.BuiltIn():
 		return o.builtInClass()
 	case o.Name == mapping.Name{Schema: "shunt", Object: "next_identity"}:
@@ -96,29 +100,22 @@ var aboutTheServer = regexp.MustCompile(`^(pg_|has_|to_reg|reg|txid_|mxid_|acl|m
 	`system_user$|row_security_active$|satisfies_hash_partition$|(icu_)?unicode_version$|` +
 	`(array|record|anyarray|domain|enum|range|multirange)_(in|send)$)`)
 
+// UsesSeed reports whether setseed decides o's results.
+func (o *Overload) UsesSeed() bool {
+	return o.BuiltIn() && slices.Contains([]string{"random", "random_normal", "array_sample", "array_shuffle"}, o.Name.Object)
+}
+
 // ChangesSession reports whether a call may leave something behind in the session:
 // a setting, a lock, a temporary table.
 func (o *Overload) ChangesSession() bool {
 	if o.BuiltIn() {
 		name := o.Name.Object
-		return name == "set_config" || strings.Contains(name, "advisory") && !strings.Contains(name, "xact")
+		return name == "set_config" || name == "setseed" || strings.Contains(name, "advisory") && !strings.Contains(name, "xact")
 	}
-	return o.Volatile() && o.Class() == HomeOnly || strings.Contains(o.Source, "set_config")
+	return o.Volatile() && o.Class() == HomeOnly
 }
 
 // Writes reports whether a call may change rows.
 func (o *Overload) Writes() bool {
 	return o.Volatile() && o.Class() == HomeOnly && (!o.BuiltIn() || strings.HasPrefix(o.Name.Object, "lo"))
-}
-
-var customSetting = regexp.MustCompile(`(?i)(?:set_config\s*\(\s*'+|\bset\s+(?:local\s+|session\s+)?"?)([\w$]+(?:\.[\w$]+)+)`)
-
-// CustomSettings returns the names of the custom settings that code appears to set.
-// PostgreSQL lists no such settings, so their names must be learned from the text.
-func CustomSettings(code string) []string {
-	var names []string
-	for _, match := range customSetting.FindAllStringSubmatch(code, -1) {
-		names = append(names, strings.ToLower(match[1]))
-	}
-	return names
 }

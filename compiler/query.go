@@ -33,6 +33,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	query.Plan.Denial = c.denial(query.Plan)
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
 	if into := into(query.Plan.Statement.Tree); into != nil {
 		query.Creation = ddl.Creation(into.Rel)
@@ -132,12 +133,11 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 // write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
 func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
 	showsSession := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return slices.Contains(sessionSources, t.Name) })
-	if plan.Effects.LastVal {
-		if err := offerLastVal(plan.Statement); err != nil {
-			return nil, err
-		}
+	asksSequences := plan.Effects.LastVal || plan.Effects.CurrVal
+	if asksSequences {
+		offerSequences(plan.Statement)
 	}
-	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession || plan.Effects.LastVal)
+	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession || asksSequences)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
 		return script, err
 	}

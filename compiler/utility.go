@@ -17,10 +17,10 @@ import (
 
 var atHome = mapping.SetOf(mapping.Home)
 
-// routersSettings would take a client past the twins' guards and the targets' fences.
-var routersSettings = []string{mapping.GuardSetting, mapping.VersionSetting}
-
-var changesSession = Effects{Effects: planner.Effects{ChangesSession: true}}
+var (
+	changesSession = Effects{Effects: planner.Effects{ChangesSession: true}}
+	notifies       = Effects{Effects: planner.Effects{Traces: catalog.Traces{Signs: catalog.Notifies}}}
+)
 
 // utility compiles a statement that has no query to plan.
 func (c *compilation) utility(tree *pg.Node) (*Program, error) {
@@ -28,15 +28,14 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 	case *pg.Node_TransactionStmt:
 		return transaction(n.TransactionStmt)
 	case *pg.Node_VariableSetStmt:
-		if slices.Contains(routersSettings, strings.ToLower(n.VariableSetStmt.Name)) {
-			return nil, sqlerr.New(pgerrcode.InsufficientPrivilege, n.VariableSetStmt.Name+" is set only by the router", "Leave it as it is.")
-		}
 		return c.set(n.VariableSetStmt), nil
 	case *pg.Node_ConstraintsSetStmt:
 		return setConstraints(n.ConstraintsSetStmt), nil
 	case *pg.Node_VariableShowStmt:
 		return &Program{Action: &Utility{Choice: atHome, Rows: true}}, nil
-	case *pg.Node_NotifyStmt, *pg.Node_CheckPointStmt:
+	case *pg.Node_NotifyStmt:
+		return &Program{Action: &Utility{Choice: atHome}, Effects: notifies}, nil
+	case *pg.Node_CheckPointStmt:
 		return &Program{Action: &Utility{Choice: atHome}}, nil
 	case *pg.Node_ListenStmt, *pg.Node_UnlistenStmt, *pg.Node_LoadStmt:
 		return &Program{Action: &Utility{Choice: atHome}, Effects: changesSession}, nil
@@ -67,7 +66,7 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 
 // opaque runs code at home that may do anything there.
 func (c *compilation) opaque(defines bool) *Program {
-	effects := planner.Effects{MayWrite: true, ChangesSession: true, Sequences: true, CustomSettings: catalog.CustomSettings(string(c.Shape.Text))}
+	effects := planner.Effects{MayWrite: true, ChangesSession: true, Sequences: true, Traces: catalog.TracesOf(string(c.Shape.Text))}
 	return &Program{Action: &Utility{Choice: atHome, Rows: !defines}, Effects: Effects{Effects: effects, Defines: defines}, pins: c.pinAll()}
 }
 
@@ -129,12 +128,17 @@ func (c *compilation) set(s *pg.VariableSetStmt) *Program {
 		Name: name, Local: s.IsLocal,
 		Resets: s.Kind == pg.VariableSetKind_VAR_RESET || s.Kind == pg.VariableSetKind_VAR_RESET_ALL || s.Kind == pg.VariableSetKind_VAR_SET_DEFAULT,
 	}}
-	p.Effects.CustomSettings = []string{name}
+	if p.Effects.Traces.Sets = []string{name}; name == "seed" {
+		p.Effects.Traces.Signs = catalog.Seeds
+	}
 	return p
 }
 
 func discard(s *pg.DiscardStmt) *Program {
 	p := &Program{Action: &Utility{Choice: atHome}, Effects: changesSession}
+	if s.Target == pg.DiscardMode_DISCARD_ALL || s.Target == pg.DiscardMode_DISCARD_SEQUENCES {
+		p.Effects.Traces.Signs = catalog.DiscardsSequences
+	}
 	if s.Target == pg.DiscardMode_DISCARD_ALL {
 		p.Action, p.Effects.Standalone = &Discard{}, true
 	}

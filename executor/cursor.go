@@ -98,7 +98,7 @@ func (x *Executor) repin(db mapping.Database) {
 	switch {
 	case x.session.Held(db) == nil:
 	case db == mapping.Home: // which tells by itself what pins it
-		x.session.Touch(db, nil)
+		x.session.Touch(db)
 	default:
 		x.session.Pin(db, held)
 	}

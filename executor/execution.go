@@ -35,12 +35,13 @@ type execution struct {
 	ownPlans string
 
 	// These fill the templates' holes and array parameters.
-	computed [][]byte
-	clock    []byte
-	lastVal  []byte
-	limits   []limit
-	arrays   map[int]*array
-	gathered int64
+	computed  [][]byte
+	clock     []byte
+	lastVal   []byte
+	sequences []byte
+	limits    []limit
+	arrays    map[int]*array
+	gathered  int64
 	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
 	dealt map[*planner.Gather][]mapping.Database
 
@@ -128,6 +129,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		value = e.clock
 	case parser.LastValHole:
 		value = e.lastVal
+	case parser.SequencesHole:
+		value = e.sequences
 	case parser.CursorsHole:
 		value = e.listCursors()
 	case parser.StatementsHole:
@@ -142,7 +145,7 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		return append(dst, quote.Literal(string(value))...)
 	case e.dry && hole.Kind == parser.ClockHole:
 		return append(dst, "'now'"...)
-	case e.dry && hole.Kind != parser.LastValHole:
+	case e.dry && hole.Kind != parser.LastValHole && hole.Kind != parser.SequencesHole:
 		return append(dst, "DEFAULT"...)
 	}
 	return append(dst, "NULL"...)
@@ -163,7 +166,7 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		}
 		used = append(used, t.Params...)
 	}
-	e.sql = e.sql[:0]
+	e.sql, e.sequences = e.sql[:0], e.session.SavedSequences(db)
 	for i, t := range templates {
 		if i > 0 {
 			e.sql = append(e.sql, " UNION ALL "...)

@@ -113,7 +113,7 @@ func (e *execution) gatherWave(wave int, dbs []mapping.Set, columns [][]*array) 
 			e.noteMappedCode(step, db)
 		}
 	}
-	streams, err := e.scatter(all, 0, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
+	streams, err := e.scatter(all, 0, e.gatherConn, func(db mapping.Database) (pool.Request, error) {
 		r, err := e.request(db, templates[db]...)
 		r.Results = allBinary
 		return r, err
@@ -132,6 +132,15 @@ func (e *execution) gatherWave(wave int, dbs []mapping.Set, columns [][]*array) 
 			return err
 		}
 	}
+}
+
+// gatherConn returns the connection on which steps that only read run in a database. They too may call functions.
+func (e *execution) gatherConn(db mapping.Database) (*pool.Conn, error) {
+	conn, err := e.session.Conn(db)
+	if err == nil {
+		err = e.noteTraces(db, conn)
+	}
+	return conn, err
 }
 
 // noteMappedCode tells the session of a mapped function that a step may call.

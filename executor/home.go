@@ -30,6 +30,11 @@ func (h home) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
 		}
 		return json.Unmarshal(answer, &entries)
 	})
+	for _, entry := range entries {
+		for i := range entry.Overloads {
+			entry.Overloads[i].Seeded = h.session.Seeded() && entry.Overloads[i].UsesSeed()
+		}
+	}
 	return entries, err
 }
 

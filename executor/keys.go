@@ -167,10 +167,9 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 		if effects.MayWrite {
 			s.Write(mapping.Home, false)
 		}
-		if effects.ChangesSession {
-			e.touch(mapping.Home)
+		if err := e.noteTraces(mapping.Home, conn); err != nil {
+			return nil, nil, err
 		}
-		s.UseSequences(mapping.Home, conn, e.mayDraw(mapping.Home))
 	}
 	request.Results = results
 	columns, rows, err := conn.Rows(&request)

@@ -34,10 +34,16 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 }
 
 func (e *execution) runQuery() (Rows, error) {
+	if denial := e.query.Plan.Denial; denial != nil {
+		return nil, &unsentError{denial}
+	}
 	if err := e.settleTimes(); err != nil {
 		return nil, err
 	}
-	if err := e.readLastVal(); err != nil {
+	if err := e.askSequences(); err != nil {
+		return nil, err
+	}
+	if err := e.findSettings(); err != nil {
 		return nil, err
 	}
 	if err := e.compute(); err != nil {

@@ -29,6 +29,9 @@ func (e *execution) report() (*explain.Report, error) {
 		}
 		return e.reportRelay(choice)
 	}
+	if denial := e.query.Plan.Denial; denial != nil {
+		return nil, denial
+	}
 	choice, err := e.relayChoice()
 	if err != nil {
 		return nil, err

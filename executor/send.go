@@ -20,11 +20,8 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if effects.Sequences {
-		s.UseSequences(db, conn, e.mayDraw(db))
-	}
-	if effects.ChangesSession && !effects.ChangesLayout {
-		e.touch(db)
+	if err := e.noteTraces(db, conn); err != nil {
+		return nil, err
 	}
 	if effects.Defines {
 		s.Define(!effects.Temporary)
@@ -33,20 +30,6 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 		s.ChangeLayout()
 	}
 	return conn, nil
-}
-
-// touch tells the session that the statement may change its state in a database, and which settings it may name.
-func (e *execution) touch(db mapping.Database) {
-	if e.session.Touch(db, e.st.Program.Effects.CustomSettings); db != mapping.Home {
-		return
-	}
-	for _, param := range e.Params {
-		e.session.Guess(param.Value)
-	}
-	for i := range e.st.Literals {
-		value, _ := e.st.Value(i)
-		e.session.Guess(value)
-	}
 }
 
 // single runs the statement itself on one database.

@@ -2,23 +2,15 @@ package login_test
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"log"
-	"net"
 	"os"
 	"os/user"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -116,25 +108,13 @@ func run(m *testing.M) error {
 }
 
 func makeCertificate() (cert, key string, err error) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	c, err := fixtures.NewCertificate("by_cert")
 	if err != nil {
 		return "", "", err
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "by_cert"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true,
-	}
-	certDER, certErr := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(private)
-	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
-	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
-	pair, pairErr := tls.X509KeyPair(certPEM, keyPEM)
-
-	serverTLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	serverTLS = c.TLS
 	certFile, keyFile = filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
-	err = errors.Join(certErr, keyErr, pairErr, os.WriteFile(certFile, certPEM, 0o600), os.WriteFile(keyFile, keyPEM, 0o600))
-	return string(certPEM), string(keyPEM), err
+	return c.Cert, c.Key, errors.Join(os.WriteFile(certFile, []byte(c.Cert), 0o600), os.WriteFile(keyFile, []byte(c.Key), 0o600))
 }
 
 // conninfo names a port on loopback. Later settings override earlier ones.

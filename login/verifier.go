@@ -1,6 +1,7 @@
 package login
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -49,4 +50,21 @@ func ReadVerifier(ctx context.Context, home *pgconn.PgConn, role string) (string
 		return verifier, nil
 	}
 	return "", nil
+}
+
+// NewVerifier returns a SCRAM verifier for id's password, if that is the one that home stores for its role at this moment.
+// It returns "" if the router has not been given the password.
+func (id *Identity) NewVerifier(ctx context.Context, home *pgconn.Config) (string, error) {
+	password := id.proof().password
+	if password == "" {
+		return "", nil
+	}
+	home = home.Copy()
+	home.RequireAuth = cmp.Or(home.RequireAuth, "scram-sha-256,md5") // a directory's password, or a token, is not to be stored
+	conn, err := connect(ctx, &dialer{base: home, id: id, mustCheck: true})
+	if err != nil {
+		return "", err
+	}
+	hangUp(conn)
+	return scram.NewVerifier(password)
 }

@@ -15,9 +15,14 @@ const (
 	closeTimeout   = time.Second
 )
 
-// housekeepingSettings override the role's and the database's defaults.
+// housekeepingSettings override the role's and the database's defaults, which a database's owner can set.
+// On any other search path, a user's function could stand in for a built-in one, and run under the router's login.
 const housekeepingSettings = `
 	SET client_encoding = 'UTF8';
+	SET search_path = pg_catalog, pg_temp;
+	SET standard_conforming_strings = on;
+	SET default_transaction_read_only = off;
+	SET idle_in_transaction_session_timeout = 0;
 	SET default_transaction_isolation = 'read committed';
 	SET statement_timeout = 0;
 	SET idle_session_timeout = 0`

@@ -23,6 +23,7 @@ const (
 	CursorsHole                    // the session's cursors, as JSON
 	StatementsHole                 // the statements that the protocol has prepared, as JSON
 	LastValHole                    // what lastval gives on the target that last drew from a sequence; NULL if home did
+	SequencesHole                  // what the session has saved of the database's sequences, as JSON
 )
 
 // A Hole is a place in a tree or a template that each execution fills. Index counts from zero.

@@ -9,22 +9,6 @@ import (
 	"github.com/pgshunt/pgshunt/parser"
 )
 
-// Effects is what running a statement may do besides giving rows.
-type Effects struct {
-	// Writes is true if it changes a table, and MayWrite if it runs code that might.
-	Writes, MayWrite bool
-	// ChangesSession is true if it may leave a setting, a lock or a temporary table behind.
-	ChangesSession bool
-	// CustomSettings names the custom settings that it appears to set.
-	CustomSettings []string
-	// Sequences is true if it may set or read what currval and lastval give.
-	Sequences bool
-	// LastVal is true if it calls lastval.
-	LastVal bool
-	// ChangesLayout is true if it calls one of the router's procedures.
-	ChangesLayout bool
-}
-
 // locateCalls works out the databases in which each call keeps its meaning.
 func (p *planner) locateCalls() error {
 	for _, call := range p.Statement.Calls {
@@ -122,32 +106,4 @@ func (p *planner) whyNotOnTargets(call *parser.Call) string {
 		return fmt.Sprintf("%s is %s; IMMUTABLE PARALLEL SAFE would free it", call.Name, call.Overloads[i].Labels())
 	}
 	return call.Name + " has its meaning only at home"
-}
-
-func (p *planner) noteEffects() {
-	e := &p.plan.Effects
-	runsCode := false
-	for _, t := range p.plan.Tables {
-		table, written := t.Source.Table, t.Source.Query.Target == t.Source
-		e.Writes = e.Writes || written
-		runsCode = runsCode || written && table.RunsCode || table.View != nil && (written || table.View.RunsCode)
-	}
-	for _, call := range p.Statement.Calls {
-		e.Sequences = e.Sequences || call.Is(catalog.Sequence) && !p.places[call].Empty()
-		for _, o := range call.Overloads {
-			e.MayWrite = e.MayWrite || o.Writes()
-			e.ChangesSession = e.ChangesSession || o.ChangesSession()
-			e.CustomSettings = append(e.CustomSettings, catalog.CustomSettings(o.Source)...)
-			e.ChangesLayout = e.ChangesLayout || o.Name.Schema == "shunt" && o.Kind == "p"
-			switch name := o.Name.Object; {
-			case !o.BuiltIn():
-			case name == "lastval":
-				e.LastVal = true
-			case name == "set_config":
-				e.CustomSettings = append(e.CustomSettings, parser.StringConstant(call.Node.GetFuncCall().Args[0]))
-			}
-		}
-	}
-	e.ChangesSession = e.ChangesSession || runsCode
-	e.Sequences = e.Sequences || e.LastVal || e.ChangesSession
 }

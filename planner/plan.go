@@ -32,6 +32,8 @@ type Plan struct {
 	// Spread is nil if the statement can always be relayed, or if Refusal says why it cannot be spread.
 	Spread  *Spread
 	Refusal error
+	// Denial is set if the role lacks a right that the statement needs.
+	Denial error
 
 	// Values holds the expressions that choose targets or count rows, by their Index.
 	Values []*Value

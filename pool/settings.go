@@ -18,6 +18,15 @@ type Settings struct {
 	Scope unique.Handle[string]
 	// Reading is the same for all Settings under which its literals have the same values, too.
 	Reading unique.Handle[string]
+	// custom names the custom settings, apart from the router's.
+	custom names
+}
+
+func (s *Settings) customNames() names {
+	if s == nil {
+		return names{}
+	}
+	return s.custom
 }
 
 // scopeNames are the settings that affect how a statement is analysed.
@@ -32,15 +41,29 @@ var inputNames = []string{"datestyle", "timezone", "timezone_abbreviations", "in
 // NewSettings takes over values.
 func NewSettings(values map[string]string) *Settings {
 	var all, scope, input []byte
+	var custom []string
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		entry := name + "\x00" + values[name] + "\x00"
 		if all = append(all, entry...); slices.Contains(scopeNames, name) {
 			scope = append(scope, entry...)
 		} else if slices.Contains(inputNames, name) {
 			input = append(input, entry...)
+		} else if strings.Contains(name, ".") && !strings.HasPrefix(name, "shunt.") {
+			custom = append(custom, name)
 		}
 	}
-	return &Settings{values, unique.Make(string(all)), unique.Make(string(scope)), unique.Make(string(scope) + string(input))}
+	return &Settings{values, unique.Make(string(all)), unique.Make(string(scope)), unique.Make(string(scope) + string(input)), namesOf(custom)}
+}
+
+// With returns s with some other values. A nil one is left out.
+func (s *Settings) With(changes map[string]*string) *Settings {
+	values := maps.Clone(s.values)
+	for name, value := range changes {
+		if delete(values, name); value != nil {
+			values[name] = *value
+		}
+	}
+	return NewSettings(values)
 }
 
 // Equal reports whether two Settings have the same values.

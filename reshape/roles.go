@@ -17,7 +17,8 @@ import (
 
 // EnsureRole gives a target one of home's roles, with its password verifier, attributes and groups,
 // or brings those up to date. It never alters a role that a router of this home did not create.
-func EnsureRole(ctx context.Context, w *mapping.Watcher, db mapping.Database, role string) error {
+// If the router may not read the verifier, it takes the one that newVerifier gives, unless that is empty.
+func EnsureRole(ctx context.Context, w *mapping.Watcher, db mapping.Database, role string, newVerifier func() (string, error)) error {
 	snapshot := w.Snapshot()
 	if !snapshot.Accepts(db) {
 		return sqlerr.New(pgerrcode.InsufficientPrivilege, fmt.Sprintf("role %q cannot be copied to a target that accepts no schema", role),
@@ -27,10 +28,33 @@ func EnsureRole(ctx context.Context, w *mapping.Watcher, db mapping.Database, ro
 	if err != nil {
 		return err
 	}
+	if roles, err = withVerifier(roles, role, newVerifier); err != nil {
+		return err
+	}
 	return w.With(ctx, db, func(conn *pgconn.PgConn) error {
 		_, err := putRoles(ctx, &link.Link{Name: snapshot.DatabaseName(db), Conn: conn}, roles, snapshot.RouterID)
 		return err
 	})
+}
+
+// withVerifier fills in a role's verifier in what describeRoles gave, if that could not read it.
+func withVerifier(roles json.RawMessage, role string, newVerifier func() (string, error)) (json.RawMessage, error) {
+	var described []map[string]json.RawMessage
+	if err := json.Unmarshal(roles, &described); err != nil {
+		return nil, err
+	}
+	for _, each := range described {
+		var name string
+		if json.Unmarshal(each["name"], &name) != nil || name != role || string(each["verifier"]) != "null" {
+			continue
+		}
+		verifier, err := newVerifier()
+		if err != nil || verifier == "" {
+			return roles, err
+		}
+		each["verifier"] = json.RawMessage(query.JSON(verifier))
+	}
+	return json.Marshal(described)
 }
 
 // copyRoles commits on each site the roles that its definitions name. The sites take
@@ -61,7 +85,7 @@ func (c *change) copyRoles(ctx context.Context) error {
 			}
 			for _, role := range incomplete {
 				c.warning(fmt.Sprintf("role %q was created on %s without a password, because the router may not read pg_authid at home", role, s),
-					"Give it home's verifier there with ALTER ROLE.")
+					"It gets one there when it first uses that target through the router.")
 			}
 		}
 	}

@@ -89,7 +89,7 @@ func (s *Server) handle(ctx context.Context, conn net.Conn) {
 
 func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arrival, log zerolog.Logger) {
 	id := arrival.Identity
-	who := session.Login{Key: id.Key(), Role: id.Role, Dial: func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error) {
+	who := session.Login{Key: id.Key(), Role: id.Role, NewVerifier: id.NewVerifier, Dial: func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error) {
 		return login.Dial(ctx, base, id, nil)
 	}}
 	c := &client{in: wire.NewReader(arrival.Conn, readBufferSize, MaxMessageSize), out: wire.NewWriter(arrival.Conn), log: log}
@@ -110,6 +110,7 @@ func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arri
 		return
 	}
 	defer s.clients.remove(key)
+	c.session.Identify(key.ProcessID)
 	defer context.AfterFunc(ctx, func() {
 		_ = arrival.Conn.SetReadDeadline(time.Now()) // it may be closed already
 		_ = arrival.Conn.SetWriteDeadline(time.Now().Add(time.Second))

@@ -90,7 +90,7 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 		return 0, err
 	}
 	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
-	s.stale = s.touched
+	s.stale, s.tx.unfollowed = s.touched, s.tx.changed
 	s.tx.redefined.undo(s.tx.journal[at].serial)
 	for db := range s.tx.enlisted.All() {
 		l := &s.links[db]

@@ -102,7 +102,7 @@ func (s *Session) Redefine(statement reshape.Statement, run func() error) error 
 	}
 	for db := range outcome.Written.All() {
 		s.Write(db, true)
-		s.Touch(db, nil) // a default or a constraint may run any code
+		s.Touch(db) // a default or a constraint may run any code
 	}
 	layout, err := s.Layout.Following(outcome.Layout, outcome.Objects)
 	if err != nil {

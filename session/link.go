@@ -26,8 +26,8 @@ type link struct {
 	pinned bool
 	// local holds the changes of settings that last until the transaction, or a savepoint before them, is rolled back.
 	local []told
-	// sequences marks the session's latest use of a sequence in this database.
-	sequences uint64
+	// sequences is nil until the session uses one in this database.
+	sequences *sequences
 }
 
 // told is what a target's connection has been told.
@@ -110,6 +110,9 @@ func (s *Session) hold(db mapping.Database) error {
 	}
 	l := s.link(db)
 	conn, err := l.group.Acquire(s.ctx, l.conn, s.overdraft(db))
+	if err == nil {
+		conn, err = conn.Suit(s.ctx, s.committed)
+	}
 	if err != nil {
 		return err
 	}
@@ -163,8 +166,10 @@ func (s *Session) link(db mapping.Database) *link {
 func (c *Cluster) dialer(who Login, db mapping.Database, name string, config *pgconn.Config) pool.Dialer {
 	return func(ctx context.Context) (*pgconn.HijackedConn, error) {
 		conn, err := who.Dial(ctx, config)
+		newVerifier := func() (string, error) { return who.NewVerifier(ctx, c.Home) }
 		refusal, refused := errors.AsType[*pgconn.PgError](err)
-		if refused && strings.HasPrefix(refusal.Code, "28") && db != mapping.Home && reshape.EnsureRole(ctx, c.Watcher, db, who.Role) == nil {
+		if refused && strings.HasPrefix(refusal.Code, "28") && db != mapping.Home && who.Role != "" &&
+			reshape.EnsureRole(ctx, c.Watcher, db, who.Role, newVerifier) == nil {
 			conn, err = who.Dial(ctx, config)
 			refusal, refused = errors.AsType[*pgconn.PgError](err)
 		}
@@ -220,15 +225,21 @@ func (s *Session) releaseUnpinned() {
 		if lost := l.conn.Broken(); l.pinned && lost != nil {
 			s.lost = sqlerr.Fatal(lost)
 		}
-		if !l.pinned || s.lost != nil {
-			s.release(db)
+		if l.pinned && s.lost == nil {
+			continue
 		}
+		s.leaveSequences(db)
+		// What is pinned must not reach another client, and the next holder must know which custom settings are defined.
+		if l.pinned || !l.conn.Suits(s.committed) && s.adopt(l.conn) != nil {
+			l.conn.Discard()
+		}
+		s.release(db)
 	}
 }
 
-// Pin says whether the session keeps its connection to a target between transactions.
+// Pin says whether the session keeps its connection to a database between transactions. What code has left there may do so anyway.
 func (s *Session) Pin(db mapping.Database, pinned bool) {
-	if s.links[db].pinned = pinned; pinned {
+	if s.links[db].pinned = pinned || s.holding.Union(s.unnamed).Union(s.seeded).Has(db); s.links[db].pinned {
 		s.links[db].conn.Detach()
 	}
 }
@@ -257,19 +268,3 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 	err := ask(conn)
 	return errors.Join(err, conn.Do(pool.Command("ROLLBACK TO pgshunt; RELEASE pgshunt")))
 }
-
-// UseSequences is called before a statement that may use a sequence. It hides from currval
-// and lastval whatever the connection remembers that is not this session's latest. Only one that draws changes lastval.
-func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn, draws bool) {
-	l := &s.links[db]
-	if conn.Residue.Sequences != 0 && conn.Residue.Sequences != l.sequences {
-		conn.Queue("DISCARD SEQUENCES")
-	}
-	l.sequences = s.unique()
-	if conn.Residue.Sequences = l.sequences; draws {
-		s.lastSequence = db
-	}
-}
-
-// LastSequence returns the database in which the session may last have drawn from a sequence.
-func (s *Session) LastSequence() mapping.Database { return s.lastSequence }

@@ -30,7 +30,11 @@ type Cluster struct {
 	Pool    *pool.Pool
 	Commits *commit.Coordinator
 
-	serial   atomic.Uint64
+	serial atomic.Uint64
+	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
+	sequencesAsked atomic.Bool
+	notifiers      notifiers
+
 	mu       sync.Mutex
 	sessions map[*Session]struct{}
 }
@@ -38,11 +42,13 @@ type Cluster struct {
 // unique returns a number that it has not returned before, and is not zero.
 func (c *Cluster) unique() uint64 { return c.serial.Add(1) }
 
-// A Login opens connections as one client.
+// A Login opens connections as one client. That of the router itself has only Dial.
 type Login struct {
 	Key  login.Key
 	Role string
 	Dial func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error)
+	// NewVerifier is that of login.Identity.
+	NewVerifier func(ctx context.Context, home *pgconn.Config) (string, error)
 }
 
 // A Client receives what the databases say apart from results.
@@ -57,9 +63,10 @@ type Client interface {
 type Session struct {
 	*Cluster
 	id     uint64
+	pid    uint32
 	login  Login
 	client Client
-	notice func(wire.Frame) // client.Notice, bound once
+	notice func(wire.Frame) // hear, bound once
 
 	// Layout is the snapshot by which the current statement runs.
 	Layout *mapping.Snapshot
@@ -68,8 +75,8 @@ type Session struct {
 	// characteristics holds what AND CHAIN repeats. It outlasts the rollback of a failed transaction.
 	characteristics []journalEntry
 	settings
-	// lastSequence is the database in which a sequence was last used.
-	lastSequence mapping.Database
+	// lastDraw orders the last statement that may have drawn from a sequence, and saves counts how often their values were saved.
+	lastDraw, saves uint64
 	// lost is set once state that the client relies on is gone. The session must then end.
 	lost error
 
@@ -86,7 +93,8 @@ type Session struct {
 
 // Open starts a session with the settings of home, a fresh connection that the client's own start-up made.
 func (c *Cluster) Open(ctx context.Context, who Login, home *pgconn.PgConn, params map[string]string, client Client) (*Session, error) {
-	s := &Session{Cluster: c, id: c.unique(), login: who, client: client, notice: client.Notice, Layout: c.Watcher.Snapshot()}
+	s := &Session{Cluster: c, id: c.unique(), login: who, client: client, Layout: c.Watcher.Snapshot()}
+	s.notice = s.hear
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	c.register(s)
 	return s, s.readInitialSettings(ctx, home, params)
@@ -155,7 +163,7 @@ func (s *Session) Listen(flush func()) (stop func()) {
 func (s *Session) Close() {
 	s.unregister(s)
 	s.SetWorking(false)
-	s.touched = false
+	s.ForgetSequences()
 	s.rollback()
 	for db := range s.held.All() {
 		s.links[db].conn.Discard() // only a pinned one is left, and what pinned it must end now

@@ -9,10 +9,13 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -33,6 +36,11 @@ type settings struct {
 	temporary bool
 	// private changes whenever what only this session can see of home's catalog does.
 	private uint64
+	// holding holds the targets on which code has left something that pins. Home tells that by itself.
+	holding mapping.Set
+	// unnamed and seeded hold the databases with state that cannot be read back, and so pins for good:
+	// a setting whose name was computed, and the seed of random().
+	unnamed, seeded mapping.Set
 }
 
 // reportedNames are the settings that PostgreSQL keeps a client informed of.
@@ -48,10 +56,13 @@ const (
 	serverEncoding
 )
 
-// homeState is what shunt.session_state gives.
-type homeState struct {
-	Settings          map[string]string
-	Temporary, Pinned bool
+// serverState is what shunt.session_state gives.
+type serverState struct {
+	Settings map[string]string
+	// Defaults names those that the session has not set.
+	Defaults                        []string
+	Version                         string
+	PassesGuards, Temporary, Pinned bool
 }
 
 const stateQuery = "SELECT shunt.session_state($1)"
@@ -71,7 +82,7 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	if result.Err != nil {
 		return result.Err
 	}
-	var state homeState
+	var state serverState
 	if err := json.Unmarshal(result.Rows[0][0], &state); err != nil {
 		return err
 	}
@@ -104,17 +115,32 @@ func (s *Session) learn(names ...string) {
 
 // Guess notes a value that a statement may pass to set_config as a name.
 func (s *Session) Guess(value []byte) {
-	if len(value) <= maxGuessSize && len(s.guesses) < maxGuesses && len(customName.Find(value)) == len(value) && isCustom(string(value)) {
-		s.guesses = append(s.guesses, string(value))
+	if len(value) == 0 || len(value) > maxGuessSize || len(s.guesses) == maxGuesses || len(customName.Find(value)) != len(value) {
+		return
+	}
+	if name := strings.ToLower(string(value)); !s.knows(name) {
+		s.guesses = append(s.guesses, name)
 	}
 }
 
-func isCustom(name string) bool {
-	return strings.Contains(name, ".") && !strings.EqualFold(name, mapping.VersionSetting) && !strings.EqualFold(name, mapping.GuardSetting)
+// knows reports whether a name is among those by which the state is read.
+func (s *Session) knows(name string) bool {
+	return slices.Contains(s.custom, name) || slices.Contains(s.guesses, name)
+}
+
+func isCustom(name string) bool { return strings.Contains(name, ".") && !isRouters(name) }
+
+// isRouters reports whether a setting would take a client past the twins' guards or the targets' fences.
+func isRouters(name string) bool {
+	return name == mapping.VersionSetting || name == mapping.GuardSetting
+}
+
+func errRoutersSetting(name string) error {
+	return sqlerr.New(pgerrcode.InsufficientPrivilege, name+" is set only by the router", "Leave it as it is.")
 }
 
 func (s *Session) customNames() []byte {
-	document, _ := json.Marshal(append(append([]string{}, s.custom...), s.guesses...)) // strings cannot fail
+	document, _ := json.Marshal(slices.DeleteFunc(append(append([]string{}, s.custom...), s.guesses...), isRouters)) // strings cannot fail
 	return document
 }
 
@@ -136,60 +162,138 @@ func (s *Session) Unicode() bool {
 }
 
 // Touch is called before a statement that may leave something behind in a database's session.
-// custom names the custom settings that it may set.
-func (s *Session) Touch(db mapping.Database, custom []string) {
-	s.links[db].conn.Residue.DirtiedBy = s.id
-	if db == mapping.Home {
+func (s *Session) Touch(db mapping.Database) {
+	if s.links[db].conn.Residue.DirtiedBy = s.id; db == mapping.Home {
 		s.stale, s.touched = true, true
-		s.learn(custom...)
 	}
+}
+
+// Run is Touch for a statement whose code is known. Its values must have been offered to Guess.
+func (s *Session) Run(db mapping.Database, traces *catalog.Traces) error {
+	names, here := traces.Sets, mapping.SetOf(db)
+	if traces.Has(catalog.SetsSettings) {
+		names = slices.Concat(names, s.guesses)
+	}
+	if i := slices.IndexFunc(names, isRouters); i >= 0 {
+		s.guesses = slices.DeleteFunc(s.guesses, isRouters)
+		return errRoutersSetting(names[i])
+	}
+	s.Touch(db)
+	s.learn(traces.Sets...)
+	if traces.Has(catalog.SetsUnnamed) {
+		s.tx.unnamed = s.tx.unnamed.Union(here)
+	}
+	if traces.Has(catalog.KeepsUnnamed) {
+		s.unnamed = s.unnamed.Union(here)
+	}
+	if traces.Has(catalog.Seeds) {
+		s.seeded = s.seeded.Union(here)
+	}
+	if db != mapping.Home && traces.Has(catalog.SetsSettings|catalog.Holds|catalog.Seeds) {
+		s.tx.changed, s.tx.unfollowed = s.tx.changed.Union(here), s.tx.unfollowed.Union(here)
+	}
+	return nil
+}
+
+// Seeded reports whether the session has set the seed of random(), which must then be called at home.
+func (s *Session) Seeded() bool { return s.seeded.Has(mapping.Home) }
+
+// HasUnnamed reports whether the session may have settings whose names the router does not know.
+func (s *Session) HasUnnamed() bool { return !s.unnamed.Union(s.tx.unnamed).Empty() }
+
+// FindUnnamed looks for such settings under the given names, and under those that were offered to Guess.
+func (s *Session) FindUnnamed(names []string) error {
+	for _, name := range names {
+		s.Guess([]byte(name))
+	}
+	if s.guesses == nil {
+		return nil
+	}
+	for db := range s.unnamed.Union(s.tx.unnamed).All() {
+		if _, err := s.Conn(db); err != nil {
+			return err
+		}
+		if err := s.Run(db, &catalog.Traces{Signs: catalog.Holds}); err != nil {
+			return err
+		}
+	}
+	_, _, err := s.Scope()
+	return err
 }
 
 // Scope returns what, besides the layout, decides what a statement means. Sessions whose scopes are equal share plans.
 func (s *Session) Scope() (settings unique.Handle[string], private uint64, err error) {
-	if s.stale {
-		if err = s.TakeSnapshots(); err == nil {
-			err = s.readState()
-		}
+	if s.stale || !s.tx.unfollowed.Empty() {
+		err = s.catchUp()
 	}
-	if s.temporary || s.tx.definitions {
+	if s.temporary || s.tx.definitions || s.Seeded() {
 		private = s.private
 	}
 	return s.current.Scope, private, err
 }
 
-func (s *Session) readState() error {
-	l := &s.links[mapping.Home]
-	document, err := l.conn.Call(stateQuery, s.customNames())
-	if err != nil {
+func (s *Session) catchUp() error {
+	if err := s.TakeSnapshots(); err != nil {
 		return err
 	}
-	var state homeState
-	if err := json.Unmarshal(document, &state); err != nil {
+	err := s.followTargets()
+	if err == nil && s.stale {
+		err = s.readState()
+	}
+	if err == nil {
+		s.guesses = nil
+	}
+	return err
+}
+
+func (s *Session) stateOf(db mapping.Database) (state serverState, err error) {
+	document, err := s.links[db].conn.Call(stateQuery, s.customNames())
+	if err == nil {
+		err = json.Unmarshal(document, &state)
+	}
+	if err == nil && state.PassesGuards {
+		err = errRoutersSetting(mapping.GuardSetting)
+	}
+	return state, err
+}
+
+func (s *Session) readState() error {
+	state, err := s.stateOf(mapping.Home)
+	if err != nil {
 		return err
 	}
 	s.current, s.temporary, s.private, s.stale = pool.NewSettings(state.Settings), state.Temporary, s.unique(), false
 	if s.guesses != nil {
-		s.guesses = nil
 		s.learn(s.current.Names()...)
 	}
-	if !l.conn.InTransaction() {
-		s.committed, l.conn.Residue.Settings = s.current, s.current
+	if conn := s.links[mapping.Home].conn; !conn.InTransaction() {
+		s.committed, conn.Residue.Settings = s.current, s.current
 		s.Pin(mapping.Home, state.Temporary || state.Pinned)
 	}
 	return nil
 }
 
 // settle learns what the transaction that has just ended left behind.
-func (s *Session) settle() {
+func (s *Session) settle(committed bool) {
+	before, last := s.committed, s.current
 	if s.touched {
-		if l := &s.links[mapping.Home]; s.readState() != nil {
-			l.conn.Discard()
-			l.pinned = true // whatever it held is lost
+		if err := s.readState(); err != nil {
+			s.lose(mapping.Home, err)
 		}
-		s.Report()
 	}
-	s.current, s.stale, s.touched = s.committed, false, false
+	for db := range s.tx.changed.All() {
+		if err := s.settleTarget(db, committed, before, last); err != nil {
+			s.lose(db, err)
+		}
+	}
+	s.Report()
+	s.current, s.stale, s.touched, s.guesses = s.committed, false, false, nil
+}
+
+// lose ends the session, since what it had in a database is not known.
+func (s *Session) lose(db mapping.Database, cause error) {
+	s.links[db].conn.Discard()
+	s.lost = sqlerr.Fatal(cause)
 }
 
 // Report tells the client of the reported settings that have changed.
@@ -220,10 +324,4 @@ func (s *Session) Restore(name string, local bool) error {
 		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 	}
 	return s.links[mapping.Home].conn.Apply(changes, local)
-}
-
-func (s *Session) onlyNotifications(frame wire.Frame) {
-	if frame.Type() == wire.NotificationResponse {
-		s.client.Notice(frame)
-	}
 }

@@ -32,6 +32,10 @@ type transaction struct {
 	behind mapping.Set
 	// written holds the databases that were changed, and suspected those that ran code which might have changed them.
 	written, suspected mapping.Set
+	// changed holds the targets on which code may have changed the session, and unfollowed those that home has yet to follow.
+	changed, unfollowed mapping.Set
+	// unnamed holds the databases in which code may have set a setting whose name it computed.
+	unnamed mapping.Set
 	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
 	definitions, shared, layout bool
 	redefined                   redefinitions
@@ -75,6 +79,9 @@ func (s *Session) Start(alone bool) error {
 		s.OpenBlock()
 	}
 	s.closeView()
+	if !s.tx.unfollowed.Empty() { // SET and SHOW ask for no Scope
+		return s.catchUp()
+	}
 	return nil
 }
 
@@ -216,7 +223,7 @@ func (s *Session) end(committed bool) {
 		s.Watcher.DefinitionsChanged()
 	}
 	s.closeView()
-	s.settle()
+	s.settle(committed)
 	s.releaseUnpinned()
 	if committed {
 		s.announce(s.tx.redefined)

@@ -90,7 +90,8 @@ BEGIN
     PERFORM shunt.drop_plan_check(relation, prefix);
     EXECUTE format('CREATE STATISTICS %s ON (%s) FROM %s', statistics, expression, relation);
     EXECUTE format('ALTER STATISTICS %s SET STATISTICS 0', statistics);
-    EXECUTE format('ALTER STATISTICS %s OWNER TO %s', statistics, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
+    PERFORM shunt.set_owner('STATISTICS ' || statistics, n.nspname, pg_get_userbyid(c.relowner))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = relation;
 END
 $$;
 

@@ -11,8 +11,8 @@ AS $$
 DECLARE
     verifier text;
 BEGIN
-    IF has_table_privilege('pg_authid', 'SELECT') THEN
-        SELECT coalesce(rolpassword, '') INTO verifier FROM pg_authid WHERE oid = role;
+    IF has_column_privilege('pg_authid', 'rolname', 'SELECT') AND has_column_privilege('pg_authid', 'rolpassword', 'SELECT') THEN
+        SELECT coalesce(rolpassword, '') INTO verifier FROM pg_authid WHERE rolname = pg_get_userbyid(role);
     END IF;
     RETURN (SELECT jsonb_build_object(
         'name', r.rolname, 'login', r.rolcanlogin, 'inherit', r.rolinherit, 'superuser', r.rolsuper,

@@ -161,6 +161,9 @@ BEGIN
         'runsCode', c.relhasrules AND c.relkind <> 'v' OR EXISTS (
             SELECT FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
             WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND p.pronamespace <> 'shunt'::regnamespace),
+        'code', CASE WHEN c.oid >= 16384 AND (c.relhastriggers OR c.relhasrules OR c.relhassubclass) THEN shunt.reached_code('pg_class', c.oid) END,
+        'readable', has_table_privilege(c.oid, 'SELECT'),
+        'writable', has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE'),
         'referenced', c.relhastriggers AND EXISTS (
             SELECT FROM pg_trigger t JOIN pg_constraint k ON k.oid = t.tgconstraint WHERE t.tgrelid = c.oid AND k.confrelid = c.oid),
         'tied', CASE WHEN c.relhastriggers THEN shunt.tied_copies(c.oid) END,
@@ -234,7 +237,7 @@ BEGIN
         'minArgs', p.pronargs - p.pronargdefaults,
         'maxArgs', CASE WHEN p.provariadic <> 0 OR p.prokind = 'p' THEN 100 ELSE p.pronargs END,
         'compiled', (SELECT lanname IN ('c', 'internal') FROM pg_language WHERE oid = p.prolang),
-        'source', CASE WHEN identity IS NOT NULL AND p.prosrc ~* 'set' THEN p.prosrc END,
+        'source', CASE WHEN identity IS NOT NULL THEN shunt.reached_code('pg_proc', p.oid) END,
         'argumentTypes', CASE WHEN identity IS NOT NULL THEN
             (SELECT json_agg(shunt.type_identity(t)) FROM unnest(p.proargtypes::oid[]) t WHERE t >= 16384) END);
 END
@@ -299,42 +302,6 @@ BEGIN
 END
 $$;
 
--- The session's settings, and what else it holds that cannot follow it to another connection.
--- It has no SET clause, which would hide the caller's search_path. Custom settings can be read only by name.
-CREATE OR REPLACE FUNCTION shunt.session_state(custom bytea) RETURNS bytea
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT convert_to(json_build_object(
-        'settings', (SELECT json_object_agg(name, value) FROM (
-            SELECT lower(name), CASE WHEN vartype = 'real' THEN current_setting(name) ELSE setting END FROM pg_settings
-            WHERE (context = 'user' AND source IN ('global', 'database', 'user', 'database user')
-                   OR context IN ('user', 'superuser') AND source IN ('client', 'session')
-                   OR name IN ('array_nulls', 'bytea_output', 'client_encoding', 'client_min_messages', 'DateStyle',
-                               'default_text_search_config', 'default_transaction_isolation', 'extra_float_digits',
-                               'IntervalStyle', 'lc_monetary', 'lc_numeric', 'lc_time', 'row_security', 'search_path',
-                               'standard_conforming_strings', 'TimeZone', 'transform_null_equals', 'xmlbinary', 'xmloption'))
-              AND name NOT IN ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable',
-                               'idle_session_timeout', 'temp_buffers')
-            UNION
-            SELECT lower(name), current_setting(name, true)
-            FROM (SELECT json_array_elements_text(convert_from(custom, 'UTF8')::json)
-                  UNION
-                  SELECT split_part(unnest(setconfig), '=', 1) FROM pg_db_role_setting
-                  WHERE setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))) names (name)
-            WHERE CASE WHEN strpos(name, '.') > 0 THEN pg_settings_get_flags(name) IS NULL
-                                                       OR 'NO_SHOW_ALL' = ANY (pg_settings_get_flags(name)) END
-            UNION
-            VALUES ('role', current_setting('role')), ('session_authorization', session_user::text)
-        ) settings (name, value) WHERE value IS NOT NULL),
-        'temporary', pg_my_temp_schema() <> 0 AND EXISTS (
-            SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema()),
-        'pinned', EXISTS (SELECT FROM pg_listening_channels())
-               OR EXISTS (SELECT FROM pg_prepared_statements WHERE from_sql)
-               OR EXISTS (SELECT FROM pg_cursors WHERE is_holdable)
-               OR EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())
-    )::text, 'UTF8');
-END;
-
 -- Applies a list of [name, value] in order. A null value resets.
 CREATE OR REPLACE FUNCTION shunt.apply_settings(changes bytea, local boolean) RETURNS bigint
 LANGUAGE sql
@@ -356,18 +323,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
     WHERE n.nspname = schema::name AND c.relname = size_of.name::name
 $$;
 
--- The settings that policies and defaults read, with spaces between. The numbers are the OIDs of current_setting.
-CREATE OR REPLACE FUNCTION shunt.settings_read() RETURNS bytea
-LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
-    SELECT convert_to(coalesce(string_agg(DISTINCT name[1], ' '), ''), 'UTF8')
-    FROM (SELECT polqual, polrelid FROM pg_policy UNION ALL SELECT polwithcheck, polrelid FROM pg_policy
-          UNION ALL SELECT adbin, adrelid FROM pg_attrdef) e (tree, relation),
-         regexp_matches(pg_get_expr(tree, relation), 'current_setting[(]''([[:alnum:]_.]+)''', 'g') name
-    WHERE tree::text LIKE '%:funcid 2077 %' OR tree::text LIKE '%:funcid 3294 %'
-$$;
-
--- A later version of PostgreSQL may have put columns between the earlier ones.
-DROP VIEW IF EXISTS shunt.home_cursors, shunt.home_statements;
 -- Home's own cursors, but for the router's portals. To a client, pg_cursors is these and those that the router keeps.
 CREATE OR REPLACE VIEW shunt.home_cursors AS SELECT * FROM pg_catalog.pg_cursors WHERE name !~ '^pgshunt ';
 -- Likewise for prepared statements.

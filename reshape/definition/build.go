@@ -128,7 +128,7 @@ func (b *Build) setOwners(ctx context.Context, roles map[string]*role) error {
 		case !b.created[o.ID] && (o.Kind == Schema || b.to.Get(o.ID).Owner == o.Owner): // a target's schema stays its own
 		case o.Form == Sequence && o.Table != ID{} && (o.Attach == "" || !b.created[o.ID]): // it follows its table
 		case roles[o.Owner] != nil && (o.Definer || !roles[o.Owner].AboveUs):
-			script = append(script, fmt.Sprintf("ALTER %s OWNER TO %s", o.Target, quote.Ident(o.Owner)))
+			script = append(script, fmt.Sprintf("SELECT shunt.set_owner(%s, %s, %s)", quote.Literal(o.Target), quote.Literal(o.Schema), quote.Literal(o.Owner)))
 		case o.Definer:
 			return sqlerr.New(pgerrcode.UndefinedObject,
 				fmt.Sprintf("%s runs as its owner %q, a role that %s lacks", o, o.Owner, b.to), "Create the role there, and retry.")

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"crypto/hmac"
 	"crypto/pbkdf2"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
@@ -107,6 +108,17 @@ func ParseVerifier(text string) (*Verifier, error) {
 		return nil, err
 	}
 	return &Verifier{Salting: salting, storedKey: storedKey, serverKey: serverKey}, nil
+}
+
+// NewVerifier returns a verifier for a password, as pg_authid holds it.
+func NewVerifier(password string) (string, error) {
+	salt := make([]byte, defaultSaltLen)
+	rand.Read(salt)
+	keys, err := Derive(password, Salting{Salt: salt, Iterations: defaultIterations})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s$%d:%s$%s:%s", Mechanism, keys.Iterations, encode(salt), encode(digest(keys.Client)), encode(keys.Server)), nil
 }
 
 // MockVerifier returns a verifier that nothing matches.

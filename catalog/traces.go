@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"regexp"
+	"strings"
+)
+
+// Traces says what code appears to do to the server's session that it runs in.
+// PostgreSQL reports none of it, and lists no custom settings, so all of it is read from the text.
+type Traces struct {
+	// Sets and Reads name the custom settings that it sets and reads.
+	Sets, Reads []string
+	Signs       Signs
+}
+
+// Signs is a set of the things below.
+type Signs uint8
+
+// What code may do.
+const (
+	SetsSettings  Signs = 1 << iota
+	ReadsSettings       // by current_setting
+	SetsUnnamed         // it computes the name of a setting that it sets
+	KeepsUnnamed        // and that outlasts the transaction
+	Holds               // a session lock, a temporary table or the like
+	Seeds               // it sets the seed of random()
+	Notifies
+	DiscardsSequences
+)
+
+// Has reports whether t has any of some signs.
+func (t *Traces) Has(signs Signs) bool { return t.Signs&signs != 0 }
+
+// Add adds other's traces to t's.
+func (t *Traces) Add(other Traces) {
+	t.Sets, t.Reads, t.Signs = append(t.Sets, other.Sets...), append(t.Reads, other.Reads...), t.Signs|other.Signs
+}
+
+const (
+	customName = `([\w$]+(?:\.[\w$]+)+)`
+	// statementStart keeps the SET of UPDATE apart from the statement.
+	statementStart = `(?:^|[;'$]|\b(?:begin|atomic|then|else|loop)\b)\s*`
+)
+
+var (
+	comment        = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?\*/`)
+	settingSet     = regexp.MustCompile(`(?:set_config\s*\(\s*'+|\bset\s+(?:local\s+|session\s+)?"?)` + customName)
+	settingRead    = regexp.MustCompile(`current_setting\s*\(\s*'+` + customName)
+	constantName   = regexp.MustCompile(`^\s*\(\s*'+[\w$.]+'+\s*(?:::\s*text\s*)?,`)
+	endsLocal      = regexp.MustCompile(`^[^;]*?,\s*true\s*\)`)
+	dynamicSetting = regexp.MustCompile(`'\s*set\s+(local\s+)?(?:session\s+)?"?[\w$.]*['%]`)
+
+	signPatterns = map[Signs]*regexp.Regexp{
+		SetsSettings:  regexp.MustCompile(`set_config|` + statementStart + `(?:re)?set\s`),
+		ReadsSettings: regexp.MustCompile(`current_setting`),
+		Holds:         regexp.MustCompile(`advisory_(?:un)?lock|\btemp(?:orary)?\s+(?:table|view|sequence)|pg_temp\.|with\s+hold|` + statementStart + `(?:listen|prepare)\s`),
+		Seeds:         regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
+		Notifies:      regexp.MustCompile(`notify`),
+	}
+)
+
+// TracesOf reads code in any language.
+func TracesOf(code string) (t Traces) {
+	if code == "" {
+		return t
+	}
+	code = strings.ToLower(code)
+	bare := comment.ReplaceAllString(code, " ") // what looks like a comment may be in a string, so both are read
+	for sign, pattern := range signPatterns {
+		if pattern.MatchString(code) || pattern.MatchString(bare) {
+			t.Signs |= sign
+		}
+	}
+	t.Sets, t.Reads = namesIn(code, settingSet), namesIn(code, settingRead)
+	for _, call := range strings.Split(code, "set_config")[1:] {
+		if !constantName.MatchString(call) {
+			t.Signs |= Unnamed(endsLocal.MatchString(call))
+		}
+	}
+	for _, match := range dynamicSetting.FindAllStringSubmatch(code, -1) {
+		t.Signs |= Unnamed(match[1] != "")
+	}
+	return t
+}
+
+// Unnamed returns the signs of a setting whose name is computed.
+func Unnamed(local bool) Signs {
+	if local {
+		return SetsUnnamed
+	}
+	return SetsUnnamed | KeepsUnnamed
+}
+
+func namesIn(code string, pattern *regexp.Regexp) (names []string) {
+	for _, match := range pattern.FindAllStringSubmatch(code, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}

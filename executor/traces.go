@@ -1,0 +1,51 @@
+package executor
+
+import (
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+)
+
+// noteTraces tells the session what the statement, or a part of it, may leave behind on a connection.
+func (e *execution) noteTraces(db mapping.Database, conn *pool.Conn) error {
+	s, effects := e.session, &e.st.Program.Effects
+	if effects.Sequences {
+		if err := e.useSequences(db, conn); err != nil {
+			return err
+		}
+	}
+	if effects.Traces.Has(catalog.DiscardsSequences) {
+		s.ForgetSequences()
+	}
+	if effects.Traces.Has(catalog.Notifies) && db == mapping.Home {
+		s.Notify()
+	}
+	if !effects.ChangesSession || effects.ChangesLayout {
+		return nil
+	}
+	if db == mapping.Home || effects.Traces.Has(catalog.SetsSettings) {
+		e.guessNames()
+	}
+	return s.Run(db, &effects.Traces)
+}
+
+// guessNames tells the session the statement's values, of which any may be the name of a setting.
+func (e *execution) guessNames() {
+	for _, param := range e.Params {
+		e.session.Guess(param.Value)
+	}
+	for i := range e.st.Literals {
+		value, _ := e.st.Value(i)
+		e.session.Guess(value)
+	}
+}
+
+// findSettings brings along the settings that the statement reads, if code may have set them by names that it computed.
+func (e *execution) findSettings() error {
+	traces := &e.st.Program.Effects.Traces
+	if !traces.Has(catalog.ReadsSettings) || !e.session.HasUnnamed() {
+		return nil
+	}
+	e.guessNames()
+	return e.session.FindUnnamed(traces.Reads)
+}

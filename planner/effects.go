@@ -1,0 +1,114 @@
+package planner
+
+import (
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// Effects is what running a statement may do besides giving rows.
+type Effects struct {
+	// Writes is true if it changes a table, and MayWrite if it runs code that might.
+	Writes, MayWrite bool
+	// RunsCode is true if it runs a user's code that may do anything to the session.
+	RunsCode bool
+	// ChangesSession is true if it may leave a setting, a lock or a temporary table behind. Traces says what it appears to.
+	ChangesSession bool
+	Traces         catalog.Traces
+	// Sequences is true if it may set or read what currval and lastval give, and CurrVal and LastVal if it calls those.
+	Sequences, CurrVal, LastVal bool
+	SequenceChanges             []SequenceChange
+	// ChangesLayout is true if it calls one of the router's procedures.
+	ChangesLayout bool
+}
+
+// A SequenceChange is a call that draws from a sequence, or else sets it.
+type SequenceChange struct {
+	Owner mapping.Set
+	// Name lacks the schema. It is empty if the call computes it.
+	Name  string
+	Draws bool
+}
+
+func (p *planner) noteEffects() {
+	e := &p.plan.Effects
+	for _, t := range p.plan.Tables {
+		table, written := t.Source.Table, t.Source.Query.Target == t.Source
+		e.Writes = e.Writes || written
+		e.RunsCode = e.RunsCode || written && table.RunsCode || table.View != nil && (written || table.View.RunsCode)
+		if written || table.View != nil {
+			e.addCode(table.Code)
+		}
+	}
+	for _, call := range p.Statement.Calls {
+		if call.Is(catalog.Sequence) {
+			e.addSequence(call, p.Layout)
+		}
+		for _, o := range call.Overloads {
+			e.MayWrite = e.MayWrite || o.Writes()
+			e.ChangesSession = e.ChangesSession || o.ChangesSession()
+			e.ChangesLayout = e.ChangesLayout || o.Name.Schema == "shunt" && o.Kind == "p"
+			if o.BuiltIn() {
+				e.addBuiltIn(o.Name.Object, call.Node.GetFuncCall().GetArgs())
+			} else {
+				e.RunsCode = e.RunsCode || o.ChangesSession()
+				e.addCode(o.Source)
+			}
+		}
+	}
+	e.ChangesSession = e.ChangesSession || e.RunsCode
+	e.Sequences = e.Sequences || e.LastVal || e.RunsCode
+}
+
+func (e *Effects) addCode(code string) {
+	traces := catalog.TracesOf(code)
+	e.RunsCode = e.RunsCode || traces.Has(catalog.SetsSettings|catalog.Holds|catalog.Seeds)
+	e.Traces.Add(traces)
+}
+
+func (e *Effects) addSequence(call *parser.Call, layout *mapping.Snapshot) {
+	if e.Sequences = true; call.Name == "currval()" {
+		return
+	}
+	change := SequenceChange{Owner: atHome, Draws: call.Name != "setval()"}
+	if call.Sequence != nil {
+		change.Name = call.Sequence.Name.Object
+		if placed := Placed(layout, call.Sequence.Name); placed != nil {
+			change.Owner = placed.Copies
+		}
+	}
+	e.SequenceChanges = append(e.SequenceChanges, change)
+}
+
+func (e *Effects) addBuiltIn(name string, args []*pg.Node) {
+	switch t := &e.Traces; {
+	case name == "currval":
+		e.CurrVal = true
+	case name == "lastval":
+		e.LastVal = true
+	case name == "current_setting":
+		t.Signs |= catalog.ReadsSettings
+	case name == "setseed":
+		t.Signs |= catalog.Seeds
+	case name == "pg_notify":
+		t.Signs |= catalog.Notifies
+	case name == "set_config" && len(args) == 3:
+		t.Signs |= catalog.SetsSettings
+		if setting := parser.StringConstant(args[0]); setting != "" {
+			t.Sets = append(t.Sets, strings.ToLower(setting))
+		} else if !isParameter(args[0]) { // each execution sees a parameter's value
+			t.Signs |= catalog.Unnamed(args[2].GetAConst().GetBoolval().GetBoolval())
+		}
+	}
+}
+
+func isParameter(n *pg.Node) bool {
+	for n.GetTypeCast() != nil {
+		n = n.GetTypeCast().Arg
+	}
+	return n.GetParamRef() != nil
+}

@@ -1,0 +1,115 @@
+package session
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+)
+
+// Code on a target can change the session too. Home stays the one place that has the session's settings,
+// so what such code has set is brought there: for the transaction before the next statement, and for good once it ends.
+
+// A change is a setting's new value. It is reset if that is nil.
+type change = *string
+
+// targetChanges returns how a target's settings differ from what it was told, and what they are.
+func (s *Session) targetChanges(db mapping.Database, was told) (changes map[string]change, state serverState, err error) {
+	if state, err = s.stateOf(db); err != nil {
+		return nil, state, err
+	}
+	if state.Version != strconv.FormatInt(was.version, 10) {
+		return nil, state, errRoutersSetting(mapping.VersionSetting)
+	}
+	changes = map[string]change{}
+	for name, value := range state.Settings {
+		old, had := was.settings.Get(name)
+		targetsOwn := slices.Contains(state.Defaults, name) || isCustom(name) && !had && !s.knows(name)
+		if !targetsOwn && (!had || old != value) {
+			changes[name] = &value
+			s.learn(name)
+		}
+	}
+	for _, name := range was.settings.Names() {
+		if _, has := state.Settings[name]; !has || slices.Contains(state.Defaults, name) {
+			changes[name] = nil
+		}
+	}
+	return changes, state, nil
+}
+
+// bringHome applies a target's changes at home, where a reset means the value that the session began with.
+func (s *Session) bringHome(changes map[string]change, local bool) error {
+	for name, value := range changes {
+		if initial, ok := s.initial.Get(name); ok && value == nil {
+			changes[name] = &initial
+		}
+	}
+	s.Touch(mapping.Home)
+	return s.links[mapping.Home].conn.Apply(s.current.ChangesTo(s.current.With(changes)), local)
+}
+
+// followTargets makes what code on targets has set hold for the rest of the transaction.
+func (s *Session) followTargets() error {
+	for db := range s.tx.unfollowed.All() {
+		l := &s.links[db]
+		was := l.told()
+		changes, _, err := s.targetChanges(db, was)
+		if err != nil {
+			return err
+		}
+		if len(changes) == 0 {
+			continue
+		}
+		if now := was.settings.With(changes); s.tx.block {
+			l.local = append(l.local, told{now, was.version, s.unique()})
+		} else {
+			l.conn.Residue.Settings = now
+		}
+		if _, err := s.Conn(mapping.Home); err != nil {
+			return err
+		}
+		if err := s.bringHome(changes, s.tx.block); err != nil {
+			return err
+		}
+	}
+	s.tx.unfollowed = mapping.Set{}
+	return nil
+}
+
+// settleTarget learns what code has left on a target once the transaction has ended, and home's own state has been read.
+// The session had the settings before when it began, and last when it ended.
+func (s *Session) settleTarget(db mapping.Database, committed bool, before, last *pool.Settings) error {
+	residue := &s.links[db].conn.Residue
+	changes, state, err := s.targetChanges(db, told{settings: residue.Settings, version: residue.Version})
+	if err != nil {
+		return err
+	}
+	residue.Settings = residue.Settings.With(changes)
+	s.holding = s.holding.Minus(mapping.SetOf(db))
+	if state.Temporary || state.Pinned {
+		s.holding = s.holding.Union(mapping.SetOf(db))
+	}
+	s.Pin(db, false) // a held cursor is among what it has just told
+	for name, value := range changes {
+		atHome, defined := s.committed.Get(name)
+		old, had := before.Get(name)
+		inForce, _ := last.Get(name)
+		onlyDefined := value != nil && *value == "" && !had
+		if onlyDefined && defined || !onlyDefined && (!committed || atHome != old && atHome == inForce) { // home set it later
+			delete(changes, name)
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	if err := s.hold(mapping.Home); err != nil {
+		return err
+	}
+	s.current = s.committed
+	if err := s.bringHome(changes, false); err != nil {
+		return err
+	}
+	return s.readState()
+}

@@ -1,0 +1,152 @@
+package session
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// freeSaves is how often a session's sequence values are saved while no client has shown that it needs that.
+// Saving costs a round trip, which an application that never calls currval or lastval soon stops paying.
+const freeSaves = 64
+
+// sequences is what currval and lastval give a session in one database. A server's session cannot be told
+// those values, so the router saves them before it gives a connection back, and passes them to the calls.
+type sequences struct {
+	// mark is in the Residue of the connection that has the latest values, for as long as it has.
+	mark uint64
+	// saved is what shunt.sequence_values last gave.
+	saved []byte
+	// unsaved is true if the values of the sequences with these names, or if all is true of any, may have changed since.
+	unsaved, all bool
+	names        []string
+	// held is true if that was on the connection that the session still holds.
+	held bool
+	// These order, among databases, the last statement that may have drawn here and the last that is known to have.
+	mayHaveDrawn, drew uint64
+}
+
+// UseSequences is called before a statement that may use a sequence. It hides from currval
+// and lastval whatever the connection remembers that is not this session's latest.
+func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
+	l := &s.links[db]
+	if l.sequences == nil {
+		l.sequences = &sequences{}
+	}
+	if conn.Residue.Sequences != 0 && conn.Residue.Sequences != l.sequences.mark {
+		conn.Queue("DISCARD SEQUENCES")
+	}
+	l.sequences.mark = s.unique()
+	conn.Residue.Sequences = l.sequences.mark
+}
+
+// ChangeSequence is UseSequences for a statement that may set a sequence, or draw from it. An empty name means any.
+func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name string, draws bool) error {
+	s.UseSequences(db, conn)
+	q := s.links[db].sequences
+	if name == "" && q.held && q.mayHaveDrawn != s.lastDraw && s.savesSequences() { // an earlier draw must not pass for this one
+		if err := s.saveSequences(db); err != nil {
+			return err
+		}
+	}
+	if q.all = q.all || name == ""; !q.all && !slices.Contains(q.names, name) {
+		q.names = append(q.names, name)
+	}
+	if q.unsaved, q.held = true, true; draws {
+		s.lastDraw = s.unique()
+		q.mayHaveDrawn = s.lastDraw
+	}
+	return nil
+}
+
+func (s *Session) savesSequences() bool { return s.saves < freeSaves || s.sequencesAsked.Load() }
+
+func (s *Session) saveSequences(db mapping.Database) error {
+	l := &s.links[db]
+	q := l.sequences
+	var names []byte
+	if !q.all {
+		names, _ = json.Marshal(q.names) // strings cannot fail
+	}
+	values, err := l.conn.Call("SELECT shunt.sequence_values($1, $2)", q.saved, names)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(values, q.saved) {
+		q.drew = q.mayHaveDrawn
+	}
+	q.saved, q.names, q.unsaved, q.all, q.held = values, q.names[:0], false, false, false
+	s.saves++
+	return nil
+}
+
+// leaveSequences is called before a connection goes back. Values that are not saved last only as long as it keeps them.
+func (s *Session) leaveSequences(db mapping.Database) {
+	q := s.links[db].sequences
+	if q != nil && q.held && (!s.savesSequences() || s.saveSequences(db) != nil) {
+		q.saved, q.held, q.drew = nil, false, q.mayHaveDrawn
+	}
+}
+
+// AskSequences is called before a statement that calls currval or lastval.
+func (s *Session) AskSequences() {
+	if !slices.ContainsFunc(s.links, func(l link) bool { return l.sequences != nil && l.sequences.held }) {
+		s.sequencesAsked.Store(true)
+	}
+}
+
+// SavedSequences returns what shunt.currval and shunt.lastval need to know in a database, or nil.
+func (s *Session) SavedSequences(db mapping.Database) []byte {
+	if int(db) >= len(s.links) || s.links[db].sequences == nil {
+		return nil
+	}
+	return s.links[db].sequences.saved
+}
+
+// ForgetSequences completes DISCARD SEQUENCES.
+func (s *Session) ForgetSequences() {
+	for i := range s.links {
+		s.links[i].sequences = nil
+	}
+}
+
+var errNoLastVal = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, "lastval is not yet defined in this session", "")
+
+// LastVal returns what lastval gives, as text, if the session last drew from a sequence on a target. Otherwise it returns nil.
+func (s *Session) LastVal() ([]byte, error) {
+	var last mapping.Database
+	var latest uint64
+	for i, l := range slices.Backward(s.links) {
+		db, q := mapping.Database(i), l.sequences
+		if q == nil || q.mayHaveDrawn <= latest || db == mapping.Home && latest == 0 {
+			continue
+		}
+		if q.unsaved && (db == mapping.Home || s.Layout.Targets[db] != nil) {
+			conn, err := s.Conn(db)
+			if err == nil {
+				s.UseSequences(db, conn)
+				err = s.saveSequences(db)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		if q.drew > latest {
+			last, latest = db, q.drew
+		}
+	}
+	if last == mapping.Home {
+		return nil, nil
+	}
+	var saved struct{ Last json.Number }
+	if json.Unmarshal(s.SavedSequences(last), &saved) != nil || saved.Last == "" {
+		return nil, errNoLastVal
+	}
+	return []byte(saved.Last), nil
+}
