@@ -61,6 +61,12 @@ SELECT pg_catalog.format('CREATE COLLATION %s (provider = %s, deterministic = %s
 FROM pg_catalog.pg_collation c, pg_catalog.to_jsonb(c) j WHERE c.oid = collation_id
 $$;
 
+-- IN on a varchar is printed with a cast of the array, which reads back as a cast of each element. This drops both.
+CREATE OR REPLACE FUNCTION shunt.without_list_casts(sql text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN regexp_replace(regexp_replace(sql, $$\(((?:'[^']*')+::character varying)\)::text$$, '\1', 'g'),
+                      $$\((ARRAY\[(?:'[^']*'|::character varying|, )*\])\)::text\[\]$$, '\1', 'g');
+
 CREATE OR REPLACE FUNCTION shunt.identity(catalog regclass, object oid) RETURNS text
 LANGUAGE plpgsql STABLE
 AS $$
@@ -78,7 +84,7 @@ BEGIN
         RETURN format('collation %s %s', object::regcollation, md5(shunt.collation_sql(object)));
     WHEN 'pg_type'::regclass THEN
         RETURN (SELECT CASE WHEN t.typsubscript = 'array_subscript_handler'::regproc THEN shunt.identity(catalog, t.typelem) || '[]'
-                            WHEN t.typtype IN ('d', 'e') THEN format('type %s %s', object::regtype, md5(shunt.type_sql(object)))
+                            WHEN t.typtype IN ('d', 'e') THEN format('type %s %s', object::regtype, md5(shunt.without_list_casts(shunt.type_sql(object))))
                             ELSE format('type %s', object::regtype) END
                 FROM pg_type t WHERE t.oid = object);
     END CASE;

@@ -167,7 +167,7 @@ func (c Change) targetsOwn(p Part) bool {
 // completedBy reports whether a part can become another in place, sparing a lock or the building of an index.
 func (p Part) completedBy(q Part) bool {
 	return p.Name == q.Name && q.Completion != "" &&
-		(p.Definition == q.Definition+" NOT VALID" || p.Kind == UniqueIndex && q.Kind == Constraint)
+		(sameSQL(p.Definition, q.Definition+" NOT VALID") || p.Kind == UniqueIndex && q.Kind == Constraint)
 }
 
 func (a *Alteration) define(ctx context.Context, o *Object) error {

@@ -74,7 +74,7 @@ func (c ColumnDetail) Become(want ColumnDetail) (commands []Command) {
 	}
 	when(c.Identity != "" && want.Identity == "", "DROP IDENTITY")
 	when(c.Generated != "" && want.Generated == "", "DROP EXPRESSION")
-	when(c.Generated != want.Generated && want.Generated != "", "SET EXPRESSION AS ("+want.Generated+")")
+	when(want.Generated != "" && !sameSQL("SELECT "+c.Generated, "SELECT "+want.Generated), "SET EXPRESSION AS ("+want.Generated+")")
 	if c.Default != want.Default {
 		action := "SET DEFAULT (" + want.Default + ")"
 		if want.Default == "" {

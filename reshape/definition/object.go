@@ -1,6 +1,6 @@
 // Package definition reads the definitions of objects in one database and recreates them in another.
 //
-// PostgreSQL writes the SQL, under fixed settings, so two definitions agree when their texts do.
+// PostgreSQL writes the SQL, under fixed settings, so two definitions agree when their texts do, but for wording.
 // The package knows nothing of the layout, and moves no rows.
 package definition
 
@@ -151,15 +151,25 @@ type Part struct {
 
 func (p Part) String() string { return string(p.Kind) + " " + quote.Ident(p.Name) }
 
-// Equal reports whether two parts are defined in the same words.
-func (p Part) Equal(q Part) bool { return p.Definition == q.Definition }
+// Equal reports whether two parts are defined alike.
+func (p Part) Equal(q Part) bool {
+	return p.Definition == q.Definition || p.Kind == q.Kind && p.Name == q.Name && sameSQL(p.script(), q.script())
+}
+
+// script returns the definition as whole statements.
+func (p Part) script() string {
+	if p.Kind == Column {
+		return "ALTER TABLE t ADD " + p.Definition
+	}
+	return p.Definition
+}
 
 // Binding reports whether a database without the part could give other answers, for a reason other than its rights.
 func (p Part) Binding() bool { return p.Kind != Index && p.Kind != Grant && p.Kind != ReplicaIdentity }
 
 // sameShape takes a guarded view at home to stand for any.
 func (o *Object) sameShape(want *Object) bool {
-	return o.Form == want.Form && (o.Shape == want.Shape || want.Form == View && (want.Guards > 0 || sameView(o.Create, want.Create)))
+	return o.Form == want.Form && (o.Shape == want.Shape || want.Form == View && want.Guards > 0 || want.Create != "" && sameSQL(o.Create, want.Create))
 }
 
 // PartsOf returns the parts of the given kinds.
