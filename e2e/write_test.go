@@ -122,6 +122,8 @@ func TestCopiesStayAlikeWhenTheirRowsAreInAnotherOrder(t *testing.T) {
 		"UPDATE x SET t = ARRAY(SELECT t FROM src WHERE src.x = x.id)::text, r = (SELECT sum(f) FROM src)",
 		"INSERT INTO x SELECT x + 10, t, 0 FROM src ON CONFLICT DO NOTHING",
 		"INSERT INTO x VALUES (1) ON CONFLICT (id) DO UPDATE SET t = 'again' RETURNING xmax = 0",
+		"INSERT INTO x (id, t) SELECT * FROM unnest('{20,21}'::integer[], '{a,b}'::text[])",
+		"WITH new AS (INSERT INTO x (id) SELECT * FROM generate_series(30, 32) RETURNING r) SELECT * FROM new",
 		"UPDATE x SET t = xmin::text",
 		"UPDATE x SET (r, t) = (DEFAULT, 'a')",
 	} {

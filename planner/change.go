@@ -6,6 +6,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 )
@@ -132,10 +133,13 @@ func (p *planner) placeNewRowsQuery(q *parser.Query, route *Route) (settled []*T
 	i := slices.IndexFunc(q.Assignments, func(a parser.Assignment) bool { return keyed && a.Column == key.Index && !a.Updates })
 	p.shipSharedCTEs(source)
 	firstComeWins := t.writtenCopies() && q.Node.GetInsertStmt().OnConflictClause != nil
+	// The binder spells out no defaults beside a query whose columns it cannot list, and each copy would evaluate its own.
+	ownDefaults := t.writtenCopies() && source.Open &&
+		slices.ContainsFunc(t.Source.Table.Columns, func(c catalog.Column) bool { return c.Default != "" })
 	switch {
-	case t.Distribution == nil && !firstComeWins && p.whyNotWritable(p.levelRegion(source), t) == "":
+	case t.Distribution == nil && !firstComeWins && !ownDefaults && p.whyNotWritable(p.levelRegion(source), t) == "":
 		return nil
-	case !p.gatherable(source) || q.Node.GetInsertStmt().SelectStmt != source.Node || i >= 0 && q.Assignments[i].Value == nil && source.Listed():
+	case ownDefaults || !p.gatherable(source) || q.Node.GetInsertStmt().SelectStmt != source.Node || i >= 0 && q.Assignments[i].Value == nil && source.Listed():
 		p.refuse(fmt.Sprintf("the router cannot tell which of the query's columns go where in %s", t.Name), "List the columns by name.")
 		return nil
 	case i >= 0:
