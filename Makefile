@@ -2,7 +2,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
 
-.PHONY: build demo test test-versions lint bench postgresql pgbouncer
+.PHONY: build demo test test-clients test-versions lint bench postgresql pgbouncer
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
@@ -14,6 +14,12 @@ demo: postgresql build
 test: postgresql
 	go test -race -timeout 14m ./...
 
+# Programs that use real drivers. make test-clients CLIENTS='Django JDBC'
+CLIENTS ?= Psql Pgx Psycopg Asyncpg SQLAlchemy Node Django JDBC
+test-clients: postgresql
+	@scripts/drivers.sh $(CLIENTS)
+	NODE_PATH=$(CACHE)/node/node_modules go test -tags drivers -timeout 14m ./e2e/clients -run "^Test($$(echo $(CLIENTS) | tr ' ' '|'))$$"
+
 # The suite with each pair of home's version and the targets'.
 # make test-versions VERSIONS=15-18 ARGS='-run Shop ./e2e'
 VERSIONS ?= 18-18 15-18 18-15
@@ -24,8 +30,8 @@ test-versions-%:
 	PGSHUNT_PG_BIN=$$home PGSHUNT_TARGET_PG_BIN=$$targets go test -timeout 14m $(or $(ARGS),./...)
 
 lint:
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet -tags drivers ./...
+	$(GOLANGCI_LINT) run --build-tags drivers ./...
 
 # make bench ARGS='-run select -rounds 5 -seconds 10'
 bench: postgresql pgbouncer build

@@ -185,7 +185,11 @@ func Shifted(err error, before []byte) error {
 	return &shifted
 }
 
-var errResultChanged = sqlerr.Unsupported("cached plan must not change result type", "Prepare the statement again.")
+var errResultChanged = func() error {
+	err := sqlerr.Unsupported("cached plan must not change result type", "Prepare the statement again.")
+	err.Routine = "RevalidateCachedQuery" // by which asyncpg, the JDBC driver and Rails know to do that themselves
+	return err
+}()
 
 func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
 	old, types := st.Program, st.Declared
