@@ -207,14 +207,3 @@ func TestAKnownShapeIsNotParsedAgain(t *testing.T) {
 		t.Errorf("200 statements of 2 shapes were parsed %d times", parsed)
 	}
 }
-
-func TestLimitsOnStatements(t *testing.T) {
-	conn := spread(t, server.Config{}).Connect(t)
-	for _, tail := range []string{"+1", "::int", " UNION ALL SELECT 1", " IS NULL", " BETWEEN 1 AND 2 IS NULL"} {
-		refused(t, conn, "SELECT 1"+strings.Repeat(tail, 200000), pgerrcode.StatementTooComplex)
-	}
-	refused(t, conn, "SELECT "+strings.Repeat("(", 200000), pgerrcode.StatementTooComplex)
-	pgtest.Want(t, conn, "SELECT count(*) FROM d WHERE id = 0"+strings.Repeat(" OR id = 7", 3000), "1")
-	pgtest.Exec(t, conn, "INSERT INTO m (body) VALUES ('x')"+strings.Repeat(", ('y')", 9999))
-	pgtest.Want(t, conn, "SELECT count(*) FROM m", "10000")
-}

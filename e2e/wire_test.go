@@ -1,12 +1,17 @@
 package e2e
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/wire"
 )
 
 func TestMessagesAreThoseOfPostgreSQL(t *testing.T) {
@@ -79,7 +84,7 @@ func randomScript(dice *rand.Rand) (script []string) {
 			case 4, 5:
 				add("Parse | "+withParam(), "Bind portal="+p+values(), "Execute portal="+p+" rows="+rows())
 			case 6:
-				add("Parse statement=" + s + " | " + pick(withParam(), withParam(), plain()))
+				add(pick("Parse statement="+s+" | "+withParam(), "Parse statement="+s+" | "+withParam(), "Parse statement=u | "+plain()))
 			case 7, 8:
 				add("Bind statement=" + s + " portal=" + p + values())
 			case 9, 10:
@@ -96,4 +101,47 @@ func randomScript(dice *rand.Rand) (script []string) {
 			"Query | DELETE FROM "+table+"; INSERT INTO "+table+" SELECT g, g % 3, 'note ' || g FROM generate_series(1, 7) g")
 	}
 	return script
+}
+
+// FuzzMessages sends any messages at all. The router must go on answering, or say why it ends the connection.
+// The input is a type, a length of one byte and a body, repeated.
+func FuzzMessages(f *testing.F) {
+	rig := newWireRig(f)
+	for seed := range uint64(10) {
+		var input []byte
+		dice := rand.New(rand.NewPCG(seed, 0))
+		for _, line := range append(randomScript(dice)[:20], "Call function=177 values=1,2", "Query | COPY distributed FROM STDIN", "CopyData | 9") {
+			frame := wire.Frame(encodeLine(f, line))
+			input = append(append(input, frame.Type(), byte(len(frame.Body()))), frame.Body()...)
+		}
+		f.Add(input)
+		for range 8 {
+			input = bytes.Clone(input)
+			input[dice.IntN(len(input))] = byte(dice.UintN(256))
+			f.Add(input)
+		}
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		var frames []byte
+		for len(input) >= 2 && input[0] != wire.Terminate {
+			end := min(2+int(input[1]), len(input))
+			frames, input = wire.AppendFrame(frames, input[0], input[2:end]), input[end:]
+		}
+		for _, line := range []string{"CopyFail", "Sync", "Query | ROLLBACK", "Query | NOTIFY the_end"} {
+			frames = append(frames, encodeLine(t, line)...)
+		}
+		p := dialPeer(t, rig.router.URL+"&statement_timeout=5s")
+		defer p.Close()
+		_, err := p.Write(frames)
+		must(t, err)
+		replies := p.until(`CommandComplete "NOTIFY`)
+		if n := len(replies); replies[n-1] == connectionEnded && (n < 2 || !strings.HasPrefix(replies[n-2], "ErrorResponse FATAL 08P01")) {
+			t.Errorf("got %q", replies)
+		}
+		for _, reply := range replies {
+			if strings.Contains(reply, "ERROR "+pgerrcode.InternalError) {
+				t.Errorf("got %q", replies)
+			}
+		}
+	})
 }

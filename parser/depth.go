@@ -1,8 +1,42 @@
 package parser
 
+import (
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
 // MaxDepth bounds how deep a statement's tree may be. The parser recurses on the C stack,
 // and a tree some ten times deeper would kill the process.
 const MaxDepth = 4000
+
+// maxOwnDepth bounds what the library is given, which the router's own parentheses make deeper than what a client wrote.
+const maxOwnDepth = 4 * MaxDepth
+
+var errTooDeep = sqlerr.New(pgerrcode.StatementTooComplex, fmt.Sprintf("statement is nested more than %d levels deep", MaxDepth),
+	"Shorten its chains of operators, joins or set operations, or pass the values as an array.")
+
+// textDepth bounds the depth of a text's tree, if its strings are standard ones.
+func textDepth(text string) int {
+	if len(text) <= MaxDepth { // no byte adds more than nestingCost
+		return nestingCost * len(text)
+	}
+	var s Shape
+	s.scan([]byte(text), true, maxOwnDepth)
+	return s.gauge.depth
+}
+
+// deeperThan reports whether messages are nested in m more than so many deep. A level of an expression takes two.
+func deeperThan(m proto.Message, depth int) (deeper bool) {
+	Walk(m, func(inner proto.Message) bool {
+		deeper = deeper || depth == 0 || inner != m && deeperThan(inner, depth-1)
+		return inner == m && !deeper
+	})
+	return deeper
+}
 
 // nestingCost is the depth that a pair of parentheses can add: a subquery, its list and its item.
 const nestingCost = 3

@@ -108,10 +108,10 @@ func (l *lexer) word(lower, following byte) tokenKind {
 // number reads a decimal number. One with letters or underscores in it counts as a word.
 func (l *lexer) number() tokenKind {
 	l.end = l.start
-	l.skip(isDigit)
+	l.skip(isInNumber)
 	if l.at(l.end) == '.' {
 		l.end++
-		l.skip(isDigit)
+		l.skip(isInNumber)
 	}
 	if l.at(l.end)|0x20 == 'e' {
 		digits := l.end + 1
@@ -120,11 +120,14 @@ func (l *lexer) number() tokenKind {
 		}
 		if isDigit(l.at(digits)) {
 			l.end = digits
-			l.skip(isDigit)
+			l.skip(isInNumber)
 		}
 	}
 	if isNameStart(l.at(l.end)) {
 		l.skip(isNamePart)
+		return tokenWord
+	}
+	if bytes.IndexByte(l.token(), '_') >= 0 {
 		return tokenWord
 	}
 	return tokenNumber
@@ -205,6 +208,7 @@ func (l *lexer) blockComment() tokenKind {
 func isSpace(c byte) bool     { return c == ' ' || '\t' <= c && c <= '\r' }
 func isInLine(c byte) bool    { return c != '\n' && c != '\r' && c != 0 }
 func isDigit(c byte) bool     { return '0' <= c && c <= '9' }
+func isInNumber(c byte) bool  { return isDigit(c) || c == '_' }
 func isNameStart(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' || c >= 0x80 }
 func isNamePart(c byte) bool  { return isNameStart(c) || isDigit(c) || c == '$' }
 

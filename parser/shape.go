@@ -54,6 +54,12 @@ type Shape struct {
 
 // Scan reads text, which the shape goes on pointing to. It fails if the text is too deep or too long to parse.
 func (s *Shape) Scan(text []byte, standardStrings bool) error {
+	s.scan(text, standardStrings, MaxDepth)
+	return s.checkLimits()
+}
+
+// scan gives up once it knows the text to be deeper than maxDepth.
+func (s *Shape) scan(text []byte, standardStrings bool, maxDepth int) {
 	s.Text, s.Key, s.Literals, s.Several, s.Control = text, s.Key[:0], s.Literals[:0], false, false
 	s.Snapshotless, s.ReadsClock, s.backslashes = false, false, !standardStrings
 	s.gauge.reset()
@@ -63,7 +69,7 @@ func (s *Shape) Scan(text []byte, standardStrings bool) error {
 		copied               int // the text before this offset is in Key
 		begun, ended, dotted bool
 	)
-	for kind := l.next(); kind != tokenEnd && s.gauge.depth <= MaxDepth; kind = l.next() {
+	for kind := l.next(); kind != tokenEnd && s.gauge.depth <= maxDepth; kind = l.next() {
 		token := l.token()
 		switch {
 		case kind == tokenComment:
@@ -92,15 +98,12 @@ func (s *Shape) Scan(text []byte, standardStrings bool) error {
 	}
 	s.Key = append(s.Key, text[copied:]...)
 	s.gauge.endStatement()
-	return s.checkLimits()
 }
 
 func (s *Shape) checkLimits() error {
 	switch {
 	case s.gauge.depth > MaxDepth:
-		return sqlerr.New(pgerrcode.StatementTooComplex,
-			fmt.Sprintf("statement is nested more than %d levels deep", MaxDepth),
-			"Shorten its chains of operators, joins or set operations, or pass the values as an array.")
+		return errTooDeep
 	case len(s.Key) > MaxShapeSize:
 		return sqlerr.New(pgerrcode.ProgramLimitExceeded,
 			fmt.Sprintf("statement is longer than %d MiB, not counting its literals", MaxShapeSize>>20),
@@ -204,12 +207,17 @@ func (s *Shape) parseable() string {
 	for _, literal := range s.Literals {
 		source := text[literal.start:literal.end]
 		foreign := !utf8.Valid(source)
-		for i, c := range source {
-			switch {
-			case c == '\\' && literal.escapes && source[i+1] != '\n' && source[i+1] != '\r':
-				source[i], source[i+1] = '_', '_'
-			case c >= utf8.RuneSelf && foreign:
-				source[i] = '_'
+		for i := 0; i < len(source); i++ {
+			switch c := source[i]; {
+			case c != '\\' || !literal.escapes || source[i+1] == '\n' || source[i+1] == '\r':
+				if c >= utf8.RuneSelf && foreign {
+					source[i] = '_'
+				}
+			case source[0] != '\'' && bytes.IndexByte([]byte(`bfnrt\'`), source[i+1]) >= 0: // the parser reads these as any session does
+				i++
+			default:
+				_, size := utf8.DecodeRune(source[i+1:])
+				i += copy(source[i:], "_____"[:1+size]) - 1
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package parser
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -94,34 +95,85 @@ func TestInner(t *testing.T) {
 	}
 }
 
-// FuzzShape holds the scanner to PostgreSQL's own lexer: each literal that it lifts is one of that lexer's, with the same value.
+func TestDepthIsBoundedWhateverStringsMean(t *testing.T) {
+	var shape Shape
+	if err := shape.Scan([]byte(`SELECT N'\'`+strings.Repeat("+1", 200000)+` --'`), false); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Parse(&shape); !errors.Is(err, errTooDeep) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDeparseRefusesADeepTree(t *testing.T) {
+	expr := pg.MakeAConstIntNode(1, nowhere)
+	for range 200000 {
+		expr = pg.MakeAExprNode(pg.A_Expr_Kind_AEXPR_OP, Names("-"), nil, expr, nowhere)
+	}
+	if _, err := Deparse(Select(&pg.SelectStmt{TargetList: []*pg.Node{Item("", expr)}})); !errors.Is(err, errTooDeep) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// FuzzShape holds the scanner to PostgreSQL's own lexer and parser.
 func FuzzShape(f *testing.F) {
 	for _, seed := range []string{
-		"SELECT 1, .5, 1.e3, 'a''b', E'\\'', $$x$$, $a$ $$ $a$, U&'\\0041', x'1f', n'a', a$1, $1, 1_000",
+		"SELECT 1, .5, 1.e3, 'a''b', E'\\'', $$x$$, $a$ $$ $a$, U&'\\0041', x'1f', n'a', a$1, $1, 1_000, 0x1F, 1_0.5, 1.5_0e1",
 		"SELECT 'a' -- '\n 'b' /* ' /* ' */ */, \"'\"\"\", 1-1--1\n+/*1*/1; SELECT e'a'\n'\\''",
+		"SELECT CASE WHEN a BETWEEN 1 AND 2 THEN t.end ELSE (x[1:2]).y END::int[] FROM t JOIN u ON NOT a OR b UNION TABLE v;;",
+		`SELECT U&"d!0061" UESCAPE '!', E'\\é\\t\\x41', 'now', 2147483648, b'01' || $é$'$é$; ; -- end`,
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var shape Shape
-		if strings.ContainsRune(text, 0) || shape.Scan([]byte(text), true) != nil || !utf8.ValidString(text) {
+		if strings.ContainsRune(text, 0) || shape.Scan([]byte(text), true) != nil {
 			return
 		}
-		if _, err := parse(text); err != nil {
+		harmless := shape.parseable()
+		if len(harmless) != len(text) {
+			t.Fatalf("%q became %q", text, harmless)
+		}
+		statements, err := parse(text)
+		if err != nil || !utf8.ValidString(text) {
 			return
 		}
-		tokens, _ := pg.Scan(text)
-		for i, literal := range shape.Literals {
-			if !slices.ContainsFunc(tokens.Tokens, func(token *pg.ScanToken) bool {
-				return token.Start == literal.start && token.End == literal.end && (token.Token == pg.Token_SCONST) == (literal.Kind == String)
-			}) {
-				t.Fatalf("%q is no literal of %q", shape.Source(i), text)
-			}
-			if value, known := shape.Value(i); known && literal.Kind == String {
-				if constant, err := ParseExpr(string(shape.Source(i))); err != nil || StringConstant(constant) != string(value) {
-					t.Fatalf("%q was read as %q", shape.Source(i), value)
-				}
+		if trees, err := Parse(&shape); err != nil || len(trees) != len(statements) {
+			t.Fatalf("%q became %q: %v", text, harmless, err)
+		}
+		if len(statements) > 1 && !shape.Several {
+			t.Fatalf("%q was taken for one statement", text)
+		}
+		for _, s := range statements {
+			const messagesPerLevel, slack = 4, 40 // LIKE's ESCAPE, for one, adds a call beneath the operator
+			if deeperThan(s.Stmt, messagesPerLevel*shape.gauge.depth+slack) {
+				t.Fatalf("%q is much deeper than %d", text, shape.gauge.depth)
 			}
 		}
+		sameLiterals(t, &shape)
 	})
+}
+
+// sameLiterals requires each lifted literal to be one of the real lexer's, with the same value, and each plain string to be lifted.
+func sameLiterals(t *testing.T, shape *Shape) {
+	tokens, _ := pg.Scan(string(shape.Text)) // it has parsed
+	for i, literal := range shape.Literals {
+		if !slices.ContainsFunc(tokens.Tokens, func(token *pg.ScanToken) bool {
+			return token.Start == literal.start && token.End == literal.end && (token.Token == pg.Token_SCONST) == (literal.Kind == String)
+		}) {
+			t.Fatalf("%q is no literal of %q", shape.Source(i), shape.Text)
+		}
+		if value, known := shape.Value(i); known && literal.Kind == String {
+			if constant, err := ParseExpr(string(shape.Source(i))); err != nil || StringConstant(constant) != string(value) {
+				t.Fatalf("%q was read as %q", shape.Source(i), value)
+			}
+		}
+	}
+	for _, token := range tokens.Tokens {
+		national := token.Start > 0 && shape.Text[token.Start-1]|0x20 == 'n'
+		if token.Token == pg.Token_SCONST && !national && !shape.ReadsClock &&
+			!slices.ContainsFunc(shape.Literals, func(literal Literal) bool { return literal.start == token.Start }) {
+			t.Fatalf("the string at %d of %q was missed", token.Start, shape.Text)
+		}
+	}
 }

@@ -73,6 +73,9 @@ func (t *Template) ASCII() bool {
 // Deparse writes a statement as SQL. The library drops parentheses that some forms need,
 // so the text is parsed again, and used only if it gives the same tree.
 func Deparse(statement *pg.Node) (string, error) {
+	if deeperThan(statement, maxOwnDepth) { // views add to the depth of a client's statement
+		return "", errTooDeep
+	}
 	want := canonical(statement)
 	for _, tree := range []func() *pg.Node{
 		func() *pg.Node { return statement },

@@ -18,8 +18,11 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// parse reads text that a Shape has passed, or that PostgreSQL wrote.
+// parse reads text. It gauges the depth anew, since the library may take for code what a session takes for a string.
 func parse(text string) ([]*pg.RawStmt, error) {
+	if textDepth(text) > maxOwnDepth {
+		return nil, errTooDeep
+	}
 	encoded, err := parser.ParseToProtobuf(text)
 	if refusal, ok := errors.AsType[*parser.Error](err); ok {
 		syntax := sqlerr.New(pgerrcode.SyntaxError, refusal.Message, "")

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -50,10 +51,23 @@ func TestALengthAloneClaimsNoMemory(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatIsUnsentIsRetracted(t *testing.T) {
+	var stream bytes.Buffer
+	w := NewWriter(&stream)
+	first := w.Mark()
+	w.Empty(ParseComplete)
+	_ = w.Flush() // a buffer cannot fail
+	second := w.Mark()
+	w.Empty(BindComplete)
+	if w.Retract(first) || !w.Retract(second) || w.Flush() != nil || stream.String() != "1\x00\x00\x00\x04" {
+		t.Errorf("sent %q", stream.String())
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	f.Add([]byte("B\x00\x00\x00\x0c\x00\x00\xff\xff\x00\x00\x00\x00S\x00\x00\x00\x03"))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		r, read := NewReader(bytes.NewReader(input), 8, 1000), 0
+		r, read := NewReader(iotest.HalfReader(bytes.NewReader(input)), 8, 1000), 0
 		for frame, err := r.Next(); err == nil; frame, err = r.Next() {
 			if len(frame) > 1000 || !bytes.HasPrefix(input[read:], frame) {
 				t.Fatalf("frame %q is too long, or is not the input at %d", frame, read)
@@ -64,6 +78,12 @@ func FuzzReader(f *testing.F) {
 			fields.Formats(nil)
 			fields.Value()
 			fields.OIDs(nil)
+			r.SetSize(5 + int(frame.Type()))
+		}
+		if rest := input[read:]; len(rest) >= headerSize {
+			if size := 1 + int(binary.BigEndian.Uint32(rest[1:])); headerSize <= size && size <= min(1000, len(rest)) {
+				t.Fatalf("the frame at %d was not read", read)
+			}
 		}
 	})
 }

@@ -1,0 +1,169 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/pgshunt/pgshunt/executor"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+func hasCode(t testing.TB, err error, code string) {
+	t.Helper()
+	if err == nil || sqlerr.From(err).Code != code {
+		t.Errorf("got %.200v, want SQLSTATE %s", err, code)
+	}
+}
+
+func TestDeepStatementsAreRefused(t *testing.T) {
+	conn := spread(t, server.Config{}).Connect(t)
+	for _, tail := range []string{"+1", "::int", " UNION ALL SELECT 1", " IS NULL", " BETWEEN 1 AND 2 IS NULL"} {
+		deep := "SELECT 1" + strings.Repeat(tail, 200000)
+		for _, around := range []string{
+			"%s", "EXPLAIN %s", "EXPLAIN (ROUTING) %s", "PREPARE p AS %s", "CREATE VIEW v AS %s", "SELECT 1; DECLARE c CURSOR FOR %s",
+			"COPY (%s) TO STDOUT", "CREATE FUNCTION f() RETURNS void BEGIN ATOMIC %s; END",
+		} {
+			sql := fmt.Sprintf(around, deep)
+			hasCode(t, try(t, conn, sql), pgerrcode.StatementTooComplex)
+			hasCode(t, conn.ExecParams(t.Context(), sql, nil, nil, nil, nil).Read().Err, pgerrcode.StatementTooComplex)
+		}
+	}
+	refused(t, conn, "SELECT "+strings.Repeat("(", 200000), pgerrcode.StatementTooComplex)
+	pgtest.Want(t, conn, "SELECT count(*) FROM d WHERE id = 0"+strings.Repeat(" OR id = 7", 3000), "1")
+}
+
+// A body is a string, which only home and the checks for mapping a function read as code.
+func TestDeepFunctionBodiesAreRefused(t *testing.T) {
+	conn, deep := spread(t, server.Config{}).Connect(t), "1"+strings.Repeat("+1", 200000)
+	hasCode(t, try(t, conn, "CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'SELECT "+deep+"'"), pgerrcode.StatementTooComplex)
+	hasCode(t, try(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'"), pgerrcode.StatementTooComplex)
+	pgtest.Exec(t, conn, "SET check_function_bodies = off")
+	for language, body := range map[string]string{"sql": "SELECT " + deep, "plpgsql": "BEGIN RETURN " + deep + "; END"} {
+		pgtest.Exec(t, conn, fmt.Sprintf("CREATE FUNCTION deep_%s() RETURNS integer LANGUAGE %[1]s IMMUTABLE PARALLEL SAFE AS '%s'", language, body))
+		hasCode(t, try(t, conn, "SELECT deep_"+language+"() + id FROM d"), pgerrcode.StatementTooComplex)
+		_ = try(t, conn, "CALL shunt.add_mapping('public', 'deep_"+language+"', 't1')") // it need only be answered
+		hasCode(t, try(t, conn, "SELECT deep_"+language+"()"), pgerrcode.StatementTooComplex)
+	}
+}
+
+func TestViewsCannotAddUpToAnyDepth(t *testing.T) {
+	conn := spread(t, server.Config{}).Connect(t)
+	pgtest.Exec(t, conn, "CREATE VIEW v0 AS SELECT max(id) AS n FROM d")
+	for i := range 20 {
+		pgtest.Exec(t, conn, fmt.Sprintf("CREATE VIEW v%d AS SELECT (SELECT n FROM v%d)%s AS n", i+1, i, strings.Repeat("+1", 500)))
+	}
+	pgtest.Want(t, conn, "TABLE v2", "1100")
+	hasCode(t, try(t, conn, "TABLE v20"), pgerrcode.StatementTooComplex)
+}
+
+func TestALongInsertIsAccepted(t *testing.T) {
+	const rows = 100000
+	conn := spread(t, server.Config{}).Connect(t)
+	values := make([]string, rows)
+	for i := range values {
+		values[i] = fmt.Sprintf("(%d, '2026-01-01')", 1000+i)
+	}
+	for _, table := range []string{"m", "d"} {
+		start := time.Now()
+		pgtest.Exec(t, conn, "INSERT INTO "+table+" (id, at) VALUES "+strings.Join(values, ", "))
+		t.Log(table, time.Since(start))
+		pgtest.Want(t, conn, "SELECT count(*) FROM "+table+" WHERE id >= 1000", fmt.Sprint(rows))
+	}
+}
+
+func TestClientsAreLimited(t *testing.T) {
+	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{MaxClients: 2})
+	first, second := r.Connect(t), r.Connect(t)
+	_, err := pgconn.Connect(t.Context(), r.URL)
+	hasCode(t, err, pgerrcode.TooManyConnections)
+
+	failed := make(chan error)
+	go func() { failed <- try(t, first, "SELECT pg_sleep(60)") }()
+	eventually(t, 10*time.Second, "it sleeps", sleepers(t, second, 1))
+	must(t, first.CancelRequest(t.Context())) // needs no room
+	hasCode(t, <-failed, pgerrcode.QueryCanceled)
+
+	must(t, second.Close(t.Context()))
+	eventually(t, 10*time.Second, "there is room again", func() bool {
+		conn, err := pgconn.Connect(t.Context(), r.URL)
+		return err == nil && conn.Close(t.Context()) == nil
+	})
+}
+
+func TestALoginTimesOut(t *testing.T) {
+	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{LoginTimeout: 50 * time.Millisecond})
+	address, err := url.Parse(r.URL)
+	must(t, err)
+	conn, err := net.Dial("tcp", address.Host)
+	must(t, err)
+	defer conn.Close()
+	must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
+	replies := (&peer{conn, pgproto3.NewFrontend(conn, conn)}).until(connectionEnded)
+	if len(replies) != 2 || !strings.HasPrefix(replies[0], "ErrorResponse FATAL") {
+		t.Errorf("got %q", replies)
+	}
+}
+
+func TestTheWaitForAConnectionIsLimited(t *testing.T) {
+	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{PoolSize: 1, PoolTimeout: 50 * time.Millisecond})
+	holder, waiter := r.Connect(t), r.Connect(t)
+	pgtest.Exec(t, holder, "BEGIN; CREATE TABLE t ()")
+	refused(t, waiter, "SELECT 1", pgerrcode.TooManyConnections, "--pool-timeout")
+	pgtest.Exec(t, holder, "COMMIT")
+	pgtest.Want(t, waiter, "SELECT 1", "1")
+}
+
+func TestWhatASessionKeepsIsLimited(t *testing.T) {
+	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{})
+	megabyte := strings.Repeat("x", 1<<20)
+	for name, c := range map[string]struct {
+		message string // with a place for a serial number
+		fit     int
+	}{
+		"statements":       {"Parse statement=s%d | SELECT 1", server.MaxPrepared},
+		"large statements": {"Parse statement=s%d | SELECT 1 --" + megabyte, server.MaxPreparedSize>>20 - 1},
+		"portals":          {"Bind portal=p%d\nExecute portal=p%[1]d", server.MaxPrepared},
+		"cursors":          {"Query | DECLARE c%d CURSOR FOR SELECT", executor.MaxCursors},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := dialPeer(t, r.URL)
+			defer p.Close()
+			p.send(t, "Query | BEGIN", "Parse", "Sync")
+			go func() {
+				for i := range c.fit + 1 {
+					p.send(t, strings.Split(fmt.Sprintf(c.message, i), "\n")...)
+				}
+				p.send(t, "Sync")
+			}()
+			replies := p.until("ErrorResponse")
+			last := replies[len(replies)-1]
+			made := len(slices.DeleteFunc(replies, func(reply string) bool { return !strings.Contains(reply, "Complete") })) - 2
+			if made != c.fit || !strings.Contains(last, pgerrcode.ProgramLimitExceeded) {
+				t.Errorf("%d of %d were made before %s", made, c.fit, last)
+			}
+			p.until("ReadyForQuery")
+		})
+	}
+}
+
+func TestAMessageIsLimited(t *testing.T) {
+	p := dialPeer(t, routertest.Serve(t, routertest.Cluster(t, 0), server.Config{}).URL)
+	defer p.Close()
+	_, err := p.Write([]byte("Q\x10\x00\x00\x01"))
+	must(t, err)
+	if replies := p.until(connectionEnded); !strings.HasPrefix(replies[0], "ErrorResponse FATAL "+pgerrcode.ProgramLimitExceeded) {
+		t.Errorf("got %q", replies)
+	}
+}
