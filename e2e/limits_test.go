@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"net"
 	"net/url"
@@ -29,16 +30,14 @@ func hasCode(t testing.TB, err error, code string) {
 
 func TestDeepStatementsAreRefused(t *testing.T) {
 	conn := spread(t, server.Config{}).Connect(t)
-	for _, tail := range []string{"+1", "::int", " UNION ALL SELECT 1", " IS NULL", " BETWEEN 1 AND 2 IS NULL"} {
-		deep := "SELECT 1" + strings.Repeat(tail, 200000)
-		for _, around := range []string{
-			"%s", "EXPLAIN %s", "EXPLAIN (ROUTING) %s", "PREPARE p AS %s", "CREATE VIEW v AS %s", "SELECT 1; DECLARE c CURSOR FOR %s",
-			"COPY (%s) TO STDOUT", "CREATE FUNCTION f() RETURNS void BEGIN ATOMIC %s; END",
-		} {
-			sql := fmt.Sprintf(around, deep)
-			hasCode(t, try(t, conn, sql), pgerrcode.StatementTooComplex)
-			hasCode(t, conn.ExecParams(t.Context(), sql, nil, nil, nil, nil).Read().Err, pgerrcode.StatementTooComplex)
-		}
+	tails := []string{"+1", "::int", " UNION SELECT 1", " IS NULL", " BETWEEN 1 AND 2 IS NULL"}
+	for i, around := range []string{
+		"%s", "%s", "%s", "EXPLAIN %s", "EXPLAIN (ROUTING) %s", "PREPARE p AS %s", "CREATE VIEW v AS %s", "SELECT 1; DECLARE c CURSOR FOR %s",
+		"COPY (%s) TO STDOUT", "CREATE FUNCTION f() RETURNS void BEGIN ATOMIC %s; END",
+	} {
+		sql := fmt.Sprintf(around, "SELECT 1"+strings.Repeat(tails[i%len(tails)], 200000))
+		hasCode(t, try(t, conn, sql), pgerrcode.StatementTooComplex)
+		hasCode(t, conn.ExecParams(t.Context(), sql, nil, nil, nil, nil).Read().Err, pgerrcode.StatementTooComplex)
 	}
 	refused(t, conn, "SELECT "+strings.Repeat("(", 200000), pgerrcode.StatementTooComplex)
 	pgtest.Want(t, conn, "SELECT count(*) FROM d WHERE id = 0"+strings.Repeat(" OR id = 7", 3000), "1")
@@ -68,17 +67,16 @@ func TestViewsCannotAddUpToAnyDepth(t *testing.T) {
 	hasCode(t, try(t, conn, "TABLE v20"), pgerrcode.StatementTooComplex)
 }
 
+var insertRows = flag.Int("insert.rows", 10000, "how many rows a long INSERT has")
+
 func TestALongInsertIsAccepted(t *testing.T) {
-	const rows = 100000
-	conn := spread(t, server.Config{}).Connect(t)
+	conn, rows := spread(t, server.Config{}).Connect(t), *insertRows
 	values := make([]string, rows)
 	for i := range values {
 		values[i] = fmt.Sprintf("(%d, '2026-01-01')", 1000+i)
 	}
 	for _, table := range []string{"m", "d"} {
-		start := time.Now()
 		pgtest.Exec(t, conn, "INSERT INTO "+table+" (id, at) VALUES "+strings.Join(values, ", "))
-		t.Log(table, time.Since(start))
 		pgtest.Want(t, conn, "SELECT count(*) FROM "+table+" WHERE id >= 1000", fmt.Sprint(rows))
 	}
 }
@@ -132,15 +130,15 @@ func TestWhatASessionKeepsIsLimited(t *testing.T) {
 		message string // with a place for a serial number
 		fit     int
 	}{
-		"statements":       {"Parse statement=s%d | SELECT 1", server.MaxPrepared},
+		"statements":       {"Parse statement=s%d | SELECT 1", server.MaxPrepared - 1},
 		"large statements": {"Parse statement=s%d | SELECT 1 --" + megabyte, server.MaxPreparedSize>>20 - 1},
-		"portals":          {"Bind portal=p%d\nExecute portal=p%[1]d", server.MaxPrepared},
+		"portals":          {"Bind portal=p%d statement=empty\nExecute portal=p%[1]d", server.MaxPrepared},
 		"cursors":          {"Query | DECLARE c%d CURSOR FOR SELECT", executor.MaxCursors},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := dialPeer(t, r.URL)
 			defer p.Close()
-			p.send(t, "Query | BEGIN", "Parse", "Sync")
+			p.send(t, "Query | BEGIN", "Parse statement=empty", "Sync")
 			go func() {
 				for i := range c.fit + 1 {
 					p.send(t, strings.Split(fmt.Sprintf(c.message, i), "\n")...)

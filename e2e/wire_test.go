@@ -103,10 +103,17 @@ func randomScript(dice *rand.Rand) (script []string) {
 	return script
 }
 
+// unlogged drops the router's log, which a fuzz target may not write to its F.
+type unlogged struct{ testing.TB }
+
+func (unlogged) Helper()             {}
+func (unlogged) Log(...any)          {}
+func (unlogged) Logf(string, ...any) {}
+
 // FuzzMessages sends any messages at all. The router must go on answering, or say why it ends the connection.
 // The input is a type, a length of one byte and a body, repeated.
 func FuzzMessages(f *testing.F) {
-	rig := newWireRig(f)
+	rig := newWireRig(unlogged{f})
 	for seed := range uint64(10) {
 		var input []byte
 		dice := rand.New(rand.NewPCG(seed, 0))
