@@ -106,6 +106,10 @@ func errHomeUnavailable(cause error) error {
 	return fmt.Errorf("%w: %s", refusal, cause.Error()) // as text: an io.EOF from home must not pass for the client's
 }
 
+func errShuttingDown() error {
+	return sqlerr.New(pgerrcode.CannotConnectNow, "the router is shutting down", "Connect to another router, or try again shortly.")
+}
+
 // Refusals to go on with a server.
 
 const (

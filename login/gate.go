@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,7 +40,9 @@ type Config struct {
 // A Gate admits clients. It is safe for concurrent use.
 type Gate struct {
 	config     Config
-	tls        *tlsServer          // nil without TLS
+	tls        atomic.Pointer[tlsServer] // nil without TLS
+	rules      atomic.Pointer[hba.File]
+	shut       atomic.Bool
 	homeSlots  *semaphore.Weighted // first come, first served; never held while waiting for a client
 	mockSecret []byte
 }
@@ -48,13 +51,27 @@ type Gate struct {
 func NewGate(config Config) *Gate {
 	config.Database = cmp.Or(config.Database, databaseOf(config.Home))
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	return &Gate{
+	g := &Gate{
 		config:     config,
-		tls:        newTLSServer(config.TLS),
 		homeSlots:  semaphore.NewWeighted(int64(cmp.Or(config.MaxHomeConns, defaultMaxHomeConns))),
 		mockSecret: []byte(rand.Text()),
 	}
+	g.SetTLS(config.TLS)
+	g.SetHBA(config.HBA)
+	return g
 }
+
+// SetTLS replaces Config.TLS for the logins that have not begun.
+func (g *Gate) SetTLS(config *tls.Config) { g.tls.Store(newTLSServer(config)) }
+
+// SetHBA replaces Config.HBA.
+func (g *Gate) SetHBA(rules *hba.File) { g.rules.Store(rules) }
+
+// Shut has every login from now on refused as PostgreSQL refuses it while shutting down. Cancel requests still get in.
+func (g *Gate) Shut() { g.shut.Store(true) }
+
+// IsShut reports whether Shut has been called.
+func (g *Gate) IsShut() bool { return g.shut.Load() }
 
 // An Arrival is a client that has been admitted, or that came only to cancel.
 type Arrival struct {
@@ -85,7 +102,7 @@ func (g *Gate) Admit(ctx context.Context, conn net.Conn) (*Arrival, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.Timeout, errTimeout(g.config.Timeout))
 	defer cancel()
 
-	v := &visitor{gate: g, Arrival: Arrival{Conn: conn}}
+	v := &visitor{gate: g, tls: g.tls.Load(), Arrival: Arrival{Conn: conn}}
 	if err := interruptible(ctx, conn, func() error { return v.admit(ctx) }); err != nil {
 		v.ReleaseHome()
 		v.refuse(err)

@@ -74,7 +74,7 @@ func (v *visitor) byPassword(ctx context.Context, verifier *scram.Verifier) erro
 func (v *visitor) bySCRAM(ctx context.Context, verifier *scram.Verifier) error {
 	var binding []byte
 	if v.client.TLS {
-		binding = v.gate.tls.binding
+		binding = v.tls.binding
 	}
 	server, err := scram.NewServer(verifier, binding)
 	if err != nil {

@@ -65,7 +65,7 @@ func (v *visitor) readCancel(packet []byte) error {
 }
 
 func (v *visitor) answerEncryption(ctx context.Context, code uint32) error {
-	if code == gssRequestCode || v.gate.tls == nil {
+	if code == gssRequestCode || v.tls == nil {
 		_, err := v.Conn.Write([]byte{'N'})
 		return err
 	}

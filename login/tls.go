@@ -47,7 +47,7 @@ func channelBinding(config *tls.Config) []byte {
 // startTLS encrypts the client's connection. Nothing has been read ahead, so bytes that were sent
 // in clear reach the TLS handshake and fail it; they are never taken for encrypted ones.
 func (v *visitor) startTLS(ctx context.Context, socket net.Conn) error {
-	conn := tls.Server(socket, v.gate.tls.config)
+	conn := tls.Server(socket, v.tls.config)
 	v.Conn, v.client.TLS = conn, true
 	if err := conn.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
@@ -57,7 +57,7 @@ func (v *visitor) startTLS(ctx context.Context, socket net.Conn) error {
 
 // startDirectTLS serves a client that began with the TLS handshake.
 func (v *visitor) startDirectTLS(ctx context.Context, socket net.Conn) error {
-	if v.gate.tls == nil {
+	if v.tls == nil {
 		return errors.New("the client began a TLS handshake, and the router has no --tls-cert")
 	}
 	if err := v.startTLS(ctx, socket); err != nil {

@@ -20,6 +20,7 @@ const farewellTimeout = time.Second
 type visitor struct {
 	Arrival
 	gate   *Gate
+	tls    *tlsServer // one for the whole login, so that the channel binding is that of the certificate shown
 	client hba.Client
 }
 
@@ -29,6 +30,9 @@ func (v *visitor) admit(ctx context.Context) error {
 	}
 	if err := v.readStartup(ctx); err != nil || v.Cancel != nil {
 		return err
+	}
+	if v.gate.IsShut() {
+		return errShuttingDown()
 	}
 	if err := v.authenticate(ctx); err != nil {
 		return err
@@ -57,7 +61,7 @@ func (v *visitor) authenticate(ctx context.Context) error {
 
 // method returns what the router's own rules ask of the client. Home may ask for more.
 func (v *visitor) method() (hba.Method, error) {
-	rules := v.gate.config.HBA
+	rules := v.gate.rules.Load()
 	if rules == nil {
 		if !v.client.Addr.IsLoopback() {
 			return "", errNotLoopback(v.client)

@@ -3,6 +3,7 @@ package mapping
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -38,6 +39,7 @@ type monitor struct {
 	config *pgconn.Config
 	reader reader
 	conn   *pgconn.PgConn // owned by run
+	down   atomic.Bool    // the last round left it without a connection
 
 	mu   sync.Mutex
 	next *round             // asked for and not yet begun
@@ -49,6 +51,9 @@ func newMonitor(name string, config *pgconn.Config, r reader) *monitor {
 	m.config.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) { m.ask(false) }
 	return m
 }
+
+// HomeIsUp reports whether home answered when last tried.
+func (w *Watcher) HomeIsUp() bool { return !w.home.down.Load() }
 
 // ask returns a round that has not begun yet. Concurrent callers share it.
 func (m *monitor) ask(thorough bool) *round {
@@ -79,6 +84,7 @@ func (m *monitor) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		m.down.Store(m.conn == nil)
 		m.reader.report(r.err)
 		close(r.done)
 		m.pause(ctx)

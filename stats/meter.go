@@ -1,0 +1,158 @@
+package stats
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// Unread stands for the text of a statement that did not compile. Nobody can tell its names from its secrets.
+const Unread = "<not understood>"
+
+// A Slot is where a program remembers its shape. It is safe for concurrent use.
+type Slot struct{ shape atomic.Pointer[Shape] }
+
+// A Meter times one client's statements, one at a time. Other goroutines may call only Latest.
+// The executor's methods do nothing on a nil Meter.
+type Meter struct {
+	recorder *Recorder
+	role     string
+	run      Run
+	gathered *gathered // nil unless the statement has gathered
+
+	started atomic.Int64
+	latest  atomic.Pointer[Shape]
+}
+
+// A Run is a statement that has started. The zero Run is one that has not.
+type Run struct {
+	shape   *Shape
+	plan    Plan
+	resumed bool
+}
+
+type gathered struct {
+	rows, bytes int64
+	tables      []string
+}
+
+// Init readies m for a client that has logged in as a role.
+func (m *Meter) Init(recorder *Recorder, role string) { m.recorder, m.role = recorder, role }
+
+// Start starts the clock, for a new statement or for more rows of one that Stop has returned.
+func (m *Meter) Start(run Run) {
+	m.run, m.gathered = run, nil
+	m.started.Store(now())
+	if run.resumed {
+		m.show(run.shape)
+	}
+}
+
+// Identify says which statement has started, unless that is known. A nil text is one that the parser refused.
+func (m *Meter) Identify(slot *Slot, text *parser.Shape) {
+	if m == nil || m.run.shape != nil {
+		return
+	}
+	role := m.role
+	if text != nil && text.Control { // all roles share their programs
+		role = ""
+	}
+	shape := slot.shape.Load()
+	if shape == nil || shape.role != role || shape.dropped.Load() {
+		redacted := Unread
+		if text != nil {
+			redacted = text.Redacted()
+		}
+		shape = m.recorder.shapes.find(role, redacted)
+		slot.shape.Store(shape)
+	}
+	m.run.shape = shape
+	m.show(shape)
+}
+
+func (m *Meter) show(shape *Shape) {
+	if m.latest.Load() != shape {
+		m.latest.Store(shape)
+	}
+}
+
+// Planned says how the statement runs. Of the plans of its parts, the costliest kind counts.
+func (m *Meter) Planned(plan Plan) {
+	if m != nil && !m.run.resumed {
+		m.run.plan = max(m.run.plan, plan)
+	}
+}
+
+// Gathered says what the statement has gathered.
+func (m *Meter) Gathered(rows, bytes int64, tables []string) {
+	if m == nil {
+		return
+	}
+	if m.Planned(Gather); m.gathered == nil {
+		m.gathered = &gathered{}
+	}
+	*m.gathered = gathered{m.gathered.rows + rows, m.gathered.bytes + bytes, tables}
+}
+
+// Stop counts the statement, which has given so many rows, and logs it if it was slow. It returns what resumes it.
+func (m *Meter) Stop(rows int, err error, log *zerolog.Logger) Run {
+	ended := now()
+	took := ended - m.started.Load()
+	if m.run.shape == nil {
+		m.Identify(&Slot{}, nil)
+	}
+	t := &m.run.shape.tallies[m.run.plan]
+	t.time.Add(took)
+	t.rows.Add(int64(rows))
+	for longest := t.maxTime.Load(); took > longest && !t.maxTime.CompareAndSwap(longest, took); {
+		longest = t.maxTime.Load()
+	}
+	if ended-t.lastRun.Load() > int64(time.Second) {
+		t.lastRun.Store(ended)
+	}
+	if !m.run.resumed {
+		t.calls.Add(1)
+		m.recorder.durations[m.run.plan].Observe(time.Duration(took).Seconds())
+	}
+	if err != nil {
+		t.errors.Add(1)
+	}
+	if g := m.gathered; g != nil {
+		t.gatheredRows.Add(g.rows)
+		t.gatheredBytes.Add(g.bytes)
+		m.run.shape.gathers.Store(&g.tables)
+		m.recorder.gatheredRows.Add(float64(g.rows))
+		m.recorder.gatheredBytes.Add(float64(g.bytes))
+	}
+	if slow := m.recorder.slow; slow > 0 && took >= int64(slow) {
+		m.logSlow(log.Warn(), time.Duration(took), rows, err)
+	}
+	m.run.resumed = true
+	return m.run
+}
+
+// logSlow gives an error's SQLSTATE alone, since its message may quote values.
+func (m *Meter) logSlow(line *zerolog.Event, took time.Duration, rows int, err error) {
+	line.Dur("duration_ms", took).Str("statement", m.run.shape.text).Int64("statement_id", m.run.shape.id).
+		Stringer("plan", m.run.plan).Int("rows", rows)
+	if g := m.gathered; g != nil {
+		line.Int64("gathered_rows", g.rows).Int64("gathered_bytes", g.bytes).Strs("gathered_tables", g.tables)
+	}
+	if err != nil {
+		line.Str("sqlstate", sqlerr.From(err).Code)
+	}
+	line.Msg("slow statement")
+}
+
+// Latest returns the statement that is running or ran last, and when it started.
+func (m *Meter) Latest() (statement string, started time.Time) {
+	shape := m.latest.Load()
+	if shape == nil {
+		return "", time.Time{}
+	}
+	return shape.text, wallTime(m.started.Load())
+}
