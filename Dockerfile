@@ -4,7 +4,9 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=1 go build -trimpath -ldflags=-s -o /pgshunt ./cmd/pgshunt
+# docker build --build-arg VERSION="$(git describe --tags --always)" -t pgshunt .
+ARG VERSION
+RUN CGO_ENABLED=1 go build -trimpath -ldflags="-s -X main.release=${VERSION}" -o /pgshunt ./cmd/pgshunt
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
@@ -14,6 +16,7 @@ USER 10001
 # Listening beyond loopback takes --hba, so the image does not choose an address:
 #   docker run -p 6432:6432 -v "$PWD/hba.conf:/hba.conf:ro" pgshunt \
 #     serve --home URL --listen 0.0.0.0:6432 --hba /hba.conf
+# deploy/compose has a whole example. The router is process 1, and drains on SIGTERM.
 EXPOSE 6432
 ENTRYPOINT ["pgshunt"]
 CMD ["serve"]

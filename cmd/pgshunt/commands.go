@@ -24,6 +24,7 @@ import (
 )
 
 var defaults = kong.Vars{
+	"version":       versionLine(),
 	"listen":        "127.0.0.1:6432",
 	"pool_size":     strconv.Itoa(pool.DefaultSize),
 	"pool_timeout":  pool.DefaultWait.String(),
@@ -59,7 +60,7 @@ type serve struct {
 	LoginTimeout time.Duration `default:"${login_timeout}" help:"How long a client may take to log in."`
 	TLSCert      string        `placeholder:"FILE" and:"tls" help:"Certificate to offer clients, in PEM."`
 	TLSKey       string        `placeholder:"FILE" and:"tls" help:"Its private key, in PEM."`
-	HBA          string        `placeholder:"FILE" help:"Who may connect from where, in pg_hba.conf's format."`
+	HBA          string        `placeholder:"FILE" predictor:"file" help:"Who may connect from where, in pg_hba.conf's format."`
 	GatherMemory int64         `default:"${gather_memory}" help:"MiB that gathered rows may take before they spill to temporary files."`
 	MaxGathered  int64         `default:"${max_gathered}" help:"MiB that one statement may gather, up to the default."`
 }

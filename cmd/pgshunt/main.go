@@ -16,13 +16,15 @@ import (
 )
 
 type commands struct {
-	LogLevel  zerolog.Level `default:"info" help:"Least severe level to log: debug, info, warn or error."`
-	LogFormat string        `default:"json" enum:"json,text" help:"Format of the log on standard error: json or text."`
+	LogLevel  zerolog.Level    `default:"info" predictor:"level" help:"Least severe level to log: debug, info, warn or error."`
+	LogFormat string           `default:"json" enum:"json,text" help:"Format of the log on standard error: json or text."`
+	Version   kong.VersionFlag `env:"-" help:"Print the version."`
 
 	Install        install        `cmd:"" help:"Create or upgrade the shunt schema in a database, home or target."`
 	Serve          serve          `cmd:"" help:"Serve home's database to PostgreSQL clients."`
 	ExplainRouting explainRouting `cmd:"" help:"Show where a statement would run and why, without running it."`
 	Demo           runDemo        `cmd:"" help:"Start a throwaway home and three targets, load an example, and serve it."`
+	Completion     completion     `cmd:"" help:"Print what makes a shell complete pgshunt's commands and flags."`
 }
 
 // An environment is what a command works with.
@@ -43,12 +45,19 @@ func main() {
 // run returns the exit status: 1 if the command failed, and 2 if it was not understood.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	var cli commands
+	answered := false // by --help or --version
 	parser := kong.Must(&cli, kong.Name("pgshunt"), kong.Description("A SQL-aware statement router for PostgreSQL."),
-		kong.DefaultEnvars("PGSHUNT"), kong.Writers(stdout, stderr), defaults)
+		kong.DefaultEnvars("PGSHUNT"), kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }), defaults)
+	if completes(parser) {
+		return 0
+	}
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
+	if answered {
+		return 0
+	}
 	if err != nil {
 		fmt.Fprintf(stderr, "pgshunt: %v\nRun pgshunt --help for the commands and their flags.\n", err)
 		return 2
