@@ -2,10 +2,14 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
 
-.PHONY: build demo test test-clients test-versions lint bench postgresql pgbouncer
+.PHONY: build release demo test test-clients test-versions lint bench postgresql pgbouncer
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
+
+# make release VERSION=v1.0.0
+release:
+	@scripts/release.sh $(or $(VERSION),$$(git describe --tags --always --dirty))
 
 # make demo ARGS='--listen 127.0.0.1:7432'
 demo: postgresql build

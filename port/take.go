@@ -16,6 +16,7 @@ func (p *Port) takeOver(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s is in use, and no router offers it under that address: %w", p.config.Clients, err)
 	}
+	p.config.Log.Info().Stringer("address", p.config.Clients).Msg("asking for the port")
 	l := link{conn}
 	_ = l.SetDeadline(time.Now().Add(patience)) // it cannot be closed yet
 	stop := context.AfterFunc(ctx, func() { l.Close() })
