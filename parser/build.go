@@ -68,12 +68,6 @@ func Expr(sql string, args ...*pg.Node) (*pg.Node, error) {
 	return expr, nil
 }
 
-// AsText returns value cast to text. Unlike Expr it holds value itself, and so shows later changes to it.
-func AsText(value *pg.Node) *pg.Node {
-	text := &pg.TypeName{Names: Names("text"), Typemod: -1}
-	return &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: value, TypeName: text}}}
-}
-
 // And returns the conjunction of conditions, or nil if there are none.
 func And(conditions []*pg.Node) *pg.Node {
 	switch len(conditions) {

@@ -6,7 +6,6 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/parser"
 )
 
@@ -143,52 +142,21 @@ func (p *planner) take(g *Gather, cluster *Cluster) {
 	})
 	g.Cluster = cluster
 	r := p.itemsRegion(g.Level, g.Items, g.Filters)
-	if alone && len(cluster.Conditions) == 0 {
-		p.pushLimit(g)
-	}
 	if alone {
 		r = cmp.Or(p.pushGrouping(g, cluster.Conditions), r)
 	} else {
 		r = cmp.Or(p.groupEarly(g, r), r)
 	}
+	switch {
+	case !alone || len(cluster.Conditions) > 0:
+	case g.Grouping != nil:
+		p.pushFirstGroups(g)
+	default:
+		p.pushFirstRows(g)
+	}
 	p.carry(g, r)
 	p.findLookup(g)
 	p.add(g, r)
-}
-
-// findLookup spares home from scanning a gather's rows once for each row of an outer level.
-// PostgreSQL makes a join of EXISTS by itself.
-func (p *planner) findLookup(g *Gather) {
-	if g.Level.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK {
-		return
-	}
-	for _, condition := range g.Cluster.Conditions {
-		inner, outer := p.correlation(condition, g.Level)
-		a, _ := p.Statement.Column(inner)
-		key := g.carrying(a)
-		if key == nil || operator(condition.GetAExpr().Name) != "=" {
-			continue
-		}
-		for _, family := range []datum.Family{datum.Integer, datum.Text, datum.UUID, datum.Date} {
-			if p.hasFamily(a, family) && p.ofFamily(outer, family) {
-				g.Lookup = &Lookup{key, outer}
-				return
-			}
-		}
-	}
-}
-
-// ofFamily reports whether n is surely of a family's types: it is such a column, or arithmetic on integers.
-func (p *planner) ofFamily(n *pg.Node, family datum.Family) bool {
-	if column, ok := p.Statement.Column(n); ok || family != datum.Integer {
-		return ok && p.hasFamily(column, family)
-	}
-	if hole, _ := parser.HoleOf(n); hole.Kind == parser.LiteralHole {
-		return p.Statement.Shape.Literals[hole.Index].Kind == parser.Integer
-	}
-	e := n.GetAExpr()
-	return e.GetKind() == pg.A_Expr_Kind_AEXPR_OP && slices.Contains([]string{"+", "-", "*", "/", "%"}, operator(e.Name)) &&
-		(e.Lexpr == nil || p.ofFamily(e.Lexpr, family)) && p.ofFamily(e.Rexpr, family)
 }
 
 // carrying returns the column of a gather that holds a source's column as it is, or nil.

@@ -104,22 +104,6 @@ func (p *planner) limit(q *parser.Query) *Limit {
 	return limit
 }
 
-// pushLimit has each target send only the first rows of a gather that stands for all of a level's FROM and WHERE.
-func (p *planner) pushLimit(g *Gather) {
-	q := g.Level
-	order, orderable := p.order(q)
-	exprs := make([]*pg.Node, len(order))
-	for i, key := range order {
-		exprs[i] = key.Expr
-	}
-	if q.Select.LimitCount == nil || !orderable || !p.limitable(q) || q.Aggregates || q.Partitions != nil ||
-		q.Select.DistinctClause != nil || slices.ContainsFunc(p.Statement.Inspect(q.Select.TargetList...).Calls, returnsSet) ||
-		p.Statement.Inspect(exprs...).Queries != nil || !p.runsAlong(g, exprs) {
-		return
-	}
-	g.Order, g.Limit = order, p.limit(q)
-}
-
 // branchOf returns what the set operations above a level let it leave out, or nil if it is no branch.
 // A branch of nothing but UNIONs need give no more rows than the topmost one's LIMIT and OFFSET.
 func (p *planner) branchOf(q *parser.Query) *Branch {

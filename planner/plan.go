@@ -151,6 +151,8 @@ type Gather struct {
 	// Order and Limit are set if each target need send only its first rows.
 	Order []SortKey
 	Limit *Limit
+	// DistinctOn counts the leading keys of Order, if it need send only the first row for each of their values.
+	DistinctOn int
 	// MayWrite is true if it calls a mapped function that might change rows.
 	MayWrite bool
 	// Casts gives, by position, the types of the outputs that are constants to be stored.
@@ -177,12 +179,6 @@ type Narrowing struct {
 	// Key is that column of From. If From is a whole level, Key is nil and Output gives its position.
 	Key    *Carried
 	Output int
-}
-
-// A Lookup says that only the gathered rows whose Key equals Outer are wanted, and that equal values print alike.
-type Lookup struct {
-	Key   *Carried
-	Outer *pg.Node
 }
 
 // A Branch is what a set operation lets one of its branches leave out.

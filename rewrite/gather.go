@@ -137,7 +137,10 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	}
 	r.addSortKeys(lower, g.Order, g.Limit)
 	for i, key := range g.Order {
-		lower.SortClause = append(lower.SortClause, sortBy(parser.Number(len(carried)+i+1), key))
+		position := parser.Number(len(carried) + i + 1)
+		if lower.SortClause = append(lower.SortClause, sortBy(position, key)); i < g.DistinctOn {
+			lower.DistinctClause = append(lower.DistinctClause, position)
+		}
 	}
 	r.step(g, parser.Select(lower), columns)
 

@@ -39,7 +39,7 @@ func (r *rewriter) standIn(g *planner.Gather, columns []column, alias string) *p
 	var sql string
 	switch {
 	case g.Lookup != nil:
-		sql = lookedUp(columns, unnests, slices.IndexFunc(columns, func(c column) bool { return c.name == g.Lookup.Key.Name }))
+		sql = lookedUp(g.Lookup, columns, unnests, slices.IndexFunc(columns, func(c column) bool { return c.name == g.Lookup.Key.Name }))
 	case g.Level.Rescanned(): // functions in FROM keep their rows for the next scan
 		_, names := numbered("", len(columns))
 		sql = fmt.Sprintf("%s FROM ROWS FROM (%s) s (%s)", selectList(columns, names, restored), strings.Join(unnests, ", "), strings.Join(names, ", "))
@@ -49,7 +49,14 @@ func (r *rewriter) standIn(g *planner.Gather, columns []column, alias string) *p
 	query, err := parser.ParseQuery(sql)
 	if r.fail(err); err == nil && g.Lookup != nil {
 		lookUp := query.GetSelectStmt().FromClause[0].GetRangeFunction().Functions[0].GetList().Items[0].GetFuncCall().Args[0]
-		lookUp.GetAExpr().Rexpr = parser.AsText(g.Lookup.Outer)
+		parser.WalkNodes(lookUp.GetAExpr().Rexpr, func(n *pg.Node) bool {
+			cast := n.GetTypeCast()
+			if cast.GetArg().GetAConst() == nil {
+				return true
+			}
+			cast.Arg = g.Lookup.Outer // itself, so that later changes to it show
+			return false
+		})
 	}
 	return parser.Subselect(query, &pg.Alias{Aliasname: alias})
 }
@@ -63,8 +70,12 @@ func selectList(columns []column, values []string, restore func(column, string) 
 }
 
 // lookedUp returns a query for the rows that have one value in a column, which the caller puts in place of the NULL.
-// Home builds a jsonb object of all rows by that column once, and so finds them by binary search.
-func lookedUp(columns []column, unnests []string, key int) string {
+// Home builds a jsonb object of all rows by that column's hash once, and so finds them by binary search.
+// The query's own condition drops those that only share the hash.
+func lookedUp(by *planner.Lookup, columns []column, unnests []string, key int) string {
+	hash := func(value string) string {
+		return "pg_catalog.hash_record(ROW(" + value + "::" + quote.Ident("pg_catalog", by.Type) + "))::text"
+	}
 	var texts, values []string
 	from, names := numbered("SELECT "+strings.Join(unnests, ", "), len(columns))
 	for i, c := range columns {
@@ -81,6 +92,6 @@ func lookedUp(columns []column, unnests []string, key int) string {
 		return collated(c, value)
 	}
 	return fmt.Sprintf("%s FROM pg_catalog.jsonb_array_elements((SELECT pg_catalog.jsonb_object_agg(key, matches) FROM "+
-		"(SELECT %[2]s::text, pg_catalog.jsonb_agg(ARRAY[%[3]s]) FROM %[4]s WHERE %[2]s IS NOT NULL GROUP BY 1) keyed (key, matches)) -> NULL) \"found#\"",
-		selectList(columns, values, fromText), names[key], strings.Join(texts, ", "), from)
+		"(SELECT %[5]s, pg_catalog.jsonb_agg(ARRAY[%[3]s]) FROM %[4]s WHERE %[2]s IS NOT NULL GROUP BY 1) keyed (key, matches)) -> %[6]s) \"found#\"",
+		selectList(columns, values, fromText), names[key], strings.Join(texts, ", "), from, hash(names[key]), hash("NULL"))
 }
