@@ -32,6 +32,8 @@ type Config struct {
 	// Verifier returns a role's SCRAM verifier at home, "" if it cannot be had, or ErrNoPassword.
 	// It is called concurrently, for clients that have proved nothing yet. See ReadVerifier.
 	Verifier func(ctx context.Context, role string) (string, error)
+	// Differs reports whether a target needs the password itself, having another verifier than this one. It may be nil.
+	Differs func(ctx context.Context, role, verifier string) bool
 
 	Timeout      time.Duration // for a whole login; by default a minute
 	MaxHomeConns int           // that logins hold at once; by default 8

@@ -67,3 +67,9 @@ func (id *Identity) Key() Key {
 	}
 	return Key{role: id.Role, proof: [sha256.Size]byte(mac.Sum(nil))}
 }
+
+// With returns a key that is equal to another only if that has the same facts too.
+func (k Key) With(facts []byte) Key {
+	k.proof = sha256.Sum256(append(k.proof[:], facts...))
+	return k
+}

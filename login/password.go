@@ -16,15 +16,15 @@ import (
 )
 
 // provePassword has the client prove its password, and then logs in to home with that proof.
-// The password itself is asked for only over TLS, and only if the rule wants it or SCRAM is impossible.
+// The password itself is asked for only over TLS, and only if the rule wants it or SCRAM would not do.
 func (v *visitor) provePassword(ctx context.Context, method hba.Method) error {
 	role := v.client.Role
-	verifier, err := v.gate.verifier(ctx, role)
+	verifier, differs, err := v.gate.verifier(ctx, role, v.client.TLS)
 	noPassword := errors.Is(err, ErrNoPassword)
 	if err != nil && !noPassword {
 		return errHomeUnavailable(fmt.Errorf("reading the verifier of role %q: %w", role, err))
 	}
-	wantsPassword := method == hba.Password && v.client.TLS
+	wantsPassword := (method == hba.Password || differs) && v.client.TLS
 
 	switch {
 	case noPassword && wantsPassword:
@@ -40,13 +40,14 @@ func (v *visitor) provePassword(ctx context.Context, method hba.Method) error {
 	return errNeedsTLS(role)
 }
 
-// verifier returns nil if role's password can be checked only by home.
-func (g *Gate) verifier(ctx context.Context, role string) (*scram.Verifier, error) {
+// verifier returns nil if role's password can be checked only by home. With compare, it also tells whether a target's differs.
+func (g *Gate) verifier(ctx context.Context, role string, compare bool) (verifier *scram.Verifier, differs bool, err error) {
 	text, err := g.config.Verifier(ctx, role)
 	if err != nil || !strings.HasPrefix(text, scram.Mechanism) {
-		return nil, err
+		return nil, false, err
 	}
-	return scram.ParseVerifier(text)
+	verifier, err = scram.ParseVerifier(text)
+	return verifier, compare && g.config.Differs != nil && g.config.Differs(ctx, role, text), err
 }
 
 // disguise shows the client a wrong password in place of a refusal that would tell it that role has none.
