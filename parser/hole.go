@@ -24,6 +24,8 @@ const (
 	StatementsHole                 // the statements that the protocol has prepared, as JSON
 	LastValHole                    // what lastval gives on the target that last drew from a sequence; NULL if home did
 	SequencesHole                  // what the session has saved of the database's sequences, as JSON
+	MeasuresHole                   // the sizes and positions of placed relations, as JSON
+	SnapshotsHole                  // the targets' part of the identifier of an exported snapshot
 )
 
 // A Hole is a place in a tree or a template that each execution fills. Index counts from zero.

@@ -58,7 +58,7 @@ func TestMoveTakesWhatTheTableNeeds(t *testing.T) {
 		"SELECT definition FROM shunt.parts(" + quote.Literal(name) + ") ORDER BY 1",
 		"SELECT relowner::regrole, reloptions FROM pg_class WHERE oid = " + quote.Literal(name) + "::regclass",
 		"SELECT rolpassword, rolcanlogin, pg_has_role(oid, 'mover_readers', 'USAGE') FROM pg_authid WHERE rolname = 'mover_ann'",
-		"SELECT identity FROM shunt.objects ORDER BY 1",
+		"SELECT identity FROM shunt.objects NATURAL JOIN shunt.user_objects WHERE NOT of_extension ORDER BY 1", // whose version is the server's
 		"SELECT start_value, increment_by FROM pg_sequences WHERE schemaname <> 'shunt'",
 	} {
 		r.expect(r.on[1], sql, pgtest.Rows(t, r.home, sql)...)

@@ -84,7 +84,9 @@ CREATE OR REPLACE FUNCTION shunt.set_plan_check(relation regclass, prefix text, 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    statistics text := (SELECT format('%s.%I', relnamespace::regnamespace, prefix || left(md5(gen_random_uuid()::text), 12))
+    -- A twin that was dumped by itself restores with an error that quotes this name.
+    advice text := CASE prefix WHEN 'shunt_twin_' THEN ' has no rows: dump through the router' ELSE '' END;
+    statistics text := (SELECT format('%s.%I', relnamespace::regnamespace, prefix || left(md5(gen_random_uuid()::text), 12) || advice)
                         FROM pg_class WHERE oid = relation);
 BEGIN
     PERFORM shunt.drop_plan_check(relation, prefix);
