@@ -9,13 +9,12 @@ import (
 	"github.com/pgshunt/pgshunt/catalog"
 )
 
-// fetch looks up all the names in a tree at once, since each look-up is a trip to home.
-func (b *binder) fetch(tree *pg.Node) {
-	var keys []catalog.Key
+// NamesIn returns the names in a tree whose meaning only home knows, each once.
+func NamesIn(tree *pg.Node) (keys []catalog.Key) {
+	seen := map[catalog.Key]bool{}
 	want := func(key catalog.Key) {
-		if _, known := b.entries[key]; !known {
-			b.entries[key] = catalog.Entry{}
-			keys = append(keys, key)
+		if !seen[key] {
+			seen[key], keys = true, append(keys, key)
 		}
 	}
 	Walk(tree, func(m proto.Message) bool {
@@ -39,6 +38,15 @@ func (b *binder) fetch(tree *pg.Node) {
 			}
 		}
 		return true
+	})
+	return keys
+}
+
+// fetch looks up all the names in a tree at once, since each look-up may be a trip to home.
+func (b *binder) fetch(tree *pg.Node) {
+	keys := slices.DeleteFunc(NamesIn(tree), func(key catalog.Key) bool {
+		_, known := b.entries[key]
+		return known
 	})
 	if len(keys) == 0 || b.err != nil {
 		return

@@ -8,12 +8,12 @@ package parser
 
 import (
 	"errors"
+	"reflect"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"github.com/pganalyze/pg_query_go/v6/parser"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -82,29 +82,31 @@ func ParseExpr(sql string) (*pg.Node, error) {
 }
 
 // Walk visits m and then, unless visit returns false, all that is in it. A *pg.Node is visited before what it holds.
+// It reads the structs themselves, which is several times faster than protobuf's reflection.
 func Walk(m proto.Message, visit func(proto.Message) bool) {
-	message := m.ProtoReflect()
-	if !message.IsValid() || !visit(m) {
-		return
-	}
-	if node, ok := m.(*pg.Node); ok {
-		if node.Node != nil && node.GetParamRef() == nil {
-			Walk(message.Get(message.WhichOneof(nodeKinds)).Message().Interface(), visit)
+	node, isNode := m.(*pg.Node)
+	switch pointer := reflect.ValueOf(m); {
+	case pointer.IsNil() || !visit(m):
+	case !isNode:
+		for i, fields := 0, pointer.Elem(); i < fields.NumField(); i++ {
+			walkField(fields.Field(i), visit)
 		}
-		return
+	case node.Node != nil && node.GetParamRef() == nil:
+		walkField(reflect.ValueOf(node.Node).Elem().Field(0), visit)
 	}
-	fields := message.Descriptor().Fields()
-	for i := range fields.Len() {
-		switch field := fields.Get(i); {
-		case field.Kind() != protoreflect.MessageKind || !message.Has(field):
-		case field.IsList():
-			list := message.Get(field).List()
-			for j := range list.Len() {
-				Walk(list.Get(j).Message().Interface(), visit)
-			}
-		default:
-			Walk(message.Get(field).Message().Interface(), visit)
+}
+
+func walkField(field reflect.Value, visit func(proto.Message) bool) {
+	switch kind := field.Kind(); {
+	case kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Interface, field.IsNil():
+	case kind == reflect.Pointer:
+		Walk(field.Interface().(proto.Message), visit)
+	case kind == reflect.Slice:
+		for i := range field.Len() {
+			walkField(field.Index(i), visit)
 		}
+	default: // a oneof, which holds a struct of one field
+		walkField(field.Elem().Elem().Field(0), visit)
 	}
 }
 
