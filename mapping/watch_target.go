@@ -36,10 +36,7 @@ type watchedTarget struct {
 }
 
 // IdentitiesSQL lists a target's objects that belong to an extension, or to one of the schemas in a JSON array.
-const IdentitiesSQL = `
-	SELECT jsonb_agg(identity ORDER BY identity)
-	FROM shunt.user_objects o, shunt.identity(o.catalog, o.oid) identity
-	WHERE (o.of_extension OR $1::jsonb ? o.schema_name) AND identity IS NOT NULL`
+const IdentitiesSQL = "SELECT shunt.identities($1)"
 
 type targetState struct {
 	Format       int

@@ -20,7 +20,7 @@ const tablesWithCodeSQL = `
 		UNION SELECT coalesce(k.conrelid, a.adrelid) FROM pg_depend d
 			LEFT JOIN pg_constraint k ON (d.classid, d.objid) = ('pg_constraint'::regclass, k.oid)
 			LEFT JOIN pg_attrdef a ON (d.classid, d.objid) = ('pg_attrdef'::regclass, a.oid)
-			WHERE d.refclassid = 'pg_proc'::regclass) t (relation)
+			WHERE d.refclassid = 'pg_proc'::regclass AND d.classid IN ('pg_constraint'::regclass, 'pg_attrdef'::regclass)) t (relation)
 	WHERE shunt.guard_count(relation) > 0`
 
 // checkCode requires all code on a target to find there whatever it touches: code that moves, and code

@@ -16,11 +16,17 @@ const catalogReferencesSQL = `
 		UNION
 		SELECT e.type FROM holding h, LATERAL (
 			SELECT typarray FROM pg_type WHERE oid = h.type AND typarray <> 0
-			UNION ALL SELECT oid FROM pg_type WHERE oid >= 16384 AND typbasetype = h.type
-			UNION ALL SELECT c.reltype FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid
-			          WHERE a.attrelid >= 16384 AND a.atttypid = h.type AND c.reltype <> 0) e (type))
+			UNION ALL SELECT oid FROM domains WHERE typbasetype = h.type
+			UNION ALL SELECT (SELECT reltype FROM pg_class WHERE oid = attrelid) FROM columns WHERE atttypid = h.type) e (type)
+		WHERE e.type <> 0
+	), domains AS MATERIALIZED (
+		SELECT oid, typbasetype FROM pg_type WHERE oid >= 16384 AND typtype = 'd'
+	), columns AS MATERIALIZED ( -- without those of the commonest types, so that few are read again for each type
+		SELECT attrelid, attname, atttypid FROM pg_attribute
+		WHERE attnum > 0 AND attrelid >= 16384
+		  AND atttypid <> ALL ('{int2,int4,int8,numeric,float8,bool,text,varchar,bpchar,uuid,date,timestamp,timestamptz,jsonb,bytea}'::regtype[]::oid[]))
 	SELECT jsonb_agg(jsonb_build_object('table', shunt.name_of(attrelid), 'column', attname, 'type', atttypid::regtype))
-	FROM pg_attribute WHERE attrelid >= 16384 AND atttypid IN (TABLE holding)`
+	FROM columns WHERE atttypid IN (TABLE holding)`
 
 // checkTypes requires that a placed table's values mean the same in every database.
 func (c *change) checkTypes(ctx context.Context) error {

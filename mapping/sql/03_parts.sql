@@ -146,7 +146,7 @@ RETURN (SELECT least(count(*), 1) FROM pg_statistic_ext WHERE stxrelid = relatio
 
 -- A digest of a twin's definition and guards, or NULL if there is no such relation.
 CREATE OR REPLACE FUNCTION shunt.signature(relation regclass) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET enable_seqscan = off
 AS $$
 BEGIN
     RETURN (

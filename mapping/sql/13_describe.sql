@@ -165,9 +165,9 @@ RETURN (SELECT array_agg(makeaclitem(CASE a.grantee WHEN to_regrole('pg_database
                                      a.grantor, a.privilege_type, a.is_grantable))
         FROM aclexplode(coalesce(n.nspacl, acldefault('n', n.nspowner))) a JOIN pg_database d ON d.datname = current_database());
 
--- A definition.Object, or NULL if the database lacks it.
+-- A definition.Object, or NULL if the database lacks it. Its plans must hold while one transaction makes the catalogs large.
 CREATE OR REPLACE FUNCTION shunt.describe(id jsonb) RETURNS jsonb
-LANGUAGE plpgsql STABLE
+LANGUAGE plpgsql STABLE SET enable_seqscan = off
 AS $$
 DECLARE
     n pg_namespace := (SELECT s FROM pg_namespace s WHERE nspname = id ->> 'schema');
@@ -209,19 +209,22 @@ SELECT shunt.make_portable('shunt.describe(jsonb)');
 -- The ids of all that a name may mean: the objects of a kind in the schemas of path, or in any if path is empty.
 -- The name '*' stands for all those that belong to no extension.
 CREATE OR REPLACE FUNCTION shunt.find_objects(kind text, path text, object_name text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off
 AS $$
 DECLARE
     schemas oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE shunt.is_user_schema(nspname)
-                           AND (path = '' OR nspname IN (SELECT s.schema_name FROM shunt.path_schemas(path) s)));
+                           AND (path = '' OR nspname = ANY (ARRAY(SELECT s.schema_name::name FROM shunt.path_schemas(path) s))));
     wanted name := nullif(object_name, '*');
 BEGIN
     RETURN (
         SELECT jsonb_agg(DISTINCT id)
         FROM (SELECT 'pg_class'::regclass, oid FROM pg_class
-              WHERE kind = 'relation' AND (relname = wanted OR wanted IS NULL) AND relnamespace = ANY (schemas)
+              WHERE kind = 'relation' AND relname = wanted AND relnamespace = ANY (schemas)
               UNION ALL SELECT 'pg_proc'::regclass, oid FROM pg_proc
-              WHERE kind = 'function' AND (proname = wanted OR wanted IS NULL) AND pronamespace = ANY (schemas)
+              WHERE kind = 'function' AND proname = wanted AND pronamespace = ANY (schemas)
+              UNION ALL SELECT classid, objid FROM pg_depend -- no index of those catalogs begins with the schema
+              WHERE wanted IS NULL AND refclassid = 'pg_namespace'::regclass AND refobjid = ANY (schemas)
+                AND classid = CASE kind WHEN 'relation' THEN 'pg_class'::regclass WHEN 'function' THEN 'pg_proc'::regclass END
               UNION ALL SELECT 'pg_type'::regclass, oid FROM pg_type
               WHERE kind = 'type' AND typname = wanted AND typnamespace = ANY (schemas)) o (catalog, oid),
              shunt.object_id(o.catalog, o.oid) id

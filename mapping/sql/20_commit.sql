@@ -119,9 +119,12 @@ BEGIN
     IF prepared IS NOT NULL THEN
         RETURN jsonb_build_object('prepared', prepared);
     END IF;
-    PERFORM FROM pg_locks
-    WHERE locktype = 'advisory' AND (classid::bigint << 32) + objid::bigint = shunt.commit_lock()
-      AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
-    RETURN CASE WHEN NOT FOUND THEN jsonb_build_object('mark', mark) END;
+    -- pg_locks would read the server's whole table of locks. The error only gives this one back at once.
+    IF pg_try_advisory_xact_lock(shunt.commit_lock()) THEN
+        RAISE no_data_found;
+    END IF;
+    RETURN NULL;
+EXCEPTION WHEN no_data_found THEN
+    RETURN jsonb_build_object('mark', mark);
 END
 $$;
