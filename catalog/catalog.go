@@ -61,7 +61,9 @@ type Relation struct {
 	// Referenced is true if a foreign key points to it, and RowSecurity if it has policies in force.
 	Referenced, RowSecurity bool
 	Columns                 []Column
-	View                    *View // nil unless it is a user's view
+	// UniqueKeys holds the columns of each index by which at most one row is found.
+	UniqueKeys [][]string
+	View       *View // nil unless it is a user's view
 	// Tied holds, by OID, the copied tables that foreign keys tie to a copied one, through others too.
 	Tied map[uint32]mapping.Name
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A Program is what to do for the statements of one shape. Sessions share it and never modify it.
+// A Program is what to do for the statements of one shape. Sessions share it, and modify nothing but its Doubts.
 type Program struct {
 	Action Action
 	// Description is home's. It is nil where it depends on the session, or where the statement gives no rows.
@@ -84,6 +84,10 @@ type Action interface{ action() }
 type Query struct {
 	Plan   *planner.Plan
 	Script *rewrite.Script
+	// Point is set if the client's text is one.
+	Point *Point
+	// Doubts is about its short cut: sharing a connection, or asking each target for only a share of the rows.
+	Doubts Doubts
 	// Creation is set if its rows make a new table.
 	Creation *ddl.Definition
 	// Restated is another form of a write, for when Plan can neither relay nor spread it.
@@ -112,6 +116,8 @@ type Set struct {
 	// Resets is true if it returns Name, or all settings if that is empty, to the initial value.
 	Resets, Local bool
 	Name          string
+	// Assigns is true if it gives a value.
+	Assigns bool
 }
 
 // Discard is DISCARD ALL.

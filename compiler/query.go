@@ -26,14 +26,18 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 		return nil, err
 	}
 	c.description, c.createsTable = &description, into(tree) != nil
+	var point *Point
 	query, err := c.soundly(func() (*parser.Statement, error) {
-		defer func() { tree = nil }() // planning uses it up
-		return c.bind(tree)
+		statement, err := c.bind(tree)
+		if tree = nil; err == nil { // planning uses the tree up
+			point = pointOf(statement, description.Params)
+		}
+		return statement, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	query.Plan.Denial = c.denial(query.Plan)
+	query.Point, query.Plan.Denial = point, c.denial(query.Plan)
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
 	if into := into(query.Plan.Statement.Tree); into != nil {
 		query.Creation = ddl.Creation(into.Rel)

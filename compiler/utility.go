@@ -125,7 +125,7 @@ func (c *compilation) set(s *pg.VariableSetStmt) *Program {
 		return &Program{Action: t, pins: c.pinAll()}
 	}
 	p := &Program{Effects: changesSession, Action: &Set{
-		Name: name, Local: s.IsLocal,
+		Name: name, Local: s.IsLocal, Assigns: s.Kind == pg.VariableSetKind_VAR_SET_VALUE,
 		Resets: s.Kind == pg.VariableSetKind_VAR_RESET || s.Kind == pg.VariableSetKind_VAR_RESET_ALL || s.Kind == pg.VariableSetKind_VAR_SET_DEFAULT,
 	}}
 	if p.Effects.Traces.Sets = []string{name}; name == "seed" {

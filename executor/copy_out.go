@@ -89,7 +89,7 @@ func (u *unload) Next() (wire.Frame, error) {
 			return nil, err
 		}
 	}
-	frame := wire.FirstFrame(u.queue[u.sent:])
+	frame, _ := wire.CutFrame(u.queue[u.sent:])
 	u.sent += len(frame)
 	return frame, nil
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -69,6 +70,9 @@ func (e *execution) release() {
 	if e.spare = e; cap(e.sql) > keep || cap(e.arena) > keep {
 		e.sql, e.spare = nil, nil
 	}
+	if cap(e.shared.Reply) > keep {
+		e.shared.Reply = nil
+	}
 }
 
 func (e *execution) run() (Rows, error) {
@@ -124,7 +128,7 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 	case parser.LiteralHole:
 		return append(dst, e.st.Source(hole.Index)...)
 	case parser.LimitHole:
-		return strconv.AppendInt(dst, e.limits[hole.Index].sum(), 10)
+		return strconv.AppendInt(dst, cmp.Or(e.limits[hole.Index].share, e.limits[hole.Index].sum()), 10)
 	case parser.ClockHole:
 		value = e.clock
 	case parser.LastValHole:

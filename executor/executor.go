@@ -56,6 +56,8 @@ type Executor struct {
 	sql    []byte
 	types  []uint32
 	params []pool.Param
+	bound  []int
+	shared pool.Read
 }
 
 // A Statement is a client's text and the program for it.

@@ -17,6 +17,17 @@ type source interface {
 
 // fanOut runs a query on several targets, and appends or merges their rows.
 func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, error) {
+	if rows, err := e.guessTop(spread, targets); rows != nil || err != nil {
+		return rows, err
+	}
+	rows, err := e.combine(spread, targets)
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combined, error) {
 	script, want := e.query.Script, e.st.Program.Description
 	if e.prefix != nil && !e.session.Settings().PrintsExactly() {
 		e.Results = allBinary // a cursor may have to give its rows in another format
@@ -36,9 +47,9 @@ func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, e
 	}
 	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
 		r, err := e.request(db, script.Final)
-		r.BindOnly = e.prefix != nil
+		r.BindOnly, r.Brief = e.prefix != nil, script.Merge != nil && spread.Limit != nil
 		if r.Results = formats; !script.Clock && script.Steps == nil {
-			r.Keep = e.meaning()
+			r.Keep = e.meaning(r.Params == nil)
 		}
 		return r, err
 	})
@@ -91,18 +102,22 @@ func (c *combined) Next() (wire.Frame, error) {
 		}
 		c.limit.offset--
 	}
-	// Each target sends no more than LIMIT and OFFSET together.
+	return nil, c.drain()
+}
+
+// drain drops the rows that are left. Each target sends no more than LIMIT and OFFSET together.
+func (c *combined) drain() error {
 	for c.appended != nil {
 		if row, err := c.appended.Next(); row == nil || err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, s := range c.streams {
 		if err := s.drain(); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 func (c *combined) Tag() []byte { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }

@@ -195,7 +195,11 @@ func (e *execution) compute() error {
 }
 
 // A limit is the LIMIT and the OFFSET of one execution.
-type limit struct{ count, offset int64 }
+type limit struct {
+	count, offset int64
+	// share, if not zero, is how many rows each target is asked for, in place of the sum.
+	share int64
+}
 
 var noLimit = limit{count: math.MaxInt64}
 

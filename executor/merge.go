@@ -14,8 +14,7 @@ import (
 // merge interleaves sorted streams whose rows have the sort keys after the first visible values.
 func (e *execution) merge(streams []*stream, visible int) source {
 	keys := e.query.Script.Merge.Keys
-	beyondRouter := func(key rewrite.MergeKey) bool { return key.Compare == nil || key.Textual && !e.session.SameEncoding() }
-	if len(streams) > 1 && slices.ContainsFunc(keys, beyondRouter) {
+	if len(streams) > 1 && !e.comparesKeys() {
 		r := &refereed{execution: e, visible: visible, batchSize: firstBatch}
 		for _, s := range streams {
 			r.lanes = append(r.lanes, &lane{stream: s})
@@ -24,52 +23,82 @@ func (e *execution) merge(streams []*stream, visible int) source {
 	}
 	m := &merged{keys: keys, visible: visible}
 	for _, s := range streams {
-		m.due = append(m.due, &head{stream: s})
+		m.heads = append(m.heads, &head{stream: s, keys: make([][]byte, len(keys))})
 	}
 	return m
+}
+
+// comparesKeys reports whether the router can compare the sort keys by itself.
+func (e *execution) comparesKeys() bool {
+	return !slices.ContainsFunc(e.query.Script.Merge.Keys, func(key rewrite.MergeKey) bool {
+		return key.Compare == nil || key.Textual && !e.session.SameEncoding()
+	})
 }
 
 // merged compares the keys itself, holding one row for each stream.
 type merged struct {
 	keys    []rewrite.MergeKey
 	visible int
-	heads   []*head // sorted, with the next row last
-	due     []*head // those whose next row has yet to be read
+	// heads is a heap, with the next row first. Its rows have been read once started is true.
+	heads   []*head
+	started bool
 }
 
 type head struct {
 	stream *stream
 	row    wire.Frame
-	values [][]byte
+	cut    int // where the keys begin
+	keys   [][]byte
 }
 
 func (m *merged) Next() (wire.Frame, error) {
-	for _, h := range m.due {
-		if err := m.advance(h); err != nil {
+	due := 1
+	if !m.started {
+		due, m.started = len(m.heads), true
+	}
+	for i := due - 1; i >= 0; i-- {
+		if err := m.advance(i); err != nil {
 			return nil, err
 		}
 	}
-	if m.due = m.due[:0]; len(m.heads) == 0 {
-		return nil, nil
+	if h := m.heads[0]; h.row != nil {
+		return h.row.TruncateAt(m.visible, h.cut), nil
 	}
-	m.due, m.heads = append(m.due, m.heads[len(m.heads)-1]), m.heads[:len(m.heads)-1]
-	return m.due[0].row.Truncate(m.visible), nil
+	return nil, nil
 }
 
-// advance reads a stream's next row, and puts the stream in its place among the others.
-func (m *merged) advance(h *head) (err error) {
-	if h.row, err = h.stream.Next(); h.row == nil || err != nil {
+// advance reads a stream's next row, and sinks the stream to its place among those below it. One that has ended comes last.
+func (m *merged) advance(i int) (err error) {
+	h := m.heads[i]
+	if h.row, err = h.stream.Next(); err != nil {
 		return err
 	}
-	h.values = h.row.Values(h.values[:0])
-	at, _ := slices.BinarySearchFunc(m.heads, h, func(other, h *head) int { return m.compare(h, other) })
-	m.heads = slices.Insert(m.heads, at, h)
+	if h.row != nil {
+		h.cut = h.row.Offset(m.visible)
+		fields := wire.FieldsOf(h.row[h.cut:])
+		for k := range h.keys {
+			h.keys[k] = fields.Value()
+		}
+	}
+	for child := 2*i + 1; child < len(m.heads); i, child = child, 2*child+1 {
+		if child+1 < len(m.heads) && m.before(m.heads[child+1], m.heads[child]) {
+			child++
+		}
+		if !m.before(m.heads[child], m.heads[i]) {
+			break
+		}
+		m.heads[i], m.heads[child] = m.heads[child], m.heads[i]
+	}
 	return nil
+}
+
+func (m *merged) before(a, b *head) bool {
+	return a.row != nil && (b.row == nil || m.compare(a, b) < 0)
 }
 
 func (m *merged) compare(a, b *head) int {
 	for i := range m.keys {
-		key, x, y := &m.keys[i], a.values[m.visible+i], b.values[m.visible+i]
+		key, x, y := &m.keys[i], a.keys[i], b.keys[i]
 		switch {
 		case x == nil && y == nil:
 		case x == nil || y == nil:

@@ -100,21 +100,14 @@ func (e *execution) relay(db mapping.Database) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
+	if verbatim && e.query.Point != nil && e.prefix == nil {
+		return e.relayPoint(db, &request)
+	}
 	if verbatim {
-		request.Keep = e.meaning()
+		request.Keep = e.meaning(false)
 	}
 	request.Simple = request.Simple || e.query.Copies
 	return e.single(db, &request, verbatim)
-}
-
-// meaning returns what a client must share with this one to use the statement that a database has prepared for it.
-// It is zero for a statement that is not to stay prepared.
-func (e *execution) meaning() pool.Meaning {
-	if !e.st.Named || e.st.ReadsClock {
-		return pool.Meaning{}
-	}
-	scope := &e.st.Program.Scope
-	return pool.Meaning{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
 }
 
 // resolve returns the databases for each of a spread's gathers, and for what is left of the statement.

@@ -95,7 +95,7 @@ func (s *scroller) standing() mapping.Set {
 	if s.live != nil && s.several.portal != "" {
 		switch source := s.several.source.(type) {
 		case *merged:
-			return mapping.SetOf(source.due[0].stream.db)
+			return mapping.SetOf(source.heads[0].stream.db)
 		case *chained:
 			return mapping.SetOf(source.streams[0].db)
 		}

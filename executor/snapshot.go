@@ -26,13 +26,19 @@ func (e *execution) shareSnapshot() error {
 
 // align is called before a statement reads or writes the tables of some databases, so that it sees each commit whole.
 func (e *execution) align(reads mapping.Set) error {
-	switch effects := &e.st.Program.Effects; {
-	case effects.Writes:
+	switch {
+	case e.st.Program.Effects.Writes:
 		return e.session.Align(reads, session.Writing)
-	case !e.onlyReads() || effects.ChangesSession || effects.Sequences:
+	case !e.repeatable():
 		return e.session.Align(reads, session.Locking)
 	}
 	return e.session.Align(reads, session.Pure)
+}
+
+// repeatable reports whether the statement can be given up and run again without a trace.
+func (e *execution) repeatable() bool {
+	effects := &e.st.Program.Effects
+	return e.onlyReads() && !effects.ChangesSession && !effects.Sequences
 }
 
 func (e *execution) onlyReads() bool {

@@ -23,8 +23,10 @@ const maxPage = 1000
 // A stream is the result of one request to one database.
 type stream struct {
 	*execution
-	db   mapping.Database
-	conn *pool.Conn
+	db mapping.Database
+	// conn is nil if the answer has come whole, as reply.
+	conn  *pool.Conn
+	reply []byte
 	// verbatim is true if the request was the client's own text, and owns if closing the stream ends the execution.
 	verbatim, owns bool
 
@@ -135,7 +137,7 @@ func (x *Executor) asHome(db mapping.Database, columns []wire.Column) (_ []wire.
 // read returns the request's next frame that matters to the client, or nil at the request's end.
 func (s *stream) read() (wire.Frame, error) {
 	for {
-		frame, err := s.conn.Next()
+		frame, err := s.receive()
 		if frame == nil {
 			s.finish()
 			return nil, s.blame(err)
@@ -149,12 +151,22 @@ func (s *stream) read() (wire.Frame, error) {
 		case wire.PortalSuspended:
 			s.suspended = true
 		case wire.NoData, wire.EmptyQueryResponse:
+		case wire.NoticeResponse:
+			s.session.Notice(frame)
 		case wire.CopyInResponse:
 			defer s.forwardCopy(frame, s.conn)()
 		default:
 			return frame, nil
 		}
 	}
+}
+
+func (s *stream) receive() (frame wire.Frame, err error) {
+	if s.conn != nil {
+		return s.conn.Next()
+	}
+	frame, s.reply = wire.CutFrame(s.reply)
+	return frame, nil
 }
 
 func (s *stream) finish() {
@@ -216,12 +228,11 @@ func (s *stream) Next() (wire.Frame, error) {
 	return s.read()
 }
 
-func (s *stream) nextOfPage() (wire.Frame, error) {
-	if err := turnPages([]*stream{s}, s.pageSize); err != nil || len(s.page) == 0 {
+func (s *stream) nextOfPage() (frame wire.Frame, err error) {
+	if err := turnPages([]*stream{s}, s.pageSize); err != nil {
 		return nil, err
 	}
-	frame := wire.FirstFrame(s.page)
-	s.page = s.page[len(frame):]
+	frame, s.page = wire.CutFrame(s.page)
 	return frame, nil
 }
 

@@ -17,6 +17,10 @@ func (e *execution) verbatim(db mapping.Database, simple bool) (Rows, error) {
 
 func (e *execution) set(set *compiler.Set) (Rows, error) {
 	s := e.session
+	if set.Assigns && s.Foresee(string(e.st.Text), set.Name, set.Local) {
+		e.release()
+		return done{[]byte("SET")}, nil
+	}
 	rows, err := finished(e.verbatim(mapping.Home, false))
 	if err == nil && set.Resets {
 		err = s.Restore(set.Name, set.Local)

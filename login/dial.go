@@ -10,6 +10,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/wire"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
@@ -100,7 +102,8 @@ func databaseOf(config *pgconn.Config) string { return cmp.Or(config.Database, c
 
 func (d *dialer) open(ctx context.Context, network, address string) (net.Conn, error) {
 	d.network, d.address = network, address
-	return d.base.DialFunc(ctx, network, address)
+	conn, err := d.base.DialFunc(ctx, network, address)
+	return wire.Socket(conn), err
 }
 
 // logIn authenticates on conn, and returns it disguised as a connection to a server that says trust.

@@ -37,15 +37,17 @@ type Conn struct {
 	idleSince time.Time
 	prepared  preparedStatements
 
-	busy    atomic.Bool // a request is outstanding; others may read this to cancel it
-	lent    atomic.Bool
-	queued  int   // how many queued statements have yet to complete
-	simple  bool  // the outstanding request is a simple query
-	halfway bool  // it has been opened and not run, so the server has had no Sync
-	running bool  // the server has bound it, or described its rows
-	muted   bool  // its notices are dropped
-	failure error // the outstanding request's error, held until the server is ready again
-	broken  error
+	busy      atomic.Bool // a request is outstanding; others may read this to cancel it
+	lent      atomic.Bool
+	queued    int   // how many queued statements have yet to complete
+	settling  int   // how many of those must, for Residue to be true
+	unsettled bool  // one of those has failed
+	simple    bool  // the outstanding request is a simple query
+	halfway   bool  // it has been opened and not run, so the server has had no Sync
+	running   bool  // the server has bound it, or described its rows
+	muted     bool  // its notices are dropped
+	failure   error // the outstanding request's error, held until the server is ready again
+	broken    error
 	// interrupted, if set, is the error for a request that the router canceled.
 	interrupted atomic.Pointer[error]
 }
@@ -110,7 +112,7 @@ func (c *Conn) concernsRequest(frame wire.Frame) bool {
 	}
 	queued := c.queued > 0
 	if queued && frame.Type() == wire.CommandComplete {
-		c.queued--
+		c.queued, c.settling = c.queued-1, max(c.settling-1, 0)
 	}
 	return !queued
 }
@@ -160,7 +162,7 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		_ = c.flush()
 	}
 	mapping.RestoreCode(report)
-	c.failure, c.queued = c.staged(report), 0
+	c.failure, c.queued, c.unsettled = c.staged(report), 0, c.settling > 0
 	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
 		c.failure = *cause
 	}

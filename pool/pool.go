@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -58,7 +59,7 @@ func (p *Pool) Group(key Key, name string, dial Dialer) *Group {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.groups[key] == nil {
-		p.groups[key] = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.size)}
+		p.groups[key] = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.size), lanes: map[laneKey]*Lane{}}
 	}
 	return p.groups[key]
 }
@@ -99,6 +100,7 @@ func (p *Pool) closeIdle(before time.Time) {
 			old = append(old, c)
 			return true
 		})
+		maps.DeleteFunc(g.lanes, func(_ laneKey, l *Lane) bool { return l.unused() })
 		g.mu.Unlock()
 	}
 	p.mu.Unlock()
@@ -115,8 +117,9 @@ type Group struct {
 	// slots holds a token for each connection in use. Its senders wait in turn, so the pool is fair.
 	slots chan struct{}
 
-	mu   sync.Mutex
-	idle []*Conn // the most recently used is last
+	mu    sync.Mutex
+	idle  []*Conn // the most recently used is last
+	lanes map[laneKey]*Lane
 }
 
 // Acquire returns a connection: preferred if that is idle. Given a time for overdraft, it then goes beyond
@@ -196,7 +199,7 @@ func (g *Group) open(ctx context.Context) (*Conn, error) {
 func (c *Conn) Release() {
 	g := c.group
 	c.OnNotice = nil
-	keep := c.broken == nil && !c.Busy() && !c.InTransaction()
+	keep := c.broken == nil && !c.unsettled && !c.Busy() && !c.InTransaction()
 	if keep {
 		c.idleSince = time.Now()
 		g.mu.Lock()

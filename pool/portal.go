@@ -20,13 +20,15 @@ func (c *Conn) Open(r *Request, probe string) {
 	c.bind(&p)
 	c.execute(probePortal, 0)
 	c.ClosePortal(probePortal)
-	c.out.Empty(wire.Flush)
 	c.halfway, c.simple = true, false
 	c.busy.Store(true)
 }
 
 // Pause sends the first half by itself. Open may then be repeated, and Drain gives the request up.
-func (c *Conn) Pause() error { return c.flush() }
+func (c *Conn) Pause() error {
+	c.out.Empty(wire.Flush)
+	return c.flush()
+}
 
 // Probed returns the value of Open's probe.
 func (c *Conn) Probed() (value []byte, err error) {
@@ -49,7 +51,10 @@ func (c *Conn) Probed() (value []byte, err error) {
 
 // Run is the second half of Send.
 func (c *Conn) Run(r *Request) error {
-	c.out.Begin(wire.Describe).Byte(wire.Portal).CString(r.Portal).End()
+	if c.halfway && !r.Brief {
+		c.out.Empty(wire.Flush) // so that the probe does not wait for the rows
+	}
+	c.describePortal(r.Portal)
 	if !r.BindOnly {
 		c.execute(r.Portal, r.MaxRows)
 	}

@@ -2,11 +2,9 @@ package pool
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math"
-	"slices"
-	"strconv"
-	"unique"
 
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -26,13 +24,8 @@ type Request struct {
 	MaxRows int
 	// BindOnly opens the portal, which takes its snapshot, and fetches nothing.
 	BindOnly bool
-}
-
-// A Meaning is what, besides its text, went into a prepared statement.
-type Meaning struct {
-	// Generation counts changes to the definitions that all see, and Private to those of one session.
-	Generation, Private uint64
-	Reading             unique.Handle[string]
+	// Brief is true if it gives few rows, and the statement can do nothing before it has the first.
+	Brief bool
 }
 
 // Command returns the request for a statement that takes no parameters.
@@ -65,6 +58,15 @@ func (p Param) size() int {
 		return len(p.Value) + int(p.Stream.Len())
 	}
 	return len(p.Value)
+}
+
+// size returns about how many bytes the request takes at most.
+func (r *Request) size() int {
+	size := len(r.SQL)
+	for _, p := range r.Params {
+		size += p.size()
+	}
+	return size
 }
 
 // Queue puts a statement before the next request, in the same write. Its replies are dropped,
@@ -170,7 +172,7 @@ func (c *Conn) Answer() (value []byte, err error) {
 
 // Describe has the server analyse a statement without running it.
 func (c *Conn) Describe(sql []byte, types []uint32) (wire.Description, error) {
-	c.parse("", "", sql, types)
+	c.parse("", 0, sql, types)
 	c.out.Begin(wire.Describe).Byte(wire.Statement).Byte(0).End()
 	var d wire.Description
 	if err := c.start(false); err != nil {
@@ -199,15 +201,13 @@ func (c *Conn) start(simple bool) error {
 }
 
 func (c *Conn) flush() error {
+	if c.unsettled {
+		return c.fail(errors.New("it did not take the session's settings"))
+	}
 	if err := c.out.Flush(); err != nil {
 		return c.fail(err)
 	}
 	return nil
-}
-
-func (c *Conn) parse(name, key string, sql []byte, types []uint32) {
-	c.out.Begin(wire.Parse).CString(name).Text(sql).OIDs(types).End()
-	c.prepared.unconfirmed = append(c.prepared.unconfirmed, key)
 }
 
 func (c *Conn) bind(r *Request) {
@@ -237,67 +237,10 @@ func (c *Conn) bind(r *Request) {
 	c.out.Formats(r.Results)
 }
 
+func (c *Conn) describePortal(portal string) {
+	c.out.Begin(wire.Describe).Byte(wire.Portal).CString(portal).End()
+}
+
 func (c *Conn) execute(portal string, maxRows int) {
 	c.out.Begin(wire.Execute).CString(portal).Uint32(uint32(maxRows)).End()
 }
-
-// maxPrepared bounds the statements that stay prepared on one connection.
-const maxPrepared = 500
-
-// preparedStatements tracks what the server has prepared, by its SQL.
-type preparedStatements struct {
-	bySQL map[string]preparedStatement
-	count int
-	// unconfirmed holds the SQL of each Parse that the server has not answered, or "" for an unnamed one.
-	unconfirmed []string
-}
-
-type preparedStatement struct {
-	name  string
-	keep  Meaning
-	types []uint32
-}
-
-// prepare returns the name of a request's statement, and has the server parse it if need be.
-func (c *Conn) prepare(r *Request) string {
-	p := &c.prepared
-	if r.Keep == (Meaning{}) {
-		c.parse("", "", r.SQL, r.Types)
-		return ""
-	}
-	old, found := p.bySQL[string(r.SQL)]
-	if found && old.keep == r.Keep && slices.Equal(old.types, r.Types) {
-		return old.name
-	}
-	if !found && len(p.bySQL) >= maxPrepared {
-		for sql, victim := range p.bySQL {
-			old, found = victim, true
-			delete(p.bySQL, sql)
-			break
-		}
-	}
-	if found {
-		c.out.Begin(wire.Close).Byte(wire.Statement).CString(old.name).End()
-	}
-	if p.bySQL == nil {
-		p.bySQL = map[string]preparedStatement{}
-	}
-	p.count++
-	sql, name := string(r.SQL), "pgshunt "+strconv.Itoa(p.count)
-	p.bySQL[sql] = preparedStatement{name, r.Keep, slices.Clone(r.Types)}
-	c.parse(name, sql, r.SQL, r.Types)
-	return name
-}
-
-func (p *preparedStatements) confirm() {
-	p.unconfirmed = p.unconfirmed[:copy(p.unconfirmed, p.unconfirmed[1:])]
-}
-
-func (p *preparedStatements) dropUnconfirmed() {
-	for _, sql := range p.unconfirmed {
-		delete(p.bySQL, sql)
-	}
-	p.unconfirmed = p.unconfirmed[:0]
-}
-
-func (p *preparedStatements) forget() { clear(p.bySQL) }

@@ -1,8 +1,6 @@
 package pool
 
 import (
-	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,15 +10,20 @@ import (
 // Settings holds the values of a session's settings, by their names in lower case. It is never modified.
 // A nil *Settings is a server's defaults.
 type Settings struct {
-	values map[string]string
-	id     unique.Handle[string]
+	// id has a zero byte and then name=value for each, in order. Sessions with equal settings so share their memory.
+	id unique.Handle[string]
+	// Isolation is the level of a transaction that asks for none.
+	Isolation string
 	// Scope is the same for all Settings under which a statement's text means the same.
-	Scope unique.Handle[string]
+	Scope Scope
 	// Reading is the same for all Settings under which its literals have the same values, too.
 	Reading unique.Handle[string]
 	// custom names the custom settings, apart from the router's.
 	custom names
 }
+
+// A Scope stands for the settings that affect what a statement's text means.
+type Scope = unique.Handle[string]
 
 func (s *Settings) customNames() names {
 	if s == nil {
@@ -38,32 +41,71 @@ var scopeNames = []string{
 // inputNames are the settings that affect how a value is read.
 var inputNames = []string{"datestyle", "timezone", "timezone_abbreviations", "intervalstyle", "lc_monetary", "array_nulls", "xmloption"}
 
-// NewSettings takes over values.
+// plainNames are settings that any role may change, and whose values depend on no other's and on nothing in the database.
+var plainNames = []string{
+	"search_path", "timezone", "statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout",
+	"work_mem", "synchronous_commit", "jit",
+}
+
+// Plain reports whether a setting is one of plainNames.
+func Plain(name string) bool { return slices.Contains(plainNames, name) }
+
+type setting struct{ name, value string }
+
+// NewSettings returns the settings with some values.
 func NewSettings(values map[string]string) *Settings {
-	var all, scope, input []byte
+	var list []setting
+	for name, value := range values {
+		list = append(list, setting{name, value})
+	}
+	return settingsOf(list)
+}
+
+func settingsOf(list []setting) *Settings {
+	slices.SortFunc(list, func(a, b setting) int { return strings.Compare(a.name, b.name) })
+	all, scope, input := make([]byte, 0, 1024), make([]byte, 0, 256), make([]byte, 0, 256)
 	var custom []string
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		entry := name + "\x00" + values[name] + "\x00"
-		if all = append(all, entry...); slices.Contains(scopeNames, name) {
-			scope = append(scope, entry...)
+	for _, each := range list {
+		start, name, value := len(all), each.name, each.value
+		if all = append(append(append(append(all, 0), name...), '='), value...); slices.Contains(scopeNames, name) {
+			scope = append(scope, all[start:]...)
 		} else if slices.Contains(inputNames, name) {
-			input = append(input, entry...)
+			input = append(input, all[start:]...)
 		} else if strings.Contains(name, ".") && !strings.HasPrefix(name, "shunt.") {
 			custom = append(custom, name)
 		}
 	}
-	return &Settings{values, unique.Make(string(all)), unique.Make(string(scope)), unique.Make(string(scope) + string(input)), namesOf(custom)}
+	s := &Settings{id: unique.Make(string(all)), Scope: unique.Make(string(scope)), Reading: unique.Make(string(scope) + string(input)), custom: namesOf(custom)}
+	s.Isolation = s.value("default_transaction_isolation")
+	return s
+}
+
+// all yields the names and values in order.
+func (s *Settings) all(yield func(name, value string) bool) {
+	if s == nil {
+		return
+	}
+	for entry := range strings.SplitSeq(s.id.Value(), "\x00") {
+		if name, value, ok := strings.Cut(entry, "="); ok && !yield(name, value) {
+			return
+		}
+	}
 }
 
 // With returns s with some other values. A nil one is left out.
 func (s *Settings) With(changes map[string]*string) *Settings {
-	values := maps.Clone(s.values)
-	for name, value := range changes {
-		if delete(values, name); value != nil {
-			values[name] = *value
+	list := make([]setting, 0, 32)
+	for name, value := range s.all {
+		if _, changed := changes[name]; !changed {
+			list = append(list, setting{name, value})
 		}
 	}
-	return NewSettings(values)
+	for name, value := range changes {
+		if value != nil {
+			list = append(list, setting{name, *value})
+		}
+	}
+	return settingsOf(list)
 }
 
 // Equal reports whether two Settings have the same values.
@@ -76,74 +118,33 @@ func (s *Settings) Get(name string) (string, bool) {
 	if s == nil {
 		return "", false
 	}
-	value, ok := s.values[name]
-	return value, ok
+	_, rest, found := strings.Cut(s.id.Value(), "\x00"+name+"=")
+	value, _, _ := strings.Cut(rest, "\x00")
+	return value, found
+}
+
+func (s *Settings) value(name string) string {
+	value, _ := s.Get(name)
+	return value
 }
 
 // PrintsAlike reports whether values are written as the same text under two Settings.
 func (s *Settings) PrintsAlike(other *Settings) bool {
-	return s == other || !slices.ContainsFunc(outputNames, func(name string) bool { return s.values[name] != other.values[name] })
+	return s == other || !slices.ContainsFunc(outputNames, func(name string) bool { return s.value(name) != other.value(name) })
 }
 
 var outputNames = []string{"datestyle", "timezone", "intervalstyle", "extra_float_digits", "bytea_output", "lc_monetary"}
 
 // PrintsExactly reports whether text written under s reads back as the same value.
 func (s *Settings) PrintsExactly() bool {
-	digits, _ := strconv.Atoi(s.values["extra_float_digits"])
-	return strings.HasPrefix(s.values["datestyle"], "ISO") && s.values["intervalstyle"] != "sql_standard" && digits > 0
+	digits, _ := strconv.Atoi(s.value("extra_float_digits"))
+	return strings.HasPrefix(s.value("datestyle"), "ISO") && s.value("intervalstyle") != "sql_standard" && digits > 0
 }
 
 // Names returns the names of the settings, sorted.
-func (s *Settings) Names() []string {
-	if s == nil {
-		return nil
+func (s *Settings) Names() (names []string) {
+	for name := range s.all {
+		names = append(names, name)
 	}
-	return slices.Sorted(maps.Keys(s.values))
-}
-
-// Changes is a list of settings' names and values, to be applied in order. A nil value resets.
-type Changes [][2]*string
-
-// Set adds a change.
-func (c *Changes) Set(name, value string) { *c = append(*c, [2]*string{&name, &value}) }
-
-// ChangesTo returns what turns a session with settings s into one with settings to.
-// The role is given up first and taken last, since it may not be allowed to change the others.
-func (s *Settings) ChangesTo(to *Settings) Changes {
-	if s.Equal(to) {
-		return nil
-	}
-	const user, role = "session_authorization", "role"
-	changes := Changes{{new(user), nil}, {new(role), nil}}
-	for _, name := range s.Names() {
-		if _, kept := to.Get(name); !kept && name != user && name != role {
-			changes = append(changes, [2]*string{&name, nil})
-		}
-	}
-	for _, name := range to.Names() {
-		value, _ := to.Get(name)
-		if old, had := s.Get(name); (!had || old != value) && name != user && name != role {
-			changes.Set(name, value)
-		}
-	}
-	for _, name := range []string{user, role} {
-		if value, ok := to.Get(name); ok {
-			changes.Set(name, value)
-		}
-	}
-	return changes
-}
-
-// Apply makes changes to a connection's settings, for the rest of its transaction if local.
-func (c *Conn) Apply(changes Changes, local bool) error {
-	if len(changes) == 0 {
-		return nil
-	}
-	document, _ := json.Marshal(changes) // strings cannot fail
-	flag := []byte{0}
-	if local {
-		flag[0] = 1
-	}
-	_, err := c.Call("SELECT shunt.apply_settings($1, $2)", document, flag)
-	return err
+	return names
 }

@@ -46,6 +46,7 @@ type client struct {
 
 	statements map[string]*executor.Statement
 	portals    map[string]*portal
+	spare      *portal
 	// statementBytes and portalBytes count what MaxPreparedSize bounds.
 	statementBytes, portalBytes int
 	unchecked                   unchecked

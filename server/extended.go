@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
@@ -21,9 +20,10 @@ func errProtocol(format string, args ...any) error {
 var errFormatCode = sqlerr.New(pgerrcode.InvalidParameterValue, "unsupported format code", "Use 0 for text and 1 for binary.")
 
 // readParams reads the counted lists of formats and of values that Bind and FunctionCall have.
-func readParams(fields *wire.Fields, size int) (wire.Formats, []pool.Param) {
-	formats := fields.Formats(nil)
-	params := make([]pool.Param, min(int(fields.Uint16()), size))
+// It reuses the memory of two earlier lists.
+func readParams(fields *wire.Fields, size int, formats wire.Formats, params []pool.Param) (wire.Formats, []pool.Param) {
+	formats = fields.Formats(formats[:0])
+	params = append(params[:0], make([]pool.Param, min(int(fields.Uint16()), size))...)
 	for i := range params {
 		if params[i].Value = fields.Value(); len(formats) == 1 || i < len(formats) {
 			params[i].Format = formats.Of(i)
@@ -35,10 +35,12 @@ func readParams(fields *wire.Fields, size int) (wire.Formats, []pool.Param) {
 func unknownFormat(format wire.Format) bool { return format > wire.Binary }
 
 func (c *client) bind(frame wire.Frame) error {
-	fields := wire.Frame(bytes.Clone(frame)).Fields() // the parameters outlast the frame
+	p := c.newPortal()
+	p.message = append(p.message, frame...) // the parameters outlast the frame
+	fields := p.message.Fields()
 	name, statementName := string(c.decode(fields.CString())), c.decode(fields.CString())
-	formats, params := readParams(&fields, len(frame))
-	results := fields.Formats(nil)
+	formats, params := readParams(&fields, len(frame), p.formats, p.options.Params)
+	results := fields.Formats(p.options.Results[:0])
 	if !fields.Complete() {
 		return errMalformed
 	}
@@ -49,7 +51,7 @@ func (c *client) bind(frame wire.Frame) error {
 	if len(formats) > 1 && len(formats) != len(params) {
 		return errProtocol("bind message has %d parameter formats but %d parameters", len(formats), len(params))
 	}
-	p := &portal{client: c, name: name, statement: st, options: executor.Options{Params: params, Results: results}}
+	p.name, p.statement, p.formats, p.options = name, st, formats, executor.Options{Params: params, Results: results}
 	if err := c.fit(p, statementName); err != nil {
 		return err
 	}

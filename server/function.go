@@ -15,7 +15,7 @@ func (c *client) callFunction(frame wire.Frame) error {
 	}
 	fields := frame.Fields()
 	oid := fields.Uint32()
-	formats, params := readParams(&fields, len(frame))
+	formats, params := readParams(&fields, len(frame), nil, nil)
 	result := wire.Format(fields.Uint16())
 	if !fields.Complete() {
 		return errMalformed

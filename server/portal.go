@@ -20,6 +20,8 @@ type portal struct {
 	name      string
 	statement *executor.Statement
 	options   executor.Options
+	message   wire.Frame // its Bind
+	formats   wire.Formats
 	size      int    // counted against MaxPreparedSize
 	mark      uint64 // its place among the savepoints, or zero if there were none
 
@@ -37,6 +39,25 @@ const (
 	portalExhausted             // it has given all its rows
 	portalSpent                 // it cannot run again: it gives no rows, or it failed
 )
+
+// newPortal returns an empty portal, with the memory of the last one closed.
+func (c *client) newPortal() *portal {
+	p := c.spare
+	if c.spare = nil; p == nil {
+		return &portal{client: c}
+	}
+	*p = portal{client: c, message: p.message[:0], formats: p.formats, options: p.options, tag: p.tag}
+	return p
+}
+
+// isQuery reports whether a statement leaves nothing, such as a cursor, that points to its text or its parameters.
+func isQuery(st *executor.Statement) bool {
+	if st == nil || st.Program == nil {
+		return false
+	}
+	_, planned := st.Program.Action.(*compiler.Query)
+	return planned
+}
 
 func errNoPortal(name []byte) error {
 	return sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("portal %q does not exist", name), "")
@@ -78,7 +99,7 @@ func (c *client) Portal(name string) executor.Portal {
 }
 
 func (p *portal) Result() ([]wire.Column, wire.Formats) {
-	if _, planned := p.statement.Program.Action.(*compiler.Query); !planned || p.state == portalSpent {
+	if !isQuery(p.statement) || p.state == portalSpent {
 		return nil, nil
 	}
 	return p.statement.Program.Description.Columns, p.options.Results
@@ -105,6 +126,9 @@ func (p *portal) Close() {
 	p.stop()
 	p.client.portalBytes -= p.size
 	delete(p.client.portals, p.name)
+	if isQuery(p.statement) && cap(p.message) <= readBufferSize {
+		p.client.spare = p
+	}
 }
 
 // ClosePortals closes the portals that were made since a mark.

@@ -29,6 +29,7 @@ import (
 	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
+	"github.com/pgshunt/pgshunt/wire"
 )
 
 const (
@@ -144,7 +145,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			running.Go(func() { s.handle(ctx, conn) })
+			running.Go(func() { s.handle(ctx, wire.Socket(conn)) })
 		case !errors.Is(err, net.ErrClosed): // out of descriptors, most likely; those connected go on
 			s.config.Log.Error().Err(err).Msg("cannot accept a connection")
 			time.Sleep(100 * time.Millisecond)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"fmt"
 	"iter"
 	"time"
@@ -22,8 +21,15 @@ const (
 
 func (c *client) parse(frame wire.Frame) error {
 	fields := frame.Fields()
-	name, text := string(c.decode(fields.CString())), bytes.Clone(c.decode(fields.CString()))
-	st := &executor.Statement{Declared: fields.OIDs(nil), Named: name != ""}
+	name := string(c.decode(fields.CString()))
+	st := c.statements[name]
+	if name != "" || len(c.portals) > 0 || !isQuery(st) || cap(st.Text) > readBufferSize { // else nothing needs the old one
+		st = &executor.Statement{Named: name != ""}
+	} else {
+		delete(c.statements, name)
+	}
+	text := append(st.Text[:0], c.decode(fields.CString())...)
+	st.Declared = fields.OIDs(st.Declared[:0])
 	if !fields.Complete() {
 		return errMalformed
 	}

@@ -31,11 +31,7 @@ type snapshots struct {
 }
 
 func (s *Session) isolation() string {
-	if s.tx.isolation != "" {
-		return s.tx.isolation
-	}
-	level, _ := s.committed.Get("default_transaction_isolation")
-	return level
+	return cmp.Or(s.tx.isolation, s.committed.Isolation)
 }
 
 // HoldSnapshots reports whether the current statement's requests to one database can all share a snapshot.

@@ -66,13 +66,14 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 	}
 	// Home is where settings change. Targets follow for the rest of the transaction, and catch up when next acquired.
 	changes := was.settings.ChangesTo(s.current)
-	changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
-	if err := l.conn.Apply(changes, s.tx.block); err != nil {
-		return nil, err
+	if was.version != s.Layout.Version {
+		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 	}
 	if s.tx.block {
+		l.conn.QueueChanges(changes, true)
 		l.local = append(l.local, told{s.current, s.Layout.Version, s.unique()})
 	} else {
+		l.conn.Settle(nil, changes)
 		l.conn.Residue.Settings, l.conn.Residue.Version = s.current, s.Layout.Version
 	}
 	return l.conn, nil
@@ -96,9 +97,14 @@ func (s *Session) enlist(db mapping.Database) {
 	}
 	s.tx.enlisted = s.tx.enlisted.Union(mapping.SetOf(db))
 	l.local = nil
-	if s.tx.block {
-		for _, entry := range s.tx.journal {
+	if !s.tx.block {
+		return
+	}
+	for i, entry := range s.tx.journal {
+		if i > 0 {
 			l.conn.Queue(entry.sql)
+		} else if l.conn.QueueCall(entry.sql); db == mapping.Home {
+			s.replayForeseen(l.conn)
 		}
 	}
 }
@@ -119,11 +125,7 @@ func (s *Session) hold(db mapping.Database) error {
 	s.mu.Lock()
 	l.conn, s.held = conn, s.held.Union(mapping.SetOf(db))
 	s.mu.Unlock()
-	if err := s.adopt(conn); err != nil {
-		conn.Discard()
-		s.release(db)
-		return err
-	}
+	s.adopt(conn, s.committed)
 	conn.OnNotice = s.notice
 	return nil
 }
@@ -190,32 +192,37 @@ func (c *Cluster) dialer(who Login, db mapping.Database, name string, config *pg
 }
 
 // reset ends all that another client's code may have left in a server's session. Prepared statements stay.
-const reset = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; UNLISTEN *; " +
-	"SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES"
+var reset = []string{
+	"CLOSE ALL", "SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL", "UNLISTEN *",
+	"SELECT pg_catalog.pg_advisory_unlock_all()", "DISCARD TEMP", "DISCARD SEQUENCES",
+}
 
-// adopt gives a newly acquired connection the session's settings, and nothing of another's.
-func (s *Session) adopt(conn *pool.Conn) error {
+// adopt gives a connection that is in no transaction some settings of the session's, and nothing of another's, along with its next request.
+func (s *Session) adopt(conn *pool.Conn, settings *pool.Settings) {
 	residue := &conn.Residue
+	var first []string
 	if residue.DirtiedBy != 0 && residue.DirtiedBy != s.id {
-		if err := conn.Do(pool.Command(reset)); err != nil {
-			return err
-		}
-		*residue = pool.Residue{}
+		first, *residue = reset, pool.Residue{}
 	}
-	changes := residue.Settings.ChangesTo(s.committed)
+	changes := residue.Settings.ChangesTo(settings)
 	if residue.Settings == nil || residue.Version != s.Layout.Version {
 		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 	}
-	residue.Settings, residue.Version = s.committed, s.Layout.Version
-	return conn.Apply(changes, false)
+	residue.Settings, residue.Version = settings, s.Layout.Version
+	conn.Settle(first, changes)
 }
 
 func (s *Session) release(db mapping.Database) {
+	s.disown(db)
+	s.links[db].conn.Release()
+}
+
+// disown makes a connection no longer the session's. No cancel of the session's reaches it afterwards.
+func (s *Session) disown(db mapping.Database) {
 	s.mu.Lock()
 	s.held = s.held.Minus(mapping.SetOf(db))
 	s.mu.Unlock()
 	s.links[db].pinned = false
-	s.links[db].conn.Release()
 }
 
 // releaseUnpinned gives back the connections that nothing pins.
@@ -229,9 +236,10 @@ func (s *Session) releaseUnpinned() {
 			continue
 		}
 		s.leaveSequences(db)
-		// What is pinned must not reach another client, and the next holder must know which custom settings are defined.
-		if l.pinned || !l.conn.Suits(s.committed) && s.adopt(l.conn) != nil {
+		if l.pinned { // what pinned it must not reach another client
 			l.conn.Discard()
+		} else if !l.conn.Suits(s.committed) { // the next holder must know which custom settings are defined
+			s.adopt(l.conn, s.committed)
 		}
 		s.release(db)
 	}
@@ -258,6 +266,10 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 			s.release(mapping.Home)
 		}
 	}()
+	if !s.tx.enlisted.Has(mapping.Home) && s.tx.foreseen != nil {
+		s.adopt(conn, s.current)
+		defer s.adopt(conn, s.committed)
+	}
 	if !s.tx.enlisted.Has(mapping.Home) || !s.tx.block {
 		return ask(conn)
 	}

@@ -34,6 +34,7 @@ type Cluster struct {
 	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
 	sequencesAsked atomic.Bool
 	notifiers      notifiers
+	outcomes       outcomes
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{}
@@ -72,6 +73,7 @@ type Session struct {
 	Layout *mapping.Snapshot
 	tx     transaction
 	view   view
+	leader leader
 	// characteristics holds what AND CHAIN repeats. It outlasts the rollback of a failed transaction.
 	characteristics []journalEntry
 	settings

@@ -91,7 +91,7 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	s.learn(s.initial.Names()...)
 	s.learn(strings.Fields(string(result.Rows[0][1]))...)
 	for i, name := range reportedNames {
-		s.reported[i] = home.ParameterStatus(name)
+		s.reported[i] = unique.Make(home.ParameterStatus(name)).Value()
 	}
 	return nil
 }
@@ -280,14 +280,17 @@ func (s *Session) settle(committed bool) {
 		if err := s.readState(); err != nil {
 			s.lose(mapping.Home, err)
 		}
+	} else if committed && s.tx.lasting != nil {
+		s.committed = s.tx.lasting
 	}
 	for db := range s.tx.changed.All() {
 		if err := s.settleTarget(db, committed, before, last); err != nil {
 			s.lose(db, err)
 		}
 	}
+	s.current = s.committed
 	s.Report()
-	s.current, s.stale, s.touched, s.guesses = s.committed, false, false, nil
+	s.stale, s.touched, s.guesses = false, false, nil
 }
 
 // lose ends the session, since what it had in a database is not known.
@@ -299,14 +302,21 @@ func (s *Session) lose(db mapping.Database, cause error) {
 // Report tells the client of the reported settings that have changed.
 func (s *Session) Report() {
 	if !s.touched {
+		s.reportForeseen()
 		return
 	}
 	now := s.links[mapping.Home].conn.Reported()
 	for i, name := range reportedNames {
-		if value, ok := now[name]; ok && value != s.reported[i] {
-			s.reported[i] = value
-			s.client.Parameter(name, value)
+		if value, ok := now[name]; ok {
+			s.report(i, value)
 		}
+	}
+}
+
+func (s *Session) report(i int, value string) {
+	if value != s.reported[i] {
+		s.reported[i] = value
+		s.client.Parameter(reportedNames[i], value)
 	}
 }
 

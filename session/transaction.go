@@ -36,6 +36,9 @@ type transaction struct {
 	changed, unfollowed mapping.Set
 	// unnamed holds the databases in which code may have set a setting whose name it computed.
 	unnamed mapping.Set
+	// foreseen holds the SETs that came before home joined it, and lasting what they leave if it commits.
+	foreseen []foreseen
+	lasting  *pool.Settings
 	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
 	definitions, shared, layout bool
 	redefined                   redefinitions

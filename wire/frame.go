@@ -60,10 +60,13 @@ const headerSize = 5
 // A Frame is one whole message: its type, its length and its body.
 type Frame []byte
 
-// FirstFrame returns the first of the whole frames in b.
-func FirstFrame(b []byte) Frame {
+// CutFrame returns the first of the whole frames in b, or nil if there is none, and the rest.
+func CutFrame(b []byte) (Frame, []byte) {
+	if len(b) == 0 {
+		return nil, nil
+	}
 	size := 1 + int(binary.BigEndian.Uint32(b[1:]))
-	return b[:size:size]
+	return b[:size:size], b[size:]
 }
 
 // AppendFrame appends a whole message.
@@ -103,14 +106,21 @@ func (f Frame) Values(dst [][]byte) [][]byte {
 	return dst
 }
 
-// Truncate cuts a DataRow, in place, to its first n values.
-func (f Frame) Truncate(n int) Frame {
-	fields := f.Fields()
-	fields.Uint16()
+// Offset returns where in a DataRow its value at position n begins.
+func (f Frame) Offset(n int) int {
+	offset := headerSize + 2
 	for range n {
-		fields.Value()
+		offset += 4 + max(int(int32(binary.BigEndian.Uint32(f[offset:]))), 0)
 	}
-	f = f[:len(f)-len(fields.rest)].Sealed()
+	return offset
+}
+
+// Truncate cuts a DataRow, in place, to its first n values.
+func (f Frame) Truncate(n int) Frame { return f.TruncateAt(n, f.Offset(n)) }
+
+// TruncateAt is Truncate for a caller that knows the Offset.
+func (f Frame) TruncateAt(n, offset int) Frame {
+	f = f[:offset].Sealed()
 	binary.BigEndian.PutUint16(f[headerSize:], uint16(n))
 	return f
 }

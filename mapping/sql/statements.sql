@@ -168,6 +168,10 @@ BEGIN
             SELECT FROM pg_trigger t JOIN pg_constraint k ON k.oid = t.tgconstraint WHERE t.tgrelid = c.oid AND k.confrelid = c.oid),
         'tied', CASE WHEN c.relhastriggers THEN shunt.tied_copies(c.oid) END,
         'rowSecurity', c.relrowsecurity,
+        'uniqueKeys', CASE WHEN c.relhasindex AND (c.relkind = 'p' OR NOT c.relhassubclass) THEN (
+            SELECT json_agg(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (i.indkey[:i.indnkeyatts - 1])))
+            FROM pg_index i
+            WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indexprs IS NULL AND i.indpred IS NULL) END,
         'columns', (
             SELECT json_agg(json_build_object(
                 'name', a.attname, 'type', b.type::bigint, 'modifier', b.modifier,
@@ -302,13 +306,7 @@ BEGIN
 END
 $$;
 
--- Applies a list of [name, value] in order. A null value resets.
-CREATE OR REPLACE FUNCTION shunt.apply_settings(changes bytea, local boolean) RETURNS bigint
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT count(set_config(change ->> 0, change ->> 1, local))
-    FROM json_array_elements(convert_from(changes, 'UTF8')::json) change;
-END;
+DROP FUNCTION IF EXISTS shunt.apply_settings; -- format 1 had it
 
 -- catalog.Size. As in PostgreSQL's planner, the rows follow from the table's size now and its density when last analysed.
 CREATE OR REPLACE FUNCTION shunt.size_of(schema text, name text) RETURNS json

@@ -1,0 +1,93 @@
+package pool
+
+import (
+	"hash/maphash"
+	"slices"
+	"strconv"
+	"unique"
+
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// maxPrepared bounds the statements that stay prepared on one connection.
+const maxPrepared = 500
+
+// A Meaning is what, besides its text, went into a prepared statement.
+type Meaning struct {
+	// Generation counts changes to the definitions that all see, and Private to those of one session.
+	Generation, Private uint64
+	Reading             unique.Handle[string]
+	// Epoch is not zero if preparing is the router's idea. It changes now and then, so that plans follow their tables' growth.
+	Epoch int64
+}
+
+// preparedStatements tracks what the server has prepared, by the hash of its SQL and of how that is read.
+type preparedStatements struct {
+	byHash map[uint64]*preparedStatement
+	count  int
+	// recent holds the hashes of some statements that were not kept. One that is not among them is too rare to keep.
+	recent [256]uint64
+	// unconfirmed holds the hash of each Parse that the server has not answered, or zero for an unnamed one.
+	unconfirmed []uint64
+}
+
+type preparedStatement struct {
+	name, sql string
+	keep      Meaning
+	types     []uint32
+}
+
+var seed = maphash.MakeSeed()
+
+// prepare returns the name of a request's statement, and has the server parse it if need be.
+func (c *Conn) prepare(r *Request) string {
+	p := &c.prepared
+	if r.Keep == (Meaning{}) {
+		return c.parse("", 0, r.SQL, r.Types)
+	}
+	hash := maphash.Bytes(seed, r.SQL) ^ maphash.Comparable(seed, r.Keep.Reading)
+	old := p.byHash[hash]
+	switch recent := &p.recent[hash%uint64(len(p.recent))]; {
+	case old != nil && old.keep == r.Keep && old.sql == string(r.SQL) && slices.Equal(old.types, r.Types):
+		return old.name
+	case old == nil && r.Keep.Epoch != 0 && *recent != hash:
+		*recent = hash
+		return c.parse("", 0, r.SQL, r.Types)
+	case old == nil && len(p.byHash) >= maxPrepared:
+		old = p.evict()
+	case p.byHash == nil:
+		p.byHash = map[uint64]*preparedStatement{}
+	}
+	if old != nil {
+		c.out.Begin(wire.Close).Byte(wire.Statement).CString(old.name).End()
+	}
+	p.count++
+	p.byHash[hash] = &preparedStatement{"pgshunt " + strconv.Itoa(p.count), string(r.SQL), r.Keep, slices.Clone(r.Types)}
+	return c.parse(p.byHash[hash].name, hash, r.SQL, r.Types)
+}
+
+func (c *Conn) parse(name string, hash uint64, sql []byte, types []uint32) string {
+	c.out.Begin(wire.Parse).CString(name).Text(sql).OIDs(types).End()
+	c.prepared.unconfirmed = append(c.prepared.unconfirmed, hash)
+	return name
+}
+
+// evict forgets a statement at random.
+func (p *preparedStatements) evict() *preparedStatement {
+	for hash, victim := range p.byHash {
+		delete(p.byHash, hash)
+		return victim
+	}
+	return nil
+}
+
+func (p *preparedStatements) confirm() { p.unconfirmed = slices.Delete(p.unconfirmed, 0, 1) }
+
+func (p *preparedStatements) dropUnconfirmed() {
+	for _, hash := range p.unconfirmed {
+		delete(p.byHash, hash)
+	}
+	p.unconfirmed = p.unconfirmed[:0]
+}
+
+func (p *preparedStatements) forget() { clear(p.byHash) }
