@@ -86,7 +86,8 @@ func (c *compilation) copyIn(tree *pg.Node, entry catalog.Entry) (*Program, erro
 		return nil, err
 	}
 	one := l.Databases.Len() == 1
-	p.Effects.Writes, p.Effects.Sequences, p.Effects.ChangesSession = true, one || table.RunsCode, table.RunsCode
+	runsCode := table.RunsCode || table.Code != "" // a partition's trigger, perhaps
+	p.Effects.Writes, p.Effects.Sequences, p.Effects.ChangesSession = true, one || runsCode, runsCode
 	p.Effects.Traces = catalog.TracesOf(table.Code)
 	p.Effects.MayWrite = true // so it is never tried again: the client sends its data only once
 	l.Verbatim = l.Databases == atHome || one && !entry.Shadowable

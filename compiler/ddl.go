@@ -40,6 +40,7 @@ func (c *compilation) maintenance(tree *pg.Node) *Program {
 // block compiles DO.
 func (c *compilation) block() *Program {
 	p := c.opaque(true)
+	p.Effects.Traces.Add(c.reachedTraces())
 	if d := ddl.ReadBlock(c.Shape.Text); d != nil {
 		p.Action, p.Effects.Writes = &Define{d}, true
 	}

@@ -139,7 +139,7 @@ func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
 	showsSession := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return slices.Contains(sessionSources, t.Name) })
 	asksSequences := plan.Effects.LastVal || plan.Effects.CurrVal
 	if asksSequences {
-		offerSequences(plan.Statement)
+		offerSequences(plan)
 	}
 	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession || asksSequences)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {

@@ -181,3 +181,20 @@ func TestTheRoutersConnectionsIgnoreWhatUsersSet(t *testing.T) {
 	pgtest.Exec(t, conn, "CREATE TABLE t AS SELECT generate_series(1, 9) id; CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
 	pgtest.Want(t, conn, "DELETE FROM t WHERE id > 2; SELECT count(*) FROM t", "2")
 }
+
+func TestVerifiersThatDiffer(t *testing.T) {
+	t.Parallel()
+	certificate, err := fixtures.NewCertificate("pgshunt")
+	must(t, err)
+	r := spread(t, server.Config{TLS: certificate.TLS})
+	const create = "CREATE ROLE %s LOGIN PASSWORD 'sesame' IN ROLE password_login"
+	must(t, fixtures.Exec(t.Context(), r.Targets[0].URL, fmt.Sprintf(create, "salted_twice")))
+	pgtest.Exec(t, r.Connect(t), fmt.Sprintf(create+";"+create+"; GRANT SELECT ON d TO salted_twice, salted_once", "salted_twice", "salted_once"))
+	login := func(role, options string) *pgconn.PgConn {
+		return pgtest.Connect(t, strings.Replace(as(t, r.URL, url.UserPassword(role, "sesame")), "sslmode=disable", options, 1))
+	}
+	const count = "SELECT count(*) FROM d"
+	pgtest.Want(t, login("salted_once", "sslmode=require&require_auth=scram-sha-256"), count, "100")
+	pgtest.Want(t, login("salted_twice", "sslmode=require&require_auth=password"), count, "100")
+	refused(t, login("salted_twice", "sslmode=disable&require_auth=scram-sha-256"), count, pgerrcode.InvalidPassword, "TLS")
+}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -116,6 +118,20 @@ func TestNotificationsNameTheirSender(t *testing.T) {
 		must(t, listener.WaitForNotification(ctx))
 		want = append(want, sender.PID())
 	}
+	// A mapped trigger notifies on its target.
+	writer := r.Connect(t)
+	pgtest.Exec(t, writer, `CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM pg_notify(TG_TABLE_NAME, ''); RETURN NULL; END$$;
+		CALL shunt.add_mapping('public', 'tell', 't1')`)
+	pgtest.Exec(t, writer, "CREATE TRIGGER tell AFTER INSERT ON m FOR EACH ROW EXECUTE FUNCTION tell()")
+	const insert = "INSERT INTO m DEFAULT VALUES"
+	pgtest.Exec(t, listener, "LISTEN m")
+	pgtest.Exec(t, listener, insert)
+	pgtest.Exec(t, writer, "BEGIN;"+insert+"; ROLLBACK")
+	pgtest.Exec(t, writer, insert)
+	must(t, listener.WaitForNotification(ctx))
+	pgtest.Exec(t, listener, "UNLISTEN m")
+	pgtest.Exec(t, listener, insert)
+	want = append(want, listener.PID(), writer.PID())
 	if !slices.Equal(senders, want) {
 		t.Errorf("the senders were %d, want %d", senders, want)
 	}
@@ -150,4 +166,54 @@ func TestClientsCannotSetTheRoutersSettings(t *testing.T) {
 		refused(t, conn, sql, "42501", "only by the router")
 	}
 	refused(t, conn, "SELECT peek()", "0A000", "not at home")
+}
+
+func TestPooledConnectionsKeepNothingOfAChangedRole(t *testing.T) {
+	r := spread(t, server.Config{PoolSize: 1})
+	admin := r.Connect(t)
+	login := func() *pgconn.PgConn { return pgtest.Connect(t, as(t, r.URL, url.User("state_changed"))) }
+	pgtest.Exec(t, admin, "CREATE ROLE state_changed LOGIN SUPERUSER; ALTER ROLE state_changed SET lock_timeout = '7s'")
+	pgtest.Want(t, login(), "SHOW lock_timeout", "7s")
+	pgtest.Exec(t, admin, "ALTER ROLE state_changed RESET ALL")
+	pgtest.Want(t, login(), "SHOW lock_timeout", "0")
+	pgtest.Exec(t, admin, "ALTER ROLE state_changed NOSUPERUSER")
+	_ = pgtest.Fails(t, login(), "SET SESSION AUTHORIZATION postgres", "42501")
+	pgtest.Exec(t, admin, "ALTER ROLE state_changed RENAME TO state_renamed; CREATE ROLE state_changed LOGIN")
+	pgtest.Want(t, login(), "SELECT current_user", "state_changed")
+}
+
+// Each client has a tenant of its own or none, and sets it for the session or for each transaction.
+func TestBusyClientsKeepTheirOwnState(t *testing.T) {
+	r := spread(t, server.Config{PoolSize: 2})
+	var clients sync.WaitGroup
+	for i := range 6 {
+		conn := r.Connect(t)
+		before, after, tenant := "", "", "none"
+		switch i % 3 {
+		case 0:
+			tenant = strconv.Itoa(i)
+			pgtest.Exec(t, conn, "SET app.tenant = "+tenant)
+		case 1:
+			tenant = strconv.Itoa(i)
+			before, after = "BEGIN; SET LOCAL app.tenant = "+tenant+";", "; COMMIT"
+		}
+		value := func(sql string) string {
+			results, err := conn.Exec(t.Context(), sql).ReadAll()
+			if i := slices.IndexFunc(results, func(r *pgconn.Result) bool { return len(r.Rows) == 1 }); i >= 0 && err == nil {
+				return string(results[i].Rows[0][0])
+			}
+			t.Errorf("%s: %v", sql, err)
+			return ""
+		}
+		clients.Go(func() {
+			for range 8 {
+				id := value("INSERT INTO m DEFAULT VALUES RETURNING id")
+				seen := value(before + "SELECT coalesce(current_setting('app.tenant', true), 'none') FROM d WHERE id = " + id + after)
+				if last := value("SELECT lastval()"); seen != tenant || last != id {
+					t.Errorf("client %d saw tenant %q, and %s after drawing %s", i, seen, last, id)
+				}
+			}
+		})
+	}
+	clients.Wait()
 }

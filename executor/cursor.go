@@ -27,6 +27,7 @@ type cursor struct {
 	scroller *scroller
 	columns  []wire.Column // as home describes them
 
+	effects   *compiler.Effects
 	statement string
 	created   time.Time
 	mark      uint64 // its place among the savepoints
@@ -62,6 +63,7 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 		return nil, err
 	}
 	c := &cursor{Declare: d, columns: e.st.inner.Known().Columns, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
+	c.effects = &e.st.inner.Program.Effects
 	if several, ok := rows.(*combined); ok {
 		c.scroller = newScroller(several, !d.NoScroll && inner.portal == "")
 	} else {
@@ -145,6 +147,11 @@ func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
 		return e.fetchPortal(p, f)
 	}
 	c := e.cursors[f.Name]
+	if c != nil && c.scroller == nil && c.effects.ChangesSession { // its functions run only now
+		if err := e.session.Run(c.db, &c.effects.Traces); err != nil {
+			return nil, err
+		}
+	}
 	if c == nil || c.scroller == nil {
 		rows, err := e.verbatim(c.database(), false)
 		for i := 0; err == nil && c != nil && i < min(len(c.columns), len(rows.Columns())); i++ {

@@ -39,6 +39,7 @@ type execution struct {
 	computed  [][]byte
 	clock     []byte
 	lastVal   []byte
+	currVals  [][]byte
 	sequences []byte
 	limits    []limit
 	arrays    map[int]*array
@@ -133,6 +134,10 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		value = e.clock
 	case parser.LastValHole:
 		value = e.lastVal
+	case parser.CurrValHole:
+		if e.currVals != nil {
+			value = e.currVals[hole.Index]
+		}
 	case parser.SequencesHole:
 		value = e.sequences
 	case parser.CursorsHole:

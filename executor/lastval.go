@@ -29,11 +29,20 @@ func (e *execution) useSequences(db mapping.Database, conn *pool.Conn) error {
 	return nil
 }
 
-// askSequences fetches lastval for the statement, which calls it at home, if the last sequence was a target's.
+// askSequences fetches the values of the statement's calls of currval and lastval that are another database's.
 func (e *execution) askSequences() (err error) {
 	effects := &e.query.Plan.Effects
-	if effects.LastVal || effects.CurrVal {
-		e.session.AskSequences()
+	if !effects.LastVal && !effects.CurrVal || e.dry {
+		return nil
+	}
+	e.session.AskSequences()
+	e.currVals = nil
+	for _, call := range effects.Fetched {
+		value, err := e.session.CurrVal(call.Owner, call.Sequence.Name)
+		if err != nil {
+			return err
+		}
+		e.currVals = append(e.currVals, value)
 	}
 	if !effects.LastVal {
 		return nil

@@ -23,6 +23,9 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 		return choice, &unsentError{err}
 	case choice.Empty() && e.query.Restated != nil:
 		e.query, e.keys, e.computed = e.query.Restated, nil, nil
+		if err := e.askSequences(); err != nil {
+			return choice, err
+		}
 		if err := e.compute(); err != nil {
 			return choice, err
 		}

@@ -17,8 +17,8 @@ func (e *execution) noteTraces(db mapping.Database, conn *pool.Conn) error {
 	if effects.Traces.Has(catalog.DiscardsSequences) {
 		s.ForgetSequences()
 	}
-	if effects.Traces.Has(catalog.Notifies) && db == mapping.Home {
-		s.Notify()
+	if effects.Traces.Has(catalog.Notifies) {
+		s.Notify(db)
 	}
 	if !effects.ChangesSession || effects.ChangesLayout {
 		return nil

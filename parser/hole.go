@@ -23,6 +23,7 @@ const (
 	CursorsHole                    // the session's cursors, as JSON
 	StatementsHole                 // the statements that the protocol has prepared, as JSON
 	LastValHole                    // what lastval gives on the target that last drew from a sequence; NULL if home did
+	CurrValHole                    // what currval gives on a target
 	SequencesHole                  // what the session has saved of the database's sequences, as JSON
 	MeasuresHole                   // the sizes and positions of placed relations, as JSON
 	SnapshotsHole                  // the targets' part of the identifier of an exported snapshot

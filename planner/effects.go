@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"slices"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -22,6 +23,8 @@ type Effects struct {
 	// Sequences is true if it may set or read what currval and lastval give, and CurrVal and LastVal if it calls those.
 	Sequences, CurrVal, LastVal bool
 	SequenceChanges             []SequenceChange
+	// Fetched holds the calls of currval whose values are read from their targets before the statement runs.
+	Fetched []FetchedCall
 	// ChangesLayout is true if it calls one of the router's procedures.
 	ChangesLayout bool
 }
@@ -34,12 +37,41 @@ type SequenceChange struct {
 	Draws bool
 }
 
+// A FetchedCall is a call of currval, and the target that has its sequence.
+type FetchedCall struct {
+	*parser.Call
+	Owner mapping.Database
+}
+
+// fetchCurrVals frees the calls of currval from targets on which the rest of the statement cannot run, if it leaves their values alone.
+func (p *planner) fetchCurrVals() {
+	calls := p.Statement.Calls
+	for _, call := range calls {
+		owner := p.places[call]
+		if call.Name != "currval()" || call.Sequence == nil || owner.Has(mapping.Home) {
+			continue
+		}
+		apart := slices.ContainsFunc(calls, func(other *parser.Call) bool { return !p.places[other].Covers(owner) }) ||
+			slices.ContainsFunc(p.plan.Tables, func(t *Table) bool {
+				return t.Distribution != nil || t.writtenCopies() || !t.Candidates.Covers(owner)
+			})
+		changes := slices.ContainsFunc(calls, func(other *parser.Call) bool {
+			return other.Name != call.Name && p.places[other] == owner && volatile(other)
+		})
+		if apart && !changes {
+			p.places[call] = mapping.Everywhere
+			p.plan.Effects.Fetched = append(p.plan.Effects.Fetched, FetchedCall{call, owner.Nth(0)})
+		}
+	}
+}
+
 func (p *planner) noteEffects() {
 	e := &p.plan.Effects
 	for _, t := range p.plan.Tables {
 		table, written := t.Source.Table, t.Source.Query.Target == t.Source
 		e.Writes = e.Writes || written
-		e.RunsCode = e.RunsCode || written && table.RunsCode || table.View != nil && (written || table.View.RunsCode)
+		e.RunsCode = e.RunsCode || written && (table.RunsCode || table.Code != "") || table.View != nil && (written || table.View.RunsCode)
+		e.ChangesSession = e.ChangesSession || written && t.Name == mapping.Name{Schema: "pg_catalog", Object: "pg_settings"}
 		if written || table.View != nil {
 			e.addCode(table.Code)
 		}

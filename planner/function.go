@@ -18,6 +18,7 @@ func (p *planner) locateCalls() error {
 		}
 		p.places[call] = place
 	}
+	p.fetchCurrVals()
 	for _, q := range p.Statement.Queries {
 		for _, ref := range q.Refs {
 			if t := p.tables[ref.Column.Source]; systemColumn(ref) == "tableoid" && t.Relation != nil {

@@ -100,7 +100,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if config.NoPushdown {
 		s.engine.Floor = "pushdown is off"
 	}
-	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier, Timeout: config.LoginTimeout})
+	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier, Differs: s.verifiersDiffer, Timeout: config.LoginTimeout})
 	return s, nil
 }
 

@@ -65,6 +65,7 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 		return l.conn, nil
 	}
 	// Home is where settings change. Targets follow for the rest of the transaction, and catch up when next acquired.
+	s.provideRoles(db, s.current)
 	changes := was.settings.ChangesTo(s.current)
 	if was.version != s.Layout.Version {
 		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
@@ -117,7 +118,7 @@ func (s *Session) hold(db mapping.Database) error {
 	l := s.link(db)
 	conn, err := l.group.Acquire(s.ctx, l.conn, s.overdraft(db))
 	if err == nil {
-		conn, err = conn.Suit(s.ctx, s.committed)
+		conn, err = conn.Suit(s.ctx, s.current)
 	}
 	if err != nil {
 		return err
@@ -125,6 +126,9 @@ func (s *Session) hold(db mapping.Database) error {
 	s.mu.Lock()
 	l.conn, s.held = conn, s.held.Union(mapping.SetOf(db))
 	s.mu.Unlock()
+	if !conn.Residue.Settings.Equal(s.committed) {
+		s.provideRoles(db, s.committed)
+	}
 	s.adopt(conn, s.committed)
 	conn.OnNotice = s.notice
 	return nil

@@ -3,13 +3,18 @@ package session
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// notifiers remembers, for home's processes, the client that last notified through each.
+// notifiers remembers, for the servers' processes, the client that last notified through each.
 // An entry holds the process id above the client's. Two processes may share one, and the older is then forgotten.
 type notifiers [1024]atomic.Uint64
 
@@ -18,15 +23,15 @@ func (n *notifiers) entry(process uint32) *atomic.Uint64 { return &n[process%uin
 // Identify tells the session the process id that its client has been given.
 func (s *Session) Identify(pid uint32) { s.pid = pid }
 
-// Notify is called before a statement that may send a notification at home.
-func (s *Session) Notify() {
-	process := s.links[mapping.Home].conn.PID()
+// Notify is called before a statement that may send a notification.
+func (s *Session) Notify(db mapping.Database) {
+	process := s.links[db].conn.PID()
 	s.notifiers.entry(process).Store(uint64(process)<<32 | uint64(s.pid))
 }
 
 // hear passes on a notice, or a notification with its sender's process id as that client knows it.
 func (s *Session) hear(frame wire.Frame) {
-	if frame.Type() == wire.NotificationResponse && s.held.Has(mapping.Home) {
+	if frame.Type() == wire.NotificationResponse {
 		frame = bytes.Clone(frame)
 		binary.BigEndian.PutUint32(frame.Body(), s.sender(binary.BigEndian.Uint32(frame.Body())))
 	}
@@ -34,8 +39,10 @@ func (s *Session) hear(frame wire.Frame) {
 }
 
 func (s *Session) sender(process uint32) uint32 {
-	if process == s.links[mapping.Home].conn.PID() { // a listener keeps its connection
-		return s.pid
+	for db := range s.held.All() {
+		if l := &s.links[db]; process == l.conn.PID() && (l.pinned || db == mapping.Home) { // a listener keeps its connections
+			return s.pid
+		}
 	}
 	if entry := s.notifiers.entry(process).Load(); uint32(entry>>32) == process && uint32(entry) != s.pid {
 		return uint32(entry)
@@ -46,5 +53,77 @@ func (s *Session) sender(process uint32) uint32 {
 func (s *Session) onlyNotifications(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
 		s.hear(frame)
+	}
+}
+
+// A listener is what a session listens to.
+type listener struct {
+	channels []string
+	// targets holds those on which it listens too, since a mapped function there may notify.
+	targets mapping.Set
+}
+
+// listenOnTargets is called once a transaction has ended, with the channels on which home now listens for the session.
+func (s *Session) listenOnTargets(channels []string) {
+	if s.listener == nil && channels == nil || s.listener != nil && slices.Equal(s.listener.channels, channels) {
+		return
+	}
+	now := &listener{channels: channels}
+	if s.listener != nil {
+		now.targets = s.listener.targets
+	}
+	s.listener = now
+	var notifying []string
+	answer, err := s.links[mapping.Home].conn.Call("SELECT shunt.notifying_targets()")
+	if err == nil {
+		err = json.Unmarshal(answer, &notifying)
+	}
+	if err != nil {
+		s.lose(mapping.Home, err)
+		return
+	}
+	document, _ := json.Marshal(append([]string{}, channels...)) // strings cannot fail
+	for db, target := range s.Layout.Targets {
+		if !now.targets.Has(db) && (channels == nil || !slices.Contains(notifying, target.Name)) {
+			continue
+		}
+		if err = s.hold(db); err == nil {
+			s.Touch(db)
+			s.tx.changed = s.tx.changed.Union(mapping.SetOf(db)) // so that it is pinned for as long as it listens
+			_, err = s.links[db].conn.Call("SELECT shunt.listen_on($1)", document)
+		}
+		if now.targets = now.targets.Union(mapping.SetOf(db)); err != nil {
+			s.client.Warn(sqlerr.Warning(sqlerr.From(err).Code,
+				fmt.Sprintf("notifications from target %q will not arrive: %s", target.Name, sqlerr.From(err).Message),
+				"Once it is back, run UNLISTEN and LISTEN again."))
+		}
+	}
+}
+
+// Listen passes on notifications while the client is idle, until stop is called. It returns nil if none can come.
+func (s *Session) Listen(flush func()) (stop func()) {
+	if s.tx.state != txIdle || s.held.Empty() {
+		return nil
+	}
+	var client sync.Mutex
+	var stops []func()
+	for db := range s.held.All() {
+		conn := s.links[db].conn
+		conn.OnNotice = func(frame wire.Frame) {
+			client.Lock()
+			defer client.Unlock()
+			s.hear(frame)
+			flush()
+		}
+		stop := conn.Listen(func() {})
+		stops = append(stops, func() {
+			stop()
+			conn.OnNotice = s.notice
+		})
+	}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
 	}
 }

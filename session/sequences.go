@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -114,6 +115,17 @@ func (s *Session) ForgetSequences() {
 	for i := range s.links {
 		s.links[i].sequences = nil
 	}
+}
+
+// CurrVal returns what currval gives in a database, as text.
+func (s *Session) CurrVal(db mapping.Database, sequence mapping.Name) ([]byte, error) {
+	conn, err := s.Conn(db)
+	if err != nil {
+		return nil, err
+	}
+	s.UseSequences(db, conn)
+	return conn.Call("SELECT shunt.currval(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8')::pg_catalog.jsonb)::pg_catalog.text",
+		[]byte(quote.Ident(sequence.Schema, sequence.Object)), s.SavedSequences(db))
 }
 
 var errNoLastVal = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, "lastval is not yet defined in this session", "")

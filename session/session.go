@@ -38,6 +38,8 @@ type Cluster struct {
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{}
+	// providedRoles holds the generation at which a target was last given a role.
+	providedRoles map[targetRole]uint64
 }
 
 // unique returns a number that it has not returned before, and is not zero.
@@ -152,14 +154,6 @@ func (s *Session) SetWorking(working bool) {
 
 // Lost returns a FATAL error if the session cannot go on.
 func (s *Session) Lost() error { return s.lost }
-
-// Listen passes on notifications while the client is idle, until stop is called. It returns nil if none can come.
-func (s *Session) Listen(flush func()) (stop func()) {
-	if s.held.Has(mapping.Home) && s.links[mapping.Home].pinned && s.tx.state == txIdle {
-		return s.links[mapping.Home].conn.Listen(flush)
-	}
-	return nil
-}
 
 // Close rolls back, and gives up every connection.
 func (s *Session) Close() {

@@ -41,6 +41,8 @@ type settings struct {
 	// unnamed and seeded hold the databases with state that cannot be read back, and so pins for good:
 	// a setting whose name was computed, and the seed of random().
 	unnamed, seeded mapping.Set
+	// listener is nil unless the session has listened.
+	listener *listener
 }
 
 // reportedNames are the settings that PostgreSQL keeps a client informed of.
@@ -61,6 +63,7 @@ type serverState struct {
 	Settings map[string]string
 	// Defaults names those that the session has not set.
 	Defaults                        []string
+	Channels                        []string
 	Version                         string
 	PassesGuards, Temporary, Pinned bool
 }
@@ -78,7 +81,7 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	}
 	s.learn(customName.FindAllString(params["options"], -1)...)
 	binary := []int16{int16(wire.Binary)}
-	result := home.ExecParams(ctx, stateQuery+", shunt.settings_read()", [][]byte{s.customNames()}, nil, binary, binary).Read()
+	result := home.ExecParams(ctx, stateQuery+", shunt.settings_read(), shunt.login_facts()", [][]byte{s.customNames()}, nil, binary, binary).Read()
 	if result.Err != nil {
 		return result.Err
 	}
@@ -86,6 +89,7 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	if err := json.Unmarshal(result.Rows[0][0], &state); err != nil {
 		return err
 	}
+	s.login.Key = s.login.Key.With(result.Rows[0][2])
 	s.initial = pool.NewSettings(state.Settings)
 	s.committed, s.current = s.initial, s.initial
 	s.learn(s.initial.Names()...)
@@ -269,6 +273,7 @@ func (s *Session) readState() error {
 	if conn := s.links[mapping.Home].conn; !conn.InTransaction() {
 		s.committed, conn.Residue.Settings = s.current, s.current
 		s.Pin(mapping.Home, state.Temporary || state.Pinned)
+		s.listenOnTargets(state.Channels)
 	}
 	return nil
 }

@@ -87,6 +87,11 @@ EXCEPTION WHEN object_not_in_prerequisite_state THEN
 END
 $$;
 
+-- Stands for a call whose value the router has read in another database, and keeps its column's name.
+CREATE OR REPLACE FUNCTION shunt.currval(elsewhere bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN elsewhere;
+
 CREATE OR REPLACE FUNCTION shunt.lastval(elsewhere bigint, known jsonb) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -129,6 +134,7 @@ BEGIN ATOMIC
             VALUES ('role', current_setting('role')), ('session_authorization', session_user::text)
         ) settings (name, value) WHERE value IS NOT NULL),
         'defaults', (SELECT json_agg(name) FROM listed WHERE source <> 'session'),
+        'channels', (SELECT json_agg(c ORDER BY c) FROM pg_listening_channels() c),
         'version', current_setting('shunt.layout_version', true),
         'passesGuards', current_setting('shunt.pass_guards', true) = 'on',
         'temporary', pg_my_temp_schema() <> 0 AND EXISTS (
@@ -153,4 +159,34 @@ LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
           FROM pg_proc WHERE oid >= 16384 AND pronamespace <> 'shunt'::regnamespace) texts (code),
          regexp_matches(code, 'current_setting\s*[(]\s*''([[:alnum:]_.]+)''', 'gi') name
     WHERE code ILIKE '%current_setting%'
+$$;
+
+-- What a server's session takes from its role at login and never again: connections opened before a change would keep it.
+CREATE OR REPLACE FUNCTION shunt.login_facts() RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    SELECT convert_to(concat(r.oid, r.rolsuper, ARRAY(
+        SELECT setconfig::text FROM pg_db_role_setting
+        WHERE setrole IN (0, r.oid) AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+        ORDER BY setrole, setdatabase)), 'UTF8')
+    FROM pg_roles r WHERE r.rolname = session_user
+$$;
+
+-- At home: the targets that have a mapped function which may send notifications.
+CREATE OR REPLACE FUNCTION shunt.notifying_targets() RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog AS $$
+    WITH mapped AS MATERIALIZED (
+        SELECT m.target, p.oid
+        FROM shunt.placements m
+        JOIN pg_namespace n ON n.nspname = m.object_owner::name
+        JOIN pg_proc p ON (p.pronamespace, p.proname) = (n.oid, m.object_name::name)
+        WHERE m.kind = 'function' AND m.state = 'current')
+    SELECT convert_to(coalesce(json_agg(DISTINCT target), '[]')::text, 'UTF8') FROM mapped WHERE shunt.reached_code('pg_proc', oid) ~* 'notify'
+$$;
+
+-- On a target: listens on just the channels in a JSON array.
+CREATE OR REPLACE FUNCTION shunt.listen_on(channels bytea) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE concat('UNLISTEN *;', (SELECT string_agg(format('LISTEN %I;', c), '') FROM json_array_elements_text(convert_from(channels, 'UTF8')::json) c));
+END
 $$;

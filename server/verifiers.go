@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/query"
+)
+
+// verifierPatience bounds how long a login waits to hear of the targets' verifiers.
+const verifierPatience = 2 * time.Second
+
+// ownRoleSQL tells whether a target has a role that no router of this home keeps up to date.
+const ownRoleSQL = `
+	SELECT to_jsonb(EXISTS (SELECT FROM pg_roles
+	                        WHERE rolname = $1 AND shobj_description(oid, 'pg_authid') IS DISTINCT FROM shunt.role_mark($2)))`
+
+// verifiersDiffer reports whether a target's verifier for a role is not known to be home's, so that SCRAM's keys would not do there.
+func (s *Server) verifiersDiffer(ctx context.Context, role, atHome string) bool {
+	ctx, cancel := context.WithTimeout(ctx, verifierPatience)
+	defer cancel()
+	layout := s.cluster.Watcher.Snapshot()
+	var differ atomic.Bool
+	var all sync.WaitGroup
+	for db := range layout.Up.Minus(mapping.SetOf(mapping.Home)).All() {
+		all.Go(func() {
+			_ = s.cluster.Watcher.With(ctx, db, func(conn *pgconn.PgConn) error { // a target that fails now says so when it is needed
+				if own, err := query.Value[bool](ctx, conn, ownRoleSQL, role, layout.RouterID); err != nil || !own {
+					return err
+				}
+				verifier, err := login.ReadVerifier(ctx, conn, role)
+				if err == nil && verifier != atHome {
+					differ.Store(true)
+				}
+				return err
+			})
+		})
+	}
+	all.Wait()
+	return differ.Load()
+}
