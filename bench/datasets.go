@@ -11,6 +11,7 @@ import (
 // A dataset is loaded whole for each way of holding it, and then divided if that way calls for it.
 type dataset struct {
 	load    func(ctx context.Context, url string) error
+	schemas []string      // that the targets must accept, besides public
 	layout  string        // runs through the router
 	foreign foreignLayout // needed only with a postgres_fdw leg
 }

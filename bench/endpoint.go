@@ -39,7 +39,8 @@ func (e *endpoint) disconnect(ctx context.Context) {
 // withPeakMemory adds the peer's memory to a sample, where that can be known.
 func (e *endpoint) withPeakMemory(measured sample) (_ sample, err error) {
 	if e.peer != nil && runtime.GOOS == "linux" {
-		measured[peakMemory], err = e.peer.peakMegabytes()
+		measured[peakMemory], err = e.peer.kibibytes("VmHWM")
+		measured[peakMemory] *= 1024 / 1e6
 	}
 	return measured, err
 }

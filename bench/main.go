@@ -7,6 +7,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -23,15 +24,15 @@ import (
 )
 
 type options struct {
-	router     string
-	only, skip *regexp.Regexp
-	queries    []string // TPC-H's, by number; none means all
-	scale      float64
-	limit      time.Duration
-	rounds     int
-	seconds    int
-	poolSize   int
-	list, keep bool
+	router, chart string
+	only, skip    *regexp.Regexp
+	queries       []string // TPC-H's, by number; none means all
+	scale         float64
+	limit         time.Duration
+	rounds        int
+	seconds       int
+	poolSize      int
+	list, keep    bool
 }
 
 func main() {
@@ -58,6 +59,7 @@ func parseFlags() options {
 	flag.IntVar(&opts.rounds, "rounds", 5, "runs of each leg")
 	flag.IntVar(&opts.seconds, "seconds", 5, "length of a pgbench run")
 	flag.IntVar(&opts.poolSize, "pool-size", 20, "connections per database, for the router and PgBouncer alike")
+	flag.StringVar(&opts.chart, "chart", "", "draw the ratios that have goals in this SVG `file`")
 	flag.BoolVar(&opts.list, "list", false, "print the names and run nothing")
 	flag.BoolVar(&opts.keep, "keep", false, "measure nothing: set up, print the URLs, and serve until interrupted")
 	flag.Parse()
@@ -98,6 +100,7 @@ func measureAll(ctx context.Context, chosen []scenario, rigs map[durability]*rig
 	fmt.Printf("%s/%s, %d CPUs, pools of %d, %d rounds of %d s. Figures are median (least to most).\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), opts.poolSize, opts.rounds, opts.seconds)
 	var failed []string
+	var verdicts []verdict
 	for _, s := range chosen {
 		fmt.Printf("\n%s: %s\n", s.name, s.title)
 		r := rigs[s.durability]
@@ -108,6 +111,10 @@ func measureAll(ctx context.Context, chosen []scenario, rigs map[durability]*rig
 		if err := report(os.Stdout, outcomes); err != nil {
 			return err
 		}
+		if v, ok := s.goal.judge(s.name, outcomes[0].results); ok {
+			fmt.Println(indent(v.String()))
+			verdicts = append(verdicts, v)
+		}
 		// The next scenario gets new peers, so that their memory reflects its work alone.
 		if faults := errors.Join(faultsOf(outcomes), r.stopPeers()); faults != nil {
 			fmt.Println(indent(faults.Error()))
@@ -117,7 +124,11 @@ func measureAll(ctx context.Context, chosen []scenario, rigs map[durability]*rig
 	if len(failed) > 0 {
 		return fmt.Errorf("a leg failed in %s", strings.Join(failed, ", "))
 	}
-	return nil
+	if opts.chart == "" {
+		return nil
+	}
+	var svg bytes.Buffer
+	return errors.Join(chart(&svg, verdicts), os.WriteFile(opts.chart, svg.Bytes(), 0o644))
 }
 
 // keep serves the scenarios' data until ctx ends.

@@ -14,6 +14,7 @@ type scenario struct {
 	durability  durability
 	tasks       []task
 	legs        []leg
+	goal        goal
 }
 
 // A task is a part of a scenario that is measured, and may fail, apart from the others.

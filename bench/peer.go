@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,23 +21,46 @@ import (
 type peer struct {
 	url     string
 	cmd     *exec.Cmd
-	sandbox *fixtures.Sandbox // nil if it needs none
+	sandbox *fixtures.Sandbox
 	exited  chan struct{}
 	output  bytes.Buffer // to be read only once it has exited
+	// another starts a peer like this one.
+	another func(context.Context) (*peer, error)
 }
 
-func startRouter(ctx context.Context, path, homeURL string, poolSize int) (*peer, error) {
-	port, err := fixtures.FreePort()
+// A launcher returns the command that serves a port, in a sandbox that has tls.crt and tls.key.
+type launcher func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error)
+
+func startPeer(ctx context.Context, launch launcher) (*peer, error) {
+	sandbox, err := fixtures.NewSandbox("sh", "-c", "kill $(cat pgbouncer.pid)")
 	if err != nil {
 		return nil, err
 	}
-	p := &peer{cmd: exec.Command(path, "serve", "--home", homeURL,
-		"--listen", fmt.Sprintf("127.0.0.1:%d", port), "--pool-size", strconv.Itoa(poolSize))}
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // spares it a Ctrl-C
-	if err := p.start(ctx, port); err != nil {
-		return nil, err
+	p := &peer{sandbox: sandbox, another: func(ctx context.Context) (*peer, error) { return startPeer(ctx, launch) }}
+	port, portErr := fixtures.FreePort()
+	certificate, err := fixtures.NewCertificate("bench")
+	if err == nil {
+		err = errors.Join(portErr, sandbox.WriteFile("tls.crt", certificate.Cert), sandbox.WriteFile("tls.key", certificate.Key))
+	}
+	if err == nil {
+		p.cmd, err = launch(sandbox, port)
+	}
+	if err == nil {
+		err = p.start(ctx, port)
+	}
+	if err != nil {
+		return nil, errors.Join(err, sandbox.Close())
 	}
 	return p, nil
+}
+
+func startRouter(ctx context.Context, path, homeURL string, poolSize int) (*peer, error) {
+	return startPeer(ctx, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
+		cmd := exec.Command(path, "serve", "--home", homeURL, "--listen", fmt.Sprintf("127.0.0.1:%d", port), "--pool-size", strconv.Itoa(poolSize),
+			"--tls-cert", filepath.Join(sandbox.Dir, "tls.crt"), "--tls-key", filepath.Join(sandbox.Dir, "tls.key"))
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // spares it a Ctrl-C
+		return cmd, nil
+	})
 }
 
 const pgbouncerConfig = `[databases]
@@ -50,29 +74,19 @@ pidfile = pgbouncer.pid
 auth_type = any
 pool_mode = transaction
 default_pool_size = %d
-max_client_conn = 1000
+max_client_conn = 6000
+client_tls_sslmode = allow
+client_tls_cert_file = tls.crt
+client_tls_key_file = tls.key
 log_connections = 0
 log_disconnections = 0
 `
 
 func startPgBouncer(ctx context.Context, server *fixtures.Server, poolSize int) (*peer, error) {
-	port, err := fixtures.FreePort()
-	if err != nil {
-		return nil, err
-	}
-	sandbox, err := fixtures.NewSandbox("sh", "-c", "kill $(cat pgbouncer.pid)")
-	if err != nil {
-		return nil, err
-	}
-	config := fmt.Sprintf(pgbouncerConfig, server.Port, fixtures.Superuser, port, poolSize)
-	if err := sandbox.WriteFile("pgbouncer.ini", config); err != nil {
-		return nil, errors.Join(err, sandbox.Close())
-	}
-	p := &peer{cmd: sandbox.Command(context.WithoutCancel(ctx), "pgbouncer", "pgbouncer.ini"), sandbox: sandbox}
-	if err := p.start(ctx, port); err != nil {
-		return nil, errors.Join(err, sandbox.Close())
-	}
-	return p, nil
+	return startPeer(ctx, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
+		config := fmt.Sprintf(pgbouncerConfig, server.Port, fixtures.Superuser, port, poolSize)
+		return sandbox.Command(context.WithoutCancel(ctx), "pgbouncer", "pgbouncer.ini"), sandbox.WriteFile("pgbouncer.ini", config)
+	})
 }
 
 // start returns once a client can log in at port. If it fails, the process is gone.
@@ -114,24 +128,35 @@ func (p *peer) stop() (err error) {
 	if signalErr != nil {
 		err = p.errExited()
 	}
-	if p.sandbox != nil {
-		err = errors.Join(err, p.sandbox.Close())
-	}
-	return err
+	return errors.Join(err, p.sandbox.Close())
 }
 
 func (p *peer) errExited() error {
 	return fmt.Errorf("%s ended early, with %s:\n%s", p.cmd.Path, p.cmd.ProcessState, &p.output)
 }
 
-// peakMegabytes returns the most memory that has been resident in the process. It needs Linux.
-func (p *peer) peakMegabytes() (float64, error) {
+// kibibytes returns a measure of the process's memory, such as VmRSS. It needs Linux.
+func (p *peer) kibibytes(measure string) (size float64, err error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, err = fmt.Sscan(rest, &kibibytes)
-	return kibibytes * 1024 / 1e6, err
+	_, rest, _ := strings.Cut(string(status), measure+":")
+	_, err = fmt.Sscan(rest, &size)
+	return size, err
+}
+
+// cpuTime returns what the process has used so far, or zero where that is not known.
+func (p *peer) cpuTime() (total time.Duration) {
+	if p == nil {
+		return 0
+	}
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.cmd.Process.Pid)) // the pattern is valid
+	for _, path := range threads {
+		var used time.Duration
+		text, _ := os.ReadFile(path) // the thread may have ended
+		_, _ = fmt.Sscan(string(text), &used)
+		total += used
+	}
+	return total
 }

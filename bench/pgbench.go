@@ -16,6 +16,7 @@ import (
 const (
 	throughput  metric = "tps"
 	tailLatency metric = "p99 ms"
+	peerCPU     metric = "CPU µs"
 )
 
 // pgbench is a workload of clients that repeat a script.
@@ -24,6 +25,7 @@ type pgbench struct {
 	protocol string
 	builtin  string // the name of one of pgbench's own scripts
 	script   string // used instead, unless empty
+	tls      bool   // between the clients and a peer
 }
 
 func (p pgbench) run(ctx context.Context, e *endpoint, seconds int) (sample, error) {
@@ -37,23 +39,34 @@ func (p pgbench) run(ctx context.Context, e *endpoint, seconds int) (sample, err
 	if p.script != "" {
 		script = "--file=-"
 	}
+	url, used := e.urls[0], e.peer.cpuTime()
+	if p.tls {
+		url = strings.Replace(url, "sslmode=disable", "sslmode=require", 1)
+	}
 	out, err := runPgbench(ctx, p.script, script, "--no-vacuum", "--protocol="+p.protocol,
 		fmt.Sprint("--client=", p.clients), fmt.Sprint("--jobs=", min(p.clients, runtime.NumCPU())), fmt.Sprint("--time=", seconds),
 		// Logging every transaction would take CPU from what is being measured.
-		"--log", "--sampling-rate=0.1", "--log-prefix="+filepath.Join(logs, "log"), e.urls[0])
+		"--log", "--sampling-rate=0.1", "--log-prefix="+filepath.Join(logs, "log"), url)
 	if err != nil {
 		return nil, err
 	}
-	var tps float64
-	_, summary, _ := strings.Cut(out, "\ntps = ")
-	if _, err := fmt.Sscan(summary, &tps); err != nil {
-		return nil, fmt.Errorf("pgbench printed no rate:\n%s", out)
+	used = e.peer.cpuTime() - used
+	var tps, transactions float64
+	for label, figure := range map[string]*float64{"\ntps = ": &tps, "actually processed: ": &transactions} {
+		_, rest, _ := strings.Cut(out, label)
+		if _, err := fmt.Sscan(rest, figure); err != nil {
+			return nil, fmt.Errorf("pgbench printed no rate:\n%s", out)
+		}
 	}
 	latencies, err := readLatencies(logs)
 	if err != nil {
 		return nil, err
 	}
-	return sample{throughput: tps, tailLatency: quantile(latencies, 0.99)}, nil
+	measured := sample{throughput: tps, tailLatency: quantile(latencies, 0.99)}
+	if used > 0 {
+		measured[peerCPU] = float64(used.Microseconds()) / transactions
+	}
+	return measured, nil
 }
 
 // readLatencies returns the milliseconds of each transaction logged in dir.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,12 +60,12 @@ func (r *rig) direct(ctx context.Context, d *dataset) (*endpoint, error) {
 	return &endpoint{urls: []string{r.plain.URL(database)}}, nil
 }
 
-// pooled serves d from one PostgreSQL, through PgBouncer.
-func (r *rig) pooled(ctx context.Context, d *dataset) (*endpoint, error) {
+// pooled serves d from one PostgreSQL, through PgBouncer with a pool of a size, or of the router's if that is zero.
+func (r *rig) pooled(ctx context.Context, d *dataset, poolSize int) (*endpoint, error) {
 	if err := r.load(ctx, d); err != nil {
 		return nil, err
 	}
-	return r.adopt(startPgBouncer(ctx, r.plain, r.poolSize))
+	return r.adopt(startPgBouncer(ctx, r.plain, cmp.Or(poolSize, r.poolSize)))
 }
 
 // routed serves d from two targets, through the router.
@@ -139,6 +140,9 @@ func (r *rig) place(ctx context.Context, d *dataset) error {
 	}
 	return r.once("placing the data", d, func() error {
 		if err := d.load(ctx, r.cluster.Home.URL); err != nil {
+			return err
+		}
+		if err := r.cluster.Accept(ctx, d.schemas...); err != nil {
 			return err
 		}
 		if err := r.withRouter(ctx, func(url string) error { return fixtures.Exec(ctx, url, d.layout) }); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,54 +10,100 @@ import (
 
 var (
 	direct      = leg{"direct", (*rig).direct}
-	pgbouncer   = leg{"pgbouncer", (*rig).pooled}
+	pgbouncer   = pgbouncerWith("pgbouncer", 0)
 	postgresFDW = leg{"postgres_fdw", (*rig).federated}
 	bothTargets = leg{"both-targets", (*rig).bothTargets}
 	pgshunt     = leg{"pgshunt", (*rig).routed}
 )
+
+func pgbouncerWith(name string, poolSize int) leg {
+	return leg{name, func(r *rig, ctx context.Context, d *dataset) (*endpoint, error) { return r.pooled(ctx, d, poolSize) }}
+}
+
+// againstPools returns legs that let PgBouncer have its best pool size.
+func againstPools(first ...leg) []leg {
+	for _, size := range []int{4, 10, 20, 50} {
+		first = append(first, pgbouncerWith(fmt.Sprint("pgbouncer-", size), size))
+	}
+	return append(first, pgshunt)
+}
+
+func faster(than string, ratio float64) goal {
+	return goal{metric: throughput, against: than, ratio: ratio}
+}
 
 func scenarios(opts options) ([]scenario, error) {
 	queries, err := tpchTasks(opts)
 	if err != nil {
 		return nil, err
 	}
-	return []scenario{
+	return slices.Concat([]scenario{
 		{
 			name: "select", title: "pgbench -S, 64 clients",
 			data: accounts, tasks: single(pgbench{clients: 64, protocol: "simple", builtin: "select-only"}.run),
-			legs: []leg{direct, pgbouncer, pgshunt},
+			legs: againstPools(direct), goal: faster("pgbouncer", 2),
+		},
+		{
+			name: "select-512", title: "pgbench -S, 512 clients",
+			data: accounts, tasks: single(pgbench{clients: 512, protocol: "simple", builtin: "select-only"}.run),
+			legs: againstPools(), goal: faster("pgbouncer", 2),
+		},
+		{
+			name: "select-tls", title: "pgbench -S, 64 clients, with TLS to the clients",
+			data: accounts, tasks: single(pgbench{clients: 64, protocol: "simple", builtin: "select-only", tls: true}.run),
+			legs: []leg{pgbouncer, pgshunt}, goal: faster("pgbouncer", 2),
+		},
+		{
+			name: "select-extended-tls", title: "pgbench -S -M extended, 64 clients, with TLS to the clients",
+			data: accounts, tasks: single(pgbench{clients: 64, protocol: "extended", builtin: "select-only", tls: true}.run),
+			legs: []leg{pgbouncer, pgshunt}, goal: faster("pgbouncer", 2),
 		},
 		{
 			name: "select-extended", title: "pgbench -S -M extended, 64 clients",
 			data: accounts, tasks: single(pgbench{clients: 64, protocol: "extended", builtin: "select-only"}.run),
-			legs: []leg{direct, pgbouncer, pgshunt},
+			legs: []leg{direct, pgbouncer, pgshunt}, goal: faster("pgbouncer", 2),
 		},
 		{
 			name: "select-prepared", title: "pgbench -S -M prepared, 64 clients",
 			data: accounts, tasks: single(pgbench{clients: 64, protocol: "prepared", builtin: "select-only"}.run),
-			legs: []leg{direct, pgshunt}, // before 1.21, PgBouncer cannot pool prepared statements
+			legs: []leg{direct, pgshunt}, goal: faster("direct", 1), // before 1.21, PgBouncer cannot pool prepared statements
 		},
 		{
 			name: "select-alone", title: "pgbench -S, 1 client",
 			data: accounts, tasks: single(pgbench{clients: 1, protocol: "simple", builtin: "select-only"}.run),
-			legs: []leg{direct, pgbouncer, pgshunt},
+			legs: []leg{direct, pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
+		},
+		{
+			name: "tenants", title: "transactions of three statements on one of 1,000 schemas, 32 clients",
+			data: tenants, tasks: single(pgbench{clients: 32, protocol: "simple", script: tenantScript("", "tenant:t.")}.run),
+			legs: []leg{direct, pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
+		},
+		{
+			name: "tenants-path", title: "the same, with the schema chosen by SET LOCAL search_path",
+			data: tenants, tasks: single(pgbench{clients: 32, protocol: "simple", script: tenantScript("SET LOCAL search_path = tenant:t;", "")}.run),
+			legs: []leg{direct, pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
+		},
+		{
+			name: "idle", title: "5,000 clients that have each run a query",
+			data: accounts, tasks: single(idle{5000}.run),
+			legs: []leg{pgbouncer, pgshunt},
 		},
 		{
 			name: "stream", title: "2 million rows, unordered",
 			data: readings, tasks: single(stream{sql: "SELECT * FROM readings", rows: readingCount}.run),
-			legs: []leg{direct, bothTargets, pgshunt},
+			legs: []leg{direct, bothTargets, pgshunt}, goal: goal{lastRow, "both-targets", 1.5, true},
 		},
 		{
 			name: "stream-ordered", title: "2 million rows, ordered by an indexed column",
 			data: readings, tasks: single(stream{sql: "SELECT * FROM readings ORDER BY ts", rows: readingCount}.run),
-			legs: []leg{direct, bothTargets, pgshunt},
+			legs: []leg{direct, bothTargets, pgshunt}, goal: goal{lastRow, "both-targets", 1.5, true},
 		},
 		{
 			name: "top", title: "indexed ORDER BY ts LIMIT 10 OFFSET 100, 8 clients",
 			data: readings,
 			tasks: single(pgbench{clients: 8, protocol: "simple",
 				script: "SELECT * FROM readings ORDER BY ts LIMIT 10 OFFSET 100"}.run),
-			legs: []leg{direct, pgshunt},
+			legs: []leg{direct, pgshunt}, goal: faster("direct", 0.25),
 		},
 		{
 			name: "group", title: "count, sum and avg of 2 million rows, in 10 groups that are not by the key",
@@ -80,14 +127,14 @@ func scenarios(opts options) ([]scenario, error) {
 		{
 			name: "write", title: "pgbench's default script, 8 clients, each table by its own key, with fsync",
 			data: bank, durability: durable, tasks: single(pgbench{clients: 8, protocol: "simple", builtin: "tpcb-like"}.run),
-			legs: []leg{direct, pgshunt},
+			legs: []leg{direct, pgshunt}, goal: faster("direct", 0.4),
 		},
 		{
 			name: "copy", title: "COPY FROM of a million rows into a table with a primary key, with fsync",
 			data: imports, durability: durable, tasks: single(copyIn),
 			legs: []leg{direct, pgshunt},
 		},
-	}, nil
+	}, sysbenchScenarios(), wideScenarios()), nil
 }
 
 func tpchTasks(opts options) ([]task, error) {
