@@ -55,7 +55,6 @@ func (g generated) at(name string, sizes ...int) (tasks []task) {
 }
 
 func (g generated) run(ctx context.Context, e *endpoint, _ int) (sample, error) {
-	const shortestRun = 50 * time.Millisecond
 	reference, err := e.reference(ctx)
 	if err != nil {
 		return nil, err
@@ -65,12 +64,18 @@ func (g generated) run(ctx context.Context, e *endpoint, _ int) (sample, error) 
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
+	return g.repeat(ctx, e, answerOf(want))
+}
+
+// repeat times statements for a while. Unless want is nil, it is the answer to the first.
+func (g generated) repeat(ctx context.Context, e *endpoint, want answer) (sample, error) {
+	const shortestRun = 50 * time.Millisecond
 	var total time.Duration
 	var repeats float64
 	for ; total < shortestRun; repeats++ {
 		got, took, err := g.ask(ctx, e, g.sent[e])
-		if err == nil && repeats == 0 {
-			err = answerOf(got).check(answerOf(want))
+		if err == nil && repeats == 0 && want != nil {
+			err = answerOf(got).check(want)
 		}
 		if err != nil {
 			return nil, err

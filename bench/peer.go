@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/pgshunt/pgshunt/fixtures"
 )
 
@@ -31,12 +33,12 @@ type peer struct {
 // A launcher returns the command that serves a port, in a sandbox that has tls.crt and tls.key.
 type launcher func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error)
 
-func startPeer(ctx context.Context, launch launcher) (*peer, error) {
+func startPeer(ctx context.Context, database string, launch launcher) (*peer, error) {
 	sandbox, err := fixtures.NewSandbox("sh", "-c", "kill $(cat pgbouncer.pid)")
 	if err != nil {
 		return nil, err
 	}
-	p := &peer{sandbox: sandbox, another: func(ctx context.Context) (*peer, error) { return startPeer(ctx, launch) }}
+	p := &peer{sandbox: sandbox, another: func(ctx context.Context) (*peer, error) { return startPeer(ctx, database, launch) }}
 	port, portErr := fixtures.FreePort()
 	certificate, err := fixtures.NewCertificate("bench")
 	if err == nil {
@@ -46,7 +48,7 @@ func startPeer(ctx context.Context, launch launcher) (*peer, error) {
 		p.cmd, err = launch(sandbox, port)
 	}
 	if err == nil {
-		err = p.start(ctx, port)
+		err = p.start(ctx, port, database)
 	}
 	if err != nil {
 		return nil, errors.Join(err, sandbox.Close())
@@ -55,7 +57,11 @@ func startPeer(ctx context.Context, launch launcher) (*peer, error) {
 }
 
 func startRouter(ctx context.Context, path, homeURL string, poolSize int) (*peer, error) {
-	return startPeer(ctx, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
+	home, err := pgconn.ParseConfig(homeURL)
+	if err != nil {
+		return nil, err
+	}
+	return startPeer(ctx, home.Database, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
 		cmd := exec.Command(path, "serve", "--home", homeURL, "--listen", fmt.Sprintf("127.0.0.1:%d", port), "--pool-size", strconv.Itoa(poolSize),
 			"--tls-cert", filepath.Join(sandbox.Dir, "tls.crt"), "--tls-key", filepath.Join(sandbox.Dir, "tls.key"))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // spares it a Ctrl-C
@@ -83,14 +89,14 @@ log_disconnections = 0
 `
 
 func startPgBouncer(ctx context.Context, server *fixtures.Server, poolSize int) (*peer, error) {
-	return startPeer(ctx, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
+	return startPeer(ctx, database, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
 		config := fmt.Sprintf(pgbouncerConfig, server.Port, fixtures.Superuser, port, poolSize)
 		return sandbox.Command(context.WithoutCancel(ctx), "pgbouncer", "pgbouncer.ini"), sandbox.WriteFile("pgbouncer.ini", config)
 	})
 }
 
 // start returns once a client can log in at port. If it fails, the process is gone.
-func (p *peer) start(ctx context.Context, port int) error {
+func (p *peer) start(ctx context.Context, port int, database string) error {
 	p.url = fixtures.LoopbackURL(port, database)
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
 	if err := p.cmd.Start(); err != nil {
