@@ -64,6 +64,8 @@ func TestRowsLeavingTheTargets(t *testing.T) {
 		{"distinct keys", "SELECT count(DISTINCT big_id) FROM beside", 1},
 		{"groups below a join", "SELECT label, count(id), avg(amount), max(label) FROM kinds LEFT JOIN big ON big.kind = kinds.kind AND name > '1' GROUP BY 1", 22},
 		{"distinct", "SELECT DISTINCT grade FROM big", 2},
+		{"distinct on", "SELECT DISTINCT ON (kind) kind, name FROM big ORDER BY kind, name", 10},
+		{"first groups", "SELECT amount, count(*) FROM big GROUP BY 1 ORDER BY 1 DESC LIMIT 5", 5},
 		{"grouped by the key", "SELECT big_id, array_agg(n ORDER BY n) FROM beside GROUP BY 1 HAVING sum(n) < 3010", 4},
 		{"window by the key", "SELECT count(*) FROM (SELECT rank() OVER (PARTITION BY big_id ORDER BY n) FROM beside) s WHERE rank = 2", 1},
 		{"co-located join", "SELECT count(*) FROM big JOIN beside ON big_id = id JOIN kinds USING (kind)", 1},

@@ -93,10 +93,12 @@ func (p *planner) unit(q *parser.Query, items []*parser.Source) *Gather {
 
 // grow adds to a unit the items that a condition joins to it and that can run with it.
 func (p *planner) grow(g *Gather, cluster *Cluster) *Gather {
+	links := p.links(cluster)
+	taken := func(item *parser.Source) bool { return slices.Contains(g.Items, item) }
 	for grown := true; grown; {
 		grown = false
 		for _, item := range cluster.Items {
-			if slices.Contains(g.Items, item) || !p.joined(item, g.Items, cluster) {
+			if taken(item) || !slices.ContainsFunc(links[item], taken) {
 				continue
 			}
 			if larger := p.unit(g.Level, append(slices.Clip(g.Items), item)); larger != nil {
@@ -107,25 +109,23 @@ func (p *planner) grow(g *Gather, cluster *Cluster) *Gather {
 	return g
 }
 
-// joined reports whether some condition equates a column of item with one of others.
-func (p *planner) joined(item *parser.Source, others []*parser.Source, cluster *Cluster) bool {
-	in := func(n *pg.Node, items ...*parser.Source) bool {
-		column, ok := p.Statement.Column(n)
-		for source := column.Source; ok && source != nil; source = source.Parent {
-			if slices.Contains(items, source) {
-				return true
-			}
+// links returns, for each item, those that have a column which some condition equates with one of its own.
+func (p *planner) links(cluster *Cluster) map[*parser.Source][]*parser.Source {
+	itemOf := func(n *pg.Node) *parser.Source {
+		column, _ := p.Statement.Column(n)
+		source := column.Source
+		for source != nil && !slices.Contains(cluster.Items, source) {
+			source = source.Parent
 		}
-		return false
+		return source
 	}
+	links := map[*parser.Source][]*parser.Source{}
 	for _, condition := range cluster.Conditions {
 		for a, b := range p.equated(condition) {
-			if in(a, item) && in(b, others...) {
-				return true
-			}
+			links[itemOf(a)] = append(links[itemOf(a)], itemOf(b))
 		}
 	}
-	return false
+	return links
 }
 
 // take moves a unit's items, and the conditions that can go along, from the cluster to the gather.

@@ -114,7 +114,7 @@ func newRedefinition(lender Lender, s Statement) *redefinition {
 // ddlSettings let the router's SQL read as it is meant. The rest stay the client's, since they decide what a conversion gives.
 var ddlSettings = map[string]string{
 	"client_encoding": "UTF8", "standard_conforming_strings": "on", "array_nulls": "on",
-	"check_function_bodies": "off", "row_security": "off",
+	"check_function_bodies": "off", "row_security": "off", "jit": "off",
 }
 
 // borrowing runs some steps with home's connection, and then gives back all that they have borrowed.
