@@ -48,7 +48,9 @@ func (s *Settings) ChangesTo(to *Settings) (changes Changes) {
 }
 
 // The name and the value travel as UTF-8 bytes, so that client_encoding cannot change them.
-const setConfig = "SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8'), $3)"
+// A server is spared a setting that only another version has.
+const setConfig = "SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8'), $3) " +
+	"WHERE pg_catalog.bytealike($1, '%.%') OR pg_catalog.pg_settings_get_flags(pg_catalog.convert_from($1, 'UTF8')) IS NOT NULL"
 
 // QueueChanges has the next request make changes to the settings first, for the rest of its transaction if local.
 func (c *Conn) QueueChanges(changes Changes, local bool) {
