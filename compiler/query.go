@@ -62,12 +62,16 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 		tree = trees[0]
 	}
 	c.pinned = append(c.pinned, parser.Lift(tree, c.Shape)...)
-	return c.rebind(tree)
+	statement, err := c.rebind(tree)
+	if err != nil {
+		return nil, err
+	}
+	return c.disguise(statement)
 }
 
 func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 	return parser.Bind(tree, queryIn(tree), c.Shape, sessionViews{c.Home}, func(view *catalog.Relation) bool {
-		return sessionDefinitions[view.Name] != "" || planner.Expands(c.Layout, view)
+		return sessionDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.needsDisguise(view)
 	})
 }
 

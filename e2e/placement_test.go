@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -211,17 +209,4 @@ func TestColumnsOfOIDsStayAtHome(t *testing.T) {
 	pgtest.Exec(t, conn, "CREATE DOMAIN relations AS regclass[]; CREATE TABLE audit (id integer, seen relations)")
 	refused(t, conn, "CALL shunt.add_mapping('public', 'audit', 't1')", pgerrcode.FeatureNotSupported, "seen")
 	refused(t, conn, "ALTER TABLE d ADD kind regtype", pgerrcode.FeatureNotSupported, "kind")
-}
-
-func TestPgDumpReadsEveryLayout(t *testing.T) {
-	r := spread(t, server.Config{})
-	pgtest.Exec(t, r.Connect(t), "INSERT INTO m (body) VALUES ('mapped')")
-	program, err := fixtures.Binary("pg_dump")
-	must(t, err)
-	dump, err := exec.CommandContext(t.Context(), program, "--data-only", "--schema=public", r.URL).CombinedOutput()
-	for _, want := range []string{"\n1\tmapped\t", "\n37\t", "\n100\t", "m_id_seq', 1, true"} {
-		if err != nil || !strings.Contains(string(dump), want) {
-			t.Fatalf("no %q in the dump: %v\n%s", want, err, dump)
-		}
-	}
 }

@@ -41,6 +41,7 @@ type execution struct {
 	lastVal   []byte
 	currVals  [][]byte
 	sequences []byte
+	found     findings
 	limits    []limit
 	arrays    map[int]*array
 	gathered  int64
@@ -140,6 +141,10 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		}
 	case parser.SequencesHole:
 		value = e.sequences
+	case parser.MeasuresHole:
+		value = e.found.measures
+	case parser.SnapshotsHole:
+		value = e.found.snapshots
 	case parser.CursorsHole:
 		value = e.listCursors()
 	case parser.StatementsHole:
@@ -154,7 +159,7 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		return append(dst, quote.Literal(string(value))...)
 	case e.dry && hole.Kind == parser.ClockHole:
 		return append(dst, "'now'"...)
-	case e.dry && hole.Kind != parser.LastValHole && hole.Kind != parser.SequencesHole:
+	case e.dry && hole.Kind == parser.ComputedHole:
 		return append(dst, "DEFAULT"...)
 	}
 	return append(dst, "NULL"...)

@@ -49,6 +49,9 @@ func (e *execution) runQuery() (Rows, error) {
 	if err := e.findSettings(); err != nil {
 		return nil, err
 	}
+	if err := e.inquire(); err != nil {
+		return nil, err
+	}
 	if err := e.compute(); err != nil {
 		return nil, err
 	}

@@ -26,10 +26,20 @@ type Statement struct {
 	Reworded bool
 	// Pinned holds the positions of the literals that Same has found equal. A plan holds only while they are.
 	Pinned []int
+	// Inquiry is filled in by whoever adds such holes.
+	Inquiry Inquiry
 
 	refs     map[*pg.Node]*Ref
 	calls    map[proto.Message]*Call
 	sublinks map[*pg.Node]*Query
+}
+
+// An Inquiry is what the targets must be asked, to fill a statement's MeasuresHoles and SnapshotsHoles.
+type Inquiry struct {
+	// Storage, if set, is the call of shunt.storage that lists what they are to measure.
+	Storage *Template
+	// Snapshots is true if they are to export their snapshots.
+	Snapshots bool
 }
 
 // A Query is one query level: a SELECT, an arm of a set operation, or a write.

@@ -74,3 +74,11 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+func TestPsql(t *testing.T) {
+	psql, err := fixtures.Binary("psql")
+	must(t, err)
+	onEveryLayout(t, func(t *testing.T, url string) string {
+		return output(t, psql, "--no-psqlrc", "--echo-queries", "--file=session.psql", url)
+	})
+}

@@ -1,0 +1,181 @@
+package compiler
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+)
+
+// Home's catalogs describe twins, with their guards and without their rows.
+// A statement that asks about these is disguised, so that it gets the answer of one PostgreSQL.
+
+// guardRows gives, for each catalog that lists the guards, a column and the condition on it that the other rows meet.
+var guardRows = map[mapping.Name]struct{ column, others string }{
+	{Schema: "pg_catalog", Object: "pg_trigger"}:       {"tgname", "$1 <> 'shunt_twin'"},
+	{Schema: "pg_catalog", Object: "pg_statistic_ext"}: {"stxname", "NOT pg_catalog.starts_with($1, 'shunt_twin_')"},
+	{Schema: "information_schema", Object: "triggers"}: {"trigger_name", "$1 <> 'shunt_twin'"},
+}
+
+// A standIn says what the shunt schema's function of some name needs, to take the place of PostgreSQL's.
+type standIn struct {
+	// kinds holds those of the relations to measure, as in pg_class.relkind.
+	kinds string
+	// all is true if its argument is not the relation.
+	all       bool
+	snapshots bool
+}
+
+var standIns = map[string]standIn{
+	"pg_relation_size": {kinds: "r"}, "pg_table_size": {kinds: "r"}, "pg_indexes_size": {kinds: "r"}, "pg_total_relation_size": {kinds: "r"},
+	"pg_database_size":       {kinds: "r", all: true},
+	"pg_sequence_last_value": {kinds: "S"}, "pg_get_sequence_data": {kinds: "S"},
+	"pg_export_snapshot": {snapshots: true},
+	"pg_get_viewdef":     {},
+}
+
+var functionCall = regexp.MustCompile(`\bpg_\w+\(`)
+
+// needsDisguise reports whether a view calls a function that has a stand-in, and so must be expanded.
+func (c *compilation) needsDisguise(view *catalog.Relation) bool {
+	return len(c.Layout.Relations) > 0 && slices.ContainsFunc(functionCall.FindAllString(view.View.Definition, -1), func(call string) bool {
+		_, has := standIns[strings.TrimSuffix(call, "(")]
+		return has
+	})
+}
+
+// disguise changes a statement's tree if need be.
+func (c *compilation) disguise(statement *parser.Statement) (*parser.Statement, error) {
+	d := disguiser{Statement: statement}
+	for _, source := range statement.Tables {
+		d.hideGuards(source)
+		d.hideSchemaFromDumps(source)
+	}
+	if d.changed && d.err == nil {
+		d.Statement, d.err = c.rebind(statement.Tree)
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	for _, call := range d.Calls { // each stays bound to PostgreSQL's function, which runs at home too
+		d.replaceCall(call)
+	}
+	c.restated, d.Inquiry = c.restated || d.changed, parser.Inquiry{Storage: d.storage(), Snapshots: d.snapshots}
+	return d.Statement, d.err
+}
+
+// A disguiser keeps its first error.
+type disguiser struct {
+	*parser.Statement
+	standIn // what all the calls need
+	// named holds the calls' arguments that name a relation by a constant.
+	named   []*pg.Node
+	changed bool
+	err     error
+}
+
+// expr is parser.Expr, for a change to the tree.
+func (d *disguiser) expr(sql string, args ...*pg.Node) *pg.Node {
+	expr, err := parser.Expr(sql, args...)
+	if d.changed = true; err != nil {
+		d.err = err
+		return parser.Number(0)
+	}
+	return expr
+}
+
+// hideGuards adds a condition to a catalog. Unlike a subquery, that leaves it its system columns and its row type.
+func (d *disguiser) hideGuards(source *parser.Source) {
+	rows, lists := guardRows[source.Table.Name]
+	if !lists || source.Query.Select == nil {
+		return
+	}
+	i := slices.IndexFunc(source.Table.Columns, func(c catalog.Column) bool { return c.Name == rows.column })
+	condition := d.expr(rows.others, parser.ColumnRef(source.Alias, source.Columns[i].Name))
+	if s := source.Query.Select; source.Parent == nil {
+		s.WhereClause = parser.And(append(parser.Conjuncts(s.WhereClause), condition))
+		return
+	}
+	noColumns := parser.Subselect(parser.Select(&pg.SelectStmt{}), &pg.Alias{Aliasname: "shunt " + source.Alias})
+	source.Node.Node = pg.MakeJoinExprNode(pg.JoinType_JOIN_INNER, &pg.Node{Node: source.Node.Node}, noColumns, condition).Node
+}
+
+// hideSchemaFromDumps gives the shunt schema a system schema's name, for which pg_dump leaves it out with all that is in it.
+// Whatever name it logs in under, pg_dump is known by reading the tableoid of pg_namespace.
+func (d *disguiser) hideSchemaFromDumps(source *parser.Source) {
+	if source.Table.Name != (mapping.Name{Schema: "pg_catalog", Object: "pg_namespace"}) {
+		return
+	}
+	reads := func(column string) (nodes []*pg.Node) {
+		for _, ref := range source.Query.Refs {
+			if _, name := parser.SplitName(ref.Node.GetColumnRef().GetFields()); ref.Column.Source == source && name == column {
+				nodes = append(nodes, ref.Node)
+			}
+		}
+		return nodes
+	}
+	if reads("tableoid") == nil {
+		return
+	}
+	d.KeepNames(func() {
+		for _, n := range reads("nspname") {
+			n.Node = d.expr("COALESCE(NULLIF($1, 'shunt'), 'pg_shunt')", n).Node
+		}
+	})
+}
+
+func (d *disguiser) replaceCall(call *parser.Call) {
+	f := call.Node.GetFuncCall()
+	if f == nil || call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() }) {
+		return
+	}
+	_, name := parser.SplitName(f.Funcname)
+	needs, has := standIns[name]
+	if !has {
+		return
+	}
+	f.Funcname, d.changed = parser.Names("shunt", name), true
+	switch {
+	case needs.snapshots:
+		f.Args, d.snapshots = []*pg.Node{parser.Hole{Kind: parser.SnapshotsHole}.Node()}, true
+	case needs.kinds != "":
+		if !strings.Contains(d.kinds, needs.kinds) {
+			d.kinds += needs.kinds
+		}
+		if d.all = d.all || needs.all || !namesRelation(f.Args[0]); !d.all {
+			d.named = append(d.named, d.expr("$1::pg_catalog.regclass", f.Args[0]))
+		}
+		f.Args = slices.Insert(f.Args, 0, parser.Hole{Kind: parser.MeasuresHole}.Node())
+	}
+}
+
+// namesRelation reports whether an argument is a literal or a parameter, cast at most to regclass.
+func namesRelation(arg *pg.Node) bool {
+	if cast := arg.GetTypeCast(); cast != nil {
+		_, to := parser.SplitName(cast.TypeName.Names)
+		return to == "regclass" && namesRelation(cast.Arg)
+	}
+	return arg.GetParamRef() != nil || arg.GetAConst() != nil
+}
+
+// storage returns the query for what is to be measured, or nil if nothing is.
+func (d *disguiser) storage() *parser.Template {
+	if d.kinds == "" {
+		return nil
+	}
+	relations := &pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: d.named}}}
+	if d.all {
+		relations = d.expr("NULL")
+	}
+	call := d.expr("shunt.storage('{"+strings.Join(strings.Split(d.kinds, ""), ",")+"}', $1)", relations)
+	sql, err := parser.Deparse(parser.Select(&pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", call)}}))
+	if err != nil {
+		d.err = err
+	}
+	return parser.NewTemplate(sql)
+}

@@ -1,0 +1,107 @@
+package executor
+
+import (
+	"encoding/json"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
+)
+
+// findings holds the targets' answers to a parser.Inquiry.
+type findings struct{ measures, snapshots []byte }
+
+// A stored is a table or a sequence, and home's OIDs for what it is stored in.
+type stored struct {
+	Name    mapping.Name      `json:"name"`
+	Storage map[string]uint32 `json:"storage"`
+}
+
+// measures holds each relation's measures by name. They are nil for one that is out of reach.
+type measures map[uint32]map[string]int64
+
+// inquire asks the targets for what home's catalog functions cannot know.
+func (e *execution) inquire() (err error) {
+	inquiry := &e.query.Plan.Statement.Inquiry
+	if inquiry.Snapshots {
+		if e.found.snapshots, err = e.session.ExportSnapshots(); err != nil {
+			return err
+		}
+	}
+	if inquiry.Storage == nil {
+		return nil
+	}
+	_, rows, err := e.askHome(inquiry.Storage, allBinary, false)
+	if err != nil {
+		return err
+	}
+	var relations []stored
+	if err := json.Unmarshal(rows[0][0], &relations); err != nil {
+		return err
+	}
+	sums, err := e.measure(relations)
+	if err == nil {
+		e.found.measures, err = json.Marshal(sums)
+	}
+	return err
+}
+
+// measure adds up the targets' measures of those relations that are placed.
+func (e *execution) measure(relations []stored) (measures, error) {
+	sums, asked := measures{}, map[mapping.Database][]stored{}
+	for _, r := range relations {
+		if e.session.Layout.Relations[r.Name] == nil {
+			continue
+		}
+		holders := e.holdersOfOneCopy(r.Name)
+		for db := range holders.All() {
+			asked[db] = append(asked[db], r)
+		}
+		for _, oid := range r.Storage {
+			if sums[oid] = nil; !holders.Empty() {
+				sums[oid] = map[string]int64{}
+			}
+		}
+	}
+	for db := range e.session.Layout.Up.All() {
+		if asked[db] == nil {
+			continue
+		}
+		its, err := e.measureOn(db, asked[db])
+		if err != nil {
+			return nil, err
+		}
+		for oid, values := range its {
+			for name, value := range values {
+				sums[oid][name] += value
+			}
+		}
+	}
+	return sums, nil
+}
+
+// holdersOfOneCopy returns targets that together hold a relation once, or none if it cannot be reached.
+func (e *execution) holdersOfOneCopy(name mapping.Name) mapping.Set {
+	layout := e.session.Layout
+	serving := layout.Accepting[name.Schema].Intersect(layout.Up)
+	switch placed := planner.Placed(layout, name); {
+	case placed == nil:
+	case placed.Distribution != nil && serving.Covers(placed.Targets()):
+		return placed.Targets()
+	case !placed.Copies.Intersect(serving).Empty():
+		return mapping.SetOf(placed.Copies.Intersect(serving).Nth(0)) // always the same, so that a size does not jump
+	}
+	return mapping.Set{}
+}
+
+func (e *execution) measureOn(db mapping.Database, relations []stored) (its measures, err error) {
+	conn, err := e.session.Conn(db)
+	if err != nil {
+		return nil, err
+	}
+	question, _ := json.Marshal(relations) // strings and numbers cannot fail
+	answer, err := conn.Call("SELECT shunt.measure($1)", question)
+	if err == nil {
+		err = json.Unmarshal(answer, &its)
+	}
+	return its, err
+}
