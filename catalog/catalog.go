@@ -91,6 +91,8 @@ type View struct {
 	Readable, PartlyReadable bool
 	// ReadAsOwner names a table that the role would read with other rights or policies than the view does.
 	ReadAsOwner string
+	// CallsProxy is true if it calls a PL/Proxy function, perhaps through another view.
+	CallsProxy bool
 	// RunsCode is true if reading it calls a function that may change the session.
 	RunsCode bool
 }

@@ -10,7 +10,10 @@ import (
 
 // An Overload is one function, or the function behind one operator.
 type Overload struct {
+	OID  uint32
 	Name mapping.Name
+	// Proxy is true if it is written in PL/Proxy's language, which the router runs.
+	Proxy bool
 	// Identity is empty for a built-in function. See mapping.Snapshot.Objects.
 	Identity                   string
 	Kind, Volatility, Parallel string // as in pg_proc

@@ -30,7 +30,7 @@ type Table struct {
 
 // A Node is one step of a plan. It reads the rows of its inputs.
 type Node struct {
-	// Kind is relay, append, merge, finish, write, gather or ship.
+	// Kind is relay, append, merge, finish, write, gather, ship or call.
 	Kind      string   `json:"kind"`
 	Databases []string `json:"databases"`
 	Detail    string   `json:"detail,omitempty"`
@@ -80,12 +80,9 @@ func (n *Node) title() string {
 	where := strings.Join(n.Databases, ", ")
 	title := map[string]string{
 		"relay": "Relay to", "append": "Append from", "merge": "Merge from", "finish": "Finish at", "write": "Write on",
-		"gather": "Gather from", "ship": "Ship from",
+		"gather": "Gather from", "ship": "Ship from", "call": "Call on",
 	}[n.Kind] + " " + where
-	if n.Detail != "" {
-		title += " " + n.Detail
-	}
-	return title
+	return strings.TrimSpace(strings.TrimSpace(title) + " " + n.Detail)
 }
 
 func (r *Report) text() string {

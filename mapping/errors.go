@@ -19,11 +19,16 @@ const GuardSetting = "shunt.pass_guards"
 // Either may mean that the statement was planned by a layout that has since changed.
 func Outdated(err error) bool {
 	sqlErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && sqlErr.Code == guardCodes[sqlErr.ConstraintName]
+	return ok && sqlErr.ConstraintName != proxyGuard && sqlErr.Code == guardCodes[sqlErr.ConstraintName]
 }
 
-// guardCodes holds the SQLSTATEs of the guard and the fence, by the constraint that their errors name.
-var guardCodes = map[string]string{"shunt_twin": pgerrcode.FeatureNotSupported, "shunt_layout_version": pgerrcode.SerializationFailure}
+// proxyGuard is what the error of a PL/Proxy function that was called at home names.
+const proxyGuard = "shunt_plproxy"
+
+// guardCodes holds the SQLSTATEs of the guards and the fence, by the constraint that their errors name.
+var guardCodes = map[string]string{
+	"shunt_twin": pgerrcode.FeatureNotSupported, proxyGuard: pgerrcode.FeatureNotSupported, "shunt_layout_version": pgerrcode.SerializationFailure,
+}
 
 // RestoreCode gives the error of a guard or a fence its proper SQLSTATE. See shunt.uncaught.
 func RestoreCode(report *pgconn.PgError) {

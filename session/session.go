@@ -30,7 +30,7 @@ type Cluster struct {
 	Pool    *pool.Pool
 	Commits *commit.Coordinator
 
-	serial atomic.Uint64
+	serial, homeWrites atomic.Uint64
 	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
 	sequencesAsked atomic.Bool
 	notifiers      notifiers

@@ -32,6 +32,7 @@ type transaction struct {
 	behind mapping.Set
 	// written holds the databases that were changed, and suspected those that ran code which might have changed them.
 	written, suspected mapping.Set
+	wroteHome          bool // see WroteHome
 	// changed holds the targets on which code may have changed the session, and unfollowed those that home has yet to follow.
 	changed, unfollowed mapping.Set
 	// unnamed holds the databases in which code may have set a setting whose name it computed.
@@ -157,7 +158,7 @@ func (s *Session) stopRequests() {
 
 // Write is called before a statement that changes a database, or if not certain, that may.
 func (s *Session) Write(db mapping.Database, certain bool) {
-	if certain {
+	if s.tx.wroteHome = s.tx.wroteHome || db == mapping.Home; certain {
 		s.tx.written, s.view.writes = s.tx.written.Union(mapping.SetOf(db)), true
 	} else {
 		s.tx.suspected = s.tx.suspected.Union(mapping.SetOf(db))
@@ -224,6 +225,9 @@ func (s *Session) end(committed bool) {
 	// A lone statement may have committed some of its work before it failed.
 	if s.tx.shared && (committed || !s.tx.block) {
 		s.Watcher.DefinitionsChanged()
+	}
+	if s.tx.wroteHome {
+		s.homeWrites.Add(1)
 	}
 	s.closeView()
 	s.settle(committed)

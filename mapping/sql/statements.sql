@@ -207,6 +207,8 @@ BEGIN
                      LEFT JOIN pg_class t ON u.catalog = 'pg_class'::regclass AND t.oid = u.object
                      LEFT JOIN pg_proc p ON u.catalog = 'pg_proc'::regclass AND p.oid = u.object
                      JOIN pg_namespace n ON n.oid = coalesce(t.relnamespace, p.pronamespace)),
+            'callsProxy', EXISTS (SELECT FROM shunt.view_uses(c.oid, true) u JOIN pg_proc p ON p.oid = u.object
+                                  WHERE u.catalog = 'pg_proc'::regclass AND p.prolang = shunt.plproxy_language()),
             'runsCode', pg_get_viewdef(c.oid) ~ 'set_config|advisory|nextval' OR EXISTS (
                 SELECT FROM shunt.view_uses(c.oid, true) u JOIN pg_proc p ON p.oid = u.object
                 WHERE u.catalog = 'pg_proc'::regclass AND p.provolatile = 'v')) END);
@@ -240,6 +242,7 @@ BEGIN
         'returnsSet', p.proretset,
         'minArgs', p.pronargs - p.pronargdefaults,
         'maxArgs', CASE WHEN p.provariadic <> 0 OR p.prokind = 'p' THEN 100 ELSE p.pronargs END,
+        'oid', p.oid::bigint, 'proxy', identity IS NOT NULL AND p.prolang = shunt.plproxy_language(),
         'compiled', (SELECT lanname IN ('c', 'internal') FROM pg_language WHERE oid = p.prolang),
         'source', CASE WHEN identity IS NOT NULL THEN shunt.reached_code('pg_proc', p.oid) END,
         'argumentTypes', CASE WHEN identity IS NOT NULL THEN
