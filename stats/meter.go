@@ -16,12 +16,14 @@ const Unread = "<not understood>"
 // A Slot is where a program remembers its shape. It is safe for concurrent use.
 type Slot struct{ shape atomic.Pointer[Shape] }
 
-// A Meter times one client's statements, one at a time. Other goroutines may call only Latest.
-// The executor's methods do nothing on a nil Meter.
+// A Meter times one client's statements, one at a time. Other goroutines may call only Role and Latest.
+// Identify, Planned and Gathered do nothing on a nil Meter.
 type Meter struct {
 	recorder *Recorder
 	role     string
+	stripe   uint8
 	run      Run
+	rows     int64
 	gathered *gathered // nil unless the statement has gathered
 
 	started atomic.Int64
@@ -41,11 +43,16 @@ type gathered struct {
 }
 
 // Init readies m for a client that has logged in as a role.
-func (m *Meter) Init(recorder *Recorder, role string) { m.recorder, m.role = recorder, role }
+func (m *Meter) Init(recorder *Recorder, role string) {
+	m.recorder, m.role, m.stripe = recorder, role, uint8(recorder.meters.Add(1)%stripes)
+}
+
+// Role returns the role that the client logged in as.
+func (m *Meter) Role() string { return m.role }
 
 // Start starts the clock, for a new statement or for more rows of one that Stop has returned.
 func (m *Meter) Start(run Run) {
-	m.run, m.gathered = run, nil
+	m.run, m.rows, m.gathered = run, 0, nil
 	m.started.Store(now())
 	if run.resumed {
 		m.show(run.shape)
@@ -98,16 +105,19 @@ func (m *Meter) Gathered(rows, bytes int64, tables []string) {
 	*m.gathered = gathered{m.gathered.rows + rows, m.gathered.bytes + bytes, tables}
 }
 
-// Stop counts the statement, which has given so many rows, and logs it if it was slow. It returns what resumes it.
-func (m *Meter) Stop(rows int, err error, log *zerolog.Logger) Run {
+// Gave counts a row that was sent to the client.
+func (m *Meter) Gave() { m.rows++ }
+
+// Stop counts the statement, and logs it if it was slow. It returns what resumes it.
+func (m *Meter) Stop(err error, log *zerolog.Logger) Run {
 	ended := now()
 	took := ended - m.started.Load()
 	if m.run.shape == nil {
 		m.Identify(&Slot{}, nil)
 	}
-	t := &m.run.shape.tallies[m.run.plan]
+	t := m.run.shape.tally(m.run.plan, m.stripe)
 	t.time.Add(took)
-	t.rows.Add(int64(rows))
+	t.rows.Add(m.rows)
 	for longest := t.maxTime.Load(); took > longest && !t.maxTime.CompareAndSwap(longest, took); {
 		longest = t.maxTime.Load()
 	}
@@ -116,7 +126,7 @@ func (m *Meter) Stop(rows int, err error, log *zerolog.Logger) Run {
 	}
 	if !m.run.resumed {
 		t.calls.Add(1)
-		m.recorder.durations[m.run.plan].Observe(time.Duration(took).Seconds())
+		m.recorder.durations[m.stripe][m.run.plan].observe(time.Duration(took))
 	}
 	if err != nil {
 		t.errors.Add(1)
@@ -129,16 +139,16 @@ func (m *Meter) Stop(rows int, err error, log *zerolog.Logger) Run {
 		m.recorder.gatheredBytes.Add(float64(g.bytes))
 	}
 	if slow := m.recorder.slow; slow > 0 && took >= int64(slow) {
-		m.logSlow(log.Warn(), time.Duration(took), rows, err)
+		m.logSlow(log.Warn(), time.Duration(took), err)
 	}
 	m.run.resumed = true
 	return m.run
 }
 
 // logSlow gives an error's SQLSTATE alone, since its message may quote values.
-func (m *Meter) logSlow(line *zerolog.Event, took time.Duration, rows int, err error) {
+func (m *Meter) logSlow(line *zerolog.Event, took time.Duration, err error) {
 	line.Dur("duration_ms", took).Str("statement", m.run.shape.text).Int64("statement_id", m.run.shape.id).
-		Stringer("plan", m.run.plan).Int("rows", rows)
+		Stringer("plan", m.run.plan).Int64("rows", m.rows)
 	if g := m.gathered; g != nil {
 		line.Int64("gathered_rows", g.rows).Int64("gathered_bytes", g.bytes).Strs("gathered_tables", g.tables)
 	}

@@ -26,7 +26,7 @@ type Shape struct {
 	dropped atomic.Bool
 	// gathers holds the tables whose rows were last gathered.
 	gathers atomic.Pointer[[]string]
-	tallies [plans]tally
+	tallies [plans]atomic.Pointer[[stripes]tally] // nil until it has run by the plan
 
 	// weight is the time that it has taken, halved at each sweep, and weighed is how much time that accounts for.
 	weight, weighed int64
@@ -43,6 +43,13 @@ type tally struct {
 	time, maxTime               atomic.Int64
 	gatheredRows, gatheredBytes atomic.Int64
 	lastRun                     atomic.Int64 // an instant, to within a second
+}
+
+func (s *Shape) tally(plan Plan, stripe uint8) *tally {
+	if s.tallies[plan].Load() == nil {
+		s.tallies[plan].CompareAndSwap(nil, new([stripes]tally))
+	}
+	return &s.tallies[plan].Load()[stripe]
 }
 
 type shapes struct {
@@ -73,8 +80,8 @@ func (s *shapes) sweep() {
 	all := slices.Collect(maps.Values(s.known))
 	for _, shape := range all {
 		var total int64
-		for plan := range shape.tallies {
-			total += shape.tallies[plan].time.Load()
+		for plan := range plans {
+			total += int64(shape.sum(plan).Time)
 		}
 		shape.weight, shape.weighed = shape.weight/2+total-shape.weighed, total
 	}
@@ -108,8 +115,8 @@ func (r *Recorder) Costs() (costs []Cost) {
 	r.shapes.mu.Unlock()
 	for _, shape := range all {
 		for plan := range plans {
-			if shape.tallies[plan].calls.Load() > 0 {
-				costs = append(costs, shape.cost(plan))
+			if cost := shape.sum(plan); cost.Calls > 0 {
+				costs = append(costs, cost)
 			}
 		}
 	}
@@ -117,17 +124,27 @@ func (r *Recorder) Costs() (costs []Cost) {
 	return costs
 }
 
-func (s *Shape) cost(plan Plan) Cost {
-	t := &s.tallies[plan]
-	cost := Cost{
-		Role: s.role, ID: s.id, Statement: s.text, Plan: plan,
-		Calls: t.calls.Load(), Errors: t.errors.Load(), Rows: t.rows.Load(),
-		Time: time.Duration(t.time.Load()), MaxTime: time.Duration(t.maxTime.Load()),
-		GatheredRows: t.gatheredRows.Load(), GatheredBytes: t.gatheredBytes.Load(),
-		Since: wallTime(s.since), LastRun: wallTime(max(s.since, t.lastRun.Load())),
+func (s *Shape) sum(plan Plan) Cost {
+	tallies := s.tallies[plan].Load()
+	if tallies == nil {
+		return Cost{}
 	}
+	c := Cost{Role: s.role, ID: s.id, Statement: s.text, Plan: plan, Since: wallTime(s.since)}
+	lastRun := s.since
+	for i := range tallies {
+		t := &tallies[i]
+		c.Calls += t.calls.Load()
+		c.Errors += t.errors.Load()
+		c.Rows += t.rows.Load()
+		c.GatheredRows += t.gatheredRows.Load()
+		c.GatheredBytes += t.gatheredBytes.Load()
+		c.MaxTime = max(c.MaxTime, time.Duration(t.maxTime.Load()))
+		c.Time += time.Duration(t.time.Load())
+		lastRun = max(lastRun, t.lastRun.Load())
+	}
+	c.LastRun = wallTime(lastRun)
 	if tables := s.gathers.Load(); tables != nil && plan == Gather {
-		cost.GatheredTables = *tables
+		c.GatheredTables = *tables
 	}
-	return cost
+	return c
 }

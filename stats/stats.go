@@ -5,6 +5,7 @@
 package stats
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -34,8 +35,9 @@ func (p Plan) String() string {
 type Recorder struct {
 	slow   time.Duration
 	shapes shapes
+	meters atomic.Uint32
 
-	durations                   [plans]prometheus.Observer
+	durations                   durations
 	gatheredRows, gatheredBytes prometheus.Counter
 }
 
@@ -52,13 +54,7 @@ func NewRecorder(metrics prometheus.Registerer, slow time.Duration) *Recorder {
 			Name: "pgshunt_gathered_bytes_total", Help: "The size of the gathered rows.",
 		}),
 	}
-	durations := with.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "pgshunt_statement_duration_seconds", Help: "How long statements took, by the kind of their plan.",
-		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
-	}, []string{"plan"})
-	for plan := range plans {
-		r.durations[plan] = durations.WithLabelValues(plan.String())
-	}
+	metrics.MustRegister(prometheus.CollectorFunc(r.durations.collect))
 	return r
 }
 

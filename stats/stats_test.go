@@ -36,7 +36,8 @@ func (p *program) run(m *Meter, extra time.Duration) Run {
 	}
 	m.Identify(&p.slot, &p.text)
 	m.Planned(Relay)
-	return m.Stop(1, nil, &noLog)
+	m.Gave()
+	return m.Stop(nil, &noLog)
 }
 
 func newMeter(r *Recorder, role string) *Meter {
@@ -88,10 +89,35 @@ func TestAResumedStatementIsOneCall(t *testing.T) {
 	suspended := compile(t, "SELECT paged").run(m, time.Hour)
 	compile(t, "SELECT other").run(m, 0)
 	m.Start(suspended)
-	m.Stop(4, nil, &noLog)
+	m.Gave()
+	m.Stop(nil, &noLog)
 	latest, _ := m.Latest()
-	if c := r.Costs()[0]; c.Calls != 1 || c.Rows != 5 || c.Plan != Relay || latest != "SELECT paged" {
+	if c := r.Costs()[0]; c.Calls != 1 || c.Rows != 2 || c.Plan != Relay || latest != "SELECT paged" {
 		t.Errorf("got %+v, and the latest is %q", c, latest)
+	}
+}
+
+func TestDurationsOfAllClientsMakeOneHistogram(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	r := NewRecorder(registry, 0)
+	for _, took := range []time.Duration{11 * time.Second, 31 * time.Second, time.Hour} {
+		compile(t, "SELECT 1").run(newMeter(r, "ann"), took)
+	}
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, metric := range families[len(families)-1].Metric {
+		if h := metric.Histogram; h.GetSampleCount() > 0 {
+			got = append(got, fmt.Sprint(metric.Label[0].GetValue(), " ", h.GetSampleCount(), int(h.GetSampleSum()/60)))
+			for _, bucket := range h.Bucket[len(h.Bucket)-3:] {
+				got = append(got, fmt.Sprint(bucket.GetUpperBound(), bucket.GetCumulativeCount()))
+			}
+		}
+	}
+	if !slices.Equal(got, []string{"relay 3 60", "10 0", "30 1", "60 2"}) {
+		t.Errorf("got %q", got)
 	}
 }
 

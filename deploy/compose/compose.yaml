@@ -15,7 +15,7 @@ x-database: &database
   command: [postgres, -c, max_prepared_transactions=100]
   environment:
     POSTGRES_DB: shop
-    POSTGRES_PASSWORD: ${PGPASSWORD}
+    POSTGRES_PASSWORD: ${PGPASSWORD:-}
   healthcheck:
     test: [CMD, pg_isready, -h, 127.0.0.1, -U, postgres]
     interval: 2s
