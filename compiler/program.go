@@ -17,6 +17,7 @@ import (
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -30,6 +31,8 @@ type Program struct {
 	Unparsed bool
 	// Scope is what it was compiled under.
 	Scope Scope
+	// Stats is the one part that changes, atomically.
+	Stats stats.Slot
 
 	pins    []pin
 	expires time.Time
@@ -94,6 +97,8 @@ type Query struct {
 	Restated *Query
 	// Verb, if set, replaces that of the command tag.
 	Verb string
+	// ShowsActivity is true if it reads an ActivityView.
+	ShowsActivity bool
 	// Copies is true for COPY.
 	Copies bool
 }

@@ -9,21 +9,41 @@ import (
 // sessionDefinitions says what two of PostgreSQL's views mean to a client: what the router keeps for it, and what home does.
 var sessionDefinitions = map[mapping.Name]string{
 	{Schema: "pg_catalog", Object: "pg_cursors"}: `
-		WITH known AS (` + kept("home_cursors", parser.CursorsHole) + `)
+		WITH known AS (` + kept("home_cursors", parser.Hole{Kind: parser.CursorsHole}) + `)
 		SELECT * FROM shunt.home_cursors WHERE name NOT IN (SELECT name FROM known) UNION ALL SELECT * FROM known`,
 	{Schema: "pg_catalog", Object: "pg_prepared_statements"}: `
-		SELECT * FROM shunt.home_statements UNION ALL ` + kept("home_statements", parser.StatementsHole),
+		SELECT * FROM shunt.home_statements UNION ALL ` + kept("home_statements", parser.Hole{Kind: parser.StatementsHole}),
 }
 
 // sessionSources are the views that those read.
 var sessionSources = []mapping.Name{{Schema: "shunt", Object: "home_cursors"}, {Schema: "shunt", Object: "home_statements"}}
 
-// kept returns a query for the rows that fill a hole, which have the columns of one of the sessionSources.
-func kept(view string, kind parser.HoleKind) string {
-	return "SELECT * FROM pg_catalog.json_populate_recordset(NULL::shunt." + view + ", " + parser.Hole{Kind: kind}.String() + "::pg_catalog.json)"
+// An ActivityView is a view of the router itself. It is the index of an ActivityHole.
+type ActivityView int
+
+// The views.
+const (
+	ClientsView ActivityView = iota
+	PoolsView
+	StatementsView
+)
+
+var activityDefinitions = map[mapping.Name]string{
+	{Schema: "shunt", Object: "clients"}:    kept("clients", ClientsView.hole()),
+	{Schema: "shunt", Object: "pools"}:      kept("pools", PoolsView.hole()),
+	{Schema: "shunt", Object: "statements"}: kept("statements", StatementsView.hole()),
 }
 
-// sessionViews is a catalog in which the sessionDefinitions are views to be expanded.
+func (v ActivityView) hole() parser.Hole {
+	return parser.Hole{Kind: parser.ActivityHole, Index: int(v)}
+}
+
+// kept returns a query for the rows that fill a hole, which have the columns of a view in the schema shunt.
+func kept(view string, hole parser.Hole) string {
+	return "SELECT * FROM pg_catalog.json_populate_recordset(NULL::shunt." + view + ", " + hole.String() + "::pg_catalog.json)"
+}
+
+// sessionViews is a catalog in which the sessionDefinitions and the activityDefinitions are views to be expanded.
 type sessionViews struct{ catalog.Catalog }
 
 func (s sessionViews) LookUp(keys []catalog.Key) ([]catalog.Entry, error) {
@@ -31,6 +51,8 @@ func (s sessionViews) LookUp(keys []catalog.Key) ([]catalog.Entry, error) {
 	for _, entry := range entries {
 		if r := entry.Relation; r != nil && sessionDefinitions[r.Name] != "" {
 			r.View = &catalog.View{Definition: sessionDefinitions[r.Name], Readable: true, PartlyReadable: true}
+		} else if r != nil && r.View != nil && activityDefinitions[r.Name] != "" {
+			r.View = &catalog.View{Definition: activityDefinitions[r.Name], Readable: r.View.Readable, PartlyReadable: r.View.PartlyReadable}
 		}
 	}
 	return entries, err

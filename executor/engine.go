@@ -24,7 +24,8 @@ type Engine struct {
 	// MaxGathered bounds the bytes that one statement may gather.
 	MaxGathered int64
 	// Floor, if set, is why the planner is to apply no rule.
-	Floor string
+	Floor    string
+	Activity Activity
 
 	turn atomic.Uint64 // of round robin
 

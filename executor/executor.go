@@ -20,6 +20,7 @@ import (
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -41,6 +42,9 @@ type Client interface {
 
 // An Executor runs one session's statements. It belongs to the session's goroutine.
 type Executor struct {
+	// Meter, if not nil, is told what runs and how.
+	Meter *stats.Meter
+
 	engine   *Engine
 	session  *session.Session
 	client   Client
@@ -258,6 +262,7 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 		if err := x.Prepare(st); err != nil {
 			return nil, err
 		}
+		x.Identify(st)
 		alone := s.Idle() && (opts.Alone || st.Program.Effects.Standalone)
 		rows, err := x.open(st, opts, alone)
 		if err == nil || attempt == attempts {

@@ -53,6 +53,9 @@ type Key struct {
 	proof [sha256.Size]byte
 }
 
+// Role returns the role of the identities that have this key.
+func (k Key) Role() string { return k.role }
+
 // keySecret keeps a printed Key from being a hash against which to try passwords.
 var keySecret = []byte(rand.Text())
 

@@ -27,6 +27,7 @@ const (
 	SequencesHole                  // what the session has saved of the database's sequences, as JSON
 	MeasuresHole                   // the sizes and positions of placed relations, as JSON
 	SnapshotsHole                  // the targets' part of the identifier of an exported snapshot
+	ActivityHole                   // the rows of one of the views of the router itself, as JSON
 )
 
 // A Hole is a place in a tree or a template that each execution fills. Index counts from zero.

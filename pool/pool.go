@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -41,6 +42,8 @@ type Key struct {
 
 // A Pool holds a Group for each database and login. It is safe for concurrent use.
 type Pool struct {
+	waits, waited atomic.Int64
+
 	size int
 	wait time.Duration
 
@@ -115,7 +118,8 @@ type Group struct {
 	name string
 	dial Dialer
 	// slots holds a token for each connection in use. Its senders wait in turn, so the pool is fair.
-	slots chan struct{}
+	slots   chan struct{}
+	waiting atomic.Int64
 
 	mu    sync.Mutex
 	idle  []*Conn // the most recently used is last
@@ -152,6 +156,7 @@ func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bo
 		return true, nil
 	default:
 	}
+	defer g.countWait()()
 	timer := time.NewTimer(cmp.Or(overdraft, g.pool.wait))
 	defer timer.Stop()
 	select {

@@ -47,6 +47,9 @@ func (c *client) Warn(warning *pgconn.PgError) { c.out.Notice(c.encodeReport(war
 
 // Parameter passes on the first value of a reported setting, and notes any later one.
 func (c *client) Parameter(name, value string) {
+	if name == "application_name" {
+		c.application.Store(new(value))
+	}
 	if i := slices.IndexFunc(c.news.settings, func(s setting) bool { return s.name == name }); i >= 0 {
 		c.news.settings[i].now, c.news.changed = value, true
 		return

@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
+	"maps"
 	"math"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -31,6 +33,7 @@ type registry struct {
 }
 
 type registered struct {
+	id     uint32
 	secret []byte
 	client *client
 	socket net.Conn // beneath any TLS
@@ -61,7 +64,7 @@ func (r *registry) add(c *client, socket net.Conn, protocol uint32) (*pgproto3.B
 	for taken := true; taken; _, taken = r.entries[r.lastID] {
 		r.lastID = r.lastID%math.MaxInt32 + 1
 	}
-	r.entries[r.lastID] = &registered{secret: secret, client: c, socket: socket}
+	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c, socket: socket}
 	return &pgproto3.BackendKeyData{ProcessID: r.lastID, SecretKey: secret}, nil
 }
 
@@ -71,13 +74,34 @@ func (r *registry) remove(key *pgproto3.BackendKeyData) {
 	delete(r.entries, key.ProcessID)
 }
 
-func (r *registry) cancel(request *pgproto3.CancelRequest) {
+func (r *registry) all() []*registered {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.entries))
+}
+
+// A predecessor is a listener that was taken over from another router, whose clients go on sending it their cancel requests.
+type predecessor interface {
+	PassOn(*pgproto3.CancelRequest)
+}
+
+// Cancel serves a cancel request.
+func (s *Server) Cancel(request *pgproto3.CancelRequest) {
+	if !s.clients.cancel(request) && s.predecessor != nil {
+		s.predecessor.PassOn(request)
+	}
+}
+
+// cancel reports whether the request was for one of the clients.
+func (r *registry) cancel(request *pgproto3.CancelRequest) bool {
 	r.mu.Lock()
 	entry := r.entries[request.ProcessID]
 	r.mu.Unlock()
-	if entry != nil && subtle.ConstantTimeCompare(entry.secret, request.SecretKey) == 1 {
-		entry.client.session.Cancel()
+	if entry == nil || subtle.ConstantTimeCompare(entry.secret, request.SecretKey) != 1 {
+		return false
 	}
+	entry.client.session.Cancel()
+	return true
 }
 
 // watch stops the statements of clients that have hung up, until ctx ends. A client's own goroutine

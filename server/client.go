@@ -21,6 +21,7 @@ import (
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -33,9 +34,11 @@ const (
 
 // A client is one connection's protocol state.
 type client struct {
+	presence
 	in       *wire.Reader
 	out      *wire.Writer
 	log      zerolog.Logger
+	metrics  *metrics
 	session  *session.Session
 	executor *executor.Executor
 
@@ -72,7 +75,8 @@ func (s *Server) handle(ctx context.Context, conn net.Conn) {
 		}
 	}()
 	defer s.sockets.Add(-1)
-	if s.sockets.Add(1) > int64(s.clients.limit)+spareSockets {
+	if s.sockets.Load() > int64(s.clients.limit)+spareSockets {
+		s.metrics.refused.Inc()
 		(&client{out: wire.NewWriter(conn), log: log}).fatal(errTooManyClients(s.clients.limit))
 		return
 	}
@@ -80,9 +84,10 @@ func (s *Server) handle(ctx context.Context, conn net.Conn) {
 	switch {
 	case errors.Is(err, io.EOF):
 	case err != nil:
+		s.metrics.refused.Inc()
 		log.Warn().Err(err).Msg("login refused")
 	case arrival.Cancel != nil:
-		s.clients.cancel(arrival.Cancel)
+		s.Cancel(arrival.Cancel)
 	default:
 		s.serve(ctx, conn, arrival, log.With().Str("role", arrival.Identity.Role).Logger())
 	}
@@ -94,19 +99,23 @@ func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arri
 		return login.Dial(ctx, base, id, nil)
 	}}
 	c := &client{in: wire.NewReader(arrival.Conn, readBufferSize, MaxMessageSize), out: wire.NewWriter(arrival.Conn), log: log}
+	s.introduce(c, arrival)
 	var err error
 	c.session, err = s.cluster.Open(ctx, who, arrival.Home, arrival.Params, c)
 	arrival.ReleaseHome()
 	defer c.session.Close()
 	if err != nil {
+		s.metrics.refused.Inc()
 		c.fatal(err)
 		return
 	}
 	c.executor = s.engine.NewExecutor(c.session, c)
+	c.executor.Meter = &c.meter
 	defer c.executor.Close()
 	defer c.ClosePortals(0)
 	key, err := s.clients.add(c, socket, arrival.Protocol)
 	if err != nil {
+		s.metrics.refused.Inc()
 		c.fatal(err)
 		return
 	}
@@ -118,14 +127,15 @@ func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arri
 		c.session.Cancel()
 	})()
 
+	s.metrics.admitted.Inc()
 	log.Debug().Msg("connected")
 	c.out.Message(&pgproto3.AuthenticationOk{})
 	c.session.Greet()
 	c.out.Message(key)
 	c.ready()
 	switch err := c.loop(); {
-	case ctx.Err() != nil:
-		c.fatal(sqlerr.New(pgerrcode.AdminShutdown, "terminating connection because the router is shutting down", ""))
+	case ctx.Err() != nil, c.leaving():
+		c.fatal(errShutdown)
 	case errors.Is(err, wire.ErrFrameSize):
 		c.fatal(sqlerr.New(pgerrcode.ProgramLimitExceeded, fmt.Sprintf("a message is longer than %d MiB, or its length is invalid", MaxMessageSize>>20),
 			"Send less in each statement."))
@@ -150,9 +160,9 @@ func (c *client) fatal(err error) {
 
 // loop handles messages until the client leaves, or the error that it returns ends the connection.
 func (c *client) loop() error {
-	for c.out.Err() == nil {
+	for c.out.Err() == nil && !c.leaving() {
 		frame, err := c.receive()
-		if err != nil || frame.Type() == wire.Terminate {
+		if err != nil || frame.Type() == wire.Terminate || !c.wake(frame.Type()) {
 			return err
 		}
 		c.setWorking(true)
@@ -201,7 +211,7 @@ func (c *client) dispatch(frame wire.Frame) error {
 	case kind == wire.Query:
 		c.sync(c.query(frame))
 	case kind == wire.FunctionCall:
-		c.sync(c.callFunction(frame))
+		c.sync(c.timed(new(stats.Run), func() error { return c.callFunction(frame) }))
 	case kind == wire.Parse:
 		err = c.parse(frame)
 	case kind == wire.Bind:
@@ -234,6 +244,7 @@ func (c *client) fail(err error) {
 	if report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation {
 		c.log.Error().Str("sqlstate", report.Code).Str("detail", report.Detail).Msg(report.Message)
 	}
+	c.metrics.countError(report.Code)
 	c.out.Error(c.encodeReport(report))
 	c.abort()
 }
@@ -281,6 +292,7 @@ func (c *client) commit() error {
 
 func (c *client) ready() {
 	c.tellNews()
+	c.state.store(resting(c.session.Status()))
 	c.out.Header(wire.ReadyForQuery, 1).Byte(c.session.Status())
 	c.flush()
 }

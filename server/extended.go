@@ -10,6 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -154,7 +155,7 @@ func (c *client) execute(frame wire.Frame) error {
 	}
 	p := c.portals[string(name)]
 	if p == nil {
-		return c.executeCursor(name, limit)
+		return c.timed(new(stats.Run), func() error { return c.executeCursor(name, limit) })
 	}
 	_, empty := p.statement.Program.Action.(*compiler.Empty)
 	switch failed := c.session.Failed(); {
@@ -169,7 +170,7 @@ func (c *client) execute(frame wire.Frame) error {
 	default:
 		u := c.unchecked
 		c.unchecked = unchecked{}
-		err := c.run(p, limit)
+		err := c.timed(&p.run, func() error { return c.run(p, limit) })
 		if err != nil && p.read == 0 {
 			c.retract(u, err)
 		}
@@ -180,6 +181,7 @@ func (c *client) execute(frame wire.Frame) error {
 
 // run sends up to limit more of a portal's rows, or all if that is zero.
 func (c *client) run(p *portal, limit int) error {
+	c.executor.Identify(p.statement)
 	if p.state == portalBound {
 		page := limit
 		if d := p.statement.Program.Description; d != nil && d.Columns == nil {

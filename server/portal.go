@@ -11,6 +11,7 @@ import (
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -26,6 +27,7 @@ type portal struct {
 	mark      uint64 // its place among the savepoints, or zero if there were none
 
 	state portalState
+	run   stats.Run
 	rows  executor.Rows // while it is suspended
 	read  int64         // rows given so far
 	tag   []byte        // once it is exhausted or spent

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/commit"
@@ -29,6 +30,7 @@ import (
 	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -52,6 +54,8 @@ type Config struct {
 	PoolTimeout, LoginTimeout time.Duration
 	TLS                       *tls.Config
 	HBA                       *hba.File
+	// DrainTimeout bounds a drain. Statements that take LogSlow or longer are logged, unless it is zero.
+	DrainTimeout, LogSlow time.Duration
 	// GatherMemory and MaxGathered are in bytes.
 	GatherMemory, MaxGathered int64
 	// NoPushdown has whole tables gathered for any statement that one database cannot run. Tests compare the rules with that.
@@ -67,6 +71,14 @@ type Server struct {
 	gate    *login.Gate
 	clients registry
 	sockets atomic.Int64
+	// predecessor, if not nil, takes the cancel requests that are for none of the clients.
+	predecessor predecessor
+
+	metrics  *metrics
+	recorder *stats.Recorder
+
+	draining sync.Once
+	drains   chan bool // gets one value: whether another router has taken over
 }
 
 // New connects to home and reads the layout. Serve or Close releases what it holds.
@@ -86,6 +98,8 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	}
 	s := &Server{
 		config:  config,
+		metrics: newMetrics(),
+		drains:  make(chan bool, 1),
 		clients: registry{limit: cmp.Or(config.MaxClients, DefaultMaxClients)},
 		cluster: &session.Cluster{
 			Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize), cmp.Or(config.PoolTimeout, pool.DefaultWait)),
@@ -97,10 +111,12 @@ func New(ctx context.Context, config Config) (*Server, error) {
 			MaxGathered: cmp.Or(config.MaxGathered, DefaultMaxGathered),
 		},
 	}
+	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier, Differs: s.verifiersDiffer, Timeout: config.LoginTimeout})
+	s.recorder, s.engine.Activity = stats.NewRecorder(s.metrics, config.LogSlow), s.activity
+	s.metrics.MustRegister(prometheus.CollectorFunc(s.collect))
 	if config.NoPushdown {
 		s.engine.Floor = "pushdown is off"
 	}
-	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier, Differs: s.verifiersDiffer, Timeout: config.LoginTimeout})
 	return s, nil
 }
 
@@ -110,6 +126,23 @@ func (s *Server) verifier(ctx context.Context, role string) (verifier string, er
 		return err
 	})
 	return verifier, err
+}
+
+// HomeID is the same for all routers of one home.
+func (s *Server) HomeID() string { return s.cluster.Watcher.Snapshot().RouterID }
+
+// SetTLS replaces Config.TLS for later logins.
+func (s *Server) SetTLS(config *tls.Config) { s.gate.SetTLS(config) }
+
+// SetHBA replaces Config.HBA for later logins.
+func (s *Server) SetHBA(rules *hba.File) { s.gate.SetHBA(rules) }
+
+// CheckAddress says why Serve would refuse to listen on an address, if it would.
+func (s *Server) CheckAddress(address net.Addr) error {
+	if tcp, ok := address.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && s.config.HBA == nil {
+		return fmt.Errorf("listening on %s, beyond loopback, needs --hba: home cannot see a client's address", address)
+	}
+	return nil
 }
 
 // Parsed returns how many statements have been parsed, rather than found in the plan cache.
@@ -126,15 +159,20 @@ func (s *Server) Close() {
 // shutdownPatience is how long clients' goroutines get to roll back before their connections to the databases are cut.
 const shutdownPatience = 3 * time.Second
 
-// Serve serves clients until ctx ends. It then closes the listener, every connection and the server.
+// Serve serves clients until ctx or a drain ends. It then closes the listener, every connection and the server.
+// Closing the listener says that another router has taken over, and starts a drain.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.Close()
 	defer listener.Close()
-	if address, ok := listener.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() && s.config.HBA == nil {
-		return fmt.Errorf("listening on %s, beyond loopback, needs --hba: home cannot see a client's address", address)
+	if err := s.CheckAddress(listener.Addr()); err != nil {
+		return err
 	}
+	s.predecessor, _ = listener.(predecessor)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	s.config.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 	var running sync.WaitGroup
+	running.Go(func() { s.drain(ctx); stop() })
 	running.Go(func() { s.cluster.Pool.Run(ctx) })
 	running.Go(func() { s.clients.watch(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
@@ -145,11 +183,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
+			s.sockets.Add(1) // here, so that a drain cannot overlook it
 			running.Go(func() { s.handle(ctx, wire.Socket(conn)) })
 		case !errors.Is(err, net.ErrClosed): // out of descriptors, most likely; those connected go on
 			s.config.Log.Error().Err(err).Msg("cannot accept a connection")
 			time.Sleep(100 * time.Millisecond)
-		default:
+		case ctx.Err() == nil:
+			s.startDrain(true)
 			<-ctx.Done()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -56,6 +57,10 @@ func (c *client) forgetLarge() {
 }
 
 func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
+	return c.timed(new(stats.Run), func() error { return c.answer(st, alone, last) })
+}
+
+func (c *client) answer(st *executor.Statement, alone, last bool) error {
 	c.undescribed = st
 	rows, err := c.open(st, executor.Options{Simple: true, Alone: alone})
 	if err != nil && pool.StageOf(err) == pool.Running {
@@ -103,6 +108,7 @@ func (c *client) open(st *executor.Statement, opts executor.Options) (executor.R
 	if err := c.executor.Prepare(st); err != nil {
 		return nil, err
 	}
+	c.executor.Identify(st)
 	t, _ := st.Program.Action.(*compiler.Transaction)
 	switch effects := &st.Program.Effects; {
 	case t != nil && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback):
@@ -125,6 +131,7 @@ func (c *client) sendRows(rows executor.Rows, limit int) (sent int, ended bool, 
 		if _, err := c.out.Write(row); err != nil {
 			return sent, true, sqlerr.New(pgerrcode.ConnectionFailure, "the client has gone", "")
 		}
+		c.meter.Gave()
 		if err := c.session.Canceled(); err != nil && c.session.InBlock() {
 			return sent, true, err
 		}

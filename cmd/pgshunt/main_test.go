@@ -16,8 +16,6 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
-
 // pgshunt runs a command, which must end with the status, and returns all that it wrote.
 func pgshunt(ctx context.Context, t *testing.T, status int, stdin string, args ...string) string {
 	t.Helper()

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+)
+
+func wantCode(t testing.TB, err error, code string) {
+	t.Helper()
+	if report, ok := errors.AsType[*pgconn.PgError](err); !ok || report.Code != code {
+		t.Errorf("got %v, want %s", err, code)
+	}
+}
+
+// wantDismissed requires an idle client to be told that the router is shutting down.
+func wantDismissed(t testing.TB, conn *pgconn.PgConn) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	wantCode(t, conn.WaitForNotification(ctx), pgerrcode.AdminShutdown)
+}
+
+func TestSIGTERMDrains(t *testing.T) {
+	s := newSite(t)
+	router := s.start()
+	s.addAccounts()
+	idle, listening, writing, failed, batch, sleeping := s.connect(), s.connect(), s.connect(), s.connect(), s.connect(), s.connect()
+	pgtest.Exec(t, listening, "LISTEN news")
+	pgtest.Exec(t, writing, "BEGIN; INSERT INTO accounts VALUES (1)")
+	pgtest.Fails(t, failed, "BEGIN; SAVEPOINT s; SELECT 1/0", pgerrcode.DivisionByZero)
+	pipeline := batch.StartPipeline(t.Context()) // its transaction is implicit, and open until Sync
+	pipeline.SendQueryParams("INSERT INTO accounts VALUES (2)", nil, nil, nil, nil)
+	pipeline.SendFlushRequest()
+	must(t, pipeline.Flush())
+	results, err := pipeline.GetResults()
+	must(t, err)
+	must(t, results.(*pgconn.ResultReader).Read().Err)
+	slept := s.sleep(sleeping)
+	s.wantStatus("/readyz", http.StatusOK)
+
+	router.signal(syscall.SIGTERM)
+	wantDismissed(t, idle)
+	wantDismissed(t, listening)
+	s.wantStatus("/readyz", http.StatusServiceUnavailable)
+	s.wantStatus("/healthz", http.StatusOK)
+	wantCode(t, s.tryConnect(s.url), pgerrcode.CannotConnectNow)
+
+	pgtest.Exec(t, writing, "INSERT INTO accounts VALUES (11)")
+	pgtest.Exec(t, writing, "COMMIT")
+	wantDismissed(t, writing)
+	pgtest.Exec(t, failed, "ROLLBACK TO s; INSERT INTO accounts VALUES (3); COMMIT")
+	must(t, pipeline.Sync())
+	must(t, pipeline.Close())
+	must(t, sleeping.CancelRequest(t.Context()))
+	wantCode(t, <-slept, pgerrcode.QueryCanceled)
+	router.exits(0)
+
+	s.start()
+	pgtest.Want(t, s.connect(), "SELECT id FROM accounts ORDER BY id", "1", "2", "3", "11")
+}
+
+func TestADrainIsCutShort(t *testing.T) {
+	s := newSite(t)
+	home := pgtest.Connect(t, s.Home.URL)
+	pgtest.Exec(t, home, "CREATE TABLE notes (id integer)")
+	for timeout, signals := range map[string]int{"100ms": 1, "5m": 2} {
+		router := s.start("--drain-timeout", timeout)
+		open := s.connect()
+		pgtest.Exec(t, open, "BEGIN; INSERT INTO notes VALUES (1)")
+		slept := s.sleep(s.connect())
+		for range signals {
+			router.signal(syscall.SIGTERM)
+			router.logs("draining")
+		}
+		router.exits(0)
+		wantDismissed(t, open)
+		if <-slept == nil {
+			t.Error("the statement ran to its end")
+		}
+		pgtest.Want(t, home, "BEGIN; LOCK notes NOWAIT; COMMIT; SELECT count(*) FROM notes", "0")
+		pgtest.Want(t, home, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()", "0")
+	}
+}
+
+func writeCertificate(t *testing.T, name, certPath, keyPath string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Unix(4e9, 0)}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	must(t, os.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600))
+	must(t, os.WriteFile(keyPath, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+}
+
+func TestSIGHUPReloads(t *testing.T) {
+	s := newSite(t)
+	role := fmt.Sprint("reloaded_", time.Now().UnixNano())
+	must(t, fixtures.Exec(t.Context(), s.Home.URL, "CREATE ROLE "+role+" LOGIN PASSWORD 'sesame' IN ROLE "+fixtures.PasswordRole))
+	login, err := url.Parse(s.url)
+	must(t, err)
+	login.User, login.RawQuery = url.UserPassword(role, "sesame"), "sslmode=require&channel_binding=require"
+	wantCertificate := func(want string) *pgconn.PgConn {
+		t.Helper()
+		conn := pgtest.Connect(t, login.String())
+		if got := conn.Conn().(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName; got != want {
+			t.Errorf("the certificate is %q, want %q", got, want)
+		}
+		return conn
+	}
+	dir := t.TempDir()
+	cert, key, rules := filepath.Join(dir, "cert"), filepath.Join(dir, "key"), filepath.Join(dir, "hba")
+	writeRules := func(text string) { must(t, os.WriteFile(rules, []byte(text), 0o600)) }
+	writeCertificate(t, "first", cert, key)
+	writeRules("hostssl all " + role + " all scram-sha-256")
+	router := s.start("--tls-cert", cert, "--tls-key", key, "--hba", rules)
+	early := wantCertificate("first")
+
+	writeCertificate(t, "second", cert, key)
+	writeRules("host all all all trust\nhost all all all magic")
+	router.signal(syscall.SIGHUP)
+	router.logs("cannot reload --hba; the old one stays in force")
+	router.logs(rules + ":2: ")
+	wantCertificate("second")
+	wantCode(t, s.tryConnect(s.url), pgerrcode.InvalidAuthorizationSpecification)
+
+	writeCertificate(t, "third", cert, filepath.Join(dir, "another key"))
+	writeRules("host all all all trust")
+	router.signal(syscall.SIGHUP)
+	router.logs("cannot reload --tls-cert; the old one stays in force")
+	router.logs("reloaded --hba")
+	wantCertificate("second")
+	must(t, s.tryConnect(s.url))
+	pgtest.Want(t, early, "SELECT 1", "1")
+	_, metrics := s.get("/metrics")
+	for _, want := range []string{`failed{file="hba"} 0`, `failed{file="tls-cert"} 1`, "expiry_timestamp_seconds 4e+09", "pgshunt_build_info{"} {
+		contains(t, metrics, want)
+	}
+}
+
+func TestSystemdIsTold(t *testing.T) {
+	s := newSite(t)
+	dir, err := os.MkdirTemp("", "notify") // a socket's path must be short
+	must(t, err)
+	defer os.RemoveAll(dir)
+	systemd, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
+	must(t, err)
+	defer systemd.Close()
+	must(t, systemd.SetDeadline(time.Now().Add(patience)))
+	hears := func(want string) {
+		t.Helper()
+		packet := make([]byte, 100)
+		size, _, err := systemd.ReadFrom(packet)
+		must(t, err)
+		contains(t, string(packet[:size]), want)
+	}
+	t.Setenv("NOTIFY_SOCKET", systemd.LocalAddr().String())
+	router := s.launch()
+	hears("READY=1")
+	router.signal(syscall.SIGHUP)
+	router.logs("nothing to reload")
+	must(t, s.tryConnect(s.url))
+	router.signal(syscall.SIGTERM)
+	hears("STOPPING=1")
+	router.exits(0)
+}

@@ -1,0 +1,94 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+const (
+	// DefaultDrainTimeout is how long open transactions get to end. It fits in the 30 s that Kubernetes allows.
+	DefaultDrainTimeout = 25 * time.Second
+	// newcomersStay is how long after its login a client is left alone, when another router has taken over.
+	// One that connects for a few statements then never notices.
+	newcomersStay = 5 * time.Second
+	drainInterval = 20 * time.Millisecond
+)
+
+var errShutdown = sqlerr.New(pgerrcode.AdminShutdown, "terminating connection because the router is shutting down", "Connect again.")
+
+// Drain has Serve refuse logins, close each client once it is outside a transaction, and return when none is left
+// or Config.DrainTimeout has passed. Cancel requests are served to the end. It does nothing if Serve is draining already.
+func (s *Server) Drain() { s.startDrain(false) }
+
+// startDrain lets the logins that are under way go on if another router has taken over.
+func (s *Server) startDrain(replaced bool) {
+	s.draining.Do(func() {
+		if !replaced {
+			s.gate.Shut()
+		}
+		s.drains <- replaced
+	})
+}
+
+// drain waits to be asked, and returns once the clients have gone or their time is up, or else when ctx ends.
+func (s *Server) drain(ctx context.Context) {
+	var replaced bool
+	select {
+	case replaced = <-s.drains:
+	case <-ctx.Done():
+		return
+	}
+	timeout := cmp.Or(s.config.DrainTimeout, DefaultDrainTimeout)
+	s.config.Log.Info().Int("clients", len(s.clients.all())).Stringer("timeout", timeout).Msg("draining")
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for ticks := time.Tick(drainInterval); ; {
+		clients := s.clients.all()
+		for _, entry := range clients {
+			if !replaced || time.Since(entry.client.connected) > newcomersStay {
+				entry.dismiss()
+			}
+		}
+		if len(clients) == 0 && (!replaced || s.sockets.Load() == 0) {
+			return
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			s.config.Log.Warn().Int("clients", len(clients)).Msg("closing the clients that are left, and rolling back their transactions")
+			return
+		}
+	}
+}
+
+// dismiss has a client closed between transactions. It sets dismissed and then reads the state, and the client's
+// goroutine does the reverse, so a client that is woken here starts nothing more.
+func (r *registered) dismiss() {
+	if c := r.client; !c.dismissed.Swap(true) && c.state.load() == idle {
+		_ = r.socket.SetReadDeadline(time.Now()) // it may be closed already
+	}
+}
+
+// leaving reports whether the client is to be closed now.
+func (c *client) leaving() bool { return c.state.load() == idle && c.dismissed.Load() }
+
+// wake makes the client active for a message, and reports false if it is leaving instead.
+func (c *client) wake(message byte) bool {
+	was := c.state.load()
+	switch {
+	case was == active:
+	case message == wire.Flush, message == wire.CopyData, message == wire.CopyDone, message == wire.CopyFail: // no ReadyForQuery need follow
+	default:
+		if c.state.store(active); was == idle && c.dismissed.Load() {
+			c.state.store(idle)
+			return false
+		}
+	}
+	return true
+}
