@@ -27,7 +27,7 @@ var errUnaligned = sqlerr.New(pgerrcode.SerializationFailure,
 
 // A view makes the snapshots of a READ COMMITTED statement agree. Each database takes one for each step that it runs.
 type view struct {
-	// reads holds the databases whose tables the statement reads, if there are several, and due those that no step has reached.
+	// reads holds the databases whose tables the statement reads, if there are several or one may be behind, and due those that no step has reached.
 	reads, due mapping.Set
 	// pure is true if the statement can be given up and repeated without a trace.
 	pure bool
@@ -92,13 +92,18 @@ func (s *Session) keepUp(one mapping.Set, access Access) error {
 	if behind.Empty() || access == Writing || tx.alone || s.isolation() == serializable {
 		return nil
 	}
+	guess := s.Commits.Guess(one)
+	if guess != nil && access == Pure { // the mark can be read along with the rows
+		s.view = view{reads: one, due: one, pure: true}
+		return nil
+	}
 	tx.behind = tx.behind.Minus(one)
 	conn, err := s.Conn(one.Nth(0))
 	if err != nil {
 		return err
 	}
-	if cut := s.Commits.Guess(one); cut != nil {
-		if mark, err := conn.Call(commit.MarkQuery); err != nil || cut.Admits(one.Nth(0), mark) {
+	if guess != nil {
+		if mark, err := conn.Call(commit.MarkQuery); err != nil || guess.Admits(one.Nth(0), mark) {
 			return err
 		}
 	}
@@ -169,10 +174,13 @@ func (s *Session) sendAligned(step Step, writes bool) (err error) {
 				return err
 			}
 		}
-		switch admitted, err := b.open(v.cut, v.cut.Guessed() && v.pure && !s.tx.block); {
+		switch admitted, err := b.open(v.cut, v.cut.Guessed() && v.pure); {
 		case err != nil:
 			return err
 		case admitted:
+			if v.reads.Len() == 1 {
+				s.tx.behind = s.tx.behind.Minus(v.reads)
+			}
 			return b.run()
 		case bound:
 			return errUnaligned
@@ -228,7 +236,7 @@ func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 	for db := range b.Databases.All() {
 		switch {
 		case admitted:
-		case eager:
+		case eager && !b.tx.block: // a cancel would fail a block
 			b.Held(db).Abandon()
 		case b.running:
 			err = cmp.Or(err, b.Held(db).Drain())
