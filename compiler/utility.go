@@ -111,9 +111,17 @@ func isolation(options []*pg.Node) (level string) {
 	return level
 }
 
+// ImportSnapshot is SET TRANSACTION SNAPSHOT.
+type ImportSnapshot struct{ Identifier string }
+
+func (*ImportSnapshot) action() {}
+
 func (c *compilation) set(s *pg.VariableSetStmt) *Program {
 	name := strings.ToLower(s.Name)
-	if name == "transaction" || name == "transaction snapshot" ||
+	if name == "transaction snapshot" && len(s.Args) > 0 {
+		return &Program{Action: &ImportSnapshot{parser.StringConstant(s.Args[0])}, pins: c.pinAll()}
+	}
+	if name == "transaction" ||
 		slices.Contains([]string{"transaction_isolation", "transaction_read_only", "transaction_deferrable"}, name) {
 		t := &Transaction{Verb: SetTransaction, Tag: "SET", Isolation: isolation(s.Args)}
 		if s.Kind == pg.VariableSetKind_VAR_RESET {

@@ -103,6 +103,8 @@ func (e *execution) run() (Rows, error) {
 		return e.copyOut(action)
 	case *compiler.Set:
 		return e.set(action)
+	case *compiler.ImportSnapshot:
+		return e.importSnapshot(action)
 	case *compiler.Discard:
 		return e.discard()
 	case *compiler.Deallocate:

@@ -46,6 +46,13 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 	return done{[]byte(tag)}, err
 }
 
+func (e *execution) importSnapshot(action *compiler.ImportSnapshot) (Rows, error) {
+	if !e.session.InBlock() { // home words the error
+		return e.verbatim(mapping.Home, false)
+	}
+	return done{[]byte("SET")}, e.session.ImportSnapshots(action.Identifier)
+}
+
 // Sync commits an implicit transaction.
 func (x *Executor) Sync() error {
 	if s := x.session; len(x.cursors) > 0 && s.Status() == 'I' {
