@@ -93,7 +93,7 @@ func (r *redactor) write(token []byte) {
 func (r *redactor) addConstant() {
 	for _, list := range []string{hidden + ",", hidden + more + ","} {
 		if before, continues := bytes.CutSuffix(r.out, []byte(list)); continues {
-			r.out, r.spaced = append(before, hidden+more...), false
+			r.out, r.spaced = append(r.out[:len(before)], hidden+more...), false
 			return
 		}
 	}

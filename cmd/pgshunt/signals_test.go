@@ -165,7 +165,7 @@ func TestSystemdIsTold(t *testing.T) {
 	s := newSite(t)
 	dir, err := os.MkdirTemp("", "notify") // a socket's path must be short
 	must(t, err)
-	defer os.RemoveAll(dir)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	systemd, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
 	must(t, err)
 	defer systemd.Close()
