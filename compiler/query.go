@@ -71,7 +71,7 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 
 func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 	return parser.Bind(tree, queryIn(tree), c.Shape, sessionViews{c.Home}, func(view *catalog.Relation) bool {
-		return sessionDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.needsDisguise(view)
+		return sessionDefinitions[view.Name] != "" || activityDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.needsDisguise(view)
 	})
 }
 
@@ -120,7 +120,8 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 			return nil, err
 		}
 		c.pinned, c.estimated = append(c.pinned, statement.Pinned...), c.estimated || plan.Estimated
-		script, err := c.write(plan)
+		activity := showsActivity(statement)
+		script, err := c.write(plan, activity)
 		switch {
 		case err != nil && floor == "" && !oneWave && plan.Estimated:
 			oneWave = true
@@ -134,18 +135,18 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 			}
 			plan.Spread, plan.Refusal = nil, err
 		}
-		return &Query{Plan: plan, Script: script}, nil
+		return &Query{Plan: plan, Script: script, ShowsActivity: activity}, nil
 	}
 }
 
 // write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
-func (c *compilation) write(plan *planner.Plan) (*rewrite.Script, error) {
+func (c *compilation) write(plan *planner.Plan, activity bool) (*rewrite.Script, error) {
 	showsSession := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return slices.Contains(sessionSources, t.Name) })
 	asksSequences := plan.Effects.LastVal || plan.Effects.CurrVal
 	if asksSequences {
 		offerSequences(plan)
 	}
-	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || showsSession || asksSequences)
+	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || activity || showsSession || asksSequences)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
 		return script, err
 	}

@@ -1,6 +1,10 @@
 package compiler
 
 import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -36,6 +40,16 @@ var activityDefinitions = map[mapping.Name]string{
 
 func (v ActivityView) hole() parser.Hole {
 	return parser.Hole{Kind: parser.ActivityHole, Index: int(v)}
+}
+
+// showsActivity reports whether a statement has had an ActivityView expanded.
+func showsActivity(statement *parser.Statement) bool {
+	return slices.ContainsFunc(statement.Calls, func(call *parser.Call) bool {
+		return slices.ContainsFunc(call.Node.GetFuncCall().GetArgs(), func(argument *pg.Node) bool {
+			hole, _ := parser.HoleOf(argument.GetTypeCast().GetArg())
+			return hole.Kind == parser.ActivityHole
+		})
+	})
 }
 
 // kept returns a query for the rows that fill a hole, which have the columns of a view in the schema shunt.

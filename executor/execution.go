@@ -15,6 +15,7 @@ import (
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/typemap"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -47,6 +48,9 @@ type execution struct {
 	gathered  int64
 	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
 	dealt map[*planner.Gather][]mapping.Database
+
+	// observed says whose activity the session may see. It is nil unless the statement shows any.
+	observed func(role string) bool
 
 	// keys holds the values that home had to evaluate, arena the bytes of the others, and err the first failure to read one.
 	keys  map[int]evaluated
@@ -98,8 +102,10 @@ func (e *execution) run() (Rows, error) {
 	case *compiler.Copy:
 		return e.copyAtHome(action)
 	case *compiler.CopyIn:
+		e.Meter.Planned(stats.Copy)
 		return e.copyIn(action)
 	case *compiler.CopyOut:
+		e.Meter.Planned(stats.Copy)
 		return e.copyOut(action)
 	case *compiler.Set:
 		return e.set(action)
@@ -147,6 +153,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		value = e.found.measures
 	case parser.SnapshotsHole:
 		value = e.found.snapshots
+	case parser.ActivityHole:
+		value = e.listActivity(compiler.ActivityView(hole.Index))
 	case parser.CursorsHole:
 		value = e.listCursors()
 	case parser.StatementsHole:

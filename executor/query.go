@@ -6,6 +6,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/stats"
 )
 
 // relayChoice returns the databases that can each run the whole statement. If there are none, it has a Spread.
@@ -50,6 +51,9 @@ func (e *execution) runQuery() (Rows, error) {
 		return nil, err
 	}
 	if err := e.inquire(); err != nil {
+		return nil, err
+	}
+	if err := e.readObserved(); err != nil {
 		return nil, err
 	}
 	if err := e.compute(); err != nil {
@@ -102,6 +106,7 @@ func (e *execution) relayRequest(db mapping.Database) (r pool.Request, verbatim 
 }
 
 func (e *execution) relay(db mapping.Database) (Rows, error) {
+	e.Meter.Planned(stats.Relay)
 	request, verbatim, err := e.relayRequest(db)
 	if err != nil {
 		return nil, err
@@ -163,6 +168,7 @@ func (e *execution) spread() (Rows, error) {
 		return nil, err
 	}
 	spread := e.query.Plan.Spread
+	e.Meter.Planned(e.spreadKind(spread))
 	alone := !e.session.InBlock()
 	if e.st.Program.Effects.Writes {
 		e.session.OpenBlock()
@@ -182,7 +188,8 @@ func (e *execution) spread() (Rows, error) {
 	if err := e.align(reads(spread, gathers, final)); err != nil {
 		return nil, err
 	}
-	if err := e.gather(gathers); err != nil {
+	err = e.gather(gathers)
+	if e.meterGathered(); err != nil {
 		return nil, err
 	}
 	defer e.closeArrays()

@@ -154,7 +154,7 @@ func TestSIGHUPReloads(t *testing.T) {
 	router.logs("reloaded --hba")
 	wantCertificate("second")
 	must(t, s.tryConnect(s.url))
-	pgtest.Want(t, early, "SELECT 1", "1")
+	pgtest.Want(t, early, "SELECT DISTINCT tls FROM shunt.clients WHERE role = user", "t")
 	_, metrics := s.get("/metrics")
 	for _, want := range []string{`failed{file="hba"} 0`, `failed{file="tls-cert"} 1`, "expiry_timestamp_seconds 4e+09", "pgshunt_build_info{"} {
 		contains(t, metrics, want)

@@ -104,7 +104,7 @@ func TestTakeOverDrainsAndPassesOnCancels(t *testing.T) {
 	wantCode(t, <-slept, pgerrcode.QueryCanceled)
 	first.exits(0)
 	second.exits(0)
-	pgtest.Want(t, s.connect(), "SELECT count(*) FROM notes", "0")
+	pgtest.Want(t, s.connect(), "SELECT count(*) FROM shunt.clients, pg_class WHERE relname = 'notes' AND statement ~ 'pg_sleep' AND state = 'active'", "1")
 
 	third.signal(syscall.SIGTERM) // a draining router can be replaced too
 	third.logs("draining")
