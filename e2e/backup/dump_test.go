@@ -53,6 +53,11 @@ func TestDumps(t *testing.T) {
 		})
 	}
 
+	t.Run("by a role that can only read", func(t *testing.T) {
+		pgtest.Exec(t, r.Connect(t), "CREATE ROLE archivist LOGIN BYPASSRLS IN ROLE pg_read_all_data")
+		sameContents(t, contents(t, plainCopy(t, r.URL+"&user=archivist", "--format=directory", "--jobs=2")), want)
+	})
+
 	t.Run("under a snapshot", func(t *testing.T) {
 		holder := r.Connect(t)
 		snapshot := pgtest.Rows(t, holder, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()")[0]
