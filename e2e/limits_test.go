@@ -165,3 +165,12 @@ func TestAMessageIsLimited(t *testing.T) {
 		t.Errorf("got %q", replies)
 	}
 }
+
+func TestStatementsThatKeepNoPlanStillRun(t *testing.T) {
+	newWireRig(t).same(t, []string{
+		"Parse statement=large | SELECT 1 --" + strings.Repeat("x", 9<<20),
+		"Parse statement=s | SELECT id FROM distributed WHERE k = $1 ORDER BY id", "Describe statement=s", "Sync",
+		"Bind statement=s portal=p values=1", "Bind statement=s values=2", "Describe portal", "Execute", "Execute portal=p rows=2", "Sync",
+		"Query | EXECUTE s (0)", "Bind statement=s values=x", "Execute", "Sync",
+	})
+}

@@ -17,6 +17,8 @@ const (
 	MaxPrepared = 20000
 	// MaxPreparedSize bounds the bytes of a client's named statements, and those of its named portals.
 	MaxPreparedSize = 256 << 20
+	// maxPlannedSize bounds the bytes of those statements that keep their programs, which are some sixty times larger.
+	maxPlannedSize = 8 << 20
 )
 
 func (c *client) parse(frame wire.Frame) error {
@@ -61,7 +63,9 @@ func (c *client) parse(frame wire.Frame) error {
 	if c.statements == nil {
 		c.statements = map[string]*executor.Statement{}
 	}
-	c.statements[name] = st
+	if c.statements[name] = st; st.Named && c.statementBytes > maxPlannedSize {
+		c.statements[name] = st.Shed()
+	}
 	c.unchecked = unchecked{statement: st, statementName: name, parsed: c.out.Mark()}
 	c.out.Empty(wire.ParseComplete)
 	return nil
@@ -76,7 +80,7 @@ func errTooMany(what string) error {
 // statement returns a statement that Parse or SQL's PREPARE made.
 func (c *client) statement(name []byte) (*executor.Statement, error) {
 	if st := c.statements[string(name)]; st != nil {
-		return st, nil
+		return st.Usable(), nil
 	}
 	if len(name) == 0 {
 		return nil, sqlerr.New(pgerrcode.InvalidSQLStatementName, "unnamed prepared statement does not exist", "")
