@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
+
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A Charset is an encoding other than UTF-8. A nil one converts nothing. It is safe for concurrent use.
@@ -31,6 +33,10 @@ func For(client, server string) *Charset {
 	}
 	return charsets[client]
 }
+
+// ErrUntranslatable refuses to write a name or a definition for a session whose encoding lacks its characters.
+var ErrUntranslatable = sqlerr.Unsupported("the router cannot write this statement's names and definitions in the client's encoding",
+	"Set client_encoding to UTF8.")
 
 // private is the plane whose characters stand for one or two bytes of the client's.
 const private = 0x100000
@@ -110,6 +116,15 @@ func (c *Charset) Encode(text []byte) (encoded []byte, whole bool) {
 		}
 	}
 	return encoded, whole
+}
+
+// Lossy is Encode for text that is only to be read, or that came from the client.
+func (c *Charset) Lossy(text string) string {
+	if c == nil {
+		return text
+	}
+	encoded, _ := c.Encode([]byte(text))
+	return string(encoded)
 }
 
 // Has reports whether UTF-8 text can be written in the client's encoding.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
@@ -95,7 +95,7 @@ func (c *compilation) copyTable(tree *pg.Node) (*Program, error) {
 	case c.Layout.Relations[table.Name] != nil:
 		return nil, sqlerr.Unsupported(fmt.Sprintf("the rows of %s are not at home, and no mapping in force reaches them", table.Name),
 			"A SELECT from it says where they are. Enable routing, or map the table again.")
-	case table.Kind == "r" && c.readable(from):
+	case table.Kind == "r" && c.Shape.Charset.Has(from):
 		return &Program{Action: &Copy{Check: "SELECT" + from + " WHERE false"}}, nil
 	default:
 		return &Program{Action: &Copy{}}, nil
@@ -123,9 +123,10 @@ func (c *compilation) copyOut(s *pg.CopyStmt, rows Part) (*Program, error) {
 	out := &CopyOut{Rows: rows, Sample: bytes.Clone(c.Shape.Text), Format: options.format, Encoding: options.encoding}
 	nulls := make([]string, len(columns))
 	for i, column := range columns {
-		nulls[i] = "NULL AS " + quote.Ident(column.Name)
+		name := string(c.Shape.Charset.Decode([]byte(column.Name)))
+		nulls[i] = "NULL AS " + quote.Ident(name)
 		first := slices.IndexFunc(columns, func(other wire.Column) bool { return other.Name == column.Name })
-		out.ForceQuote = append(out.ForceQuote, options.all("force_quote") || i == first && options.names("force_quote", column.Name))
+		out.ForceQuote = append(out.ForceQuote, options.all("force_quote") || i == first && options.names("force_quote", name))
 	}
 	if s.Query != nil {
 		out.Sample = fmt.Appendf(nil, "COPY (SELECT %s WHERE false) TO STDOUT%s", strings.Join(nulls, ", "), options.sql(nil))
@@ -133,7 +134,7 @@ func (c *compilation) copyOut(s *pg.CopyStmt, rows Part) (*Program, error) {
 	return &Program{Action: out, Description: &wire.Description{}, Effects: rows.Program.Effects, expires: rows.Program.expires}, nil
 }
 
-// part compiles a query in the client's encoding.
+// part compiles a query of the client's.
 func (c *compilation) part(sql []byte) (Part, error) {
 	in := c.Input
 	var err error
@@ -151,15 +152,10 @@ func (c *compilation) part(sql []byte) (Part, error) {
 
 // ownPart compiles a query that is made of what home's catalog says.
 func (c *compilation) ownPart(sql string) (Part, error) {
-	if !c.readable(sql) {
-		return Part{}, ErrEncoding
+	if !c.Shape.Charset.Has(sql) {
+		return Part{}, charset.ErrUntranslatable
 	}
 	return c.part([]byte(sql))
-}
-
-// readable reports whether UTF-8 text means the same in the client's encoding.
-func (c *compilation) readable(text string) bool {
-	return c.Unicode || utf8.RuneCountInString(text) == len(text)
 }
 
 func hasParameter(expr *pg.Node) (found bool) {

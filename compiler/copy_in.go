@@ -9,6 +9,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -174,8 +175,8 @@ func (l *loadCompilation) write(options *copyOptions) error {
 	if columns := slices.Concat(l.columns, l.Added); len(columns) > 0 {
 		l.SQL += " (" + identifiers(columns) + ")"
 	}
-	if !l.readable(l.SQL) && (!l.Verbatim || l.Clock) || l.Where != nil && !l.Unicode && !l.Where.ASCII() {
-		return ErrEncoding
+	if !l.Shape.Charset.Has(l.SQL) && (!l.Verbatim || l.Clock) || l.Where != nil && !l.Where.Fits(l.Shape.Charset) {
+		return charset.ErrUntranslatable
 	}
 	l.SQL += " FROM STDIN" + options.sql(star)
 	return nil

@@ -53,9 +53,7 @@ func (c *compilation) copyOption(element *pg.DefElem) (o copyOption, err error) 
 		o.source = "*"
 	case *pg.Node_List:
 		o.columns = words(arg.List.Items)
-		if o.source = "(" + identifiers(o.columns) + ")"; !c.readable(o.source) {
-			return o, ErrEncoding
-		}
+		o.source = "(" + identifiers(o.columns) + ")"
 	case *pg.Node_Boolean:
 		o.value = strconv.FormatBool(arg.Boolean.Boolval)
 		o.source = o.value
@@ -74,10 +72,10 @@ func (c *compilation) copyOption(element *pg.DefElem) (o copyOption, err error) 
 	return o, err
 }
 
-// literal returns what a string in the client's text stands for. The tree does not hold that for every string.
+// literal returns what a string in the client's text stands for, in its encoding. The tree does not hold that for every string.
 func (c *compilation) literal(i int) (string, error) {
 	if value, ok := c.Shape.Value(i); ok {
-		return string(value), nil
+		return c.Shape.Charset.Lossy(string(value)), nil
 	}
 	row, err := c.Home.Probe(slices.Concat([]byte("SELECT "), c.Shape.Source(i)), nil)
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A typer learns the types and collations of a query's columns from home. The query is joined to nothing, so it never runs.
@@ -56,15 +56,11 @@ func (t typer) modifiers(item []byte, columns []string, params []uint32) ([]int3
 
 // sample fills a template's holes with values of the right types.
 func (c *compilation) sample(t *parser.Template) ([]byte, error) {
-	if !c.Unicode && !t.ASCII() {
-		return nil, ErrEncoding
+	if !t.Fits(c.Shape.Charset) {
+		return nil, charset.ErrUntranslatable
 	}
 	return t.Append(nil, sampler{c.Shape}), nil
 }
-
-// ErrEncoding refuses to send a name or a definition in UTF-8 to a session in another encoding.
-var ErrEncoding = sqlerr.Unsupported("the router cannot rewrite a statement with non-ASCII names in this client encoding",
-	"Set client_encoding to UTF8.")
 
 type sampler struct{ shape *parser.Shape }
 

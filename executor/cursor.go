@@ -54,7 +54,7 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	inner.prefix = e.st.Text[:e.st.Inner()]
 	switch plan := inner.query.Plan; {
 	case plan.Locks():
-		inner.portal = d.Name
+		inner.portal = e.session.Charset().Lossy(d.Name)
 	case !d.NoScroll && plan.Spread != nil && plan.Spread.Gathers != nil: // the client's own query might have scrolled unasked
 		inner.prefix = scrolling(d)
 	}

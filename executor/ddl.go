@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/reshape"
@@ -114,8 +113,8 @@ func (e *execution) ownTextAtHome(sql string) (Rows, error) {
 }
 
 func (x *Executor) requireEncodable(sql string) error {
-	if !x.session.Unicode() && !parser.NewTemplate(sql).ASCII() {
-		return compiler.ErrEncoding
+	if !x.session.Charset().Has(sql) {
+		return charset.ErrUntranslatable
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -161,7 +162,7 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		value = e.listStatements()
 	default:
 		if e.computed != nil {
-			value = e.computed[hole.Index]
+			value = e.session.Charset().Decode(e.computed[hole.Index])
 		}
 	}
 	switch {
@@ -179,8 +180,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 func (e *execution) request(db mapping.Database, templates ...*parser.Template) (pool.Request, error) {
 	var used []int
 	for _, t := range templates {
-		if !e.session.Unicode() && !t.ASCII() {
-			return pool.Request{}, compiler.ErrEncoding
+		if !t.Fits(e.session.Charset()) {
+			return pool.Request{}, charset.ErrUntranslatable
 		}
 		if t.Has(parser.ClockHole) && e.clock == nil && !e.dry {
 			var err error

@@ -207,9 +207,10 @@ func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
 	}
 	program := x.engine.Compiler.Cached(&st.Shape, types, scope)
 	if program == nil {
+		st.Charset = x.session.Charset()
 		program, err = x.engine.Compiler.Compile(compiler.Input{
 			Shape: &st.Shape, Types: types, Scope: scope, Layout: x.session.Layout,
-			Home: home{x.session}, Statistics: statistics{x}, Unicode: x.session.Unicode(), Floor: x.engine.Floor,
+			Home: home{x.session}, Statistics: statistics{x}, Floor: x.engine.Floor,
 		})
 	}
 	switch {

@@ -56,7 +56,7 @@ func (e *execution) explain(action *compiler.Explain) (Rows, error) {
 			return nil, err
 		}
 	}
-	return list(report, action.Format), nil
+	return e.list(report, action.Format), nil
 }
 
 // explainRelay has the one database that would run a statement explain it, with the client's own options.
@@ -78,14 +78,14 @@ func (e *execution) explainRelay(action *compiler.Explain) (Rows, error) {
 		row, err := rows.Next()
 		if row == nil || err != nil {
 			report.Plan.Plans = []explain.Plan{own}
-			return list(report, action.Format), err
+			return e.list(report, action.Format), err
 		}
-		own.Lines = append(own.Lines, string(row.Values(nil)[0]))
+		own.Lines = append(own.Lines, string(e.session.Charset().Decode(row.Values(nil)[0])))
 	}
 }
 
-func list(report *explain.Report, format string) Rows {
-	values := []string{report.Format(format)}
+func (x *Executor) list(report *explain.Report, format string) Rows {
+	values := []string{x.session.Charset().Lossy(report.Format(format))}
 	if format == "text" {
 		values = strings.Split(values[0], "\n")
 	}

@@ -1,14 +1,15 @@
 package executor
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -70,6 +71,9 @@ func (e *execution) plain(v *planner.Value) (written, bool) {
 	case v.Negated:
 	case kind == parser.LiteralHole:
 		text, ok := e.st.Value(i)
+		if !charset.ASCII(text) {
+			text, _ = e.session.Charset().Encode(text) // it came from the client
+		}
 		return written{bytes: text}, ok
 	case kind == parser.ParamHole && i < len(e.Params):
 		return written{e.Params[i].Format, e.query.Script.Params[i], e.Params[i].Value}, true
@@ -80,12 +84,18 @@ func (e *execution) plain(v *planner.Value) (written, bool) {
 }
 
 func (e *execution) key(v *planner.Value, w written) ([]byte, bool) {
+	if v.Family == datum.Text {
+		var err error
+		if w.bytes, err = e.stored(w.bytes); err != nil {
+			e.err = cmp.Or(e.err, err)
+			return nil, false
+		}
+	}
 	start, ok := len(e.arena), false
 	var grown []byte
 	switch family, _ := datum.FamilyOf(w.oid); {
 	case w.bytes == nil:
 		return nil, true
-	case v.Family == datum.Text && !e.session.SameEncoding() && slices.ContainsFunc(w.bytes, func(b byte) bool { return b >= utf8.RuneSelf }):
 	case w.format == wire.Binary:
 		grown, ok = v.Family.AppendBinary(e.arena, w.oid, w.bytes)
 	case v.Stored && v.Family == datum.Text && len(w.bytes) > 0 && w.bytes[len(w.bytes)-1] == ' ': // varchar(n) may trim it
@@ -114,7 +124,7 @@ func (e *execution) elements(v *planner.Value, w written) (keys [][]byte, ok boo
 	switch {
 	case w.bytes == nil:
 		return nil, true
-	case !known:
+	case !known, w.format == wire.Text && !charset.ASCII(w.bytes) && e.session.Charset() != nil: // a second byte may look like a brace
 		return nil, false
 	case w.format == wire.Binary:
 		_, values, wellFormed := datum.Elements(w.bytes)

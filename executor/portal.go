@@ -37,7 +37,7 @@ func (x *Executor) HasCursor(name string) bool { return x.cursors[name] != nil }
 func (x *Executor) CloseCursor(name string) {
 	c := x.cursors[name]
 	if conn := x.session.Held(c.database()); conn != nil && c != nil && c.scroller == nil {
-		conn.ClosePortal(name)
+		conn.ClosePortal(x.session.Charset().Lossy(name))
 	}
 	x.dropCursors(func(other *cursor) bool { return other == c })
 }

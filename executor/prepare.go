@@ -25,7 +25,7 @@ func (e *execution) prepareSQL(action *compiler.Prepare) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err := x.session.Held(mapping.Home).Call("SELECT shunt.parameters_of($1)", []byte(action.Name))
+	document, err := x.session.Held(mapping.Home).Call("SELECT shunt.parameters_of($1)", []byte(x.session.Charset().Lossy(action.Name)))
 	if err != nil {
 		return nil, err
 	}

@@ -176,7 +176,7 @@ func (r *reporter) ownPlan(sql *parser.Template, db mapping.Database) (lines []s
 	request.SQL = append([]byte(r.ownPlans), request.SQL...)
 	_, rows, err := conn.Rows(&request)
 	for _, row := range rows {
-		lines = append(lines, string(row[0]))
+		lines = append(lines, string(r.session.Charset().Decode(row[0])))
 	}
 	return lines, placeless(err)
 }

@@ -31,7 +31,7 @@ func (x *Executor) Prepared(name string) *Statement {
 // ClosePrepared serves the protocol's Close, which cannot fail.
 func (x *Executor) ClosePrepared(name string) {
 	if conn := x.session.Held(mapping.Home); conn != nil && x.prepared[name] != nil {
-		conn.CloseStatement(name)
+		conn.CloseStatement(x.session.Charset().Lossy(name))
 	}
 	delete(x.prepared, name)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key", "Set client_encoding to the database's encoding.")
+var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key", "Give it as a constant or a parameter of the column's type.")
 
 func (e *execution) takeCopyLocks() error {
 	for _, lock := range e.query.Plan.CopyLocks {
@@ -61,7 +61,7 @@ func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Databa
 		mark := len(e.arena)
 		key, ok := e.key(&planner.Value{Family: d.Family}, written{wire.Binary, record.Uint32(), record.Value()})
 		if !ok {
-			return 0, errKeyUnread
+			return 0, cmp.Or[error](e.err, errKeyUnread)
 		}
 		to, e.arena = d.Place(key), e.arena[:mark]
 	}

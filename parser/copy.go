@@ -4,7 +4,7 @@ import "bytes"
 
 // Sibling returns the shape of another text of the same session.
 func (s *Shape) Sibling(text []byte) (*Shape, error) {
-	sibling := &Shape{}
+	sibling := &Shape{Charset: s.Charset}
 	return sibling, sibling.Scan(text, !s.backslashes)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -47,6 +48,8 @@ type Shape struct {
 	Snapshotless bool
 	// ReadsClock is true if it has a string such as 'today'.
 	ReadsClock bool
+	// Charset is that of the session, for compiling. The text is UTF-8 all the same.
+	Charset *charset.Charset
 
 	backslashes bool // standard_conforming_strings is off
 	gauge       depthGauge

@@ -5,12 +5,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -65,9 +65,9 @@ func (t *Template) Has(kind HoleKind) bool {
 	return false
 }
 
-// ASCII reports whether t's own text, which is UTF-8, reads the same in any encoding.
-func (t *Template) ASCII() bool {
-	return !slices.ContainsFunc(t.parts, func(part string) bool { return utf8.RuneCountInString(part) != len(part) })
+// Fits reports whether t's own text can be written in a client's encoding.
+func (t *Template) Fits(cs *charset.Charset) bool {
+	return cs == nil || !slices.ContainsFunc(t.parts, func(part string) bool { return !cs.Has(part) })
 }
 
 // Deparse writes a statement as SQL. The library drops parentheses that some forms need,

@@ -67,7 +67,7 @@ func (c *Conn) prepare(r *Request) string {
 }
 
 func (c *Conn) parse(name string, hash uint64, sql []byte, types []uint32) string {
-	c.out.Begin(wire.Parse).CString(name).Text(sql).OIDs(types).End()
+	c.out.Begin(wire.Parse).CString(name).Text(c.encode(sql)).OIDs(types).End()
 	c.prepared.unconfirmed = append(c.prepared.unconfirmed, hash)
 	return name
 }

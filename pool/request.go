@@ -92,8 +92,9 @@ func (c *Conn) queue(r *Request) {
 // Send starts a request. Next gives its replies, among which is a RowDescription if it has rows.
 func (c *Conn) Send(r *Request) error {
 	if r.Simple {
-		c.out.Header(wire.Query, len(r.SQL)+1)
-		_, _ = c.out.Write(r.SQL) // start reports any error
+		sql := c.encode(r.SQL)
+		c.out.Header(wire.Query, len(sql)+1)
+		_, _ = c.out.Write(sql) // start reports any error
 		c.out.Byte(0)
 		return c.start(true)
 	}

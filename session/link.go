@@ -77,6 +77,7 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 		l.conn.Settle(nil, changes)
 		l.conn.Residue.Settings, l.conn.Residue.Version = s.current, s.Layout.Version
 	}
+	l.conn.AwaitEncoding(s.current)
 	return l.conn, nil
 }
 
@@ -214,6 +215,7 @@ func (s *Session) adopt(conn *pool.Conn, settings *pool.Settings) {
 	}
 	residue.Settings, residue.Version = settings, s.Layout.Version
 	conn.Settle(first, changes)
+	conn.AwaitEncoding(settings)
 }
 
 func (s *Session) release(db mapping.Database) {

@@ -154,17 +154,6 @@ func (s *Session) Settings() *pool.Settings { return s.current }
 // StandardStrings reports whether backslashes in plain strings are just backslashes.
 func (s *Session) StandardStrings() bool { return s.reported[standardStrings] != "off" }
 
-// SameEncoding reports whether text passes between the client and the databases unchanged.
-func (s *Session) SameEncoding() bool {
-	client, server := s.reported[clientEncoding], s.reported[serverEncoding]
-	return client == server || client == "SQL_ASCII" || server == "SQL_ASCII"
-}
-
-// Unicode reports whether the client's text is UTF-8.
-func (s *Session) Unicode() bool {
-	return s.reported[clientEncoding] == "UTF8" || s.SameEncoding() && s.reported[serverEncoding] == "UTF8"
-}
-
 // Touch is called before a statement that may leave something behind in a database's session.
 func (s *Session) Touch(db mapping.Database) {
 	if s.links[db].conn.Residue.DirtiedBy = s.id; db == mapping.Home {

@@ -1,0 +1,60 @@
+package executor
+
+import (
+	"context"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/charset"
+	"github.com/pgshunt/pgshunt/mapping"
+)
+
+// storedForms holds the bytes that home stores for the characters of clients' encodings, as far as it has been asked.
+// A text key is hashed as it is stored, and only home knows exactly how it converts.
+var storedForms sync.Map // from clientChar to []byte
+
+type clientChar struct{ client, server, bytes string }
+
+// stored returns a client's text in the databases' encoding.
+func (x *Executor) stored(text []byte) (converted []byte, err error) {
+	if charset.ASCII(text) || x.session.SameEncoding() {
+		return text, nil
+	}
+	s := x.session
+	client, server := s.Encodings()
+	if server == "EUC_JIS_2004" { // it has one character for some pairs of Unicode's
+		return convertAtHome(s.Context(), s.Watcher, text, client)
+	}
+	for cs := s.Charset(); len(text) > 0; {
+		var char []byte
+		if char, text = cs.Cut(text); charset.ASCII(char) {
+			converted = append(converted, char...)
+			continue
+		}
+		key := clientChar{client, server, string(char)}
+		form, known := storedForms.Load(key)
+		if !known {
+			if form, err = convertAtHome(s.Context(), s.Watcher, char, client); err != nil {
+				return nil, err
+			}
+			storedForms.Store(key, form)
+		}
+		converted = append(converted, form.([]byte)...)
+	}
+	return converted, nil
+}
+
+// convertAtHome uses the router's own connection, since the session's may be in the middle of sending the text.
+func convertAtHome(ctx context.Context, w *mapping.Watcher, text []byte, from string) (converted []byte, err error) {
+	err = w.With(ctx, mapping.Home, func(home *pgconn.PgConn) error {
+		binary := []int16{1}
+		result := home.ExecParams(ctx, "SELECT pg_catalog.convert($1, $2, pg_catalog.getdatabaseencoding())",
+			[][]byte{text, []byte(from)}, nil, binary, binary).Read()
+		if result.Err == nil {
+			converted = result.Rows[0][0]
+		}
+		return result.Err
+	})
+	return converted, err
+}
