@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	cacheBytes = 48 << 20
+	// cacheBytes holds some ten thousand short statements. Each tenant's schema has programs of its own.
+	cacheBytes = 128 << 20
 	// A program holds its tree, which takes about this much for each byte of its shape.
 	bytesPerShapeByte = 120
 	bytesPerProgram   = 2 << 10
@@ -25,6 +26,7 @@ type Compiler struct {
 	cache    *ristretto.Cache[uint64, *entry]
 	seed     maphash.Seed
 	compiled atomic.Uint64
+	glossary glossary
 }
 
 // An entry holds its whole key, since the cache compares only hashes.

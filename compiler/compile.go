@@ -18,6 +18,8 @@ type Home interface {
 	catalog.Catalog
 	// Describe analyses a statement without running it.
 	Describe(sql []byte, types []uint32) (wire.Description, error)
+	// Examine is Describe, and in the same trip gives each name a stamp that changes with its meaning, or else "".
+	Examine(sql []byte, types []uint32, names []catalog.Key) (wire.Description, []string, error)
 	// Probe runs a query that gives one row and reads no table's rows, with all its parameters NULL.
 	Probe(sql []byte, types []uint32) ([][]byte, error)
 }
@@ -35,11 +37,14 @@ type Input struct {
 	Unicode bool
 	// Floor, if set, is why the planner is to apply no rule.
 	Floor string
+
+	glossary *glossary
 }
 
 // Compile compiles a statement that is not Cached, and keeps the program.
 func (c *Compiler) Compile(in Input) (*Program, error) {
 	c.compiled.Add(1)
+	in.glossary = &c.glossary
 	p, err := (&compilation{Input: in}).program()
 	if err != nil {
 		return nil, err
@@ -51,7 +56,10 @@ func (c *Compiler) Compile(in Input) (*Program, error) {
 
 type compilation struct {
 	Input
+	// brief is the text without the bulk of its long lists.
+	brief       []byte
 	description *wire.Description
+	names       *names
 	// pinned holds the literals, and estimated says whether there are sizes, on which any plan so far depends.
 	pinned    []int
 	estimated bool
@@ -62,7 +70,8 @@ type compilation struct {
 }
 
 func (c *compilation) program() (*Program, error) {
-	trees, err := parser.Parse(c.Shape)
+	trees, brief, err := parser.ParseBulk(c.Shape)
+	c.brief = brief
 	switch parsed := err == nil; {
 	case parsed && len(trees) == 0:
 		return &Program{Action: &Empty{}}, nil

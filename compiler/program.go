@@ -61,9 +61,19 @@ type Scope struct {
 	Settings   unique.Handle[string]
 	// Private is not zero if the session has definitions that others cannot see.
 	Private uint64
-	// OneWave is true if the transaction cannot give several statements one snapshot.
-	OneWave bool
+	Form    Form
 }
+
+// A Form is the kind of plan that an execution needs. Each is compiled when the one before it will not do.
+type Form uint8
+
+// The forms.
+const (
+	Likely   Form = iota // it may lack a spread, if that is seldom needed
+	Complete             // it lacks nothing
+	Guessing             // home finishes it, so that the rows that were shipped can be checked first
+	OneWave              // nothing is shipped
+)
 
 // A pin is a literal that must stay as it is for a program to hold.
 type pin struct {

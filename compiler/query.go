@@ -21,7 +21,7 @@ import (
 
 // query compiles a statement that is planned. A write that cannot be spread as it is written is restated, and planned once more.
 func (c *compilation) query(tree *pg.Node) (*Program, error) {
-	description, err := c.Home.Describe(c.Shape.Text, c.Types)
+	description, err := c.examine(tree)
 	if err != nil {
 		return nil, err
 	}
@@ -55,13 +55,27 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	return p, nil
 }
 
-// bind binds a tree of the statement, which it parses anew if it is given none.
+// examine lifts the literals out of the statement's tree, has home describe it, and finds out which of its names are known already.
+func (c *compilation) examine(tree *pg.Node) (wire.Description, error) {
+	c.pinned = parser.Lift(tree, c.Shape)
+	keys := parser.NamesIn(queryIn(tree))
+	description, stamps, err := c.Home.Examine(c.brief, c.Types, keys)
+	if err != nil && sqlerr.From(err).Position > 0 && len(c.brief) < len(c.Shape.Text) { // it must be the first error, and in its place
+		description, stamps, err = c.Home.Examine(c.Shape.Text, c.Types, keys)
+	}
+	if err == nil {
+		c.names = c.newNames(keys, stamps)
+	}
+	return description, err
+}
+
+// bind binds the examined tree of the statement, or if it is given none, one that it parses anew.
 func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 	if tree == nil {
-		trees, _ := parser.Parse(c.Shape) // it parsed before
+		trees, _, _ := parser.ParseBulk(c.Shape) // it parsed before
 		tree = trees[0]
+		parser.Lift(tree, c.Shape)
 	}
-	c.pinned = append(c.pinned, parser.Lift(tree, c.Shape)...)
 	statement, err := c.rebind(tree)
 	if err != nil {
 		return nil, err
@@ -70,7 +84,7 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 }
 
 func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
-	return parser.Bind(tree, queryIn(tree), c.Shape, sessionViews{c.Home}, func(view *catalog.Relation) bool {
+	return parser.Bind(tree, queryIn(tree), c.Shape, c.names, func(view *catalog.Relation) bool {
 		return sessionDefinitions[view.Name] != "" || activityDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.needsDisguise(view)
 	})
 }
@@ -79,6 +93,7 @@ func (c *compilation) input(statement *parser.Statement, floor string, oneWave b
 	return planner.Input{
 		Statement: statement, Layout: c.Layout, Statistics: c.Statistics,
 		Floor: floor, OneWave: oneWave, AtHome: c.createsTable,
+		Defers: c.Scope.Form == Likely && !c.restated, Unstreamed: c.Scope.Form == Guessing,
 	}
 }
 
@@ -110,7 +125,7 @@ func (c *compilation) restate(query *Query) error {
 // soundly plans a statement with every rule. While there is fault with the SQL that comes of that, it plans it
 // with nothing shipped, and then with no rule at all. If that fails too, the statement can only be relayed.
 func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, error) {
-	for floor, oneWave := c.Floor, c.Scope.OneWave; ; {
+	for floor, oneWave := c.Floor, c.Scope.Form == OneWave; ; {
 		statement, err := bind()
 		if err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/pool"
@@ -70,11 +71,11 @@ func (e *execution) closeArrays() {
 	e.arrays = nil
 }
 
-// gather runs the steps, each on its databases, wave by wave.
-func (e *execution) gather(dbs []mapping.Set) error {
+// newArrays returns the empty arrays of each step.
+func (e *execution) newArrays() ([][]*array, error) {
 	script := e.query.Script
 	if nulls, _ := e.session.Settings().Get("array_nulls"); nulls == "off" && script.Steps != nil {
-		return sqlerr.Unsupported("rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
+		return nil, sqlerr.Unsupported("rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
 	}
 	e.arrays = map[int]*array{}
 	columns := make([][]*array, len(script.Steps))
@@ -84,8 +85,24 @@ func (e *execution) gather(dbs []mapping.Set) error {
 			columns[i] = append(columns[i], e.arrays[a.Param])
 		}
 	}
+	return columns, nil
+}
+
+// gather aligns the databases that the statement reads, and runs the steps, each on its own, wave by wave.
+func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {
+	if e.st.Program.Scope.Form == compiler.Guessing && e.query.Script.Revisits {
+		return e.gatherByGuess(dbs, reads)
+	}
+	if err := e.align(reads); err != nil {
+		return err
+	}
+	columns, err := e.newArrays()
+	if err != nil {
+		return err
+	}
+	script, take := e.query.Script, func(row wire.Frame, from mapping.Database) error { return e.unpack(row, from, columns) }
 	for wave := range script.Waves {
-		if err := e.gatherWave(wave, dbs, columns); err != nil {
+		if err := e.gatherWave(func(s *rewrite.Step) bool { return s.Wave == wave && !s.Changes() }, dbs, take); err != nil {
 			return err
 		}
 		for i, step := range script.Steps {
@@ -99,12 +116,12 @@ func (e *execution) gather(dbs []mapping.Set) error {
 	return nil
 }
 
-// gatherWave has each database run all of its steps that only read as one statement, and so under one snapshot.
-func (e *execution) gatherWave(wave int, dbs []mapping.Set, columns [][]*array) error {
+// gatherWave has each database run all of its steps that are due as one statement, and so under one snapshot.
+func (e *execution) gatherWave(due func(*rewrite.Step) bool, dbs []mapping.Set, take func(wire.Frame, mapping.Database) error) error {
 	var all mapping.Set
 	templates := map[mapping.Database][]*parser.Template{}
 	for i, step := range e.query.Script.Steps {
-		if step.Wave != wave || step.Changes() {
+		if !due(step) {
 			continue
 		}
 		all = all.Union(dbs[i])
@@ -128,7 +145,7 @@ func (e *execution) gatherWave(wave int, dbs []mapping.Set, columns [][]*array) 
 		if row == nil || err != nil {
 			return err
 		}
-		if err := e.unpack(row, rows.current.db, columns); err != nil {
+		if err := take(row, rows.current.db); err != nil {
 			return err
 		}
 	}
@@ -153,9 +170,7 @@ func (e *execution) noteMappedCode(step *rewrite.Step, db mapping.Database) {
 
 // unpack adds a row to its step's arrays. The row is one binary record: the step's position, and then the values.
 func (e *execution) unpack(row wire.Frame, from mapping.Database, columns [][]*array) error {
-	record := row.Fields()
-	record.Bytes(2 + 4 + 4 + 4 + 4) // the row's count and length, the record's count, and the position's type and length
-	step := record.Uint32()
+	step, record := unpackStep(row)
 	to := mapping.Home
 	if g := e.query.Script.Steps[step].Gather; g.Deal != nil {
 		var err error
@@ -175,6 +190,14 @@ func (e *execution) unpack(row wire.Frame, from mapping.Database, columns [][]*a
 		return e.errTooLarge(e.query.Script.Steps[step])
 	}
 	return e.session.Canceled()
+}
+
+// unpackStep returns the position of a row's step, and the rest of its record.
+func unpackStep(row wire.Frame) (uint32, wire.Fields) {
+	record := row.Fields()
+	record.Bytes(2 + 4 + 4 + 4 + 4) // the row's count and length, the record's count, and the position's type and length
+	step := record.Uint32()
+	return step, record
 }
 
 func (e *execution) errTooLarge(step *rewrite.Step) error {

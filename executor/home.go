@@ -2,6 +2,7 @@ package executor
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -19,6 +20,20 @@ func (h home) Describe(sql []byte, types []uint32) (d wire.Description, err erro
 		return err
 	})
 	return d, err
+}
+
+func (h home) Examine(sql []byte, types []uint32, names []catalog.Key) (d wire.Description, stamps []string, err error) {
+	if len(names) == 0 {
+		d, err = h.Describe(sql, types)
+		return d, nil, err
+	}
+	question, _ := json.Marshal(names) // strings cannot fail
+	var answer []byte
+	err = h.session.Consult(func(conn *pool.Conn) error {
+		d, answer, err = conn.DescribeAndCall(sql, types, "SELECT shunt.stamps($1, pg_catalog.current_schemas(true))", question)
+		return err
+	})
+	return d, strings.Split(string(answer), "\n"), err
 }
 
 func (h home) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {

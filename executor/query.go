@@ -1,8 +1,10 @@
 package executor
 
 import (
+	"errors"
 	"math/rand/v2"
 
+	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
@@ -22,6 +24,11 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 		return choice, e.err
 	case err != nil:
 		return choice, &unsentError{err}
+	case choice.Empty() && plan.Deferred:
+		if err := e.reform(compiler.Complete); err != nil {
+			return choice, err
+		}
+		return e.relayChoice()
 	case choice.Empty() && e.query.Restated != nil:
 		e.query, e.keys, e.computed = e.query.Restated, nil, nil
 		if err := e.askSequences(); err != nil {
@@ -164,6 +171,21 @@ func (e *execution) settlePlan() error {
 }
 
 func (e *execution) spread() (Rows, error) {
+	for guesses := 1; ; guesses++ {
+		rows, err := e.trySpread()
+		if !errors.Is(err, errWrongGuess) {
+			return rows, err
+		}
+		e.closeArrays()
+		if e.limits, e.gathered = nil, 0; guesses == maxGuesses {
+			if err := e.reform(compiler.OneWave); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (e *execution) trySpread() (Rows, error) {
 	if err := e.settlePlan(); err != nil {
 		return nil, err
 	}
@@ -185,10 +207,7 @@ func (e *execution) spread() (Rows, error) {
 			return nil, err
 		}
 	}
-	if err := e.align(reads(spread, gathers, final)); err != nil {
-		return nil, err
-	}
-	err = e.gather(gathers)
+	err = e.gather(gathers, reads(spread, gathers, final))
 	if e.meterGathered(); err != nil {
 		return nil, err
 	}

@@ -10,17 +10,27 @@ import (
 )
 
 // shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
-// If the plan reads one in several waves and the transaction cannot allow that, it takes a plan that does not.
+// If the plan reads one in several waves and the transaction cannot allow that, it takes a plan whose last wave reads it all.
 func (e *execution) shareSnapshot() error {
 	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.onlyReads(), e.dry) {
 		return nil
 	}
-	oneWave, scope := *e.st, e.st.Program.Scope
-	scope.OneWave = true
-	if err := e.compile(&oneWave, scope); err != nil {
+	if e.mayGuess() {
+		if err := e.reform(compiler.Guessing); err != nil || e.query.Plan.Spread != nil && !e.query.Script.FinalRevisits {
+			return err
+		}
+	}
+	return e.reform(compiler.OneWave)
+}
+
+// reform goes on with another form of the statement's plan.
+func (e *execution) reform(form compiler.Form) error {
+	st, scope := *e.st, e.st.Program.Scope
+	scope.Form = form
+	if err := e.compile(&st, scope); err != nil {
 		return err
 	}
-	e.st, e.query, e.keys = &oneWave, oneWave.Program.Action.(*compiler.Query), nil
+	e.st, e.query, e.keys = &st, st.Program.Action.(*compiler.Query), nil
 	return nil
 }
 

@@ -61,7 +61,7 @@ func HoleOf(n *pg.Node) (Hole, bool) {
 
 // Lift puts holes in place of the shape's literals, where any literal of the same kind would give the same plan.
 // It returns the positions of the others, such as the 1 of ORDER BY 1: a plan holds only while they stay the same.
-// The tree must have passed PostgreSQL, so that it has no parameter numbers of its own among the holes'.
+// The tree is of use only if PostgreSQL passes its text, so that it has no parameter numbers of its own among the holes'.
 func Lift(tree *pg.Node, shape *Shape) (pinned []int) {
 	l := lifter{shape: shape, lifted: make([]bool, len(shape.Literals)), fixed: map[*pg.Node]bool{}}
 	Walk(tree, l.visit)

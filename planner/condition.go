@@ -91,6 +91,9 @@ func (c inArray) targets(d *mapping.Distribution, keys Keys) (set mapping.Set) {
 		if key != nil {
 			set = set.Union(mapping.SetOf(d.Place(key)))
 		}
+		if set == d.Targets {
+			break
+		}
 	}
 	return set
 }

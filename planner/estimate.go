@@ -60,7 +60,11 @@ func (p *planner) distinctOf(column parser.Column) float64 {
 
 // tableRows estimates the rows of a table that pass its own conditions.
 func (p *planner) tableRows(t *Table) float64 {
-	rows := p.size(t).Rows
+	rows, known := p.filtered[t]
+	if known {
+		return rows
+	}
+	rows = p.size(t).Rows
 	for _, f := range p.filtersOn(t.Source) {
 		contents := p.Statement.Inspect(f.condition)
 		if contents.Refs != nil && contents.Queries == nil &&
@@ -68,6 +72,7 @@ func (p *planner) tableRows(t *Table) float64 {
 			rows *= p.selectivity(f.condition)
 		}
 	}
+	p.filtered[t] = rows
 	return rows
 }
 

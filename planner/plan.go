@@ -29,9 +29,11 @@ type Plan struct {
 	CurrentOf string
 	// Rotates is true if it adds rows to a round-robin table, so that the choice of a database goes in turn.
 	Rotates bool
-	// Spread is nil if the statement can always be relayed, or if Refusal says why it cannot be spread.
+	// Spread is nil if the statement can always be relayed, if it is Deferred, or if Refusal says why it cannot be spread.
 	Spread  *Spread
 	Refusal error
+	// Deferred is true if keys that cannot be relayed need the statement to be planned again.
+	Deferred bool
 	// Denial is set if the role lacks a right that the statement needs.
 	Denial error
 

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,7 +20,11 @@ type Input struct {
 	// Floor, if set, is why every rule is off, so that whole tables are gathered. That answers any query.
 	Floor string
 	// OneWave is true if no gather may wait for another's rows.
-	OneWave    bool
+	OneWave bool
+	// Unstreamed is true if home is to finish a query even where the targets could.
+	Unstreamed bool
+	// Defers is true if a statement that is likely to be relayed needs no Spread yet.
+	Defers     bool
 	Statistics Statistics
 	// AtHome is true if the statement itself must run at home.
 	AtHome bool
@@ -53,7 +58,8 @@ type planner struct {
 	// moved holds the conditions that are some gather's Spent.
 	moved     map[*pg.Node]bool
 	estimates map[*parser.Query]float64
-	names     int // counts the column names made up
+	filtered  map[*Table]float64 // what tableRows has estimated
+	names     int                // counts the column names made up
 	// obstacle is the first reason found for finishing at home.
 	obstacle string
 	refusal  error
@@ -63,7 +69,7 @@ func newPlanner(in Input) (*planner, error) {
 	p := &planner{
 		Input: in, plan: &Plan{Statement: in.Statement, layout: in.Layout},
 		tables: map[*parser.Source]*Table{}, places: map[*parser.Call]mapping.Set{},
-		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{}, estimates: map[*parser.Query]float64{},
+		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{}, estimates: map[*parser.Query]float64{}, filtered: map[*Table]float64{},
 		gone: map[*parser.Query]bool{}, goneSources: map[*parser.Source]bool{}, goneCalls: map[*parser.Call]bool{},
 		newKeys: map[*Table][]Condition{}, shipped: map[part]bool{}, dealt: map[*parser.Query]bool{}, idle: map[*parser.Ref]bool{}, moved: map[*pg.Node]bool{},
 	}
@@ -86,7 +92,11 @@ func New(in Input) (*Plan, error) {
 	if p.refusal != nil {
 		return nil, p.refusal
 	}
-	if !p.alwaysRelayed() {
+	switch {
+	case p.alwaysRelayed():
+	case p.Defers && p.likelyRelayed():
+		p.plan.Deferred = true
+	default:
 		p.spread()
 	}
 	return p.plan, nil
@@ -141,6 +151,28 @@ func (p *planner) alwaysRelayed() bool {
 	return !p.plan.Whole.Empty() && !slices.ContainsFunc(p.plan.Tables, func(t *Table) bool { return t.Distribution != nil })
 }
 
+// likelyRelayed reports whether the statement needs one key of each distributed table, and they all lie alike.
+func (p *planner) likelyRelayed() bool {
+	var shared *mapping.Distribution
+	for _, t := range p.plan.Tables {
+		if shared = cmp.Or(shared, t.Distribution); t.Distribution != nil && (t.Distribution != shared || !oneKey(t.Rows)) {
+			return false
+		}
+	}
+	return shared != nil && p.plan.Whole.Covers(shared.Targets)
+}
+
+// oneKey reports whether a condition allows only one key.
+func oneKey(c Condition) bool {
+	switch c := c.(type) {
+	case equals, isNull:
+		return true
+	case allOf:
+		return slices.ContainsFunc(c, oneKey)
+	}
+	return false
+}
+
 func (p *planner) spread() {
 	root, spread := p.Statement.Root, &Spread{}
 	p.checkSpreadable()
@@ -191,6 +223,10 @@ func (p *planner) dropUnreadCTEs() {
 func (p *planner) stream(q *parser.Query, spread *Spread) bool {
 	if q.Select == nil || q.Node != p.Statement.Tree || p.AtHome {
 		p.obstacle = "the statement itself runs at home"
+		return false
+	}
+	if p.Unstreamed {
+		p.obstacle = "a READ COMMITTED block checks the rows that it has shipped before it gives any"
 		return false
 	}
 	if q.Select.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES {

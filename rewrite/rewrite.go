@@ -47,6 +47,8 @@ type Script struct {
 	// than one round, the final one included, which is right only if all rounds share a snapshot.
 	Waves    int
 	Revisits bool
+	// FinalRevisits is true if the final round is among those that read a database again.
+	FinalRevisits bool
 	// Final is what runs on the route of the plan's Spread. Merge is set if it has hidden sort keys.
 	Final *parser.Template
 	// Rows is set if each target is to get only its own rows of Final's VALUES.
@@ -62,6 +64,8 @@ type Step struct {
 	Query, Packed *parser.Template
 	Arrays        []Array
 	Wave          int
+	// Feeds is true if another step reads its rows.
+	Feeds bool
 	// Rows is to Packed what Script.Rows is to Final.
 	Rows *parser.RowTemplate
 }
@@ -160,16 +164,16 @@ func (r *rewriter) checkShipped(query *parser.Template, route *planner.Route) {
 
 // schedule puts each step in the wave after the last of those whose rows it reads.
 func (r *rewriter) schedule(final *planner.Route) {
-	waveOf := map[int]int{} // by parameter
-	var read []mapping.Set  // by wave
+	sources := map[int]*Step{} // by parameter
+	var read []mapping.Set     // by wave
 	for _, step := range r.Steps {
 		for _, param := range step.Packed.Params {
-			if wave, isArray := waveOf[param]; isArray {
-				step.Wave = max(step.Wave, wave+1)
+			if source := sources[param]; source != nil {
+				step.Wave, source.Feeds = max(step.Wave, source.Wave+1), true
 			}
 		}
 		for _, array := range step.Arrays {
-			waveOf[array.Param] = step.Wave
+			sources[array.Param] = step
 		}
 		if step.Wave == len(read) {
 			read = append(read, mapping.Set{})
@@ -179,7 +183,8 @@ func (r *rewriter) schedule(final *planner.Route) {
 	r.Waves = len(read)
 	var earlier mapping.Set
 	for _, dbs := range append(read, final.Reads()) {
-		r.Revisits = r.Revisits || !dbs.Intersect(earlier).Empty()
+		r.FinalRevisits = !dbs.Intersect(earlier).Empty()
+		r.Revisits = r.Revisits || r.FinalRevisits
 		earlier = earlier.Union(dbs)
 	}
 }

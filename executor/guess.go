@@ -1,0 +1,62 @@
+package executor
+
+import (
+	"errors"
+	"hash/maphash"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A READ COMMITTED block cannot give two requests one snapshot. So the rows that a query ships there are a guess:
+// they are gathered beforehand, and then all steps run as one wave, which counts only if it finds those same rows.
+
+// maxGuesses bounds the tries, after which the query is planned with nothing shipped.
+const maxGuesses = 3
+
+var errWrongGuess = errors.New("rows have changed since they were shipped")
+
+// mayGuess reports whether the statement's steps can run twice, with no trace and with the same rows.
+func (e *execution) mayGuess() bool {
+	return e.repeatable() && e.st.Program.Scope.Form != compiler.OneWave &&
+		!slices.ContainsFunc(e.query.Plan.Statement.Calls, func(call *parser.Call) bool { return call.Any((*catalog.Overload).Volatile) })
+}
+
+// gatherByGuess is gather for a READ COMMITTED block.
+func (e *execution) gatherByGuess(dbs []mapping.Set, reads mapping.Set) error {
+	columns, err := e.newArrays()
+	if err != nil {
+		return err
+	}
+	// A row names its step, so one sum of hashes tells whether all steps gave the same rows, in any order.
+	var guessed, found uint64
+	script, seed := e.query.Script, maphash.MakeSeed()
+	for wave := range script.Waves - 1 {
+		err := e.gatherWave(func(s *rewrite.Step) bool { return s.Wave == wave && s.Feeds }, dbs, func(row wire.Frame, from mapping.Database) error {
+			guessed += maphash.Bytes(seed, row)
+			return e.unpack(row, from, columns)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := e.align(reads); err != nil {
+		return err
+	}
+	err = e.gatherWave(func(*rewrite.Step) bool { return true }, dbs, func(row wire.Frame, from mapping.Database) error {
+		if step, _ := unpackStep(row); !script.Steps[step].Feeds {
+			return e.unpack(row, from, columns)
+		}
+		found += maphash.Bytes(seed, row)
+		return e.session.Canceled()
+	})
+	if err == nil && found != guessed {
+		return errWrongGuess
+	}
+	return err
+}
