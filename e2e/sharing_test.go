@@ -16,7 +16,9 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
 )
 
 // A crowd is clients that keep reading rows by their keys, and check each answer.
@@ -155,5 +157,38 @@ func TestLiteralsThatDoNotFitAreRefusedThoughNoRowIsFound(t *testing.T) {
 			pgtest.Exec(t, conn, fmt.Sprintf("UPDATE narrow SET %s = %s WHERE id = %d", test.set, test.fits, id))
 		}
 		pgtest.Fails(t, conn, fmt.Sprintf("UPDATE narrow SET %s = %s WHERE id = 1", test.set, test.fails), test.code)
+	}
+}
+
+func TestACachedRelayAllocatesNothing(t *testing.T) {
+	r := spread(t, server.Config{})
+	conn, err := r.Connect(t).Hijack()
+	must(t, err)
+	defer conn.Conn.Close()
+	replies := wire.NewReader(conn.Conn, 1024, 1024)
+	parse, execute := &pgproto3.Parse{Query: "SELECT id FROM d WHERE id = $1"}, &pgproto3.Execute{}
+	bind, describe := &pgproto3.Bind{Parameters: [][]byte{[]byte("7")}}, &pgproto3.Describe{ObjectType: wire.Portal}
+	for _, messages := range [][]pgproto3.Message{
+		{&pgproto3.Query{String: "SELECT id FROM d WHERE id = 7"}},
+		{&pgproto3.Query{String: "SELECT id FROM d WHERE id = 7 AND id > 0"}},
+		{parse, bind, describe, execute, &pgproto3.Sync{}},
+		{bind, execute, &pgproto3.Sync{}},
+	} {
+		var request []byte
+		for _, message := range messages {
+			request, _ = message.Encode(request)
+		}
+		// The mean is rounded down, which leaves out what the router does in the background.
+		if n := testing.AllocsPerRun(5000, func() {
+			_, err := conn.Conn.Write(request)
+			for frame := wire.Frame(nil); err == nil && (frame == nil || frame.Type() != wire.ReadyForQuery); {
+				if frame, err = replies.Next(); err == nil && frame.Type() == wire.ErrorResponse {
+					err = frame.Report()
+				}
+			}
+			must(t, err)
+		}); n > 0 {
+			t.Errorf("%q takes %v allocations", request, n)
+		}
 	}
 }

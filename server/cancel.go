@@ -47,7 +47,7 @@ func errTooManyClients(limit int) error {
 }
 
 // add gives a client its key, which is longer from protocol 3.2 on.
-func (r *registry) add(c *client, socket net.Conn, protocol uint32) (*pgproto3.BackendKeyData, error) {
+func (r *registry) add(c *client, protocol uint32) (*pgproto3.BackendKeyData, error) {
 	secret := make([]byte, 4)
 	if protocol >= pgproto3.ProtocolVersion32 {
 		secret = make([]byte, 32)
@@ -64,7 +64,7 @@ func (r *registry) add(c *client, socket net.Conn, protocol uint32) (*pgproto3.B
 	for taken := true; taken; _, taken = r.entries[r.lastID] {
 		r.lastID = r.lastID%math.MaxInt32 + 1
 	}
-	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c, socket: socket}
+	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c, socket: c.socket}
 	return &pgproto3.BackendKeyData{ProcessID: r.lastID, SecretKey: secret}, nil
 }
 

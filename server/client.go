@@ -2,23 +2,15 @@ package server
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"io"
 	"iter"
 	"net"
-	"runtime/debug"
 	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/executor"
-	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/stats"
@@ -35,6 +27,10 @@ const (
 // A client is one connection's protocol state.
 type client struct {
 	presence
+	server   *Server
+	socket   net.Conn // beneath any TLS
+	key      *pgproto3.BackendKeyData
+	disarm   func() bool // keeps the end of the server from reaching it
 	in       *wire.Reader
 	out      *wire.Writer
 	log      zerolog.Logger
@@ -66,90 +62,6 @@ type client struct {
 	abandoned atomic.Bool
 }
 
-func (s *Server) handle(ctx context.Context, conn net.Conn) {
-	defer conn.Close()
-	log := s.config.Log.With().Stringer("client", conn.RemoteAddr()).Logger()
-	defer func() {
-		if cause := recover(); cause != nil { // one client's statement must not end the others
-			log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("closing a client after a bug")
-		}
-	}()
-	defer s.sockets.Add(-1)
-	if s.sockets.Load() > int64(s.clients.limit)+spareSockets {
-		s.metrics.refused.Inc()
-		(&client{out: wire.NewWriter(conn), log: log}).fatal(errTooManyClients(s.clients.limit))
-		return
-	}
-	arrival, err := s.gate.Admit(ctx, conn)
-	switch {
-	case errors.Is(err, io.EOF):
-	case err != nil:
-		s.metrics.refused.Inc()
-		log.Warn().Err(err).Msg("login refused")
-	case arrival.Cancel != nil:
-		s.Cancel(arrival.Cancel)
-	default:
-		s.serve(ctx, conn, arrival, log.With().Str("role", arrival.Identity.Role).Logger())
-	}
-}
-
-func (s *Server) serve(ctx context.Context, socket net.Conn, arrival *login.Arrival, log zerolog.Logger) {
-	id := arrival.Identity
-	who := session.Login{Key: id.Key(), Role: id.Role, NewVerifier: id.NewVerifier, Dial: func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error) {
-		return login.Dial(ctx, base, id, nil)
-	}}
-	c := &client{in: wire.NewReader(arrival.Conn, readBufferSize, MaxMessageSize), out: wire.NewWriter(arrival.Conn), log: log}
-	s.introduce(c, arrival)
-	var err error
-	c.session, err = s.cluster.Open(ctx, who, arrival.Home, arrival.Params, c)
-	arrival.ReleaseHome()
-	defer c.session.Close()
-	if err != nil {
-		s.metrics.refused.Inc()
-		c.fatal(err)
-		return
-	}
-	c.executor = s.engine.NewExecutor(c.session, c)
-	c.executor.Meter = &c.meter
-	defer c.executor.Close()
-	defer c.ClosePortals(0)
-	key, err := s.clients.add(c, socket, arrival.Protocol)
-	if err != nil {
-		s.metrics.refused.Inc()
-		c.fatal(err)
-		return
-	}
-	defer s.clients.remove(key)
-	c.session.Identify(key.ProcessID)
-	defer context.AfterFunc(ctx, func() {
-		_ = arrival.Conn.SetReadDeadline(time.Now()) // it may be closed already
-		_ = arrival.Conn.SetWriteDeadline(time.Now().Add(time.Second))
-		c.session.Cancel()
-	})()
-
-	s.metrics.admitted.Inc()
-	log.Debug().Msg("connected")
-	c.out.Message(&pgproto3.AuthenticationOk{})
-	c.session.Greet()
-	c.out.Message(key)
-	c.ready()
-	switch err := c.loop(); {
-	case ctx.Err() != nil, c.leaving():
-		c.fatal(errShutdown)
-	case errors.Is(err, wire.ErrFrameSize):
-		c.fatal(sqlerr.New(pgerrcode.ProgramLimitExceeded, fmt.Sprintf("a message is longer than %d MiB, or its length is invalid", MaxMessageSize>>20),
-			"Send less in each statement."))
-	case isReport(err):
-		c.fatal(err)
-	}
-	log.Debug().Msg("disconnected")
-}
-
-func isReport(err error) bool {
-	_, ok := errors.AsType[*pgconn.PgError](err)
-	return ok
-}
-
 func (c *client) fatal(err error) {
 	if sqlerr.From(err).Code != pgerrcode.AdminShutdown {
 		c.log.Warn().Err(err).Msg("closing a client")
@@ -178,7 +90,7 @@ func (c *client) loop() error {
 
 func (c *client) receive() (wire.Frame, error) {
 	if !c.working() && !c.in.Buffered() {
-		if stop := c.session.Listen(func() { _ = c.out.Flush() }); stop != nil { // the loop sees any error
+		if stop := c.session.Listen(c.out); stop != nil {
 			defer stop()
 		}
 	}
@@ -241,7 +153,8 @@ func (c *client) skip(err error) {
 // fail reports an error, which aborts the transaction.
 func (c *client) fail(err error) {
 	report := sqlerr.From(cmp.Or(c.lost, err))
-	if report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation {
+	routers := report.File == "" // a database's own error may hold a user's values, and is in its log
+	if routers && (report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation) {
 		c.log.Error().Str("sqlstate", report.Code).Str("detail", report.Detail).Msg(report.Message)
 	}
 	c.metrics.countError(report.Code)

@@ -71,6 +71,7 @@ type Server struct {
 	gate    *login.Gate
 	clients registry
 	sockets atomic.Int64
+	running sync.WaitGroup
 	// predecessor, if not nil, takes the cancel requests that are for none of the clients.
 	predecessor predecessor
 
@@ -171,20 +172,20 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	s.config.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
-	var running sync.WaitGroup
-	running.Go(func() { s.drain(ctx); stop() })
-	running.Go(func() { s.cluster.Pool.Run(ctx) })
-	running.Go(func() { s.clients.watch(ctx) })
+	s.running.Go(func() { s.drain(ctx); stop() })
+	s.running.Go(func() { s.cluster.Pool.Run(ctx) })
+	s.running.Go(func() { s.clients.watch(ctx) })
+	s.running.Go(func() { s.clients.trim(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
-	running.Go(func() { detector.Run(ctx) })
-	running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })
+	s.running.Go(func() { detector.Run(ctx) })
+	s.running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
 			s.sockets.Add(1) // here, so that a drain cannot overlook it
-			running.Go(func() { s.handle(ctx, wire.Socket(conn)) })
+			s.running.Go(func() { s.handle(ctx, wire.Socket(conn)) })
 		case !errors.Is(err, net.ErrClosed): // out of descriptors, most likely; those connected go on
 			s.config.Log.Error().Err(err).Msg("cannot accept a connection")
 			time.Sleep(100 * time.Millisecond)
@@ -194,7 +195,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		}
 	}
 	defer time.AfterFunc(shutdownPatience, s.cluster.Pool.Close).Stop()
-	running.Wait()
+	s.running.Wait()
 	s.config.Log.Info().Msg("stopped")
 	return nil
 }

@@ -3,41 +3,19 @@ package session
 import (
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 )
 
-// maxOutcomes bounds the SET statements whose outcomes a router remembers, and maxForeseenSize their length.
-const maxOutcomes, maxForeseenSize = 1 << 16, 256
+// maxForeseenSize bounds the text of a SET whose outcome is remembered.
+const maxForeseenSize = 256
 
-// outcomes remembers the value that home gave a setting for the text of a SET. It is safe for concurrent use.
-type outcomes struct {
-	mu     sync.RWMutex
-	values map[setKey]string
-}
-
+// A setKey is all that decides the value which a SET gives.
 type setKey struct {
 	sql        string
 	scope      pool.Scope
 	generation uint64
-}
-
-func (o *outcomes) get(key setKey) (value string, known bool) {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
-	value, known = o.values[key]
-	return value, known
-}
-
-func (o *outcomes) put(key setKey, value string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.values)%maxOutcomes == 0 {
-		o.values = map[setKey]string{}
-	}
-	o.values[key] = value
 }
 
 // Foresee gives a SET its effect without bringing home into the transaction, and reports whether it could.
@@ -48,14 +26,9 @@ func (s *Session) Foresee(sql, name string, local bool) bool {
 		local && !s.tx.block || s.held.Has(mapping.Home) || s.HasSavepoint() || !s.tx.changed.Empty() {
 		return false
 	}
-	key := setKey{sql, s.current.Scope, s.Layout.Generation}
-	value, known := s.outcomes.get(key)
-	if !known {
-		var err error
-		if value, err = s.tryAtHome(sql, name); err != nil {
-			return false // home will word the error
-		}
-		s.outcomes.put(key, value)
+	value, err := s.outcomes.get(setKey{sql, s.current.Scope, s.Layout.Generation}, func() (string, error) { return s.tryAtHome(sql, name) })
+	if err != nil {
+		return false // home will word the error
 	}
 	tx, change := &s.tx, map[string]*string{name: &value}
 	if tx.lasting == nil {

@@ -101,7 +101,7 @@ func (s *Session) listenOnTargets(channels []string) {
 }
 
 // Listen passes on notifications while the client is idle, until stop is called. It returns nil if none can come.
-func (s *Session) Listen(flush func()) (stop func()) {
+func (s *Session) Listen(out *wire.Writer) (stop func()) {
 	if s.tx.state != txIdle || s.held.Empty() {
 		return nil
 	}
@@ -113,7 +113,7 @@ func (s *Session) Listen(flush func()) (stop func()) {
 			client.Lock()
 			defer client.Unlock()
 			s.hear(frame)
-			flush()
+			_ = out.Flush() // its owner sees any error
 		}
 		stop := conn.Listen(func() {})
 		stops = append(stops, func() {

@@ -7,6 +7,7 @@ package session
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -34,7 +35,8 @@ type Cluster struct {
 	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
 	sequencesAsked atomic.Bool
 	notifiers      notifiers
-	outcomes       outcomes
+	outcomes       memo[setKey, string]
+	beginnings     memo[[sha256.Size]byte, beginning]
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{}

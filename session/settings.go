@@ -1,7 +1,6 @@
 package session
 
 import (
-	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -10,13 +9,11 @@ import (
 	"unique"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
-	"github.com/pgshunt/pgshunt/wire"
 )
 
 // settings is the session's state at home. The router interprets no SET: it lets home run
@@ -74,31 +71,6 @@ const stateQuery = "SELECT shunt.session_state($1)"
 const maxGuesses, maxGuessSize = 256, 128
 
 var customName = regexp.MustCompile(`[A-Za-z_][\w$]*(\.[\w$]+)+`)
-
-func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, params map[string]string) error {
-	for name := range params {
-		s.learn(name)
-	}
-	s.learn(customName.FindAllString(params["options"], -1)...)
-	binary := []int16{int16(wire.Binary)}
-	result := home.ExecParams(ctx, stateQuery+", shunt.settings_read(), shunt.login_facts()", [][]byte{s.customNames()}, nil, binary, binary).Read()
-	if result.Err != nil {
-		return result.Err
-	}
-	var state serverState
-	if err := json.Unmarshal(result.Rows[0][0], &state); err != nil {
-		return err
-	}
-	s.login.Key = s.login.Key.With(result.Rows[0][2])
-	s.initial = pool.NewSettings(state.Settings)
-	s.committed, s.current = s.initial, s.initial
-	s.learn(s.initial.Names()...)
-	s.learn(strings.Fields(string(result.Rows[0][1]))...)
-	for i, name := range reportedNames {
-		s.reported[i] = unique.Make(home.ParameterStatus(name)).Value()
-	}
-	return nil
-}
 
 // Greet tells the client the initial values of the reported settings.
 func (s *Session) Greet() {

@@ -18,9 +18,12 @@ type Reader struct {
 	size, limit int
 }
 
-// NewReader returns a reader that usually holds size bytes, and refuses frames above limit.
+// firstSize is what a reader holds until that has proved too little.
+const firstSize = 512
+
+// NewReader returns a reader that usually holds up to size bytes, and refuses frames above limit.
 func NewReader(source io.Reader, size, limit int) *Reader {
-	return &Reader{source: source, buf: make([]byte, size), size: size, limit: limit}
+	return &Reader{source: source, buf: make([]byte, min(size, firstSize)), size: size, limit: limit}
 }
 
 // SetSize changes how many bytes the reader usually holds, from its next read on.
@@ -68,9 +71,11 @@ func (r *Reader) need() int {
 func (r *Reader) makeRoom(need int) {
 	unread := r.buf[r.start:r.end]
 	switch {
+	case r.end == len(r.buf) && len(r.buf) < r.size:
+		r.buf = make([]byte, r.size)
 	case len(unread) == len(r.buf):
 		r.buf = make([]byte, min(need, 4*len(r.buf)))
-	case need <= r.size && len(r.buf) != r.size:
+	case need <= r.size && len(r.buf) > r.size:
 		r.buf = make([]byte, r.size)
 	case r.start == 0:
 		return

@@ -1,0 +1,68 @@
+package session
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A beginning is the state in which home leaves a login.
+type beginning struct {
+	settings *pool.Settings
+	custom   []string
+}
+
+// readInitialSettings learns the session's settings from the fresh connection that its login made. That takes longer than
+// the login itself, so those that arrive within a second, and agree in all that the settings come of, share the answer.
+func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, params map[string]string) error {
+	for i, name := range reportedNames {
+		s.reported[i] = unique.Make(home.ParameterStatus(name)).Value()
+	}
+	row, err := binaryRow(ctx, home, "SELECT shunt.login_facts(), pg_catalog.pg_conf_load_time()")
+	if err != nil {
+		return err
+	}
+	s.login.Key = s.login.Key.With(row[0])
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d", row, params, s.reported, s.Layout.Generation, time.Now().Unix()))
+	began, err := s.beginnings.get(key, func() (beginning, error) { return s.readBeginning(ctx, home, params) })
+	s.initial, s.committed, s.current, s.custom = began.settings, began.settings, began.settings, slices.Clip(began.custom)
+	return err
+}
+
+func (s *Session) readBeginning(ctx context.Context, home *pgconn.PgConn, params map[string]string) (beginning, error) {
+	for name := range params {
+		s.learn(name)
+	}
+	s.learn(customName.FindAllString(params["options"], -1)...)
+	row, err := binaryRow(ctx, home, stateQuery+", shunt.settings_read()", s.customNames())
+	if err != nil {
+		return beginning{}, err
+	}
+	var state serverState
+	if err := json.Unmarshal(row[0], &state); err != nil {
+		return beginning{}, err
+	}
+	settings := pool.NewSettings(state.Settings)
+	s.learn(settings.Names()...)
+	s.learn(strings.Fields(string(row[1]))...)
+	return beginning{settings, s.custom}, nil
+}
+
+func binaryRow(ctx context.Context, conn *pgconn.PgConn, sql string, params ...[]byte) ([][]byte, error) {
+	binary := []int16{int16(wire.Binary)}
+	result := conn.ExecParams(ctx, sql, params, nil, binary, binary).Read()
+	if result.Err != nil {
+		return nil, result.Err
+	}
+	return result.Rows[0], nil
+}
