@@ -142,6 +142,37 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 	})
 }
 
+// runsToPrepare is how often a statement must run to be sure that it stays prepared, and has a generic plan.
+const runsToPrepare = 420
+
+func TestLiteralsKeepTheirMeaningAsParameters(t *testing.T) {
+	const table = `CREATE TABLE customers (id bigint PRIMARY KEY, name text, email varchar(40));
+		INSERT INTO customers VALUES (9, 'nine', 'user9@example.com'), (-9, 'minus', NULL)`
+	conn, reference := routertest.New(t, 1).Connect(t), pgtest.Connect(t, routertest.Reference(t, table))
+	pgtest.Exec(t, conn, table+"; CALL shunt.add_mapping('public', 'customers', 't1')")
+	for _, sql := range []string{
+		`SELECT name FROM customers WHERE id = 9`,
+		`SELECT name FROM customers WHERE id = -9`,
+		`SELECT name FROM customers WHERE id = 9.0`,
+		`SELECT name FROM customers WHERE id = 9.5`,
+		`SELECT name FROM customers WHERE id = 99999999999`,
+		`SELECT name FROM customers WHERE'9'=id`,
+		`SELECT id FROM customers WHERE id=9 AND'user9@example.com'=email`,
+		`SELECT id FROM customers WHERE id = 9 AND email = E'user9\x40example.com'`,
+		`SELECT id FROM customers WHERE id = 9 AND email = $$user9@example.com$$::text`,
+		`SELECT id FROM customers WHERE id = 9 AND email = text 'user9@example.com'`,
+		`SELECT 1, 'a', id + 1 FROM customers WHERE id = 9 GROUP BY id + 1 LIMIT 1`,
+		`UPDATE customers SET name = 'it''s' WHERE id = 9 RETURNING name`,
+		`UPDATE customers SET name = '' WHERE id = 9 RETURNING name`,
+	} {
+		want := pgtest.Rows(t, reference, sql)
+		pgtest.Want(t, conn, sql, want...)
+		pgtest.Exec(t, conn, "BEGIN"+strings.Repeat(";"+sql, runsToPrepare))
+		pgtest.Want(t, conn, sql, want...)
+		pgtest.Exec(t, conn, "COMMIT")
+	}
+}
+
 // A prepared statement's parameters are not checked unless a row needs them, where literals always are.
 func TestLiteralsThatDoNotFitAreRefusedThoughNoRowIsFound(t *testing.T) {
 	const table = "CREATE TABLE narrow (id integer PRIMARY KEY, code varchar(3), small smallint, price numeric(3, 1), token uuid)"
@@ -153,7 +184,7 @@ func TestLiteralsThatDoNotFitAreRefusedThoughNoRowIsFound(t *testing.T) {
 		{"price", "1.5", "100.5", pgerrcode.NumericValueOutOfRange},
 		{"token", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", "'a0'", pgerrcode.InvalidTextRepresentation},
 	} {
-		for id := range 10 {
+		for id := range runsToPrepare {
 			pgtest.Exec(t, conn, fmt.Sprintf("UPDATE narrow SET %s = %s WHERE id = %d", test.set, test.fits, id))
 		}
 		pgtest.Fails(t, conn, fmt.Sprintf("UPDATE narrow SET %s = %s WHERE id = 1", test.set, test.fails), test.code)

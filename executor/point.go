@@ -27,7 +27,8 @@ func (e *execution) relayPoint(db mapping.Database, original *pool.Request) (Row
 		if rows, err := e.share(db, &request); rows != nil || err != nil {
 			return rows, err
 		}
-	case db != mapping.Home: // at home, DDL may change its columns, which only a statement that is not prepared survives
+	// At home, DDL may change its columns, which only a statement that is not prepared survives.
+	case db != mapping.Home && !e.st.ReadsClock && e.query.Point.Heat.Warm(request.Keep.Epoch):
 		return e.single(db, &request, len(request.Params) == len(original.Params))
 	}
 	original.Keep = e.meaning(false)

@@ -30,7 +30,7 @@ func (c *client) parse(frame wire.Frame) error {
 	} else {
 		delete(c.statements, name)
 	}
-	text := append(st.Text[:0], c.decode(fields.CString())...)
+	st.Text = append(st.Text[:0], c.decode(fields.CString())...)
 	st.Declared = fields.OIDs(st.Declared[:0])
 	if !fields.Complete() {
 		return errMalformed
@@ -40,7 +40,7 @@ func (c *client) parse(frame wire.Frame) error {
 	} else {
 		delete(c.statements, name)
 	}
-	if err := c.executor.Scan(st, text); err != nil {
+	if err := c.executor.Scan(st, st.Text); err != nil {
 		return err
 	}
 	if st.Named && (len(c.statements) >= MaxPrepared || c.statementBytes+st.Size() > MaxPreparedSize) {

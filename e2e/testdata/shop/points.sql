@@ -1,23 +1,4 @@
--- Statements that the router prepares by itself, and settings that it applies without home. Each is repeated, since only then is it kept.
-
--- case: literals-keep-their-meaning
-BEGIN;
-SELECT name FROM customers WHERE id = 7;
-SELECT name FROM customers WHERE id = 8;
-SELECT name FROM customers WHERE id = 9;
-SELECT name FROM customers WHERE id = -9;
-SELECT name FROM customers WHERE id = 9.0;
-SELECT name FROM customers WHERE id = 9.5;
-SELECT name FROM customers WHERE id = 99999999999;
-SELECT name FROM customers WHERE'9'=id;
-SELECT id FROM customers WHERE id=9 AND'user9@example.com'=email;
-SELECT id FROM customers WHERE id = 9 AND email = E'user9\x40example.com';
-SELECT id FROM customers WHERE id = 9 AND email = $$user9@example.com$$::text;
-SELECT id FROM customers WHERE id = 9 AND email = text 'user9@example.com';
-SELECT 1, 'a', id + 1 FROM customers WHERE id = 9 GROUP BY id + 1 LIMIT 1;
-UPDATE customers SET name = 'it''s' WHERE id = 9 RETURNING name;
-UPDATE customers SET name = '' WHERE id = 9 RETURNING name;
-ROLLBACK;
+-- Settings that the router applies without home, and limits that it divides among the targets.
 
 -- case: settings-of-a-transaction
 SET TIME ZONE 'Asia/Tokyo';
