@@ -10,6 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -33,8 +34,6 @@ type Input struct {
 	Layout     *mapping.Snapshot
 	Home       Home
 	Statistics planner.Statistics
-	// Unicode is true if the client's text is UTF-8, as the names in the catalog's answers are.
-	Unicode bool
 	// Floor, if set, is why the planner is to apply no rule.
 	Floor string
 
@@ -67,6 +66,8 @@ type compilation struct {
 	restated bool
 	// createsTable is true for CREATE TABLE AS and SELECT INTO.
 	createsTable bool
+	// stages holds those of the tree that was bound last.
+	stages []*stage.Stage
 }
 
 func (c *compilation) program() (*Program, error) {

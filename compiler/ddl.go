@@ -7,7 +7,11 @@ import (
 )
 
 // Define runs DDL at home, and has the targets follow.
-type Define struct{ *ddl.Definition }
+type Define struct {
+	*ddl.Definition
+	// Proxying is set if it needs PL/Proxy.
+	Proxying *ddl.Proxying
+}
 
 // Maintain runs a statement on the storage of tables wherever their rows are.
 type Maintain struct{ *ddl.Maintenance }
@@ -21,7 +25,7 @@ func (*Maintain) action()    {}
 
 func (c *compilation) definition(tree *pg.Node) *Program {
 	d := ddl.ReadDefinition(tree)
-	p := &Program{Action: &Define{d}, Effects: changesSession, pins: c.pinAll()}
+	p := &Program{Action: &Define{d, ddl.ReadProxying(tree)}, Effects: changesSession, pins: c.pinAll()}
 	p.Effects.Defines, p.Effects.Writes, p.Effects.Temporary, p.Effects.Standalone = true, true, d.Temporary, d.Standalone
 	if m := ddl.ReadMaterialization(tree); m != nil {
 		p.Action = &Materialize{m}
@@ -42,7 +46,7 @@ func (c *compilation) block() *Program {
 	p := c.opaque(true)
 	p.Effects.Traces.Add(c.reachedTraces())
 	if d := ddl.ReadBlock(c.Shape.Text); d != nil {
-		p.Action, p.Effects.Writes = &Define{d}, true
+		p.Action, p.Effects.Writes = &Define{Definition: d}, true
 	}
 	return p
 }

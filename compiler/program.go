@@ -88,6 +88,8 @@ type Effects struct {
 	Defines, Temporary bool
 	// Standalone is true if it cannot run in a transaction block.
 	Standalone bool
+	// CallsOut is true if it calls PL/Proxy functions, which commit by themselves.
+	CallsOut bool
 }
 
 // An Action is one of the types below.
@@ -230,5 +232,5 @@ func (p *Program) MayGiveRows() bool {
 // OnlyReads reports whether p is a query that changes nothing and locks no rows.
 func (p *Program) OnlyReads() bool {
 	query, ok := p.Action.(*Query)
-	return ok && !p.Effects.Writes && !p.Effects.MayWrite && !query.Copies && !query.Plan.Locks()
+	return ok && !p.Effects.Writes && !p.Effects.MayWrite && !p.Effects.CallsOut && !query.Copies && !query.Plan.Locks()
 }

@@ -43,6 +43,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 		query.Creation = ddl.Creation(into.Rel)
 		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, query.Creation.Temporary, true, true
 	}
+	p.Effects.CallsOut = c.stages != nil
 	query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil
 	if query.Plan.Refusal != nil && query.Plan.Effects.Writes {
 		if err := c.restate(query); err != nil {
@@ -77,6 +78,9 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 		parser.Lift(tree, c.Shape)
 	}
 	statement, err := c.rebind(tree)
+	if err == nil {
+		statement, err = c.stageCalls(statement)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +96,7 @@ func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 func (c *compilation) input(statement *parser.Statement, floor string, oneWave bool) planner.Input {
 	return planner.Input{
 		Statement: statement, Layout: c.Layout, Statistics: c.Statistics,
-		Floor: floor, OneWave: oneWave, AtHome: c.createsTable,
+		Floor: floor, OneWave: oneWave, AtHome: c.createsTable, Stages: c.stages,
 		Defers: c.Scope.Form == Likely && !c.restated, Unstreamed: c.Scope.Form == Guessing,
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -27,7 +28,8 @@ type Engine struct {
 	Floor    string
 	Activity Activity
 
-	turn atomic.Uint64 // of round robin
+	turn       atomic.Uint64 // of round robin
+	partitions remote.Directory
 
 	mu       sync.Mutex
 	typeMaps map[mapping.Database]*typeMaps

@@ -59,6 +59,7 @@ type execution struct {
 	err   error
 
 	relayed stream
+	calling calling
 }
 
 func (x *Executor) newExecution(st *Statement, opts Options) *execution {
@@ -73,6 +74,7 @@ func (x *Executor) newExecution(st *Statement, opts Options) *execution {
 
 func (e *execution) release() {
 	e.closeArrays()
+	e.calling.close()
 	const keep = 4 << 10
 	if e.spare = e; cap(e.sql) > keep || cap(e.arena) > keep {
 		e.sql, e.spare = nil, nil
@@ -95,6 +97,9 @@ func (e *execution) run() (Rows, error) {
 	case *compiler.Utility:
 		return e.verbatim(e.choose(action.Choice, mapping.Set{}), false)
 	case *compiler.Define:
+		if action.Proxying != nil {
+			return e.defineProxy(action)
+		}
 		return e.define(action.Definition, e.textAtHome)
 	case *compiler.Materialize:
 		return e.materialize(action.Materialization)

@@ -17,6 +17,7 @@ import (
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -54,6 +55,8 @@ type Executor struct {
 	portals  int                   // counts the portals opened on databases
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
+	// caller is nil until the session calls a PL/Proxy function.
+	caller *remote.Caller
 
 	// These are reused, so that a cached relay allocates little.
 	spare  *execution
@@ -265,8 +268,9 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 		}
 		x.Identify(st)
 		alone := s.Idle() && (opts.Alone || st.Program.Effects.Standalone)
+		calls := x.caller.Made()
 		rows, err := x.open(st, opts, alone)
-		if err == nil || attempt == attempts {
+		if err == nil || attempt == attempts || x.caller.Made() != calls {
 			return rows, err
 		}
 		if again, err := x.recover(st, err, alone); !again {

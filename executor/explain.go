@@ -17,11 +17,11 @@ import (
 )
 
 // traffic is what each database has sent for the statement being analysed.
-type traffic map[mapping.Database]*explain.Traffic
+type traffic map[string]*explain.Traffic
 
-func (t traffic) of(db mapping.Database) *explain.Traffic {
+func (t traffic) of(db string) *explain.Traffic {
 	if t[db] == nil {
-		t[db] = &explain.Traffic{}
+		t[db] = &explain.Traffic{Database: db}
 	}
 	return t[db]
 }
@@ -113,7 +113,6 @@ func (e *execution) analyze() ([]explain.Traffic, error) {
 	}
 	var all []explain.Traffic
 	for _, db := range slices.Sorted(maps.Keys(counted)) {
-		counted[db].Database = x.session.Layout.DatabaseName(db)
 		all = append(all, *counted[db])
 	}
 	return all, nil

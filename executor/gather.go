@@ -102,14 +102,24 @@ func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {
 	}
 	script, take := e.query.Script, func(row wire.Frame, from mapping.Database) error { return e.unpack(row, from, columns) }
 	for wave := range script.Waves {
-		if err := e.gatherWave(func(s *rewrite.Step) bool { return s.Wave == wave && !s.Changes() }, dbs, take); err != nil {
+		due := func(s *rewrite.Step) bool {
+			_, known := e.constantArguments(s.Stage)
+			return s.Wave == wave && !s.Changes() && !known
+		}
+		if err := e.gatherWave(due, dbs, take); err != nil {
 			return err
 		}
 		for i, step := range script.Steps {
-			if step.Wave == wave && step.Changes() {
-				if err := e.gatherWrite(step, dbs[i], columns); err != nil {
-					return err
-				}
+			var err error
+			switch {
+			case step.Wave != wave:
+			case step.Changes():
+				err = e.gatherWrite(step, dbs[i], columns)
+			case step.Stage != nil:
+				err = e.makeCalls(step, columns[i])
+			}
+			if err != nil {
+				return err
 			}
 		}
 	}

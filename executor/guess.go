@@ -23,7 +23,7 @@ var errWrongGuess = errors.New("rows have changed since they were shipped")
 
 // mayGuess reports whether the statement's steps can run twice, with no trace and with the same rows.
 func (e *execution) mayGuess() bool {
-	return e.repeatable() && e.st.Program.Scope.Form != compiler.OneWave &&
+	return e.repeatable() && !e.st.Program.Effects.CallsOut && e.st.Program.Scope.Form != compiler.OneWave &&
 		!slices.ContainsFunc(e.query.Plan.Statement.Calls, func(call *parser.Call) bool { return call.Any((*catalog.Overload).Volatile) })
 }
 

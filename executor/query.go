@@ -171,6 +171,9 @@ func (e *execution) settlePlan() error {
 }
 
 func (e *execution) spread() (Rows, error) {
+	if rows, err := e.relayCall(); rows != nil || err != nil {
+		return rows, err
+	}
 	for guesses := 1; ; guesses++ {
 		rows, err := e.trySpread()
 		if !errors.Is(err, errWrongGuess) {

@@ -98,7 +98,7 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 		all = all.Union(r.places[t])
 		report.Tables = append(report.Tables, explain.Table{Name: t.Name.String(), Targets: e.names(r.places[t]), Reason: t.Reason})
 	}
-	report.Targets = e.names(all)
+	report.Plan, report.Targets = r.withoutHome(report.Plan), slices.Compact(slices.Sorted(slices.Values(append(e.names(all), r.called...))))
 	return report, r.err
 }
 
@@ -108,6 +108,7 @@ type reporter struct {
 	gathers []mapping.Set
 	shown   map[*rewrite.Step]bool
 	places  map[*planner.Table]mapping.Set
+	called  []string // the partitions of PL/Proxy calls
 }
 
 func (r *reporter) node(route *planner.Route, sql *parser.Template, dbs mapping.Set) *explain.Node {
@@ -136,6 +137,9 @@ func (r *reporter) input(i int, to mapping.Set) *explain.Node {
 		params = append(params, "$"+strconv.Itoa(a.Param+1))
 	}
 	node.Detail = "into " + strings.Join(params, ", ")
+	if step.Stage != nil {
+		return r.calls(step.Stage, node)
+	}
 	return node
 }
 

@@ -171,7 +171,7 @@ func (s *stream) receive() (frame wire.Frame, err error) {
 
 func (s *stream) finish() {
 	if s.ended = !s.suspended; s.traffic != nil && s.ended {
-		s.traffic.of(s.db).Add(s.rows, s.bytes, time.Since(s.began))
+		s.traffic.of(s.session.Layout.DatabaseName(s.db)).Add(s.rows, s.bytes, time.Since(s.began))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner/stage"
 )
 
 // A Plan says how a statement runs. Whether one database can run it all may depend on the values of its keys,
@@ -162,6 +163,8 @@ type Gather struct {
 	Deal  *Deal
 	// Grouping is set if each target aggregates its rows first.
 	Grouping *Grouping
+	// Stage is set if PL/Proxy functions are called for its rows.
+	Stage *stage.Stage
 
 	region *region
 	rows   float64   // an estimate

@@ -10,6 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -28,6 +29,8 @@ type Input struct {
 	Statistics Statistics
 	// AtHome is true if the statement itself must run at home.
 	AtHome bool
+	// Stages holds the subqueries for whose rows PL/Proxy functions are called.
+	Stages []*stage.Stage
 }
 
 var atHome = mapping.SetOf(mapping.Home)
@@ -102,10 +105,10 @@ func New(in Input) (*Plan, error) {
 	return p.plan, nil
 }
 
-// Expands reports whether a view must be replaced by its query: it is at home, and what it reads is not.
+// Expands reports whether a view must be replaced by its query: it is at home, and what it reads or calls is not.
 func Expands(layout *mapping.Snapshot, view *catalog.Relation) bool {
 	placed := func(name mapping.Name) bool { return Placed(layout, name) != nil || !layout.Functions[name].Empty() }
-	return layout.Enabled && Placed(layout, view.Name) == nil && slices.ContainsFunc(view.View.Uses, placed)
+	return Placed(layout, view.Name) == nil && (view.View.CallsProxy || layout.Enabled && slices.ContainsFunc(view.View.Uses, placed))
 }
 
 // Placed returns where a relation's contents are, or nil if statements on it run at home.
@@ -127,7 +130,7 @@ func (p *planner) findWhole() {
 	if p.AtHome {
 		whole = atHome
 	}
-	if slices.ContainsFunc(p.plan.Tables, (*Table).writtenCopies) {
+	if slices.ContainsFunc(p.plan.Tables, (*Table).writtenCopies) || p.Stages != nil {
 		whole = mapping.Set{}
 	}
 	for _, t := range p.plan.Tables {
@@ -177,6 +180,7 @@ func (p *planner) spread() {
 	root, spread := p.Statement.Root, &Spread{}
 	p.checkSpreadable()
 	p.dropUnreadCTEs()
+	p.gatherStages(root)
 	p.runWriteCTEs(root)
 	switch {
 	case p.writesTarget(root):

@@ -215,14 +215,3 @@ func (f *Function) directHash() *DirectHash {
 func (f *Function) Written(q *Query) string {
 	return q.SQL(func(argument int) string { return cmp.Or(f.Arguments[argument].Name, Parameter(argument)) })
 }
-
-// Texts returns all that is sent to a database, or compared with what one sends, and so must be in the client's encoding.
-func (f *Function) Texts() []*string {
-	texts := []*string{&f.Name, &f.Remote, &f.Place.Constant}
-	for _, q := range []*Query{f.Place.Query, f.Hash} {
-		for i := 0; q != nil && i < len(q.Parts); i++ {
-			texts = append(texts, &q.Parts[i])
-		}
-	}
-	return texts
-}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: scripts/install.sh postgresql|pgbouncer
+# Usage: scripts/install.sh postgresql|pgbouncer|plproxy
 #
 # Installs the program with the system's package manager, unless it is already there.
 # With apt but neither root nor sudo, it unpacks the packages under the user's cache directory.
@@ -85,7 +85,17 @@ pgbouncer)
 	dnf_packages=pgbouncer apk_packages=pgbouncer brew_formula=pgbouncer
 	have pgbouncer || install
 	;;
+plproxy) # the real extension, which only the tests and the benchmark compare with
+	go build -o bin/pgbin ./scripts/pgbin
+	bin/pgbin -plproxy >/dev/null 2>&1 && exit
+	have apt-get || { say "PL/Proxy is installed only with apt. Without it, the tests that compare with it fail."; exit; }
+	set -- /usr/lib/postgresql/*/bin/initdb "$cache"/root/usr/lib/postgresql/*/bin/initdb
+	version=$(ls "$@" 2>/dev/null | sed -n '1s,.*/\([0-9]*\)/bin/initdb,\1,p')
+	program=postgresql-${version:-15}-plproxy
+	install
+	bin/pgbin -plproxy >/dev/null
+	;;
 *)
-	fail "usage: $0 postgresql|pgbouncer"
+	fail "usage: $0 postgresql|pgbouncer|plproxy"
 	;;
 esac

@@ -54,10 +54,15 @@ func (s *stager) build(host *parser.Query, ready, all []*site) {
 		s.stages = append(s.stages, stage)
 	}
 	stage.Single = stage.Single && b.query.LimitCount == nil && stage.Calls != nil && stage.Calls[0].Due == 0
-	if b.query.WhereClause = parser.And(conditions); b.query.LimitCount == nil { // nothing may be pushed into it
-		b.query.LimitOffset, b.query.LimitOption = parser.Number(0), pg.LimitOption_LIMIT_OPTION_COUNT
+	if b.query.WhereClause = parser.And(conditions); b.query.LimitCount == nil {
+		fence(b.query)
 	}
 	b.replaceItems(parser.Subselect(parser.Select(b.query), &pg.Alias{Aliasname: stage.Alias}))
+}
+
+// fence keeps the conditions around a subquery out of it.
+func fence(query *pg.SelectStmt) {
+	query.LimitOffset, query.LimitOption = parser.Number(0), pg.LimitOption_LIMIT_OPTION_COUNT
 }
 
 // distinct returns the places of each call to be made, among which its own comes first.
@@ -124,7 +129,7 @@ func (s *stager) checkAllRowsRead(host *parser.Query, at *site, sorts bool) {
 		if q.CTE != nil && slices.ContainsFunc(q.CTE.Readers, func(reader *parser.Source) bool { return q.Contains(reader.Query) }) {
 			s.refuse(at.Call, "for each row of a recursive query", "Call it on the rows of the finished query.")
 		}
-		reads = reads || q != host && (q.Select.GetSortClause() != nil || q.Aggregates)
+		reads = reads || q != host && (q.Select.GetSortClause() != nil || q.Aggregates || q.Select.GetLarg() != nil && !q.Select.All)
 		limited := q.Select.GetLimitCount() != nil && (q != host || !sorts)
 		if !reads && (limited || q.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK) {
 			s.refuse(at.Call, "for each row until LIMIT or EXISTS has enough", "Add ORDER BY, or put the LIMIT in a subquery that gives the arguments.")
@@ -288,6 +293,7 @@ func (b *builder) replaceItems(subquery *pg.Node) {
 		name   string
 	}
 	carried := map[identity]*pg.Node{}
+	var keys []*pg.Node
 	b.KeepNames(func() {
 		parser.WalkNodes(b.host.Node, func(n *pg.Node) bool {
 			ref := b.Ref(n)
@@ -303,13 +309,36 @@ func (b *builder) replaceItems(subquery *pg.Node) {
 			if carried[id] == nil || ref.Kind == parser.UnknownRef {
 				carried[id] = b.output(name, value)
 			}
+			if b.dependent(ref) {
+				keys = append(keys, proto.CloneOf(carried[id]))
+			}
 			if n.Node = proto.CloneOf(carried[id]).Node; ref.Kind == parser.ExpandedRow {
 				n.Node = b.expr("($1).*", carried[id]).Node
 			}
 			return false
 		})
 	})
-	placeholder.Node = subquery.Node
+	placeholder.Node, outer.GroupClause = subquery.Node, append(outer.GroupClause, keys...)
+}
+
+// dependent reports whether a reference outside the host's aggregates is allowed because GROUP BY has its table's primary key,
+// which the subquery's rows lack.
+func (b *builder) dependent(ref *parser.Ref) bool {
+	if ref.Kind != parser.ColumnOf || ref.Column.Definition() == nil || ref.Column.Definition().PrimaryKey {
+		return false
+	}
+	keyed := false
+	for i, column := range ref.Column.Source.Table.Columns {
+		key := parser.Column{Source: ref.Column.Source, Index: i}
+		if !column.PrimaryKey {
+			continue
+		}
+		if keyed = slices.ContainsFunc(b.host.GroupBy, func(n *pg.Node) bool { return b.Ref(n) != nil && b.Ref(n).Column == key }); !keyed {
+			return false
+		}
+	}
+	return keyed && contains(ref.Node, slices.Concat(b.host.Select.TargetList, b.host.Select.SortClause, []*pg.Node{b.host.Select.HavingClause})...) &&
+		!slices.ContainsFunc(b.host.Calls, func(call *parser.Call) bool { return combinesRows(call) && contains(ref.Node, call.Node) })
 }
 
 // keepJoinColumns gives the subquery, under their own names, the columns that USING compares above it.

@@ -151,7 +151,13 @@ func (s *stager) locate(call *parser.Call, host *parser.Query) *site {
 		}
 	}
 	s.classify(at, path, host)
-	at.guards = append(guardsOn(path[max(0, slices.Index(path, at.part)):], true), at.guards...)
+	start := 0 // what is around a part, an aggregate or a key of GROUP BY does not decide whether that is evaluated
+	for i, n := range path {
+		if n == at.part || combinesRows(s.Call(n)) || slices.ContainsFunc(host.GroupItems, func(item parser.GroupItem) bool { return item.Expr == n }) {
+			start = i
+		}
+	}
+	at.guards = append(guardsOn(path[start:], true), at.guards...)
 	return at
 }
 

@@ -105,6 +105,7 @@ func (s *stager) overrun(host *parser.Query, call *parser.Call, inner *pg.Select
 	inner.FromClause, inner.TargetList = append(inner.FromClause, item), append(inner.TargetList, parser.Item(kept, parser.ColumnRef(kept)))
 
 	calls := &pg.SelectStmt{FromClause: outer.FromClause, TargetList: []*pg.Node{parser.Item(kept, parser.ColumnRef(kept))}}
+	fence(calls)
 	for _, output := range outer.TargetList {
 		name := s.fresh("output")
 		calls.TargetList = append(calls.TargetList, parser.Item(name, output.GetResTarget().Val))

@@ -129,11 +129,11 @@ func (s *stager) step() bool {
 	if len(calls) == 0 || s.err != nil {
 		return false
 	}
-	if s.isolate(calls) || slices.ContainsFunc(calls, s.expandFields) {
+	if s.isolate(calls) || slices.ContainsFunc(calls, s.expandFields) || s.expandRepeats() {
 		return true
 	}
 	host := s.hostOf(calls[0])
-	if s.closeSources(host) || s.shareKeys(host) {
+	if s.closeSources(host) || s.shareKeys(host) || s.pushDown(host) {
 		return true
 	}
 	var sites []*site

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,7 +12,13 @@ import (
 )
 
 func main() {
-	initdb, err := fixtures.Binary("initdb")
+	plproxy := flag.Bool("plproxy", false, "find the one that has the extension plproxy")
+	flag.Parse()
+	installation := fixtures.ForHome
+	if *plproxy {
+		installation = fixtures.WithPLProxy
+	}
+	initdb, err := installation.Binary("initdb")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -1,0 +1,59 @@
+package executor
+
+import (
+	"strings"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/plproxy"
+	"github.com/pgshunt/pgshunt/pool"
+)
+
+// defineProxy runs DDL that needs PL/Proxy. If home has the real extension, that is left to do its work.
+func (e *execution) defineProxy(action *compiler.Define) (Rows, error) {
+	p := action.Proxying
+	e.session.OpenBlock()
+	return e.define(action.Definition, func() (Rows, error) {
+		conn, err := e.connFor(mapping.Home)
+		if err != nil {
+			return nil, err
+		}
+		switch extension, err := conn.Call("SELECT oid FROM pg_catalog.pg_extension WHERE extname = 'plproxy'"); {
+		case err != nil:
+			return nil, err
+		case extension != nil:
+			return e.textAtHome()
+		}
+		switch err := conn.Do(pool.Command(p.Call)); {
+		case err != nil:
+			return nil, err
+		case p.Tag != "":
+			e.release()
+			return done{[]byte(p.Tag)}, nil
+		case p.Body == 0 || e.st.LiteralAfter(p.Body) < 0:
+			return e.textAtHome()
+		}
+		return e.createProxy(conn, e.st.LiteralAfter(p.Body))
+	})
+}
+
+// createProxy creates a function with its body, which is one of the statement's literals, guarded. It then checks the function.
+func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
+	_, body, err := conn.Rows(&pool.Request{SQL: append([]byte("SELECT "), e.st.Source(literal)...)})
+	if err != nil {
+		return nil, placeless(err)
+	}
+	guarded, tag := plproxy.Guard(string(e.session.Charset().Decode(body[0][0]))), "$function$"
+	for strings.Contains(guarded, tag) {
+		tag = tag[:len(tag)-1] + "_$"
+	}
+	rows, err := finished(e.single(mapping.Home, &pool.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
+	if err != nil {
+		return nil, err
+	}
+	document, err := conn.Call("SELECT shunt.plproxy_definition(pg_catalog.current_setting('shunt_plproxy.created')::pg_catalog.oid)")
+	if err == nil {
+		_, err = plproxy.Read(document)
+	}
+	return rows, err
+}

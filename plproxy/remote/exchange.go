@@ -1,0 +1,323 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgshunt/pgshunt/charset"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/plproxy"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+const (
+	encodingSetting = "client_encoding"
+	setLocal        = "SELECT pg_catalog.set_config($1, $2, true)"
+)
+
+// carried holds the session's settings that a call takes along: those by which values are read and written.
+var carried = []string{encodingSetting, "datestyle", "timezone", "intervalstyle", "extra_float_digits", "bytea_output", "client_min_messages"}
+
+// An exchange runs the shares of one call. If there are several, they run at once and only read the Caller.
+type exchange struct {
+	*Caller
+	function *plproxy.Function
+	cluster  *cluster
+	wish     *Wish
+}
+
+func (x *exchange) runAll(shares []share) {
+	ctx := x.ctx
+	if timeout := x.cluster.queryTimeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errQueryTimeout)
+		defer cancel()
+	}
+	if len(shares) == 1 {
+		if !x.runShared(ctx, &shares[0]) {
+			x.run(ctx, &shares[0])
+		}
+		return
+	}
+	var all sync.WaitGroup
+	for i := range shares {
+		all.Go(func() { x.run(ctx, &shares[i]) })
+	}
+	all.Wait()
+}
+
+func (x *exchange) run(ctx context.Context, s *share) {
+	for again := true; again; {
+		conn, err := x.connect(ctx, s.Partition)
+		if err != nil {
+			s.err = x.errConnect(s.Partition, cmp.Or(context.Cause(ctx), err))
+			return
+		}
+		stop := conn.SeverWhenDone(ctx)
+		err = x.query(conn, s)
+		stop()
+		if again = err != nil && sqlerr.From(err).Routine == "RevalidateCachedQuery" && pool.StageOf(err) == pool.Binding; again {
+			conn.Discard() // the columns have changed since it prepared the query
+		} else if err != nil {
+			s.committed = s.committed || conn.Broken() != nil
+			s.err = x.errQuery(s.Partition, cmp.Or(context.Cause(ctx), err), conn)
+		}
+		conn.Release()
+	}
+}
+
+// connect returns a connection that is younger than the cluster allows.
+func (x *exchange) connect(ctx context.Context, p *Partition) (*pool.Conn, error) {
+	if timeout := x.cluster.connectTimeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	for {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		conn, err := x.directory.acquire(ctx, x.session.Pool, p)
+		if err != nil || x.cluster.lifetime == 0 || conn.Residue.Settings == nil || time.Since(time.Unix(0, conn.Residue.Version)) < x.cluster.lifetime {
+			p.last = conn
+			return conn, err
+		}
+		conn.Retire()
+	}
+}
+
+var defaultsQuery = "SELECT pg_catalog.concat_ws(';', pg_catalog.current_setting('" + strings.Join(carried, "'), pg_catalog.current_setting('") + "'))"
+
+// adopt rids a connection of what other clients' calls have left on it. Its Residue holds the server's defaults for what
+// is carried and, since a partition has no layout, the time of its first use as the Version.
+func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
+	residue := &conn.Residue
+	if residue.Settings == nil {
+		text, err := conn.Call(defaultsQuery)
+		if err != nil {
+			return err
+		}
+		defaults := map[string]string{}
+		for i, value := range strings.SplitN(string(text), ";", len(carried)) {
+			defaults[carried[i]] = value
+		}
+		residue.Settings, residue.Version = pool.NewSettings(defaults), time.Now().UnixNano()
+	}
+	if residue.DirtiedBy != 0 && (residue.DirtiedBy != client || drifted(conn)) {
+		session.Reset(conn)
+	}
+	residue.DirtiedBy = client
+	return nil
+}
+
+// drifted reports whether a call has changed, for good, how a connection writes values.
+func drifted(conn *pool.Conn) bool {
+	for _, name := range [...][2]string{{encodingSetting, encodingSetting}, {"datestyle", "DateStyle"}, {"timezone", "TimeZone"}, {"intervalstyle", "IntervalStyle"}} {
+		if value, _ := conn.Residue.Settings.Get(name[0]); value != conn.Reported()[name[1]] {
+			return true
+		}
+	}
+	return false
+}
+
+// carry has the next request run under the session's settings.
+func (x *exchange) carry(conn *pool.Conn, p *Partition) {
+	set := func(name, value string) { conn.QueueCall(setLocal, []byte(name), []byte(value)) }
+	for name, value := range p.settings {
+		if !slices.Contains(carried, name) {
+			set(name, value)
+		}
+	}
+	for _, name := range carried {
+		value, ok := x.session.Settings().Get(name)
+		if usual, _ := conn.Residue.Settings.Get(name); ok && value != usual {
+			set(name, value)
+		}
+	}
+	if x.cluster.table != nil { // so that a target refuses a call that was placed by an outdated layout
+		set(mapping.VersionSetting, strconv.FormatInt(x.session.Layout.Version, 10))
+	}
+}
+
+// textServes reports whether a wish is for the very text that home could read if the wish were not met.
+func (c *Caller) textServes(wish *Wish) bool {
+	return !slices.Contains(wish.Formats, wire.Binary) && c.session.Settings().PrintsExactly()
+}
+
+// printExactly has a query run under the session's settings, and then changes them before its first row is printed.
+const printExactly = `WITH "rows#" AS MATERIALIZED (%s) SELECT "rows#".* FROM "rows#", (
+	SELECT pg_catalog.set_config('datestyle', 'ISO', true), pg_catalog.set_config('extra_float_digits', '3', true)
+	FROM (SELECT pg_catalog.count(*) FROM "rows#") counted) exactly`
+
+// describesFirst reports whether only the partition can tell if the wish, which is for more than plain text, can be met.
+func (x *exchange) describesFirst() bool {
+	return x.wish != nil && x.function.Select != nil && !x.textServes(x.wish)
+}
+
+// request returns a share's request: for what is wished, or else for exact text. If the share has been described, it goes by that.
+func (x *exchange) request(s *share, wished bool) pool.Request {
+	f := x.function
+	r := pool.Request{
+		SQL: []byte(f.Remote), Keep: pool.Meaning{Generation: math.MaxUint64, Reading: x.session.Settings().Reading},
+		Types: make([]uint32, len(s.args)), Params: make([]pool.Param, len(s.args)),
+	}
+	for i, arg := range s.args {
+		if r.Types[i], r.Params[i] = arg.Type, (pool.Param{Format: arg.Format, Value: arg.Bytes}); !f.Arguments[i].BuiltIn() {
+			r.Types[i] = pgtype.TextOID // the query casts it
+		}
+	}
+	switch {
+	case !wished && !x.session.Settings().PrintsExactly():
+		r.SQL = fmt.Appendf(nil, printExactly, f.Remote)
+	case wished && slices.Contains(x.wish.Formats, wire.Binary):
+		r.Results = make(wire.Formats, len(f.Outputs))
+		for i, column := range x.wish.Outputs {
+			if x.describesFirst() {
+				column = s.positions[column]
+			}
+			r.Results[column] = x.wish.Formats.Of(i)
+		}
+	}
+	return r
+}
+
+func (x *exchange) query(conn *pool.Conn, s *share) error {
+	if !x.session.Charset().Has(x.function.Remote) {
+		return charset.ErrUntranslatable
+	}
+	if err := x.adopt(conn, x.session.ID()); err != nil {
+		return err
+	}
+	wished := x.wish != nil
+	if x.describesFirst() {
+		r := x.request(s, false)
+		x.carry(conn, s.Partition)
+		described, err := conn.Describe(x.recode(conn, []byte(x.function.Remote)), r.Types)
+		if err != nil {
+			return err
+		}
+		wished = s.match(x.function, x.named(described.Columns))
+	}
+	r := x.request(s, wished)
+	r.SQL, conn.OnNotice = x.recode(conn, r.SQL), x.noticesTo(s)
+	x.carry(conn, s.Partition)
+	if err := conn.Send(&r); err != nil {
+		return err
+	}
+	for {
+		frame, err := conn.Next()
+		if frame == nil {
+			s.committed = err == nil
+			return err
+		}
+		if err := x.take(s, frame, wished); err != nil {
+			conn.Discard()
+			return err
+		}
+	}
+}
+
+// recode returns what a connection will send as SQL in the client's encoding. It goes by its own, which carry changes unseen.
+func (x *exchange) recode(conn *pool.Conn, sql []byte) []byte {
+	if charset.ASCII(sql) {
+		return sql
+	}
+	own := charset.For(conn.Reported()[encodingSetting], conn.Reported()["server_encoding"])
+	return own.Decode([]byte(x.session.Charset().Lossy(string(sql))))
+}
+
+// named puts the names of a partition's columns in UTF-8.
+func (x *exchange) named(columns []wire.Column) []wire.Column {
+	if cs := x.session.Charset(); cs != nil {
+		for i, column := range columns {
+			columns[i].Name = string(cs.Decode([]byte(column.Name)))
+		}
+	}
+	return columns
+}
+
+func (x *exchange) noticesTo(s *share) func(wire.Frame) {
+	return func(frame wire.Frame) {
+		if frame.Type() == wire.NoticeResponse && len(s.notices) < maxNotices {
+			s.notices = append(s.notices, x.remoteReport(s.Partition, frame.Report()))
+		}
+	}
+}
+
+// take adds a frame of the reply to a share's result.
+func (x *exchange) take(s *share, frame wire.Frame, wished bool) error {
+	switch frame.Type() {
+	case wire.NoticeResponse:
+		x.noticesTo(s)(frame)
+	case wire.NoData:
+		s.err = x.function.Errorf("Give it a query that returns rows.", "its query has no result")
+	case wire.RowDescription:
+		if s.meetsWish = s.match(x.function, x.named(frame.Columns())) && wished; wished && !s.meetsWish && !x.textServes(x.wish) {
+			s.mismatch = "the columns of its query changed during the call"
+		}
+	case wire.DataRow:
+		if s.size > x.maxResult {
+			return errTooLarge(x.function)
+		}
+		return s.add(frame, x.budget)
+	}
+	return nil
+}
+
+// maxNotices bounds those that are passed on from one partition for one call.
+const maxNotices = 10000
+
+// remoteReport words a partition's error or notice as PL/Proxy does, which clients may rely on.
+func (x *exchange) remoteReport(p *Partition, report *pgconn.PgError) *pgconn.PgError {
+	prefixed := func(prefix, text string) string {
+		if text == "" {
+			return ""
+		}
+		return prefix + text
+	}
+	passed := *report
+	passed.Message = x.session.Charset().Lossy(fmt.Sprintf("%s: [%s] REMOTE ", x.function, p.database)) + report.Severity + ": " + report.Message
+	passed.Detail, passed.Hint = prefixed("Remote detail: ", report.Detail), prefixed("Remote hint: ", report.Hint)
+	passed.Where, passed.Position = prefixed("Remote context: ", report.Where), 0
+	return &passed
+}
+
+func (x *exchange) errConnect(p *Partition, err error) error {
+	if report := sqlerr.From(err); report.Code == pgerrcode.TooManyConnections && report.Routine == "" { // the pool's own
+		return report
+	}
+	cause := sqlerr.From(mapping.ErrUnreachable(p.Name, err)).Message
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		cause = refusal.Message
+	}
+	return x.function.Errorf("Check that its server is running, and the connection string or the user mapping.",
+		"cannot connect to partition %s: %s", p.Name, cause)
+}
+
+func (x *exchange) errQuery(p *Partition, err error, conn *pool.Conn) error {
+	report := sqlerr.From(err)
+	switch {
+	case errors.Is(err, errQueryTimeout):
+		return x.function.Errorf("Raise the cluster's query_timeout. The call was canceled, but may have committed.", "query timeout on partition %s", p.Name)
+	case errors.Is(err, conn.Broken()):
+		return x.function.Errorf("Check that its server is running. The call may have committed.", "%s: %s", report.Message, report.Detail)
+	case report.Routine == "": // the router's own
+		return report
+	}
+	return x.remoteReport(p, report)
+}

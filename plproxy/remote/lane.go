@@ -1,0 +1,161 @@
+package remote
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/pgshunt/pgshunt/charset"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+const (
+	// A query that a partition gets hotCalls times within a period is surveyed there, and the answer holds for two periods.
+	// One that does not pass is left alone for a while.
+	period, hotCalls, afterFailing = 250 * time.Millisecond, 100, 10 * time.Second
+	// A result with more rows or bytes would hold up the other calls of a batch.
+	maxSharedRows, maxSharedBytes = 100, 16 << 10
+	// maxUsages bounds the queries that are counted for one group.
+	maxUsages = 1024
+)
+
+//go:embed survey.sql
+var surveyQuery string
+
+// A usage says how much one query is used on one group, and whether its calls may go in batches.
+type usage struct {
+	// limited is the query for a batch.
+	limited []byte
+
+	mu                     sync.Mutex
+	calls                  int
+	since, passes, failing time.Time
+}
+
+func (g *group) usageOf(query string) *usage {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	u := g.usages[query]
+	if u == nil {
+		if g.usages == nil || len(g.usages) >= maxUsages {
+			g.usages = map[string]*usage{}
+		}
+		u = &usage{limited: fmt.Appendf(nil, `SELECT * FROM (%s) "limited#" LIMIT %d`, query, maxSharedRows+1)}
+		g.usages[query] = u
+	}
+	return u
+}
+
+// count counts a call. It reports whether that may go in a batch, and whether it is to survey the query first.
+func (u *usage) count(now time.Time) (shares, surveys bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if now.Sub(u.since) > period {
+		u.since, u.calls = now, 0
+	}
+	u.calls++
+	return now.Before(u.passes), u.calls == hotCalls && now.After(u.failing)
+}
+
+func (u *usage) judge(now time.Time, passed bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.passes = now.Add(2 * period); !passed {
+		u.passes, u.failing = time.Time{}, now.Add(afterFailing)
+	}
+}
+
+// A leader lends a connection to a batch of calls. The batch is read-only, so that one which
+// is not answered can be made again even if its function has changed since the survey.
+type leader struct {
+	*exchange
+	ctx   context.Context
+	share *share
+	now   time.Time
+	conn  *pool.Conn
+	stop  func()
+}
+
+func (l *leader) Connect() (_ *pool.Conn, clean bool, err error) {
+	if l.conn, err = l.connect(l.ctx, l.share.Partition); err != nil {
+		return nil, false, err
+	}
+	l.stop = l.conn.SeverWhenDone(l.ctx)
+	// The batches of one period are as one client, which no session's number reaches.
+	if err := l.adopt(l.conn, math.MaxUint64-uint64(l.now.UnixNano()/int64(period))); err != nil {
+		l.Disconnect()
+		return nil, false, err
+	}
+	l.conn.QueueCall("SET TRANSACTION READ ONLY")
+	l.carry(l.conn, l.share.Partition)
+	l.conn.OnNotice = l.noticesTo(l.share)
+	return l.conn, true, nil
+}
+
+func (l *leader) Disconnect() {
+	conn := l.conn
+	if l.stop(); !conn.Busy() {
+		conn.Release()
+		return
+	}
+	conn.OnNotice = nil
+	go func() {
+		conn.Abandon()
+		conn.Release()
+	}()
+}
+
+func (l *leader) survey() bool {
+	conn, _, err := l.Connect()
+	if err != nil {
+		return false
+	}
+	defer l.Disconnect()
+	conn.QueueCall(setLocal, []byte("search_path"), []byte("pg_catalog, pg_temp"))
+	conn.QueueCall(setLocal, []byte("jit"), []byte("off"))
+	passed, err := conn.Call(surveyQuery, []byte(l.function.Remote))
+	return err == nil && passed[0] == 1
+}
+
+// runShared runs a call's only share along with other sessions' calls, if it is frequent and only reads. See pool.Lane.
+// It reports false if the share has yet to run.
+func (x *exchange) runShared(ctx context.Context, s *share) bool {
+	if len(s.settings) > 0 || x.describesFirst() || !x.session.Settings().PrintsExactly() || !charset.ASCII([]byte(x.function.Remote)) {
+		return false
+	}
+	g, l := x.directory.group(x.session.Pool, s.Partition), &x.leader
+	*l = leader{exchange: x, ctx: ctx, share: s, now: time.Now()}
+	u := g.usageOf(x.function.Remote)
+	shares, surveys := u.count(l.now)
+	if surveys {
+		shares = l.survey()
+		u.judge(l.now, shares)
+	}
+	if !shares {
+		return false
+	}
+	var version int64
+	if x.cluster.table != nil {
+		version = x.session.Layout.Version
+	}
+	read := &x.read
+	read.Request = x.request(s, x.wish != nil)
+	read.Request.SQL = u.limited
+	answered, _ := g.Lane(x.session.Settings(), version).Do(read, l) // an error comes again when the share runs by itself
+	for frame, rest := wire.CutFrame(read.Reply); answered && frame != nil; frame, rest = wire.CutFrame(rest) {
+		answered = x.take(s, frame, x.wish != nil) == nil
+	}
+	if read.Request = (pool.Request{}); s.rows > maxSharedRows || len(read.Reply) > maxSharedBytes {
+		u.judge(l.now, false)
+		answered, read.Reply = answered && s.rows <= maxSharedRows, nil
+	}
+	if !answered {
+		s.close()
+		s.result = result{}
+	}
+	return answered
+}
