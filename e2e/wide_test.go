@@ -2,10 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgshunt/pgshunt/fixtures"
@@ -21,6 +24,47 @@ func series(format string, first, n int) string {
 		items[i] = fmt.Sprintf(format, first+i)
 	}
 	return strings.Join(items, ",")
+}
+
+func TestEachTargetGetsItsOwnKeys(t *testing.T) {
+	const first, count = 5000, 400
+	r := placeWarehouse(t, server.Config{})
+	conn, err := pgx.Connect(t.Context(), r.URL)
+	must(t, err)
+	defer conn.Close(t.Context())
+	ids := make([]int32, count)
+	args := make([]any, count)
+	for i := range ids {
+		ids[i], args[i] = int32(first+i), first+i
+	}
+	keys := regexp.MustCompile(`\b5[0-3]\d\d\b`)
+	for condition, args := range map[string][]any{
+		"IN (" + series("%d", first, count) + ")":           nil,
+		"IN (" + series("'%d'::int8", first, count) + ")":   nil,
+		"IN (" + series("$%d", 1, count) + ")":              args,
+		"= ANY (ARRAY[" + series("%d", first, count) + "])": nil,
+		"= ANY ('{" + series("%d", first, count) + "}')":    nil,
+		"= ANY ($1)":            {ids},
+		"= ANY ($1::integer[])": {"{" + series("%d", first, count) + "}"},
+	} {
+		sql := "SELECT count(*) FROM big WHERE id " + condition
+		var found int
+		if must(t, conn.QueryRow(t.Context(), sql, args...).Scan(&found)); found != count {
+			t.Errorf("%.20s found %d rows", condition, found)
+		}
+		rows, _ := conn.Query(t.Context(), "EXPLAIN (COSTS off) "+sql, args...)
+		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		must(t, err)
+		lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "(id = ANY") })
+		for _, line := range lines {
+			if sent := len(keys.FindAllString(line, -1)); sent < count/3 || sent > 2*count/3 {
+				t.Errorf("%.20s gave a target %d keys", condition, sent)
+			}
+		}
+		if len(lines) < 2 {
+			t.Errorf("%.20s shows no plans", condition)
+		}
+	}
 }
 
 func TestLongListsFailAsShortOnes(t *testing.T) {

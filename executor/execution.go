@@ -47,6 +47,8 @@ type execution struct {
 	limits    []limit
 	arrays    map[int]*array
 	gathered  int64
+	shares    shares
+	keyArrays map[*planner.Value]keyArray
 	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
 	dealt map[*planner.Gather][]mapping.Database
 
@@ -145,6 +147,8 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		return append(dst, e.st.Source(hole.Index)...)
 	case parser.LimitHole:
 		return strconv.AppendInt(dst, cmp.Or(e.limits[hole.Index].share, e.limits[hole.Index].sum()), 10)
+	case parser.ShareHole:
+		return e.appendShare(dst, hole.Index)
 	case parser.ClockHole:
 		value = e.clock
 	case parser.LastValHole:
@@ -196,6 +200,8 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		}
 		used = append(used, t.Params...)
 	}
+	e.shares = shares{to: db, used: used, lists: e.shares.lists}
+	defer func() { e.shares.to = mapping.Home }() // a report shows whole lists
 	e.sql, e.sequences = e.sql[:0], e.session.SavedSequences(db)
 	for i, t := range templates {
 		if i > 0 {
@@ -204,14 +210,18 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		e.sql = t.Append(e.sql, e)
 	}
 	r := pool.Request{SQL: e.sql}
-	if used == nil {
+	if used = e.shares.used; used == nil {
 		return r, nil
 	}
 	wanted := make([]bool, slices.Max(used)+1)
 	for _, i := range used {
 		wanted[i] = true
 	}
-	return r, e.bind(&r, db, e.query.Script.Params[:len(wanted)], wanted)
+	if err := e.bind(&r, db, e.query.Script.Params[:len(wanted)], wanted); err != nil {
+		return r, err
+	}
+	e.shareArrays()
+	return r, nil
 }
 
 // original returns the request that runs the client's own text on a database.

@@ -90,6 +90,9 @@ func (e *execution) newArrays() ([][]*array, error) {
 
 // gather aligns the databases that the statement reads, and runs the steps, each on its own, wave by wave.
 func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {
+	if e.placeLists(); e.err != nil {
+		return e.err
+	}
 	if e.st.Program.Scope.Form == compiler.Guessing && e.query.Script.Revisits {
 		return e.gatherByGuess(dbs, reads)
 	}

@@ -45,15 +45,13 @@ func (e *execution) Key(v *planner.Value) ([]byte, bool) {
 
 // Elements is Key for the elements of an array.
 func (e *execution) Elements(v *planner.Value) ([][]byte, bool) {
-	if w, ok := e.plain(v); ok {
-		if keys, ok := e.elements(v, w); ok {
-			return keys, true
+	array := e.plainArray(v)
+	if !array.ok {
+		if w, ok := e.evaluate(v); ok {
+			array = e.elements(v, w)
 		}
 	}
-	if w, ok := e.evaluate(v); ok {
-		return e.elements(v, w)
-	}
-	return nil, false
+	return array.keys, array.ok
 }
 
 // plain returns a literal, a parameter or a computed value as it was written.
@@ -119,26 +117,31 @@ var elementTypes = map[uint32]uint32{
 	pgtype.TimestamptzArrayOID: pgtype.TimestamptzOID, pgtype.NumericArrayOID: pgtype.NumericOID,
 }
 
-func (e *execution) elements(v *planner.Value, w written) (keys [][]byte, ok bool) {
-	oid, known := elementTypes[w.oid]
+func (e *execution) elements(v *planner.Value, w written) keyArray {
+	var elements [][]byte
+	oid, ok := elementTypes[w.oid]
 	switch {
 	case w.bytes == nil:
-		return nil, true
-	case !known, w.format == wire.Text && !charset.ASCII(w.bytes) && e.session.Charset() != nil: // a second byte may look like a brace
-		return nil, false
+		return keyArray{ok: true}
+	case !ok, w.format == wire.Text && !charset.ASCII(w.bytes) && e.session.Charset() != nil: // a second byte may look like a brace
+		return keyArray{}
 	case w.format == wire.Binary:
 		_, values, wellFormed := datum.Elements(w.bytes)
 		if ok = wellFormed; ok {
-			keys = slices.Collect(values)
+			elements = slices.Collect(values)
 		}
 	default: // under array_nulls = off, NULL is a string
-		keys, ok = datum.TextElements(w.bytes)
-		ok = ok && (v.Family != datum.Text || !slices.ContainsFunc(keys, func(key []byte) bool { return key == nil }))
+		elements, ok = datum.TextElements(w.bytes)
+		ok = ok && (v.Family != datum.Text || !slices.ContainsFunc(elements, func(element []byte) bool { return element == nil }))
 	}
+	keys := make([][]byte, len(elements))
 	for i := 0; ok && i < len(keys); i++ {
-		keys[i], ok = e.key(v, written{w.format, oid, keys[i]})
+		keys[i], ok = e.key(v, written{w.format, oid, elements[i]})
 	}
-	return keys, ok
+	if !ok {
+		return keyArray{}
+	}
+	return keyArray{elements, keys, true}
 }
 
 // evaluate has home evaluate a value, once. An error is kept for the caller of the planner to find.
@@ -149,7 +152,7 @@ func (e *execution) evaluate(v *planner.Value) (written, bool) {
 	if e.keys == nil {
 		e.keys = map[int]evaluated{}
 	}
-	query, err := e.query.Script.Values[v.Index]()
+	query, err := e.query.Script.Value(v)
 	if err != nil || e.dry && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, func(i int) bool { return i >= len(e.Params) })) {
 		e.keys[v.Index] = evaluated{}
 		return written{}, false

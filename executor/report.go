@@ -74,6 +74,7 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 	if err := e.readLimits(); err != nil {
 		return nil, err
 	}
+	e.placeLists()
 	gathers, final, err := e.resolve(spread)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ const (
 	ComputedHole                   // a value computed at home before the statement runs
 	ClockHole                      // the start of the transaction
 	LimitHole                      // the number of rows that a target need send
+	ShareHole                      // the keys of a list that one target can have
 	RowsHole                       // some of the rows of INSERT's VALUES
 	CursorsHole                    // the session's cursors, as JSON
 	StatementsHole                 // the statements that the protocol has prepared, as JSON
@@ -45,7 +46,12 @@ func (h Hole) number() int { return int(h.Kind)<<holeKindShift + h.Index + 1 }
 func (h Hole) Node() *pg.Node { return pg.MakeParamRefNode(int32(h.number()), nowhere) }
 
 // String returns the text that stands for h.
-func (h Hole) String() string { return "$" + strconv.Itoa(h.number()) }
+func (h Hole) String() string { return string(h.Append(nil)) }
+
+// Append appends that text to dst.
+func (h Hole) Append(dst []byte) []byte {
+	return strconv.AppendInt(append(dst, '$'), int64(h.number()), 10)
+}
 
 func holeNumbered(n int) Hole {
 	return Hole{HoleKind((n - 1) >> holeKindShift), (n - 1) & (1<<holeKindShift - 1)}

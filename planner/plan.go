@@ -39,7 +39,8 @@ type Plan struct {
 	Denial error
 
 	// Values holds the expressions that choose targets or count rows, by their Index.
-	Values []*Value
+	Values   []*Value
+	KeyLists []KeyList
 	// Computed holds the expressions that home evaluates for the tree's ComputedHoles.
 	Computed []Computed
 	Limits   []*Limit

@@ -27,7 +27,7 @@ func (p *planner) restrictTables() {
 		}
 		var conditions []Condition
 		for column := range p.bounding(key, func(c parser.Column) bool { return p.hasFamily(c, t.Distribution.Family) }) {
-			reader := conditionReader{p, column, t.Distribution}
+			reader := conditionReader{p, t, column, t.Distribution}
 			for _, f := range p.filtersOn(column.Source) {
 				conditions = append(conditions, reader.read(f.condition, column == key && !f.nullable))
 			}
@@ -42,6 +42,7 @@ func (p *planner) restrictTables() {
 // A conditionReader finds what expressions say of one column, whose family is the distribution's.
 type conditionReader struct {
 	*planner
+	table  *Table
 	column parser.Column
 	*mapping.Distribution
 }
@@ -79,12 +80,13 @@ func (r conditionReader) comparison(e *pg.A_Expr) Condition {
 	case e.Kind == pg.A_Expr_Kind_AEXPR_OP && op == "=":
 		return r.equalsOne(e.Lexpr, e.Rexpr)
 	case e.Kind == pg.A_Expr_Kind_AEXPR_IN && op == "=":
-		return r.equalsOne(e.Lexpr, e.Rexpr.GetList().Items...)
+		return r.among(e.Lexpr, &e.Rexpr.GetList().Items)
 	case e.Kind == pg.A_Expr_Kind_AEXPR_OP_ANY && op == "=" && r.is(e.Lexpr):
-		if list := e.Rexpr.GetAArrayExpr().GetElements(); list != nil && !slices.ContainsFunc(list, notHole) {
-			return r.equalsOne(e.Lexpr, list...)
+		if list := e.Rexpr.GetAArrayExpr(); list.GetElements() != nil && !slices.ContainsFunc(list.Elements, notHole) {
+			return r.among(e.Lexpr, &list.Elements)
 		}
 		if array := r.compared(e.Rexpr, "[]"); array != nil {
+			r.noteList(e.Lexpr, nil, []*Value{array})
 			return inArray{array}
 		}
 	case r.Method.Hashes(), r.Family == datum.Text: // order says nothing of the place

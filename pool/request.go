@@ -173,16 +173,27 @@ func (c *Conn) Answer() (value []byte, err error) {
 
 // Describe has the server analyse a statement without running it.
 func (c *Conn) Describe(sql []byte, types []uint32) (wire.Description, error) {
+	d, _, err := c.DescribeAndCall(sql, types, "")
+	return d, err
+}
+
+// DescribeAndCall is Describe and then, unless query is empty, Call, in one round trip.
+func (c *Conn) DescribeAndCall(sql []byte, types []uint32, query string, params ...[]byte) (d wire.Description, value []byte, err error) {
 	c.parse("", 0, sql, types)
 	c.out.Begin(wire.Describe).Byte(wire.Statement).Byte(0).End()
-	var d wire.Description
+	if r := call(query, params); query != "" {
+		c.bind(&r)
+		c.execute("", 0)
+	}
 	if err := c.start(false); err != nil {
-		return d, err
+		return d, nil, err
 	}
 	for {
 		switch frame, err := c.Next(); {
 		case frame == nil:
-			return d, err
+			return d, value, err
+		case frame.Type() == wire.DataRow:
+			value = wire.Frame(bytes.Clone(frame)).Values(nil)[0]
 		case frame.Type() == wire.RowDescription:
 			d.Columns = frame.Columns()
 		case frame.Type() == wire.ParameterDescription:

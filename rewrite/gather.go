@@ -227,7 +227,7 @@ func (r *rewriter) spellOutputs(q *parser.Query) {
 
 // step adds the step that gathers the first columns of a query. It fills in their types.
 func (r *rewriter) step(g *planner.Gather, query *pg.Node, columns []column) {
-	sql := r.deparse(query)
+	sql := r.deparseFor(g.Route, query)
 	from, _ := numbered(sql, len(columns))
 	r.Steps = append(r.Steps, &Step{Gather: g, Query: parser.NewTemplate(sql)})
 	r.Steps[len(r.Steps)-1].Packed = parser.NewTemplate(r.pack(columns, from) + from)

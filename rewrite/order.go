@@ -77,7 +77,7 @@ func (r *rewriter) merge(q *parser.Query, spread *planner.Spread) {
 	r.Merge = &Merge{}
 	hidden := q.Select.TargetList[len(q.Select.TargetList)-len(names):]
 	var unnests, order []string
-	for i, t := range r.types("("+r.deparse(q.Node)+") s", names) {
+	for i, t := range r.types("("+r.deparseFor(spread.Route, q.Node)+") s", names) {
 		if t.Pseudo {
 			r.fail(sqlerr.Unsupported(fmt.Sprintf("rows cannot be merged by a key of type %s", t.Name), "Order by its fields."))
 		}

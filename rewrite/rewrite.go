@@ -36,9 +36,9 @@ type Script struct {
 	Clock bool
 	// Reworded holds the databases in which the client's text would mean something else.
 	Reworded mapping.Set
-	// Values holds a query for each of the plan's values, and Computed one that gives a row for each computed one.
-	Values   []Lazy
+	// Computed is a query that gives a row for each of the plan's computed values.
 	Computed *parser.Template
+	values   sync.Map // a Lazy, by the Index of each value that home has had to evaluate
 
 	// Params holds the types of the client's parameters, and then of the steps' arrays.
 	Params []uint32
@@ -114,9 +114,6 @@ func New(plan *planner.Plan, params []uint32, typer Typer, restated bool) (*Scri
 	default:
 		r.Relay = sync.OnceValues(func() (*parser.Template, error) { return wholeTemplate(tree) })
 	}
-	for _, value := range plan.Values {
-		r.Values = append(r.Values, sync.OnceValues(func() (*parser.Template, error) { return valueQuery(value) }))
-	}
 	r.compute()
 	if plan.Spread != nil {
 		r.spread(plan.Spread)
@@ -142,7 +139,7 @@ func (r *rewriter) spread(spread *planner.Spread) {
 		r.merge(root, spread)
 	}
 	values := r.takeValues(root, spread.Route)
-	r.Final, r.Rows = withValues(r.deparse(r.plan.Statement.Tree), values)
+	r.Final, r.Rows = withValues(r.deparseFor(spread.Route, r.plan.Statement.Tree), values)
 	r.schedule(spread.Route)
 	r.checkShipped(r.Final, spread.Route)
 	for _, step := range r.Steps {
@@ -222,6 +219,15 @@ func (r *rewriter) types(from string, columns []string) []catalog.Type {
 		}
 	}
 	return make([]catalog.Type, len(columns))
+}
+
+// Value returns the query by which home evaluates one of the plan's values.
+func (s *Script) Value(value *planner.Value) (*parser.Template, error) {
+	query, ok := s.values.Load(value.Index)
+	if !ok {
+		query, _ = s.values.LoadOrStore(value.Index, Lazy(sync.OnceValues(func() (*parser.Template, error) { return valueQuery(value) })))
+	}
+	return query.(Lazy)()
 }
 
 func valueQuery(value *planner.Value) (*parser.Template, error) {

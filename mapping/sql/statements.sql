@@ -252,7 +252,7 @@ $$;
 
 -- What each name means under a search path: a catalog.Entry for each catalog.Key.
 CREATE OR REPLACE FUNCTION shunt.look_up(keys bytea, path name[]) RETURNS bytea
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     key record;
     parts text[];
@@ -275,8 +275,10 @@ BEGIN
 
         CASE key.kind
         WHEN 'relation', 'sequence' THEN
-            SELECT * INTO relation FROM pg_class c WHERE c.relname = key.name::name AND c.relnamespace = ANY (schemas)
-            ORDER BY array_position(schemas, c.relnamespace) LIMIT 1;
+            SELECT c.* INTO relation -- one schema at a time, since a thousand others may have the name too
+            FROM unnest(schemas) WITH ORDINALITY s (oid, place),
+                 LATERAL (SELECT * FROM pg_class WHERE relname = key.name::name AND relnamespace = s.oid LIMIT 1) c
+            ORDER BY s.place LIMIT 1;
             IF key."column" <> '' THEN
                 SELECT * INTO relation FROM pg_class c
                 WHERE c.oid = pg_get_serial_sequence(relation.oid::regclass::text, key."column")::regclass;

@@ -1,0 +1,195 @@
+package executor
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/rewrite"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// everyTarget is the place of a key that no target can be spared.
+const everyTarget = mapping.Home
+
+// shares divides the plan's lists of keys among the targets.
+type shares struct {
+	// to is the target whose request is being written. For home, lists stay whole.
+	to mapping.Database
+	// used holds each use of a parameter in the request, and arrays the lists that are each one of them.
+	used, arrays []int
+	lists        []placedList
+}
+
+// A placedList holds the target of each key of a list, and if the list is an array that could be read, the keys as written.
+type placedList struct {
+	places   []mapping.Database
+	elements [][]byte
+}
+
+// has keeps the first key for all, since an empty list would make false of a NULL key.
+func (l placedList) has(i int, db mapping.Database) bool {
+	return i == 0 || l.places == nil || l.places[i] == db || l.places[i] == everyTarget
+}
+
+// placeLists reads the keys of the plan's lists, as far as it can without home. Until then they stay whole.
+func (e *execution) placeLists() {
+	e.shares.lists = make([]placedList, len(e.query.Plan.KeyLists))
+	for i, list := range e.query.Plan.KeyLists {
+		l, needed := &e.shares.lists[i], list.Table.Needed(e)
+		add := func(key []byte) {
+			place := list.Table.Distribution.Place(key)
+			if key == nil || !needed.Has(place) { // it must still get to raise its error
+				place = everyTarget
+			}
+			l.places = append(l.places, place)
+		}
+		if list.Items == nil {
+			if array := e.plainArray(list.Values[0]); len(array.keys) > 1 {
+				l.elements = array.elements
+				for _, key := range array.keys {
+					add(key)
+				}
+			}
+			continue
+		}
+		for _, v := range list.Values {
+			var key []byte
+			mark := len(e.arena)
+			if w, ok := e.plain(v); ok {
+				key, _ = e.key(v, w)
+			}
+			add(key)
+			e.arena = e.arena[:mark]
+		}
+	}
+}
+
+// A keyArray is the elements of an array, as they are written and as keys. It is zero if the router cannot read them.
+type keyArray struct {
+	elements, keys [][]byte
+	ok             bool
+}
+
+// plainArray reads an array without home, once.
+func (e *execution) plainArray(v *planner.Value) keyArray {
+	array, known := e.keyArrays[v]
+	if w, ok := e.plain(v); ok && !known {
+		if e.keyArrays == nil {
+			e.keyArrays = map[*planner.Value]keyArray{}
+		}
+		array = e.elements(v, w)
+		e.keyArrays[v] = array
+	}
+	return array
+}
+
+func (s *shares) list(index int) placedList {
+	if s.to == mapping.Home || s.lists == nil {
+		return placedList{}
+	}
+	return s.lists[index]
+}
+
+// appendShare fills a ShareHole.
+func (e *execution) appendShare(dst []byte, index int) []byte {
+	list, l := e.query.Plan.KeyLists[index], e.shares.list(index)
+	switch hole := list.Values[0].Hole; {
+	case list.Items != nil:
+	case hole.Kind == parser.ParamHole:
+		e.shares.arrays = append(e.shares.arrays, index)
+		return e.appendHole(dst, hole)
+	case l.elements == nil:
+		return e.appendHole(dst, hole)
+	default:
+		return append(dst, quote.Literal(string(l.textArray(e.shares.to)))...)
+	}
+	for i, v := range list.Values {
+		if l.has(i, e.shares.to) {
+			dst = append(e.appendItem(dst, v), ", "...)
+		}
+	}
+	return dst[:len(dst)-len(", ")]
+}
+
+func (e *execution) appendItem(dst []byte, v *planner.Value) []byte {
+	if v.Negated {
+		dst = append(e.appendHole(append(dst, "(-"...), v.Hole), ')')
+	} else {
+		dst = e.appendHole(dst, v.Hole)
+	}
+	if cast := rewrite.CastOf(v); cast != "" {
+		dst = append(append(dst, "::"...), cast...)
+	}
+	return dst
+}
+
+func (e *execution) appendHole(dst []byte, hole parser.Hole) []byte {
+	if hole.Kind != parser.ParamHole {
+		return e.Fill(dst, hole)
+	}
+	e.shares.used = append(e.shares.used, hole.Index)
+	return hole.Append(dst)
+}
+
+// shareArrays cuts down the arrays among a request's parameters, if nothing but their lists use them.
+func (e *execution) shareArrays() {
+	used := e.shares.used
+	for _, index := range e.shares.arrays {
+		param := e.query.Plan.KeyLists[index].Values[0].Hole.Index
+		l, first := e.shares.list(index), slices.Index(used, param)
+		switch {
+		case l.elements == nil || slices.Contains(used[first+1:], param):
+		case e.params[param].Format == wire.Text:
+			e.params[param].Value = l.textArray(e.shares.to)
+		default:
+			element, _, _ := datum.Elements(e.params[param].Value)
+			e.params[param].Value = l.binaryArray(element, e.shares.to)
+		}
+	}
+}
+
+func (l placedList) textArray(db mapping.Database) []byte {
+	array := []byte{'{'}
+	for i, element := range l.elements {
+		if !l.has(i, db) {
+			continue
+		}
+		if len(array) > 1 {
+			array = append(array, ',')
+		}
+		if element == nil {
+			array = append(array, "NULL"...)
+			continue
+		}
+		array = append(array, '"')
+		for _, c := range element {
+			if c == '"' || c == '\\' {
+				array = append(array, '\\')
+			}
+			array = append(array, c)
+		}
+		array = append(array, '"')
+	}
+	return append(array, '}')
+}
+
+func (l placedList) binaryArray(oid uint32, db mapping.Database) []byte {
+	var body []byte
+	var length int
+	for i, element := range l.elements {
+		size := uint32(len(element))
+		if element == nil {
+			size = math.MaxUint32
+		}
+		if l.has(i, db) {
+			body, length = append(binary.BigEndian.AppendUint32(body, size), element...), length+1
+		}
+	}
+	return append(arrayHeader(oid, length), body...)
+}
