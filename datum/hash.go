@@ -10,8 +10,8 @@ import (
 
 // These are fixed by the rows that hash-partitioned tables already hold on disk.
 const (
-	partitionSeed uint64 = 0x7A5B22367996DCFD
-	combineOffset uint64 = 0x49A0F4DD15E5A8E3 // what combining adds to the first column's hash
+	PartitionSeed uint64 = 0x7A5B22367996DCFD
+	CombineOffset uint64 = 0x49A0F4DD15E5A8E3 // what combining adds to the first column's hash
 	lookup3Start  uint32 = 0x9E3779B9 + 3923095
 )
 
@@ -33,7 +33,7 @@ func (f Family) Hash(key []byte) uint64 {
 	case Numeric:
 		hash = hashNumeric(readNumeric(key))
 	}
-	return hash + combineOffset
+	return hash + CombineOffset
 }
 
 // HashText returns hashtext(key::text) for a key of the families Text, Integer and UUID, whose equal values print alike.
@@ -66,9 +66,9 @@ func (s lookup3) integer(n int64) uint64 {
 func hashNumeric(n numeric) uint64 {
 	switch {
 	case !n.finite():
-		return partitionSeed
+		return PartitionSeed
 	case n.len() == 0:
-		return partitionSeed - 1
+		return PartitionSeed - 1
 	}
 	return hashBytes(n.digits, swapPairs) ^ uint64(n.weight)
 }
@@ -112,7 +112,7 @@ func unseeded(length int) lookup3 {
 
 func seeded(length int) lookup3 {
 	s := unseeded(length)
-	return lookup3{s.a + uint32(partitionSeed>>32), s.b + uint32(partitionSeed&0xFFFFFFFF), s.c}.mix()
+	return lookup3{s.a + uint32(PartitionSeed>>32), s.b + uint32(PartitionSeed&0xFFFFFFFF), s.c}.mix()
 }
 
 func (s lookup3) mix() lookup3 { return s.stir(4).stir(6).stir(8).stir(16).stir(19).stir(4) }

@@ -14,6 +14,9 @@ import (
 func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	s := e.session
 	survey, err := e.survey(&m.Question)
+	if err == nil && survey != nil {
+		survey, err = e.awaitMoves(m, survey)
+	}
 	if err != nil {
 		return nil, err
 	}

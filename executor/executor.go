@@ -263,7 +263,7 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 	s := x.session
 	const attempts = 4
 	for attempt := 1; ; attempt++ {
-		if err := x.Prepare(st); err != nil {
+		if err := x.admit(st); err != nil {
 			return nil, err
 		}
 		x.Identify(st)
@@ -296,7 +296,7 @@ func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error)
 		if _, err := s.Watcher.Settle(s.Context()); err != nil {
 			return false, cause
 		}
-	case outdated:
+	case outdated, sqlerr.From(cause).Code == pgerrcode.SequenceGeneratorLimitExceeded: // a sequence's former owner has retired it
 		if fresh, err := s.Watcher.Refresh(s.Context()); err == nil && fresh.Committed > s.Layout.Committed {
 			cause = errLayoutChanged
 		}

@@ -68,6 +68,9 @@ func (e *execution) runQuery() (Rows, error) {
 	}
 	choice, err := e.relayChoice()
 	if err == nil {
+		err = e.avoidStrays()
+	}
+	if err == nil {
 		err = e.takeCopyLocks()
 	}
 	switch {

@@ -3,7 +3,6 @@ package mapping
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -12,15 +11,17 @@ import (
 )
 
 const (
-	// watcherName, followed by the version that it has read, is the application_name of a watcher's connection to home.
-	watcherName = "pgshunt watcher at "
+	// watcherName is the application_name of a watcher's connection to home, given the version and the hold that it has read.
+	watcherName = "pgshunt watcher at %d, hold %d"
+	// These find the two in such a name.
+	versionRead, holdRead = `^pgshunt watcher at (\d{1,18}),`, `^pgshunt watcher at \d+, hold (\d{1,18})$`
 	// peerPatience is how long Announce waits for another router.
 	peerPatience = 2 * time.Second
 )
 
 // acknowledge shows other routers which version this one has read.
 func (h *homeReader) acknowledge(ctx context.Context, conn *pgconn.PgConn) error {
-	name := watcherName + strconv.FormatInt(h.layout.Version, 10)
+	name := fmt.Sprintf(watcherName, h.layout.Version, h.watcher.era.Load().hold.Serial)
 	if conn.ParameterStatus("application_name") == name {
 		return nil
 	}
@@ -37,20 +38,29 @@ func (w *Watcher) Announce(ctx context.Context) error {
 		// A target's own transaction could not say so, if it was prepared. Routers also poll, so a failure only delays them.
 		_ = w.With(ctx, db, func(conn *pgconn.PgConn) error { return query.Script(ctx, conn, "NOTIFY shunt") })
 	}
-	for deadline := time.Now().Add(peerPatience); ; time.Sleep(time.Millisecond) {
-		var behind int
-		err := w.With(ctx, Home, func(conn *pgconn.PgConn) (err error) {
-			behind, err = query.Value[int](ctx, conn, `
-				SELECT count(*) FROM pg_stat_activity
-				WHERE datname = current_database() AND substring(application_name FROM '^' || $1 || '(\d{1,18})$')::bigint < $2`,
-				watcherName, query.JSON(snapshot.Committed))
-			return err
-		})
-		if err != nil || behind == 0 {
-			return err
-		}
-		if time.Now().After(deadline) {
+	return w.With(ctx, Home, func(home *pgconn.PgConn) error {
+		behind, err := awaitPeers(ctx, home, versionRead, snapshot.Committed, peerPatience)
+		if behind > 0 {
 			return fmt.Errorf("%d did not answer within %s", behind, peerPatience)
+		}
+		return err
+	})
+}
+
+// AwaitHold waits until every router enforces a hold that home has recorded, or has had time to.
+func AwaitHold(ctx context.Context, home *pgconn.PgConn, h *Hold) error {
+	_, err := awaitPeers(ctx, home, holdRead, h.Serial, h.Drain+h.Drain/2)
+	return err
+}
+
+// awaitPeers returns how many routers have not come as far as a number when patience runs out.
+func awaitPeers(ctx context.Context, home *pgconn.PgConn, pattern string, number int64, patience time.Duration) (int, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		behind, err := query.Value[int](ctx, home, `
+			SELECT count(*) FROM pg_stat_get_activity(NULL) a JOIN pg_database d ON d.oid = a.datid
+			WHERE datname = current_database() AND substring(application_name FROM $1)::bigint < $2`, pattern, query.JSON(number))
+		if err != nil || behind == 0 || time.Now().After(deadline) {
+			return behind, err
 		}
 	}
 }

@@ -35,6 +35,8 @@ type Partition struct {
 	// Bound is a key. For a range it is the inclusive lower bound, and nil for the first.
 	// For a list it is the value, and nil for the partition that takes the rest and NULL.
 	Bound []byte
+	// BoundText is Bound as PostgreSQL prints it.
+	BoundText string
 }
 
 // A Distribution assigns every key to one target. It is never modified.

@@ -17,6 +17,24 @@ type Layout struct {
 	Divisions     []Division
 	Distributions map[int]Scheme
 	Placements    []Placement
+	// Homebound holds what is to be at home whatever its schema's Rule says.
+	Homebound []Name
+	Strays    []Stray
+	Shifts    []struct {
+		Name
+		Count int64
+	}
+}
+
+// A Stray says that a target may have rows of a table which the layout does not put there.
+// They have been copied to it by a change that has not taken effect, or from it by one that has.
+type Stray struct {
+	Name
+	Target string `json:"target"`
+	// LoadedBy is the transaction that wrote them, if no key tells them from the rest.
+	LoadedBy string `json:"loadedBy,omitempty"`
+	// Referred holds the tables that they refer to, directly or not.
+	Referred []Name `json:"referred,omitempty"`
 }
 
 // WholeSchema is the object name by which a Rule covers a schema.
@@ -86,6 +104,7 @@ const (
 	Current  State = "current"  // they serve statements
 	Kept     State = "kept"     // the last mapping was removed, and they are the only rows
 	Stale    State = "stale"    // they have missed writes
+	Moved    State = "moved"    // they have been copied elsewhere, and are about to be deleted
 	Released State = "released" // the table has gone on without them, and they are the target's own
 )
 
@@ -118,6 +137,29 @@ func (l *Layout) set(targets []string) Set {
 		s = s.Union(SetOf(l.Targets[name]))
 	}
 	return s
+}
+
+// transit returns a snapshot's Strays and Shifts.
+func (l *Layout) transit(relations map[Name]*Relation) (map[Name]Set, map[Name]int64) {
+	strays, shifts := map[Name]Set{}, make(map[Name]int64, len(l.Shifts))
+	for _, stray := range l.Strays {
+		db := l.Targets[stray.Target]
+		for i, name := range append([]Name{stray.Name}, stray.Referred...) {
+			if r := relations[name]; r != nil && r.Targets().Has(db) && (i == 0) == (r.Distribution != nil) {
+				strays[name] = strays[name].Union(SetOf(db))
+			}
+		}
+	}
+	for _, shift := range l.Shifts {
+		shifts[shift.Name] = shift.Count
+	}
+	return strays, shifts
+}
+
+// Relations returns what a snapshot of the layout has under that name.
+func (l *Layout) Relations() (map[Name]*Relation, error) {
+	relations, _, err := l.resolve()
+	return relations, err
 }
 
 // resolve returns a snapshot's Relations and Functions.

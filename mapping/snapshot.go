@@ -49,6 +49,11 @@ type Snapshot struct {
 	// Objects gives the targets that have a user-defined function, operator, type or
 	// collation, by its identity in the view shunt.objects.
 	Objects map[string]Set
+	// Strays gives the targets on which a distributed table may have rows that belong elsewhere,
+	// and those on which such rows may refer to a whole table's. It is empty but for a moment after a move.
+	Strays map[Name]Set
+	// Shifts gives a number for a table that changes whenever its rows change places.
+	Shifts map[Name]int64
 
 	formats map[Database]int // of the targets' shunt schemas, or zero
 }

@@ -15,6 +15,7 @@ type homeReader struct {
 	watcher  *Watcher
 	catalogs fingerprint
 	layout   *Layout
+	shifts   int64 // their sum, as of layout
 	failing  bool
 
 	announce atomic.Bool  // other routers have yet to hear of DDL through this one
@@ -31,6 +32,11 @@ type homeState struct {
 	Version      int64
 	RouterID     string
 	Transactions string
+	Transit      struct {
+		Shifts int64
+		Hold   *Hold
+		Untidy []string
+	}
 }
 
 func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error {
@@ -52,7 +58,8 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 		return err
 	}
 	state, err := promptly[homeState](ctx, conn, `
-		SELECT jsonb_build_object('format', format, 'version', version, 'routerID', router_id, 'transactions', pg_current_snapshot())
+		SELECT jsonb_build_object('format', format, 'version', version, 'routerID', router_id, 'transactions', pg_current_snapshot(),
+		                          'transit', shunt.transit())
 		FROM shunt.installation`)
 	if err != nil {
 		return err
@@ -67,8 +74,8 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 	}
 
 	switch {
-	case moved, redefined && h.hasUnmappedTwins():
-		err = h.readLayout(ctx, conn, settled.Number)
+	case moved, state.Transit.Shifts != h.shifts, redefined && h.hasUnmappedTwins():
+		h.shifts, err = state.Transit.Shifts, h.readLayout(ctx, conn, settled.Number)
 	case redefined, settled.Number > h.watcher.Snapshot().Version:
 		h.watcher.update(func(s *Snapshot) { s.Version = max(s.Version, settled.Number) })
 	}
@@ -80,6 +87,8 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 	if err != nil {
 		return err
 	}
+	h.watcher.untidy.Store(&state.Transit.Untidy)
+	h.watcher.setHold(state.Transit.Hold) // last, so that those whom it lets go find the new layout
 	return h.acknowledge(ctx, conn)
 }
 
@@ -112,6 +121,7 @@ func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settle
 		s.Version = max(s.Version, layout.Version, settled)
 		s.Committed, s.RouterID, s.Enabled = layout.Version, layout.RouterID, layout.Enabled
 		s.Relations, s.Functions = relations, functions
+		s.Strays, s.Shifts = layout.transit(relations)
 		h.watcher.setTargets(s, layout.Targets, stored.Conninfos)
 	})
 	h.layout = layout
@@ -125,5 +135,7 @@ func (h *homeReader) report(err error) {
 	case err == nil && h.failing:
 		h.watcher.log.Info().Msg("reading the layout again")
 	}
-	h.failing = err != nil
+	if h.failing = err != nil; h.failing {
+		h.watcher.setHold(nil) // no change can take effect without home
+	}
 }

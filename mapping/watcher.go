@@ -26,6 +26,8 @@ type Watcher struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 	snapshot atomic.Pointer[Snapshot]
+	era      atomic.Pointer[era]
+	untidy   atomic.Pointer[[]string]
 
 	home       *monitor
 	homeReader *homeReader
@@ -41,6 +43,7 @@ func Watch(ctx context.Context, home *pgconn.Config, log zerolog.Logger) (*Watch
 	w := &Watcher{log: log, targets: map[Database]*watchedTarget{}}
 	w.ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	w.snapshot.Store(&Snapshot{})
+	w.era.Store(newEra(nil))
 	w.homeReader = &homeReader{watcher: w, catalogs: fingerprint{sql: "SELECT to_jsonb(shunt.fingerprint())"}}
 	w.home, w.homeLender = newMonitor(homeName, home, w.homeReader), newLender(w.ctx, homeName, home)
 	w.running.Go(func() {
@@ -62,6 +65,12 @@ func (w *Watcher) Close() {
 
 // Snapshot returns the latest snapshot.
 func (w *Watcher) Snapshot() *Snapshot { return w.snapshot.Load() }
+
+// HomeConfig returns the router's own login at home.
+func (w *Watcher) HomeConfig() *pgconn.Config { return w.homeLender.config }
+
+// Untidy names the databases in which a change whose keeper is gone may have left something.
+func (w *Watcher) Untidy() []string { return *w.untidy.Load() }
 
 // Refresh reads home and the targets now. A target that is slow to answer is left as it was last seen.
 func (w *Watcher) Refresh(ctx context.Context) (*Snapshot, error) {

@@ -48,7 +48,7 @@ func refresh(t *testing.T, w *mapping.Watcher) *mapping.Snapshot {
 
 // startChange and finishChange stand in for a router that has nothing to move.
 const (
-	startChange  = "SELECT shunt.claim_calls(); SELECT shunt.start_change(); SELECT nextval('shunt.change_number');"
+	startChange  = "SELECT shunt.claim_calls(); SELECT shunt.start_change(), pg_advisory_xact_lock(shunt.flight_lock()); SELECT nextval('shunt.change_number');"
 	finishChange = "SELECT shunt.finish_change(currval('shunt.change_number'), '[]', '{}'); COMMIT"
 )
 

@@ -54,12 +54,12 @@ func (c *change) assignSites(ctx context.Context) error {
 	return nil
 }
 
-// assignLeavers adds the targets that have a table's rows and will not serve them. One that cannot be
-// told is left out, or a dead target could never leave the layout. missed holds those found unreachable.
+// assignLeavers adds the targets that have a table's rows and will not serve them. Unless the rows move,
+// one that cannot be told is left out, or a dead target could never leave the layout. missed holds those found unreachable.
 func (c *change) assignLeavers(ctx context.Context, m *move, missed map[string]bool) error {
 	for _, h := range m.before.Holders {
-		leaves := h.State == mapping.Current || h.State == mapping.Kept && m.to.targets != nil
-		if !leaves || slices.Contains(m.to.targets, h.Target) || missed[h.Target] {
+		leaves := h.State == mapping.Current || h.State == mapping.Kept && (m.to.targets != nil || m.homeward)
+		if !leaves || slices.Contains(m.to.targets, h.Target) || missed[h.Target] && !m.relocates {
 			continue
 		}
 		s, err := c.siteFor(ctx, h.Target, m.Schema)
@@ -69,6 +69,8 @@ func (c *change) assignLeavers(ctx context.Context, m *move, missed map[string]b
 		case err == nil:
 			s.active = true
 			m.addReplica(s, leave)
+		case m.relocates:
+			return err
 		case h.State == mapping.Current:
 			missed[h.Target] = s == nil
 			c.warning(fmt.Sprintf("%s leaves target %q without that target being told: %s", m.Name, h.Target, sqlerr.From(err).Message), "")

@@ -253,7 +253,7 @@ func (e *columnEdit) copyValues(ctx context.Context, texts []string, update stri
 
 // compareWithFirst refuses a change that has given the copies different values.
 func (e *columnEdit) compareWithFirst(ctx context.Context) error {
-	same, err := sameRows(ctx, e.move.id(), e.move.replicas[0].site, e.site)
+	same, err := sameRows(ctx, e.move.Name, e.move.replicas[0].site, e.site)
 	if err != nil || same {
 		return err
 	}

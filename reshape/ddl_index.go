@@ -95,7 +95,7 @@ func (r *redefinition) buildConcurrently(ctx context.Context, index definition.P
 			return nil
 		}
 		err := s.Script(ctx, strings.Replace(index.Definition, "INDEX", "INDEX CONCURRENTLY", 1))
-		s.staged = err == nil || sqlerr.From(err).Code != pgerrcode.DuplicateTable
+		s.indexed = err == nil || sqlerr.From(err).Code != pgerrcode.DuplicateTable
 		return err
 	})
 	if err == nil {
@@ -104,7 +104,7 @@ func (r *redefinition) buildConcurrently(ctx context.Context, index definition.P
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterwardsTimeout)
 	defer cancel()
 	for _, s := range r.activeSites() {
-		if s.staged {
+		if s.indexed {
 			_ = s.Script(ctx, dropConcurrently(index)) // the first error is the one to report
 		}
 	}

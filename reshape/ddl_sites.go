@@ -140,13 +140,12 @@ func (r *redefinition) alterSites(ctx context.Context) error {
 }
 
 // fillNewTables moves the rows of a table that is attached to a placed one, or made by CREATE TABLE AS in a mapped schema.
-func (r *redefinition) fillNewTables(ctx context.Context) (err error) {
+func (r *redefinition) fillNewTables(ctx context.Context) error {
 	for _, m := range r.plan.tables() {
 		if !m.isNew() {
 			continue
 		}
-		m.rowsAtHome, err = link.Value[bool](ctx, r.home.Link, "SELECT to_jsonb(EXISTS (SELECT FROM ONLY "+m.id().SQL()+"))")
-		if err != nil {
+		if err := r.lookAtHome(ctx, m); err != nil {
 			return err
 		}
 		if m.rowsAtHome {
@@ -238,7 +237,7 @@ func (r *redefinition) fenceTable(ctx context.Context, m *move) error {
 		return err
 	}
 	for _, replica := range m.replicas {
-		err := replica.site.Exec(ctx, "SELECT shunt.set_fence($1, $2, false), CASE WHEN $4 <> '' THEN shunt.hold_new($1, $3, $4) END",
+		err := replica.site.Exec(ctx, "SELECT shunt.set_fence($1, $2), CASE WHEN $4 <> '' THEN shunt.hold_new($1, $3, $4) END",
 			m.id().SQL(), query.JSON(r.number), r.plan.layout.RouterID, replica.token)
 		if err != nil {
 			return err

@@ -37,6 +37,13 @@ type replica struct {
 	// authoritative is set if it has the rows that the layout last knew, as a current or a kept holder.
 	authoritative bool
 	fresh         bool // this transaction has created or truncated it
+	// gains is set if it gets rows besides those that it has, and sheds if it goes on serving with fewer.
+	gains, sheds bool
+}
+
+// holds reports whether the layout in force has rows of the table on the replica's target.
+func (r *replica) holds() bool {
+	return slices.Contains(locationOf(&r.move.before).targets, r.site.Name)
 }
 
 func (m *move) addReplica(s *site, role role) {
@@ -69,7 +76,7 @@ func (f *contents) state(p *mapping.Placement) mapping.State {
 // disposable reports whether a table's rows are nobody's: stale, or loaded by a change that failed.
 func (f *contents) disposable(p *mapping.Placement) bool {
 	state := f.state(p)
-	return state == mapping.Stale || f != nil && state == "" && f.Staged && !f.OtherRows
+	return state == mapping.Stale || state == mapping.Moved || f != nil && state == "" && f.Staged && !f.OtherRows
 }
 
 func (c *change) contents(ctx context.Context, s *site, ids []definition.ID) ([]*contents, error) {
@@ -78,7 +85,7 @@ func (c *change) contents(ctx context.Context, s *site, ids []definition.ID) ([]
 		FROM jsonb_array_elements($1) WITH ORDINALITY e (id, n)`, query.JSON(ids), c.plan.layout.RouterID)
 }
 
-// inspect begins the stages, holds off the tables' writers, and decides each replica's role by the rows that it finds.
+// inspect decides each replica's role by the rows that it finds.
 func (c *change) inspect(ctx context.Context) error {
 	// In the order of the sites, so that the locks are taken in one order.
 	for _, s := range c.activeSites() {
@@ -87,15 +94,13 @@ func (c *change) inspect(ctx context.Context) error {
 		}
 	}
 	for _, m := range c.plan.tables() {
-		if m.to.targets == nil {
+		if m.to.targets == nil && !m.homeward {
 			continue
 		}
-		var err error
-		m.rowsAtHome, err = link.Value[bool](ctx, c.home.Link, "SELECT to_jsonb(EXISTS (SELECT FROM ONLY "+m.id().SQL()+"))")
-		if err != nil {
+		if err := c.lookAtHome(ctx, m); err != nil {
 			return err
 		}
-		if err := m.decide(); err != nil {
+		if err := m.decide(c.way == online); err != nil {
 			return err
 		}
 		if err := c.refuseTwoSetsOfRows(ctx, m); err != nil {
@@ -110,22 +115,24 @@ func (c *change) inspect(ctx context.Context) error {
 	return nil
 }
 
+func (c *change) lookAtHome(ctx context.Context, m *move) (err error) {
+	m.rowsAtHome, err = link.Value[bool](ctx, c.home.Link, "SELECT to_jsonb(EXISTS (SELECT FROM ONLY "+m.id().SQL()+"))")
+	return err
+}
+
+// inspectSite first locks the writers out of the tables that no router uses. The hold does that for the others.
 func (c *change) inspectSite(ctx context.Context, s *site) error {
-	if err := c.begin(ctx, s); err != nil || s.replicas == nil {
-		return err
+	if s.replicas == nil {
+		return nil
 	}
-	ids := make([]definition.ID, len(s.replicas))
-	for i, r := range s.replicas {
-		ids[i] = r.move.id()
+	var ids []definition.ID
+	var unused []string
+	for _, r := range s.replicas {
+		if ids = append(ids, r.move.id()); !r.holds() {
+			unused = append(unused, r.move.id().SQL())
+		}
 	}
-	locks, err := link.Value[string](ctx, s.Link, `
-		SELECT to_jsonb('LOCK ' || string_agg('ONLY ' || c.oid::regclass::text, ', ' ORDER BY c.oid) || ' IN SHARE ROW EXCLUSIVE MODE')
-		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind IN ('r', 'p')`,
-		query.JSON(ids))
-	if err != nil {
-		return err
-	}
-	if err := s.Script(ctx, locks); err != nil {
+	if err := lockTables(ctx, s.Link, unused, "SHARE ROW EXCLUSIVE"); err != nil {
 		return err
 	}
 	found, err := c.contents(ctx, s, ids)
@@ -135,21 +142,19 @@ func (c *change) inspectSite(ctx context.Context, s *site) error {
 	for i, r := range s.replicas {
 		r.found = found[i]
 	}
-	if err := c.dropDeadKeys(ctx, s, c.placementBefore); err != nil {
-		return err
-	}
 	s.Forget()
 	return s.Load(ctx, definition.IDs(s.objects))
 }
 
 // decide gives each replica its role and token, and finds the rows for those to fill.
-func (m *move) decide() error {
+// If the change is online, a table that is empty now may not stay so.
+func (m *move) decide(online bool) error {
 	for _, r := range m.replicas {
 		if err := r.decide(); err != nil {
 			return err
 		}
 	}
-	if m.to.distribution == 0 && !m.rowsAtHome {
+	if m.before.Distribution == 0 && (m.to.distribution == 0 || m.relocates) && !m.rowsAtHome {
 		// The layout's own rows come before any that a target brings.
 		for _, r := range m.replicas {
 			if r.authoritative && (m.source == nil || !m.source.authoritative) || r.role == adopt && m.source == nil {
@@ -159,7 +164,8 @@ func (m *move) decide() error {
 	}
 	for _, r := range m.replicas {
 		// An empty table that is the user's own is left as it is, unless there are rows for it.
-		if r.role == fill && r.found != nil && !r.found.disposable(&m.before) && !m.rowsAtHome && (m.source == nil || !m.source.found.hasRows()) {
+		hasRows := online || m.relocates || m.rowsAtHome || m.source != nil && m.source.found.hasRows()
+		if r.role == fill && r.found != nil && !r.found.disposable(&m.before) && !hasRows {
 			r.role = adopt
 		}
 	}
@@ -199,6 +205,9 @@ func (m *move) requireRows() error {
 	var missing []string
 	for _, h := range m.before.Holders {
 		accounted := slices.ContainsFunc(m.replicas, func(r *replica) bool {
+			if m.relocates && from.distribution != 0 {
+				return r.site.Name == h.Target && r.authoritative
+			}
 			if from.distribution == 0 {
 				return r.authoritative || from.unmapped && r.role == adopt && r.found.hasRows()
 			}
@@ -216,22 +225,28 @@ func (m *move) requireRows() error {
 		"Make those targets reachable and place it as it was. To give its rows up, remove its mapping and drop it at home.")
 }
 
-// refuseTwoSetsOfRows refuses a table that has rows at home and also on a target.
+// refuseTwoSetsOfRows refuses a table that has rows at home and also on a target, or rows of its own on a target that rows move to.
 func (c *change) refuseTwoSetsOfRows(ctx context.Context, m *move) error {
-	i := slices.IndexFunc(m.replicas, func(r *replica) bool { return r.authoritative || r.role == adopt })
-	if !m.rowsAtHome || i < 0 {
+	placed := slices.IndexFunc(m.replicas, func(r *replica) bool { return r.authoritative })
+	own := slices.IndexFunc(m.replicas, func(r *replica) bool { return r.role == adopt && !r.authoritative })
+	var sets []*link.Link
+	switch {
+	case m.rowsAtHome && max(placed, own) >= 0:
+		sets = []*link.Link{c.home.Link, m.replicas[max(placed, own)].site.Link}
+	case m.relocates && own >= 0:
+		sets = []*link.Link{m.replicas[placed].site.Link, m.replicas[own].site.Link}
+	default:
 		return nil
 	}
 	var counts []string
-	for _, l := range []*link.Link{c.home.Link, m.replicas[i].site.Link} {
+	for _, l := range sets {
 		count, err := link.Value[int64](ctx, l, "SELECT count(*) FROM ONLY "+m.id().SQL())
 		if err != nil {
 			return err
 		}
-		counts = append(counts, rowCount(count))
+		counts = append(counts, rowCount(count)+" "+l.Where())
 	}
-	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-		fmt.Sprintf("table %s has %s at home and %s on %s", m.Name, counts[0], counts[1], m.replicas[i].site),
+	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, fmt.Sprintf("table %s has %s and %s", m.Name, counts[0], counts[1]),
 		"Empty the one whose rows you do not need, and repeat the call.")
 }
 

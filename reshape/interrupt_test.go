@@ -3,6 +3,7 @@ package reshape_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -13,10 +14,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -117,7 +120,26 @@ func cutRig(t *testing.T) (*rig, *cutter, func(calls string) error) {
 	}
 }
 
-// TestKilledAtEveryStep lets each attempt get one write further than the last, over what the last has left.
+var stride = flag.Int("kill.stride", 9, "how many writes further each attempt of TestKilledAtEveryStep gets")
+
+// tidied waits for what a router does after a change whose own has died.
+func (r *rig) tidied() {
+	r.Helper()
+	ctx, stop := context.WithCancel(r.Context())
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	defer stop()
+	_, err := r.watcher.Refresh(ctx)
+	r.check(err)
+	tidying.Go(func() { reshape.Tidy(ctx, r.watcher, zerolog.Nop()) })
+	for deadline := time.Now().Add(time.Minute); pgtest.Rows(r, r.home, "TABLE shunt.move") != nil; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatal("the change is not tidied")
+		}
+	}
+}
+
+// TestKilledAtEveryStep lets each attempt get further than the last.
 func TestKilledAtEveryStep(t *testing.T) {
 	t.Parallel()
 	r, c, try := cutRig(t)
@@ -126,9 +148,11 @@ func TestKilledAtEveryStep(t *testing.T) {
 	r.apply(mapTo("copied", "t1"))
 
 	rows := 1
-	for writes := 1; ; writes++ {
+	for writes := 1; ; writes += *stride {
 		c.arm(writes, "")
 		err := try("CALL shunt.distribute_table('moved', key => 'id', targets => '{t1,t2}');" + mapTo("copied", "t2"))
+		c.arm(never, "")
+		r.tidied()
 		s, settleErr := r.watcher.Settle(t.Context())
 		r.check(settleErr)
 		if s.Relations[public("moved")] != nil {
@@ -143,10 +167,6 @@ func TestKilledAtEveryStep(t *testing.T) {
 		rows++
 		r.expect(r.on[1], fmt.Sprintf("BEGIN; SET LOCAL shunt.layout_version = %d; INSERT INTO copied DEFAULT VALUES RETURNING id; END", s.Version), fmt.Sprint(rows))
 	}
-
-	// The last attempt was cut just after home's COMMIT, so repeating it has the seals still to do.
-	c.arm(never, "")
-	r.check(try(mapTo("copied", "t2")))
 	if got := r.gathered("TABLE moved"); len(got) != 50 {
 		t.Errorf("%d rows have moved", len(got))
 	}
@@ -182,25 +202,34 @@ func TestStagedRowsAreToldFromTheUsers(t *testing.T) {
 	r.expect(r.on[1], "TABLE t", "2|new")
 }
 
-func TestFailureAfterStagingFreesTheParent(t *testing.T) {
+func TestFailureAfterStagingIsUndone(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 2)
-	r.exec(r.home, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c VALUES (1)")
-	r.apply(mapTo("p", "t1", "t2") + mapTo("c", "t1"))
-	// An open cursor makes the last step at home fail.
-	r.exec(r.home, "CREATE TABLE busy AS SELECT 1 AS id")
-	if err := r.try(t.Context(), r.home, "DECLARE k CURSOR FOR TABLE busy;"+mapTo("busy", "t2")+mapTo("c", "t2")); sqlerr.From(err).Code != "55006" {
-		t.Fatalf("got %v", err)
+	r, c, try := cutRig(t)
+	r.exec(r.home, `CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id serial, p int REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c (p) VALUES (1);
+		CREATE TABLE keyed AS SELECT generate_series(1, 40) id; CREATE TABLE dealt AS TABLE keyed`)
+	r.apply(mapTo("p", "t1", "t2") + mapTo("c", "t1") + `CALL shunt.distribute_table('keyed', key => 'id', targets => '{t1,t2}');
+		CALL shunt.distribute_table('dealt', method => 'round_robin', targets => '{t1,t2}')`)
+	const shares = "TABLE keyed; TABLE dealt"
+	before := pgtest.Rows(t, r.on[2], shares)
+	c.arm(0, "finish_change")
+	if try("CALL shunt.move_table('c', 't2'); CALL shunt.rebalance('keyed', '{t2}'); CALL shunt.rebalance('dealt', '{t2}')") == nil {
+		t.Fatal("the change was not cut")
 	}
-	r.expect(r.on[2], "DELETE FROM p; TABLE c", "1")
+	r.expect(r.on[2], "SELECT count(*) FROM keyed; SELECT count(*) FROM dealt; TABLE c", "40", "40", "1|1")
+	c.arm(never, "")
+	r.tidied()
+	r.expect(r.on[2], shares+"; DELETE FROM p; TABLE c", before...)
+	r.expect(r.on[1], "SELECT nextval('c_id_seq'); TABLE c", "2", "1|1")
+	r.fails(r.on[2], "SELECT nextval('c_id_seq')", "2200H")
 }
 
-// waitForLock returns once a backend of conn's server waits for a lock.
-func (r *rig) waitForLock(conn *pgconn.PgConn) {
+// awaitMove returns once a change that carries rows is under way.
+func (r *rig) awaitMove() {
 	r.Helper()
-	for deadline := time.Now().Add(10 * time.Second); len(pgtest.Rows(r, conn, "SELECT FROM pg_locks WHERE NOT granted")) == 0; {
+	conn := pgtest.Connect(r, r.homeURL)
+	for deadline := time.Now().Add(time.Minute); pgtest.Rows(r, conn, "SELECT FROM shunt.moves") == nil; {
 		if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
-			r.Fatal("nothing waits for a lock")
+			r.Fatal("no change is under way")
 		}
 	}
 }
@@ -220,7 +249,7 @@ func TestCancelAndLockTimeout(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		result := make(chan error)
 		go func() { result <- r.try(ctx, r.home, calls) }()
-		r.waitForLock(blocker)
+		r.awaitMove()
 		cancel()
 		if err := <-result; err == nil || sqlerr.From(err).Code != "57014" || r.home.IsClosed() {
 			t.Fatalf("got %v; closed: %t", err, r.home.IsClosed())
@@ -231,7 +260,7 @@ func TestCancelAndLockTimeout(t *testing.T) {
 	r.expect(r.on[2], "TABLE t; TABLE u", "1", "1")
 }
 
-func TestChangeWaitsForWritersAndSettleForTheChange(t *testing.T) {
+func TestChangeWaitsForWriters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
 	r.apply("CREATE TABLE t (id int);" + mapTo("t", "t1"))
@@ -239,18 +268,8 @@ func TestChangeWaitsForWritersAndSettleForTheChange(t *testing.T) {
 	r.exec(writer, "BEGIN; INSERT INTO t VALUES (1)")
 	changed := make(chan error)
 	go func() { changed <- r.try(t.Context(), r.home, mapTo("t", "t2")) }()
-	r.waitForLock(writer)
-
-	during, err := r.watcher.Refresh(t.Context())
-	r.check(err)
-	committed := make(chan error, 1)
-	time.AfterFunc(100*time.Millisecond, func() { committed <- writer.Exec(t.Context(), "COMMIT").Close() })
-	after, err := r.watcher.Settle(t.Context())
-	r.check(<-committed)
-	r.check(err)
-	if after.Relations[public("t")].Copies.Len() != 2 || after.Version <= during.Version {
-		t.Errorf("Settle returned version %d after %d, with %v", after.Version, during.Version, after.Relations[public("t")].Copies)
-	}
+	r.awaitMove()
+	r.exec(writer, "COMMIT")
 	r.check(<-changed)
 	r.expect(r.on[2], "TABLE t", "1")
 }

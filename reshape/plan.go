@@ -79,18 +79,27 @@ type move struct {
 
 	// Tables only.
 	rowsAtHome bool
-	recolumned bool // DDL has changed its columns
-	rekeyed    bool // and converted its distribution key
-	replicas   []*replica
-	source     *replica // where the rows for the replicas to fill are, unless at home
+	// relocates is set if the rows are to follow the layout from where they are, and homeward if that takes them home.
+	relocates, homeward bool
+	// routes gives, for each database that rows will leave or be copied from, those that get them.
+	routes map[string][]string
+	// refreshed and refreshedFrom name a copy that is to be filled anew, and the one to fill it from.
+	refreshed, refreshedFrom string
+	recolumned               bool // DDL has changed its columns
+	rekeyed                  bool // and converted its distribution key
+	replicas                 []*replica
+	source                   *replica // where the rows for the replicas to fill are, unless at home
 }
 
 func (m *move) id() definition.ID          { return definition.RelationID(m.Name) }
 func (m *move) object() *definition.Object { return m.objects[0] }
 
+// leavesHome reports whether a table is placed while its twin lacks its guards, and so may be in use at home.
+func (m *move) leavesHome() bool { return m.to.targets != nil && m.object().Guards < bothGuards }
+
 // outcome is where the subject is once the move is done.
 func (m *move) outcome() location {
-	if m.to.targets != nil || m.kind != mapping.Table {
+	if m.to.targets != nil || m.kind != mapping.Table || m.homeward {
 		return m.to
 	}
 	l := locationOf(&m.before)
@@ -123,6 +132,8 @@ func (m *move) after() mapping.Placement {
 		switch {
 		case slices.ContainsFunc(serving, func(s mapping.Holder) bool { return s.Target == h.Target || s.Token == h.Token }):
 			continue
+		case m.relocates && (h.State == mapping.Current || h.State == mapping.Kept):
+			h.State = mapping.Moved
 		case h.State == mapping.Current && serving == nil:
 			h.State = mapping.Kept
 		case h.State != mapping.Current && h.State != mapping.Kept, serving == nil:
@@ -171,6 +182,9 @@ func newPlan(layout *mapping.Layout) *plan {
 	for _, targets := range p.rules {
 		slices.Sort(targets)
 	}
+	for _, name := range layout.Homebound {
+		p.rules[name] = []string{}
+	}
 	for _, d := range layout.Divisions {
 		p.divisions[d.Name] = d
 	}
@@ -210,8 +224,10 @@ func (p *plan) wanted(name mapping.Name) location {
 		l.targets = slices.Compact(l.targets)
 		return l
 	}
-	if targets := p.rules[name]; targets != nil {
+	if targets, named := p.rules[name]; len(targets) > 0 {
 		return location{targets: targets}
+	} else if named {
+		return location{}
 	}
 	return location{targets: p.rules[mapping.Name{Schema: name.Schema, Object: mapping.WholeSchema}]}
 }

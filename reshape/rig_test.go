@@ -83,7 +83,11 @@ func (r *rig) try(ctx context.Context, home *pgconn.PgConn, calls string) error 
 	r.warnings = nil
 	err := home.Exec(r.Context(), "BEGIN;"+calls).Close()
 	if err == nil {
-		err = reshape.Commit(ctx, home, r.watcher, func(w *pgconn.PgError) { r.warnings = append(r.warnings, w.Message) })
+		err = reshape.Commit(ctx, reshape.Transaction{Home: home, Notify: func(w *pgconn.PgError) {
+			if w.Severity == "WARNING" {
+				r.warnings = append(r.warnings, w.Message)
+			}
+		}}, r.watcher)
 	}
 	if err != nil && !home.IsClosed() {
 		_ = home.Exec(r.Context(), "ROLLBACK").Close() // it fails only if the test has cut the connection

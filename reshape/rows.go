@@ -1,230 +1,271 @@
 package reshape
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"strings"
-
-	"github.com/jackc/pgerrcode"
-	"golang.org/x/sync/errgroup"
+	"time"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/definition"
+	"github.com/pgshunt/pgshunt/reshape/carry"
 	"github.com/pgshunt/pgshunt/reshape/link"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// bufferSize is all the memory that a load takes for each target.
-const bufferSize = 64 << 10
-
-// copyRows fills the replicas that need rows, and checks those that bring their own.
-func (c *change) copyRows(ctx context.Context) error {
-	for _, m := range c.plan.tables() {
-		if m.to.targets == nil {
-			continue
-		}
-		if err := c.checkAdopted(ctx, m); err != nil {
-			return err
-		}
-		if err := c.load(ctx, m); err != nil {
-			return err
-		}
-	}
-	return nil
+// A flow is a carry.Flow and its source.
+type flow struct {
+	carry.Flow
+	source *link.Link // has the change's transaction there
+	feed   *feed      // nil if the rows are copied while their writers are held
 }
 
-// load streams a table's rows in COPY's text format, which unlike the binary one holds no type OIDs.
-func (c *change) load(ctx context.Context, m *move) error {
-	empty := slices.DeleteFunc(slices.Clone(m.replicas), func(r *replica) bool { return r.role != fill })
-	if len(empty) == 0 || m.object().Partitioned || !m.rowsAtHome && m.source == nil {
-		return nil
+// reader returns the connection whose snapshot the destinations agree with.
+func (f *flow) reader() *link.Link {
+	if f.feed != nil {
+		return f.feed.Reader
 	}
-	from := c.home.Link
-	if m.source != nil {
-		from = m.source.site.Link
-	}
-	columns := make([]string, len(m.object().Stored))
-	for i, name := range m.object().Stored {
-		columns[i] = quote.Ident(name)
-	}
-	divide, err := c.newDivider(ctx, m)
-	if err != nil {
-		return err
-	}
-
-	var loads errgroup.Group
-	outputs := map[mapping.Database]*bufio.Writer{}
-	var pipes []*io.PipeWriter
-	for _, r := range empty {
-		in, out := io.Pipe()
-		pipes, outputs[c.plan.layout.Targets[r.site.Name]] = append(pipes, out), bufio.NewWriterSize(out, bufferSize)
-		loads.Go(func() error {
-			err := r.site.CopyFrom(ctx, c.copyInSQL(r, columns), in)
-			in.CloseWithError(err) // the next write returns it
-			return err
-		})
-	}
-	err = from.CopyTo(ctx, c.copyOutSQL(m, divide, columns), func(row []byte) error {
-		if divide == nil {
-			return writeAll(outputs, row)
-		}
-		db, row, err := divide.place(row)
-		if err == nil {
-			_, err = outputs[db].Write(row)
-		}
-		return err
-	})
-	for _, output := range outputs {
-		if err == nil {
-			err = output.Flush()
-		}
-	}
-	for _, pipe := range pipes {
-		pipe.CloseWithError(err)
-	}
-	return cmp.Or(err, loads.Wait())
+	return f.source
 }
 
-func writeAll(outputs map[mapping.Database]*bufio.Writer, row []byte) error {
-	for _, output := range outputs {
-		if _, err := output.Write(row); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// encoding is the option under which COPY converts nothing.
-func (c *change) encoding() string {
-	return "ENCODING " + quote.Literal(c.home.Conn.ParameterStatus("server_encoding"))
-}
-
-func (c *change) copyOutSQL(m *move, divide *divider, columns []string) string {
-	if divide != nil && divide.keySQL != "" {
-		columns = slices.Concat([]string{divide.keySQL}, columns)
-	}
-	return fmt.Sprintf("COPY (SELECT %s FROM ONLY %s) TO STDOUT (%s)", strings.Join(columns, ", "), m.id().SQL(), c.encoding())
-}
-
-// copyInSQL freezes the rows where it can, so that a transaction with an older snapshot does not find the table empty.
-func (c *change) copyInSQL(r *replica, columns []string) string {
-	table := r.move.id().SQL()
-	if len(columns) > 0 {
-		table += " (" + strings.Join(columns, ", ") + ")"
-	}
-	return fmt.Sprintf("COPY %s FROM STDIN (%s, FREEZE %t)", table, c.encoding(), r.fresh)
-}
-
-// A divider finds the target of each row of a distributed table.
-type divider struct {
-	*mapping.Distribution
-	keySQL   string // gives the key in hexadecimal, as a first column; empty under round robin
-	raw, key []byte
-	turn     int
-}
-
-// newDivider returns nil for a table that is not distributed.
-func (c *change) newDivider(ctx context.Context, m *move) (*divider, error) {
-	if m.to.distribution == 0 {
+// flowsOf returns what fills a table's replicas, now that their roles are known.
+func (c *change) flowsOf(ctx context.Context, m *move) (flows []*flow, err error) {
+	if m.to.targets == nil && !m.homeward || m.object().Partitioned {
 		return nil, nil
 	}
-	distribution, err := c.plan.layout.Distribution(m.to.distribution)
-	if err != nil {
-		return nil, err
-	}
-	d := &divider{Distribution: distribution, raw: []byte{}, key: []byte{}}
-	if m.to.key != "" {
-		d.keySQL, err = link.Value[string](ctx, c.home.Link, "SELECT to_jsonb(format('encode(%s, ''hex'')', shunt.key_sql($1::oid, $2)))",
-			query.JSON(distribution.Family.OID()), quote.Ident(m.to.key))
-	}
-	return d, err
-}
-
-// place returns a line's target, and the line without its key.
-func (d *divider) place(line []byte) (mapping.Database, []byte, error) {
-	if d.keySQL == "" {
-		d.turn = (d.turn + 1) % len(d.Partitions)
-		return d.Partitions[d.turn].Target, line, nil
-	}
-	end := bytes.IndexAny(line, "\t\n")
-	field, rest := line[:end], line[end+1:]
-	if string(field) == `\N` {
-		return d.Place(nil), rest, nil
-	}
-	var err error
-	var ok bool
-	d.raw, err = hex.AppendDecode(d.raw[:0], field)
-	if d.key, ok = d.Family.AppendBinary(d.key[:0], d.Family.OID(), d.raw); err != nil || !ok {
-		return 0, nil, sqlerr.New(pgerrcode.DataException, fmt.Sprintf("a row has the key 0x%s, which is not a valid %s", field, d.Family),
-			"Correct the row, or distribute by another column.")
-	}
-	return d.Place(d.key), rest, nil
-}
-
-// checkAdopted refuses misplaced rows, and warns of copies that differ.
-func (c *change) checkAdopted(ctx context.Context, m *move) error {
-	rearranged := m.to.distribution != m.before.Distribution || m.to.key != m.before.Key
-	for _, r := range m.replicas {
-		var err error
-		switch {
-		case m.to.key != "" && (r.role == adopt || r.role == stay && rearranged):
-			err = c.checkPlaces(ctx, r)
-		case r.role == adopt && m.source != nil && m.source != r:
-			err = c.compareCopies(ctx, r, m.source)
+	routes := c.actualRoutes(m)
+	for _, source := range slices.Sorted(maps.Keys(routes)) {
+		f := &flow{Flow: carry.Flow{Table: m.Name, Columns: m.object().Stored}, source: c.link(source)}
+		if f.To = c.destinations(m, routes[source]); f.To == nil {
+			continue
 		}
+		if feed := c.feeds[source]; feed != nil && feed.keys[m.Name] != nil {
+			f.feed = feed
+		}
+		if err := c.divide(ctx, m, f); err != nil {
+			return nil, err
+		}
+		flows = append(flows, f)
+	}
+	// A table's copies are verified together, and so are all followed or all not.
+	if slices.ContainsFunc(flows, func(f *flow) bool { return f.feed == nil }) {
+		for _, f := range flows {
+			f.feed = nil
+		}
+	}
+	return flows, nil
+}
+
+// actualRoutes corrects a table's routes by what its targets have turned out to hold.
+func (c *change) actualRoutes(m *move) map[string][]string {
+	adopts := slices.ContainsFunc(m.replicas, func(r *replica) bool { return r.role == adopt })
+	switch {
+	case m.refreshed != "" || m.before.Distribution != 0 && m.relocates, m.to.distribution != 0 && m.to.key == "" && m.relocates:
+		return m.routes
+	case m.source != nil && m.homeward:
+		return map[string][]string{m.source.site.Name: {link.Home}}
+	case m.source != nil:
+		return map[string][]string{m.source.site.Name: m.to.targets}
+	case m.rowsAtHome || c.way == online && m.leavesHome() && !adopts:
+		return map[string][]string{link.Home: m.to.targets}
+	}
+	return nil
+}
+
+// destinations returns those of some databases that take rows of a table.
+func (c *change) destinations(m *move, databases []string) (to []carry.Destination) {
+	if m.homeward {
+		return []carry.Destination{{Link: c.home.Link, Number: mapping.Home}}
+	}
+	for _, r := range m.replicas {
+		if slices.Contains(databases, r.site.Name) && (r.role == fill || r.gains || r.site.Name == m.refreshed) {
+			to = append(to, carry.Destination{Link: r.site.Link, Number: c.numberOf(r.site.Name), Fresh: r.fresh, Shared: r.gains})
+		}
+	}
+	return to
+}
+
+// divide says which destination gets each row of a distributed table.
+func (c *change) divide(ctx context.Context, m *move, f *flow) error {
+	switch {
+	case m.to.distribution == 0:
+	case m.to.key != "":
+		d, err := c.plan.layout.Distribution(m.to.distribution)
 		if err != nil {
 			return err
 		}
+		f.Place = d.TargetSQL(m.to.key)
+		f.Partial = slices.ContainsFunc(m.replicas, func(r *replica) bool {
+			return r.sheds && (r.site.Link == f.source || m.before.Distribution == 0)
+		})
+	case f.feed == nil:
+		f.Rotates = true
+	default: // a row's later changes must find the target that it went to
+		hash, err := link.Value[string](ctx, c.home.Link, "SELECT to_jsonb(shunt.row_hash_sql($1))", m.id().SQL())
+		if err != nil {
+			return err
+		}
+		numbers := make([]string, len(f.To))
+		for i, to := range f.To {
+			numbers[i] = fmt.Sprint(to.Number)
+		}
+		f.Place = fmt.Sprintf("(ARRAY[%s])[abs(%s %% %d) + 1]", strings.Join(numbers, ", "), hash, len(numbers))
 	}
 	return nil
 }
 
-func (c *change) checkPlaces(ctx context.Context, r *replica) error {
-	divide, err := c.newDivider(ctx, r.move)
-	if err != nil {
-		return err
-	}
-	here := c.plan.layout.Targets[r.site.Name]
-	var misplaced int64
-	err = r.site.CopyTo(ctx, c.copyOutSQL(r.move, divide, nil), func(line []byte) error {
-		db, _, err := divide.place(line)
-		if db != here {
-			misplaced++
-		}
-		return err
-	})
-	if err != nil || misplaced == 0 {
-		return err
-	}
-	return sqlerr.New(pgerrcode.CheckViolation,
-		fmt.Sprintf("table %s has %s misplaced on %s: by %q they belong on other targets", r.move.Name, rowCount(misplaced), r.site, r.move.to.key),
-		"Give the method, bounds and targets by which the rows were divided, or bring all the rows to home and repeat the call.")
-}
-
-func (c *change) compareCopies(ctx context.Context, r, source *replica) error {
-	same, err := sameRows(ctx, r.move.id(), r.site, source.site)
-	if err == nil && !same {
-		c.warning(fmt.Sprintf("the copies of table %s on %s and %s differ", r.move.Name, source.site.Name, r.site.Name),
-			"A read sees the rows of whichever copy it uses. To make them equal, remove the mapping to one target and add it again.")
+// load fills a table's replicas from home, in a transaction that has it to itself.
+func (c *change) load(ctx context.Context, m *move) error {
+	flows, err := c.flowsOf(ctx, m)
+	for i := 0; i < len(flows) && err == nil; i++ {
+		err = flows[i].Copy(ctx, flows[i].source)
 	}
 	return err
 }
 
-func sameRows(ctx context.Context, table definition.ID, a, b *site) (bool, error) {
-	var digests [2]string
-	for i, s := range []*site{a, b} {
-		var err error
-		if digests[i], err = link.Value[string](ctx, s.Link, "SELECT to_jsonb(shunt.digest($1))", table.SQL()); err != nil {
-			return false, err
+// copyRows fills the replicas that need rows, and checks those that bring their own.
+func (c *change) copyRows(ctx context.Context) error {
+	var expected int64
+	for _, m := range c.plan.tables() {
+		if err := c.checkAdopted(ctx, m); err != nil {
+			return err
+		}
+		flows, err := c.flowsOf(ctx, m)
+		if err != nil {
+			return err
+		}
+		c.flows = append(c.flows, flows...)
+	}
+	for _, f := range c.flows {
+		if f.Copied = &c.ledger.copied; f.feed != nil {
+			if err := f.feed.Follow(ctx, &f.Flow, f.feed.keys[f.Table], f.source); err != nil {
+				return err
+			}
+		}
+		if c.way != shortHold {
+			rows, err := f.Estimate(ctx, f.reader())
+			if err != nil {
+				return err
+			}
+			expected += rows
 		}
 	}
-	return digests[0] == digests[1], nil
+	if err := c.makeRoom(ctx); err != nil {
+		return err
+	}
+	c.ledger.expect(expected)
+	return c.copyFlows(ctx, c.flowsBefore(true))
+}
+
+// flowsBefore returns the flows that are copied before the switch, or else those copied at it.
+func (c *change) flowsBefore(before bool) []*flow {
+	return slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return (f.feed != nil || c.way != online) != before })
+}
+
+func (c *change) copyFlows(ctx context.Context, flows []*flow) error {
+	for _, f := range flows {
+		if err := f.Copy(ctx, f.reader()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeRoom lets rows come to the tables that keep their triggers and keys meanwhile, and empties the copies to refresh.
+func (c *change) makeRoom(ctx context.Context) error {
+	silenced, deletions := map[*link.Link][]string{}, map[*link.Link]string{}
+	for _, m := range c.plan.tables() {
+		if m.homeward {
+			silenced[c.home.Link] = append(silenced[c.home.Link], m.id().SQL())
+		}
+		for _, r := range m.replicas {
+			// One that sheds is not written yet. It is here so that the change fails now if the sweep would.
+			if refreshes := r.site.Name == m.refreshed; r.gains || r.sheds || refreshes {
+				if silenced[r.site.Link] = append(silenced[r.site.Link], m.id().SQL()); refreshes {
+					deletions[r.site.Link] += "DELETE FROM ONLY " + m.id().SQL() + ";"
+				}
+			}
+		}
+	}
+	for l, tables := range silenced {
+		if err := silence(ctx, l, tables); err != nil {
+			return err
+		}
+		if err := l.Script(ctx, deletions[l]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func silence(ctx context.Context, l *link.Link, tables []string) error {
+	return l.Exec(ctx, "SELECT shunt.silence(ARRAY(SELECT jsonb_array_elements_text($1))::regclass[])", query.JSON(tables))
+}
+
+// verifyRows compares the copies with their sources, once the changes made during the copy have reached them too.
+func (c *change) verifyRows(ctx context.Context) error {
+	c.ledger.enter(verifying)
+	if err := c.round(ctx); err != nil {
+		return err
+	}
+	return verify(ctx, c.flowsBefore(true))
+}
+
+func verify(ctx context.Context, flows []*flow) error {
+	readers := map[*carry.Flow]*link.Link{}
+	for _, f := range flows {
+		readers[&f.Flow] = f.reader()
+	}
+	return carry.Verify(ctx, readers)
+}
+
+// round applies what has changed on the sources since the last.
+func (c *change) round(ctx context.Context) error {
+	for _, f := range c.feeds {
+		if err := f.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// catchUp goes round until the next would be short, or rounds have stopped getting shorter.
+func (c *change) catchUp(ctx context.Context) error {
+	const short = 30 * time.Millisecond
+	for last := time.Duration(0); len(c.feeds) > 0; {
+		start := time.Now()
+		if err := c.round(ctx); err != nil {
+			return err
+		}
+		took := time.Since(start)
+		if took < short || last != 0 && took > last*3/4 {
+			break
+		}
+		last = took
+	}
+	for _, f := range c.feeds {
+		if err := f.Rest(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finishRows brings the destinations up to date, now that the sources cannot change.
+func (c *change) finishRows(ctx context.Context) error {
+	for source, f := range c.feeds {
+		if err := f.Finish(ctx, c.link(source)); err != nil {
+			return err
+		}
+	}
+	late := c.flowsBefore(false)
+	if err := c.copyFlows(ctx, late); err != nil {
+		return err
+	}
+	if err := verify(ctx, late); err != nil {
+		return err
+	}
+	// The shunt schema's own foreign keys must act again.
+	return c.home.Script(ctx, "SELECT set_config('session_replication_role', 'origin', true) WHERE current_setting('session_replication_role') = 'replica'")
 }

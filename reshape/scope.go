@@ -11,7 +11,6 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -29,6 +28,7 @@ func (c *change) planMoves(ctx context.Context) error {
 	}
 	var divided []string
 	for _, m := range c.plan.moves {
+		c.readIntent(m)
 		if err := m.checkKind(); err != nil {
 			return err
 		}
@@ -138,31 +138,51 @@ func (c *change) passOver(o *definition.Object, wanted location) error {
 	return nil
 }
 
-// lockAtHome keeps everyone from the tables whose rows may leave, and DDL from the twins.
+// lockAtHome keeps the tables from being dropped or rewritten. Other DDL is noticed once they are held.
 func (c *change) lockAtHome(ctx context.Context, ids []definition.ID) error {
-	ids = slices.DeleteFunc(slices.Clone(ids), func(id definition.ID) bool {
-		return id.Kind != definition.Relation || c.plan.wanted(id.Qualified()).targets == nil
-	})
-	if len(ids) == 0 {
-		return nil
+	var tables []string
+	for _, id := range ids {
+		if id.Kind == definition.Relation && c.plan.wanted(id.Qualified()).targets != nil {
+			tables = append(tables, id.SQL())
+		}
 	}
-	script, err := link.Value[string](ctx, c.home.Link, `
-		SELECT to_jsonb(string_agg(format('LOCK ONLY %s IN %s MODE', c.oid::regclass,
-			CASE shunt.guard_count(c.oid) WHEN $2 THEN 'SHARE UPDATE EXCLUSIVE' ELSE 'ACCESS EXCLUSIVE' END), ';' ORDER BY c.oid))
-		FROM jsonb_array_elements($1) id JOIN pg_class c ON c.oid = shunt.find_relation(id ->> 'schema', id ->> 'name') AND c.relkind IN ('r', 'p')`,
-		query.JSON(ids), query.JSON(bothGuards))
-	if err != nil {
-		return err
-	}
-	return c.home.Script(ctx, script)
+	return lockTables(ctx, c.home.Link, tables, "ACCESS SHARE")
 }
 
-// checkKind refuses to turn whole copies into shares of the rows, or the reverse.
+// readIntent notes what the calls mean to do with a table's rows. Only a call that says so moves those that are placed.
+func (c *change) readIntent(m *move) {
+	from := locationOf(&m.before)
+	if m.kind != mapping.Table || m.objects == nil || from.targets == nil {
+		return
+	}
+	for _, call := range c.calls {
+		if call.Name != m.Name {
+			continue
+		}
+		switch call.Action {
+		case "move_table":
+			m.relocates, m.homeward = true, m.to.targets == nil
+		case "move_partition", "split_partition", "rebalance":
+			m.relocates = true
+		case "distribute_table":
+			m.relocates = m.relocates || from.distribution == 0 && !from.unmapped
+		case "remove_mapping":
+			m.homeward = false
+		case "refresh_copy":
+			m.refreshed = call.Target
+		case "refresh_from":
+			m.refreshedFrom = call.Target
+		}
+	}
+	m.relocates = m.relocates && (m.to.targets != nil || m.homeward)
+}
+
+// checkKind refuses to take whole copies for shares of the rows, or the reverse.
 func (m *move) checkKind() error {
 	from := locationOf(&m.before)
-	if m.to.targets == nil || from.targets == nil || (from.distribution == 0) == (m.to.distribution == 0) {
+	if m.relocates || m.to.targets == nil || from.targets == nil || (from.distribution == 0) == (m.to.distribution == 0) {
 		return nil
 	}
 	return sqlerr.Unsupported(fmt.Sprintf("table %s is %s, and cannot be rearranged to be %s", m.Name, from, m.to),
-		"Place it as it was. To rearrange it, place a new table and copy the rows into it.")
+		"Place it as it was, or gather its rows with shunt.move_table.")
 }

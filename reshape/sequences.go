@@ -47,14 +47,25 @@ func (n counter) set(ctx context.Context, l *link.Link, id definition.ID) error 
 }
 
 // A handover gives a sequence to its owner, at a value beyond all that any copy has handed out.
-// Each other copy stays locked from when it is read until it is retired, so no value can repeat.
+// Each other copy stays locked from when it is read until it is retired, and that commits before
+// the owner is used, so no value can repeat. If home then fails to commit, the sweep undoes it.
 type handover struct {
-	sequence *definition.Object
-	previous string // the database that has owned it
-	best     *counter
+	sequence        *definition.Object
+	previous, owner string
+	from            location
+	best            *counter
+	before          []sequenceCopy
 }
 
-func (c *change) handOverSequences(ctx context.Context) error {
+// A sequenceCopy is a target's, as it was before a change.
+type sequenceCopy struct {
+	Target   string        `json:"target"`
+	Sequence definition.ID `json:"sequence"`
+	Counter  counter       `json:"counter"`
+}
+
+// planSequences finds each sequence's owner, and has the targets take part that give one up or get one.
+func (c *change) planSequences(ctx context.Context) error {
 	var ids []definition.ID
 	for _, m := range c.plan.moves {
 		ids = append(ids, definition.IDs(m.objects)...)
@@ -63,62 +74,55 @@ func (c *change) handOverSequences(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// An owner's value must be committed before home is, and so cannot wait in its seal.
-	owners := map[string]*site{}
-	defer func() {
-		for _, s := range owners {
-			mapping.Disconnect(s.Conn)
+	for _, sequence := range objects {
+		if sequence.Form != definition.Sequence {
+			continue
 		}
-	}()
-	for _, o := range objects {
-		if o.Form == definition.Sequence {
-			if err := c.handOver(ctx, o, owners); err != nil {
+		m := c.plan.move(subject{sequence.Qualified(), mapping.Sequence})
+		m.to = c.plan.sequenceOwner(sequence)
+		from := locationOf(&m.before)
+		h := &handover{sequence: sequence, previous: ownerName(from), owner: ownerName(m.to), from: from}
+		if m.to.unmapped && h.owner == h.previous {
+			continue
+		}
+		c.handovers = append(c.handovers, h)
+		parties := m.to.targets
+		if !from.unmapped { // an unmapped owner that takes no part has been left behind with its tables
+			parties = slices.Concat(parties, from.targets)
+		}
+		for _, target := range parties {
+			s, err := c.siteFor(ctx, target, sequence.Schema)
+			if err != nil {
 				return err
 			}
+			s.active = true
 		}
 	}
 	return nil
 }
 
-func (c *change) handOver(ctx context.Context, sequence *definition.Object, owners map[string]*site) error {
-	m := c.plan.move(subject{sequence.Qualified(), mapping.Sequence})
-	m.to = c.plan.sequenceOwner(sequence)
-	from := locationOf(&m.before)
-	h := &handover{sequence: sequence, previous: ownerName(from)}
-	owner := ownerName(m.to)
-	if m.to.unmapped && owner == h.previous {
-		return nil
-	}
-	if err := c.retireOnTargets(ctx, h, from, owner); err != nil {
-		return err
-	}
-	if owner == link.Home {
-		if err := c.passAdoptedValues(ctx, h); err != nil || h.best == nil {
+func (c *change) handOverSequences(ctx context.Context) error {
+	for _, h := range c.handovers {
+		if err := c.handOver(ctx, h); err != nil {
 			return err
 		}
-		return h.give(ctx, c.home.Link)
 	}
-	if err := h.retire(ctx, c.home.Link); err != nil {
+	return nil
+}
+
+func (c *change) handOver(ctx context.Context, h *handover) (err error) {
+	if err := c.retireOnTargets(ctx, h); err != nil {
 		return err
 	}
-	if owners[owner] == nil {
-		s, err := c.dial(ctx, owner)
-		if err != nil {
-			return err
-		}
-		owners[owner] = s
+	if h.owner == link.Home {
+		err = c.passAdoptedValues(ctx, h)
+	} else {
+		err = h.retire(ctx, c.home.Link)
 	}
-	s := owners[owner]
-	if err := c.requireSchema(s, sequence.Schema); err != nil {
+	if err != nil || h.best == nil {
 		return err
 	}
-	if err := s.Script(ctx, "BEGIN READ WRITE"); err != nil {
-		return err
-	}
-	if err := h.give(ctx, s.Link); err != nil {
-		return err
-	}
-	return s.Script(ctx, "COMMIT")
+	return h.give(ctx, c.link(h.owner))
 }
 
 func ownerName(at location) string {
@@ -128,28 +132,15 @@ func ownerName(at location) string {
 	return at.targets[0]
 }
 
-// retireOnTargets retires, in the seals, the previous owner's copy and those that the change has placed or found.
-func (c *change) retireOnTargets(ctx context.Context, h *handover, from location, owner string) error {
-	// An unmapped owner that takes no part has been left behind with its tables.
-	if h.previous != link.Home && h.previous != owner && !from.unmapped {
-		s, err := c.siteFor(ctx, h.previous, h.sequence.Schema)
-		if err != nil {
-			return err
-		}
-		if !s.active {
-			s.active = true
-			if err := c.begin(ctx, s); err != nil {
-				return err
-			}
-		}
-	}
+// retireOnTargets retires the previous owner's copy, and those that the change has placed or found.
+func (c *change) retireOnTargets(ctx context.Context, h *handover) error {
 	for _, s := range c.activeSites() {
 		var err error
 		switch id := h.sequence.ID; {
-		case s.Name == owner:
+		case s.Name == h.owner:
 		case s.build != nil && s.build.Created(id):
 			err = exhaustSequence(ctx, s.Link, id)
-		case s.Name == h.previous && (!from.unmapped || s.hasUserOf(h.sequence)), slices.Contains(s.objects, h.sequence):
+		case s.Name == h.previous && (!h.from.unmapped || s.hasUserOf(h.sequence)), slices.Contains(s.objects, h.sequence):
 			err = h.retire(ctx, s.Link)
 		}
 		if err != nil {
@@ -170,6 +161,9 @@ func (h *handover) read(ctx context.Context, l *link.Link) (counter, error) {
 	n, err := holdSequence(ctx, l, h.sequence.ID)
 	if err == nil && (!n.retired() || l.Name == h.previous) {
 		h.pass(n)
+	}
+	if l.Name != link.Home {
+		h.before = append(h.before, sequenceCopy{l.Name, h.sequence.ID, n})
 	}
 	return n, err
 }
@@ -224,4 +218,16 @@ func (c *change) passAdoptedValues(ctx context.Context, h *handover) error {
 		}
 	}
 	return nil
+}
+
+// restore undoes a handover that has not taken effect, or may not even have committed here.
+func (was sequenceCopy) restore(ctx context.Context, l *link.Link) error {
+	if present, err := link.Value[bool](ctx, l, "SELECT to_jsonb(to_regclass($1) IS NOT NULL)", was.Sequence.SQL()); !present {
+		return err
+	}
+	now, err := holdSequence(ctx, l, was.Sequence)
+	if err != nil || now.retired() == was.Counter.retired() {
+		return err
+	}
+	return was.Counter.set(ctx, l, was.Sequence)
 }

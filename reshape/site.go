@@ -3,6 +3,7 @@ package reshape
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 
@@ -28,12 +29,17 @@ type site struct {
 	replicas []*replica
 	build    *definition.Build
 
-	active bool // it has something to stage or seal
-	staged bool // its stage may have committed
+	deferred []string // the statements that add the parts which would act on the rows that are still to come
+
+	active  bool // it has something to stage
+	indexed bool // it may have an index that DDL has built ahead
 }
 
 // config returns the login that this transaction gave a target, or else the one in force.
 func (c *change) config(target string) (*pgconn.Config, error) {
+	if target == link.Home {
+		return c.watcher.HomeConfig(), nil
+	}
 	for _, call := range c.calls {
 		if call.Target != target || call.Conninfo == "" {
 			continue
@@ -53,23 +59,35 @@ func (c *change) config(target string) (*pgconn.Config, error) {
 	return nil, sqlerr.New(pgerrcode.UndefinedObject, fmt.Sprintf("target %q has been removed", target), "Add it again with shunt.add_target.")
 }
 
-// dial opens a new connection to a target, which the caller must close.
-func (c *change) dial(ctx context.Context, target string) (*site, error) {
+// routerID works for DDL, which may have no snapshot, and for a sweep, which may have no plan.
+func (c *change) routerID() string {
+	if c.plan != nil {
+		return c.plan.layout.RouterID
+	}
+	return c.snapshot.RouterID
+}
+
+// tag sets the names that this home's routers give to things on a server apart from those of other homes.
+func tag(routerID string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(routerID))) }
+
+// connectionName is the application_name of a change's connections, by which a sweep finds them.
+func (c *change) connectionName(id int64) string {
+	return fmt.Sprintf("pgshunt change %s %d", tag(c.snapshot.RouterID), id)
+}
+
+// dial opens a new connection to a target, which the caller must close. A sweep's has the id zero.
+func (c *change) dial(ctx context.Context, target string, id int64) (*site, error) {
 	config, err := c.config(target)
 	if err != nil {
 		return nil, err
 	}
-	config = config.Copy()
-	config.RuntimeParams["application_name"] = "pgshunt change"
-	conn, err := mapping.Connect(ctx, target, config)
-	if ctx.Err() != nil && err != nil {
-		return nil, link.ErrCanceled()
-	} else if err != nil {
+	l, err := link.Dial(ctx, target, config, map[string]string{"application_name": c.connectionName(id)})
+	if err != nil {
 		return nil, err
 	}
-	s := &site{Catalog: definition.NewCatalog(&link.Link{Name: target, Conn: conn})}
+	s := &site{Catalog: definition.NewCatalog(l)}
 	if err := c.greet(ctx, s); err != nil {
-		mapping.Disconnect(conn)
+		mapping.Disconnect(l.Conn)
 		return nil, err
 	}
 	return s, nil
@@ -86,7 +104,7 @@ func (c *change) greet(ctx context.Context, s *site) error {
 	if err != nil || !s.installed {
 		return err
 	}
-	if err := c.fixSettings(ctx, s.Link); err != nil {
+	if err := link.Configure(ctx, s.Link, c.lockTimeout()); err != nil {
 		return err
 	}
 	return c.readAcceptance(ctx, s)
@@ -94,7 +112,7 @@ func (c *change) greet(ctx context.Context, s *site) error {
 
 func (c *change) readAcceptance(ctx context.Context, s *site) (err error) {
 	s.accepted, err = link.Value[[]string](ctx, s.Link,
-		"SELECT jsonb_agg(object_owner) FROM shunt.accepted_mappings WHERE router_id = $1", c.plan.layout.RouterID)
+		"SELECT jsonb_agg(object_owner) FROM shunt.accepted_mappings WHERE router_id = $1", c.routerID())
 	return err
 }
 
@@ -103,7 +121,7 @@ func (c *change) site(ctx context.Context, target string) (*site, error) {
 	if s := c.sites[target]; s != nil {
 		return s, nil
 	}
-	s, err := c.dial(ctx, target)
+	s, err := c.dial(ctx, target, c.ledger.id)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +142,7 @@ func (c *change) requireSchema(s *site, schema string) error {
 	if slices.Contains(s.accepted, schema) {
 		return nil
 	}
-	err := sqlerr.From(mapping.ErrNotAccepted(schema, s.Name, c.plan.layout.RouterID))
+	err := sqlerr.From(mapping.ErrNotAccepted(schema, s.Name, c.routerID()))
 	if !s.installed {
 		err.Detail = "It also lacks the shunt schema, which pgshunt install creates."
 	}
@@ -170,12 +188,26 @@ func (c *change) begin(ctx context.Context, s *site) error {
 	if err := s.Script(ctx, "BEGIN READ WRITE"); err != nil {
 		return err
 	}
-	return s.Exec(ctx, "SELECT shunt.begin_visit($1, $2)", c.plan.layout.RouterID, query.JSON(c.number))
+	return s.Exec(ctx, "SELECT shunt.begin_visit($1, $2)", c.snapshot.RouterID, query.JSON(c.number))
 }
 
-// disconnect rolls back whatever the sites have not committed.
-func (c *change) disconnect() {
-	for _, s := range c.sites {
-		mapping.Disconnect(s.Conn)
+// link returns the connection that has the change's transaction in a database that takes part.
+func (c *change) link(database string) *link.Link {
+	if database == link.Home {
+		return c.home.Link
 	}
+	return c.sites[database].Link
+}
+
+// numberOf also knows a target that the change removes.
+func (c *change) numberOf(database string) mapping.Database {
+	if db, ok := c.plan.layout.Targets[database]; ok {
+		return db
+	}
+	for db, t := range c.snapshot.Targets {
+		if t.Name == database {
+			return db
+		}
+	}
+	return mapping.Home
 }

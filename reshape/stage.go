@@ -9,22 +9,46 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/reshape/definition"
 	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// createDefinitions leaves each table that is to be filled empty and without triggers, and fences all the tables.
+// beginStages opens the transactions in which the rows arrive. A row's hash rests on the time zone.
+func (c *change) beginStages(ctx context.Context) error {
+	const utc = "SET LOCAL TimeZone = 'UTC'"
+	err := c.eachSite(ctx, func(ctx context.Context, s *site) error {
+		left, err := c.findLeftovers(ctx, s, c.plan.layout)
+		if err != nil {
+			return err
+		}
+		if err := s.Script(ctx, left.deadKeys()); err != nil {
+			return err
+		}
+		if err := c.begin(ctx, s); err != nil {
+			return err
+		}
+		return s.Script(ctx, utc)
+	})
+	if err != nil {
+		return err
+	}
+	return c.home.Script(ctx, utc)
+}
+
+// createDefinitions leaves each table that is to be filled empty and without triggers.
 func (c *change) createDefinitions(ctx context.Context) error {
 	return c.eachSite(ctx, func(ctx context.Context, s *site) error {
 		if err := s.clear(ctx); err != nil {
 			return err
 		}
 		s.build = definition.NewBuild(s.Catalog, s.objects)
-		if err := s.build.Create(ctx); err != nil {
-			return err
+		err := s.build.Create(ctx)
+		for _, r := range s.replicas {
+			r.fresh = r.fresh || s.build.Created(r.move.id())
 		}
-		return c.fence(ctx, s)
+		return err
 	})
 }
 
@@ -66,29 +90,34 @@ func (s *site) clear(ctx context.Context) error {
 	return s.Script(ctx, strings.Join(script, ";\n"))
 }
 
-// fence stops routers that have not seen this change from writing the site's tables, or reading those that leave.
-func (c *change) fence(ctx context.Context, s *site) error {
+// fence stops routers that have not seen this change from writing the sites' tables, or reading those whose rows change.
+func (c *change) fence(ctx context.Context) error {
 	type fenced struct {
 		Relation string `json:"relation"`
+		Reads    bool   `json:"reads"`
 		Leaves   bool   `json:"leaves"`
 		Token    string `json:"token"`
 		Staged   bool   `json:"staged"`
 	}
-	var tables []fenced
-	for _, r := range s.replicas {
-		if r.role != leave || r.found != nil {
-			r.fresh = r.fresh || s.build.Created(r.move.id())
-			tables = append(tables, fenced{r.move.id().SQL(), r.role == leave, r.token, r.role == fill})
+	return c.eachSite(ctx, func(ctx context.Context, s *site) error {
+		tables := []fenced{}
+		for _, r := range s.replicas {
+			if r.role != leave || r.found != nil {
+				// One that has served before may have been created anew, without the fence that it had.
+				reads := r.misleads() || r.role == fill && r.found != nil
+				tables = append(tables, fenced{r.move.id().SQL(), reads, r.role == leave, r.token, r.role == fill})
+			}
 		}
-	}
-	if tables == nil {
-		return nil
-	}
-	return s.Exec(ctx, `
-		SELECT shunt.set_fence(relation, $2, leaves), CASE WHEN NOT leaves THEN shunt.hold(relation, $3, token, staged) END
-		FROM jsonb_to_recordset($1) t (relation regclass, leaves boolean, token text, staged boolean)`,
-		query.JSON(tables), query.JSON(c.number), c.plan.layout.RouterID)
+		return s.Exec(ctx, `
+			SELECT shunt.set_fence(relation, $2), CASE WHEN reads THEN shunt.fence_reads(relation, $2) END,
+			       CASE WHEN NOT leaves THEN shunt.hold(relation, $3, token, staged) END
+			FROM jsonb_to_recordset($1) t (relation regclass, reads boolean, leaves boolean, token text, staged boolean)`,
+			query.JSON(tables), query.JSON(c.number), c.plan.layout.RouterID)
+	})
 }
+
+// misleads reports whether a router that reads the replica by the old layout would get a wrong answer after the change.
+func (r *replica) misleads() bool { return r.role == leave || r.gains || r.sheds }
 
 // fenceBatch is how many tables fenceIfDisabled locks at once.
 const fenceBatch = 100
@@ -122,7 +151,7 @@ func (c *change) fenceAll(ctx context.Context, target string) error {
 	}
 	for batch := range slices.Chunk(tables, fenceBatch) {
 		err := s.Exec(ctx, `
-			SELECT shunt.set_fence(t::regclass, $2, false)
+			SELECT shunt.set_fence(t::regclass, $2)
 			FROM shunt.begin_visit($3, $2), jsonb_array_elements_text($1) t`, query.JSON(batch), query.JSON(c.number), c.plan.layout.RouterID)
 		if err != nil {
 			return err
@@ -133,6 +162,14 @@ func (c *change) fenceAll(ctx context.Context, target string) error {
 
 // completeDefinitions adds what is cheaper, or only right, to add after the rows.
 func (c *change) completeDefinitions(ctx context.Context) error {
+	c.ledger.enter(indexing)
+	for _, m := range c.plan.tables() {
+		if m.homeward {
+			if err := c.home.Script(ctx, "ANALYZE "+m.id().SQL()); err != nil {
+				return err
+			}
+		}
+	}
 	return c.eachSite(ctx, func(ctx context.Context, s *site) error {
 		var loaded []string
 		for _, r := range s.replicas {
@@ -151,6 +188,9 @@ func (c *change) completeDefinitions(ctx context.Context) error {
 				s.build.Mirror[o.ID] = true
 			}
 		}
+		if c.way == online {
+			s.build.Skip = s.postpone
+		}
 		if err := s.build.Complete(ctx); err != nil {
 			return err
 		}
@@ -161,6 +201,27 @@ func (c *change) completeDefinitions(ctx context.Context) error {
 		}
 		return s.createExtras(ctx)
 	})
+}
+
+// postpone keeps for the switch a part of a new table that would act on the changes still to come, or lock a table in use.
+// A foreign key is then taken on trust, and checked once the writers are back, wherever PostgreSQL allows that.
+func (s *site) postpone(p definition.Part) bool {
+	i := slices.IndexFunc(s.replicas, func(r *replica) bool {
+		return r.role == fill && slices.ContainsFunc(r.move.object().PartsOf(definition.ForeignKey, definition.Trigger, definition.RowSecurity), p.Equal)
+	})
+	if i < 0 {
+		return false
+	}
+	statement, table := p.Definition, s.replicas[i].move.object()
+	if p.Kind == definition.ForeignKey && !table.Partitioned && !strings.HasSuffix(statement, " NOT VALID") && !strings.HasSuffix(statement, " NOT ENFORCED") {
+		statement += fmt.Sprintf(" NOT VALID; INSERT INTO shunt.unproven VALUES (%s, %s)", quote.Literal(table.SQL()), quote.Literal(p.Name))
+	}
+	s.deferred = append(s.deferred, statement)
+	return true
+}
+
+func (c *change) addDeferred(ctx context.Context) error {
+	return c.eachSite(ctx, func(ctx context.Context, s *site) error { return s.Write(ctx, s.deferred...) })
 }
 
 // createExtras copies the portable functions. One that the site cannot take simply runs at home.
@@ -181,37 +242,31 @@ func (s *site) createExtras(ctx context.Context) error {
 	return nil
 }
 
-func (c *change) commitStages(ctx context.Context) error {
-	return c.eachSite(ctx, func(ctx context.Context, s *site) error {
-		s.staged = true
-		return s.Script(ctx, "COMMIT")
-	})
-}
-
-// retreat keeps the copies that a failed change has staged from constraining the tables that serve.
-// If it fails too, the next change to reach the target does the same.
-func (c *change) retreat(ctx context.Context) {
+// recordRisks tells the ledger what the stages would leave to undo if they committed and home did not.
+func (c *change) recordRisks(ctx context.Context) error {
+	strays := []mapping.Stray{}
 	for _, s := range c.activeSites() {
-		if !s.staged {
-			continue
-		}
-		if err := c.retreatFrom(ctx, s.Name); err != nil {
-			c.warning(fmt.Sprintf("%s keeps the copies made for this change", s), "Repeating the calls replaces them.")
+		for _, r := range s.replicas {
+			if !r.gains && r.role != fill {
+				continue
+			}
+			stray := mapping.Stray{Name: r.move.Name, Target: s.Name}
+			if from := locationOf(&r.move.before); r.gains && (from.key == "" || from.unmapped) {
+				var err error
+				if stray.LoadedBy, err = link.Value[string](ctx, s.Link, "SELECT to_jsonb(pg_current_xact_id()::xid::text)"); err != nil {
+					return err
+				}
+			}
+			strays = append(strays, stray)
 		}
 	}
+	var copies []sequenceCopy
+	for _, h := range c.handovers {
+		copies = append(copies, h.before...)
+	}
+	return c.ledger.recordRisks(ctx, strays, copies)
 }
 
-func (c *change) retreatFrom(ctx context.Context, target string) error {
-	s, err := c.dial(ctx, target)
-	if err != nil {
-		return err
-	}
-	defer mapping.Disconnect(s.Conn)
-	if err := c.begin(ctx, s); err != nil {
-		return err
-	}
-	if err := c.dropDeadKeys(ctx, s, c.placementBefore); err != nil {
-		return err
-	}
-	return s.Script(ctx, "COMMIT")
+func (c *change) commitStages(ctx context.Context) error {
+	return c.eachSite(ctx, func(ctx context.Context, s *site) error { return s.Script(ctx, "COMMIT") })
 }

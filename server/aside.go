@@ -44,7 +44,10 @@ func fromParser(notice *pgconn.PgError) bool {
 }
 
 // Warn passes on a warning of the router's own.
-func (c *client) Warn(warning *pgconn.PgError) { c.out.Notice(c.encodeReport(warning)) }
+func (c *client) Warn(warning *pgconn.PgError) {
+	c.out.Notice(c.encodeReport(warning))
+	_ = c.out.Flush() // it may tell of long work; if the client is gone, the next write fails too
+}
 
 // Parameter passes on the first value of a reported setting, and notes any later one.
 func (c *client) Parameter(name, value string) {

@@ -178,6 +178,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.running.Go(func() { s.clients.trim(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
 	s.running.Go(func() { detector.Run(ctx) })
+	s.running.Go(func() { reshape.Tidy(ctx, s.cluster.Watcher, s.config.Log) })
 	s.running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for ctx.Err() == nil {

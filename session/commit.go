@@ -30,6 +30,9 @@ func (s *Session) commitBlock() error {
 			return err
 		}
 	}
+	if err := s.survived(); err != nil {
+		return err
+	}
 	writers, err := s.writers()
 	readers := s.tx.enlisted.Minus(writers)
 	switch {
@@ -71,9 +74,14 @@ func (s *Session) commitLayout(writers, readers mapping.Set) error {
 	if err := s.broadcast(readers, "COMMIT"); err != nil {
 		return err
 	}
+	p := &s.tx.passage
+	p.ticket.Return() // or the change's hold would wait for it
 	err := s.Held(mapping.Home).Lend(func(home *pgconn.PgConn) error {
-		return reshape.Commit(s.ctx, home, s.Watcher, s.client.Warn)
+		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !p.other, Settings: string(p.settings)}, s.Watcher)
 	})
+	if err == nil { // a cancel that came after the switch has not undone it
+		return nil
+	}
 	return cmp.Or(s.Canceled(), err)
 }
 

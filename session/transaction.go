@@ -43,6 +43,7 @@ type transaction struct {
 	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
 	definitions, shared, layout bool
 	redefined                   redefinitions
+	passage                     passage
 }
 
 type journalEntry struct {
@@ -235,5 +236,6 @@ func (s *Session) end(committed bool) {
 	if committed {
 		s.announce(s.tx.redefined)
 	}
+	s.tx.passage.ticket.Return()
 	s.tx = transaction{state: s.tx.state, journal: s.tx.journal[:0]}
 }

@@ -23,6 +23,7 @@ type commands struct {
 	Install        install        `cmd:"" help:"Create or upgrade the shunt schema in a database, home or target."`
 	Serve          serve          `cmd:"" help:"Serve home's database to PostgreSQL clients."`
 	ExplainRouting explainRouting `cmd:"" help:"Show where a statement would run and why, without running it."`
+	Check          runCheck       `cmd:"" help:"Report what is wrong in home and the targets, and how to put it right."`
 	Demo           runDemo        `cmd:"" help:"Start a throwaway home and three targets, load an example, and serve it."`
 	Completion     completion     `cmd:"" help:"Print what makes a shell complete pgshunt's commands and flags."`
 }

@@ -19,6 +19,11 @@ LANGUAGE sql STABLE
 RETURN (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE n.nspname = schema_name AND c.relname = object_name);
 
+CREATE OR REPLACE FUNCTION shunt.name_of(relation oid) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN (SELECT jsonb_build_object('schema', n.nspname, 'object', c.relname)
+        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = relation);
+
 CREATE OR REPLACE FUNCTION shunt.column_names(relation regclass, numbers smallint[]) RETURNS name[]
 LANGUAGE sql STABLE
 RETURN (SELECT array_agg(attname ORDER BY array_position(numbers, attnum)) FROM pg_attribute

@@ -109,13 +109,15 @@ END
 $$;
 
 -- Fails if this connection belongs to a router that has not seen the given change.
+-- It runs whenever a table that has moved is planned, so it names schemas rather than pay for setting the search path.
 CREATE OR REPLACE FUNCTION shunt.fence(relation regclass, change bigint) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp
+LANGUAGE plpgsql IMMUTABLE
 AS $$
 BEGIN
-    IF nullif(current_setting('shunt.layout_version', true), '')::bigint < change THEN
+    IF pg_catalog.current_setting('shunt.layout_version', true) OPERATOR(pg_catalog.<>) ''
+       AND pg_catalog.current_setting('shunt.layout_version', true)::bigint OPERATOR(pg_catalog.<) change THEN
         RAISE EXCEPTION USING ERRCODE = shunt.uncaught('serialization_failure'), CONSTRAINT = 'shunt_layout_version',
-            MESSAGE = format('the placement of %s changed after this statement was planned', relation),
+            MESSAGE = pg_catalog.format('the placement of %s changed after this statement was planned', relation),
             HINT = 'Retry the transaction.';
     END IF;
     RETURN true;
@@ -132,7 +134,8 @@ END
 $$;
 
 -- Waits for the table's writers, and holds new ones off until the transaction ends.
-CREATE OR REPLACE FUNCTION shunt.set_fence(relation regclass, change bigint, reads_too boolean) RETURNS void
+DROP FUNCTION IF EXISTS shunt.set_fence(regclass, bigint, boolean);
+CREATE OR REPLACE FUNCTION shunt.set_fence(relation regclass, change bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -140,9 +143,6 @@ BEGIN
                    'WHEN (nullif(current_setting(''shunt.layout_version'', true), '''')::bigint < %2$s) '
                    'EXECUTE FUNCTION shunt.fence_writes(%2$s)', relation, change);
     EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER shunt_fence', relation);
-    IF reads_too THEN
-        PERFORM shunt.set_plan_check(relation, 'shunt_fence_', format('shunt.fence(%L, %s)', relation, change));
-    END IF;
 END
 $$;
 

@@ -26,8 +26,9 @@ END
 $$;
 
 -- Every procedure begins with this. It waits for other transactions' changes.
+DROP FUNCTION IF EXISTS shunt.request(text, text, text, text);
 CREATE OR REPLACE FUNCTION shunt.request(action text, schema_name text DEFAULT NULL, object_name text DEFAULT NULL,
-                                         target text DEFAULT NULL) RETURNS void
+                                         target text DEFAULT NULL, holds_writers boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -38,7 +39,19 @@ BEGIN
     END IF;
     PERFORM pg_advisory_xact_lock(shunt.turn_lock());
     SET CONSTRAINTS shunt.carried_out DEFERRED;
-    INSERT INTO shunt.pending (action, schema_name, object_name, target) VALUES (action, schema_name, object_name, target);
+    INSERT INTO shunt.pending (action, schema_name, object_name, target, holds_writers)
+    VALUES (action, schema_name, object_name, target, holds_writers IS TRUE);
+END
+$$;
+
+-- Drops a procedure of an earlier format, if it is there, and gives its grants to the one that has more arguments.
+CREATE OR REPLACE FUNCTION shunt.supersede(earlier text, successor regprocedure) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format('REVOKE EXECUTE ON PROCEDURE %s FROM PUBLIC', successor);
+    EXECUTE concat((SELECT string_agg(g.definition || ';', '') FROM pg_proc p, shunt.grant_parts(p.proacl, 'PROCEDURE ' || successor::text) g
+                    WHERE p.oid = to_regprocedure(earlier)), 'DROP PROCEDURE IF EXISTS ', earlier);
 END
 $$;
 
@@ -71,10 +84,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     PERFORM shunt.require_claim();
-    PERFORM pg_advisory_xact_lock(shunt.flight_lock());
     PERFORM shunt.request('start_change'); -- the transaction cannot commit half done
     RETURN (SELECT jsonb_agg(jsonb_build_object('action', p.action, 'schema', p.schema_name, 'object', p.object_name,
-                                                'target', p.target, 'conninfo', t.conninfo) ORDER BY p.id)
+                                                'target', p.target, 'conninfo', t.conninfo, 'holdsWriters', p.holds_writers) ORDER BY p.id)
             FROM shunt.pending p LEFT JOIN shunt.target t ON t.name = p.target AND t.address IS NULL
             WHERE p.claimed);
 END
@@ -123,12 +135,19 @@ SELECT jsonb_build_object(
     'targets', (SELECT jsonb_object_agg(name, number) FROM shunt.target),
     'rules', (SELECT jsonb_agg(jsonb_build_object('schema', schema_name, 'object', object_name, 'target', target) ORDER BY target)
               FROM shunt.rule),
+    'homebound', (SELECT jsonb_agg(name) FROM shunt.homebound, shunt.name_of(relation) name WHERE name IS NOT NULL),
+    'shifts', (SELECT jsonb_agg(name || jsonb_build_object('count', count)) FROM shunt.shift, shunt.name_of(twin) name WHERE name IS NOT NULL),
+    'strays', (SELECT jsonb_agg(name || jsonb_build_object('target', target, 'loadedBy', loaded_by, 'referred', (
+        WITH RECURSIVE up (oid) AS (SELECT twin::oid UNION SELECT confrelid FROM up JOIN pg_constraint ON (conrelid, contype) = (up.oid, 'f'))
+        SELECT jsonb_agg(shunt.name_of(oid)) FROM up WHERE oid <> twin)))
+               FROM shunt.stray, shunt.name_of(twin) name WHERE name IS NOT NULL),
     'divisions', (SELECT jsonb_agg(jsonb_build_object('schema', schema_name, 'object', object_name,
                                                       'distribution', distribution, 'key', key))
                   FROM shunt.division),
     'distributions', (SELECT jsonb_object_agg(d.id, jsonb_build_object('method', d.method, 'keyType', d.key_type::oid::bigint,
         'partitions', (SELECT jsonb_agg(jsonb_build_object('number', p.number, 'target', p.target, 'modulus', p.modulus,
-                                                           'remainder', p.remainder, 'bound', encode(p.bound_key, 'base64'))
+                                                           'remainder', p.remainder, 'bound', encode(p.bound_key, 'base64'),
+                                                           'boundText', p.bound)
                                         ORDER BY p.number)
                        FROM shunt.partition p WHERE p.distribution = d.id)))
                       FROM shunt.distribution d),

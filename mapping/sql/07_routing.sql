@@ -87,7 +87,7 @@ BEGIN
     WHERE target = name;
     IF mapped IS NOT NULL THEN
         PERFORM shunt.fail('2BP01', format('cannot remove target "%s" because %s is mapped to it', name, mapped),
-            'Call shunt.remove_mapping for what shunt.mappings and shunt.partitions show on it.');
+            'Move what shunt.mappings and shunt.partitions show on it with shunt.move_table and shunt.rebalance, or call shunt.remove_mapping.');
     END IF;
     DELETE FROM shunt.target t WHERE t.name = remove_target.name;
 END
@@ -122,20 +122,31 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE PROCEDURE shunt.add_mapping(object_owner text, object_name text, target text)
+-- Forgets where a name was asked to be.
+CREATE OR REPLACE FUNCTION shunt.unplace(its_schema text, its_name text) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    DELETE FROM shunt.rule WHERE (schema_name, object_name) = (its_schema, its_name);
+    DELETE FROM shunt.division WHERE (schema_name, object_name) = (its_schema, its_name);
+    DELETE FROM shunt.homebound WHERE relation = shunt.find_relation(its_schema, its_name);
+END;
+
+CREATE OR REPLACE PROCEDURE shunt.add_mapping(object_owner text, object_name text, target text, hold_writers boolean DEFAULT false)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('add_mapping', f.schema_name, f.object_name, target)
+    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('add_mapping', f.schema_name, f.object_name, target, hold_writers)
     FROM shunt.with_family(object_owner, add_mapping.object_name) f;
     PERFORM shunt.require_target(target);
     IF EXISTS (SELECT FROM shunt.division d WHERE (d.schema_name, d.object_name) = (object_owner, add_mapping.object_name)) THEN
         PERFORM shunt.fail('0A000', format('%I.%I is distributed, and cannot also be mapped', object_owner, object_name),
-            'Map a new table, and copy the rows into it.');
+            'Gather it on one target with shunt.move_table.');
     END IF;
+    DELETE FROM shunt.homebound WHERE relation IN (SELECT shunt.find_relation(f.schema_name, f.object_name) FROM shunt.with_family(object_owner, add_mapping.object_name) f);
     INSERT INTO shunt.rule SELECT f.*, add_mapping.target FROM shunt.with_family(object_owner, add_mapping.object_name) f ON CONFLICT DO NOTHING;
 END
 $$;
+SELECT shunt.supersede('shunt.add_mapping(text, text, text)', 'shunt.add_mapping(text, text, text, boolean)');
 
 CREATE OR REPLACE PROCEDURE shunt.remove_mapping(object_owner text, object_name text, target text DEFAULT NULL)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
@@ -162,4 +173,4 @@ END
 $$;
 
 REVOKE EXECUTE ON PROCEDURE shunt.enable_routing, shunt.disable_routing, shunt.add_target, shunt.alter_target,
-    shunt.remove_target, shunt.add_mapping, shunt.remove_mapping FROM PUBLIC;
+    shunt.remove_target, shunt.remove_mapping FROM PUBLIC;

@@ -59,8 +59,9 @@ LANGUAGE sql STABLE
 RETURN (SELECT d.method || array_agg(ROW(p.target, p.modulus, p.remainder, p.bound_key) ORDER BY p.number)::text
         FROM shunt.distribution d JOIN shunt.partition p ON p.distribution = d.id WHERE d.id = distribution_id GROUP BY d.method);
 
+DROP FUNCTION IF EXISTS shunt.divide(text, text, text, text[], text, integer, text[], text);
 CREATE OR REPLACE FUNCTION shunt.divide(path text, table_name text, key text, targets text[], method text,
-                                        partitions integer, bounds text[], colocate_with text) RETURNS void
+                                        partitions integer, bounds text[], colocate_with text, hold_writers boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 #variable_conflict use_variable
@@ -70,12 +71,8 @@ DECLARE
     chosen shunt.distribution;
     existing shunt.division;
 BEGIN
-    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('distribute_table', f.schema_name, f.object_name)
+    PERFORM shunt.require_owner(f.schema_name, f.object_name), shunt.request('distribute_table', f.schema_name, f.object_name, holds_writers => hold_writers)
     FROM shunt.with_family(t.schema_name, t.object_name) f;
-    IF EXISTS (SELECT FROM shunt.rule r WHERE (r.schema_name, r.object_name) = (t.schema_name, t.object_name)) THEN
-        PERFORM shunt.fail('0A000', format('%I.%I is mapped, and cannot also be distributed', t.schema_name, t.object_name),
-            'Distribute a new table, and copy the rows into it.');
-    END IF;
 
     IF colocate_with IS NULL THEN
         chosen.method := coalesce(method, 'hash');
@@ -102,22 +99,25 @@ BEGIN
     END IF;
     SELECT * INTO existing FROM shunt.division v WHERE (v.schema_name, v.object_name) = (t.schema_name, t.object_name);
     IF NOT FOUND THEN
+        PERFORM shunt.unplace(f.schema_name, f.object_name) FROM shunt.with_family(t.schema_name, t.object_name) f;
         INSERT INTO shunt.division SELECT f.*, chosen.id, key FROM shunt.with_family(t.schema_name, t.object_name) f ON CONFLICT DO NOTHING;
     ELSIF existing.key IS DISTINCT FROM key OR (colocate_with IS NOT NULL AND existing.distribution <> chosen.id)
           OR shunt.distribution_shape(existing.distribution) <> shunt.distribution_shape(chosen.id) THEN
         PERFORM shunt.fail('0A000', format('%I.%I is already distributed in another way', t.schema_name, t.object_name),
-            'Distribute a new table, and copy the rows into it.');
+            'Change its targets with shunt.rebalance. For another key or method, call shunt.move_table(table, ''home'') and then this, in one transaction.');
     END IF;
 END
 $$;
 
 -- This runs under the caller's search path, which it needs, and so names nothing without a schema.
 CREATE OR REPLACE PROCEDURE shunt.distribute_table(table_name text, key text DEFAULT NULL, targets text[] DEFAULT NULL,
-    method text DEFAULT NULL, partitions integer DEFAULT NULL, bounds text[] DEFAULT NULL, colocate_with text DEFAULT NULL)
+    method text DEFAULT NULL, partitions integer DEFAULT NULL, bounds text[] DEFAULT NULL, colocate_with text DEFAULT NULL,
+    hold_writers boolean DEFAULT false)
 LANGUAGE plpgsql SECURITY DEFINER
 AS $$
 BEGIN
-    PERFORM shunt.divide(pg_catalog.current_setting('search_path'), table_name, key, targets, method, partitions, bounds, colocate_with);
+    PERFORM shunt.divide(pg_catalog.current_setting('search_path'), table_name, key, targets, method, partitions, bounds, colocate_with, hold_writers);
 END
 $$;
-REVOKE EXECUTE ON PROCEDURE shunt.distribute_table FROM PUBLIC;
+SELECT shunt.supersede('shunt.distribute_table(text, text, text[], text, integer, text[], text)',
+                       'shunt.distribute_table(text, text, text[], text, integer, text[], text, boolean)');

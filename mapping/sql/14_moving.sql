@@ -72,18 +72,31 @@ BEGIN
 END
 $$;
 
--- Equal for two tables that have the same rows in any order.
-CREATE OR REPLACE FUNCTION shunt.digest(relation regclass) RETURNS text
+-- SQL that gives an integer for a row of a table, the same in any database. It rests on TimeZone and the portable settings.
+CREATE OR REPLACE FUNCTION shunt.row_hash_sql(relation regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+SELECT format('hashint8(hash_record_extended(ROW(%s), 0))', string_agg(format(CASE
+           WHEN atttypid = ANY ('{bool,int2,int4,int8,uuid,date,timestamp,timestamptz,bytea}'::regtype[]) THEN '%I'
+           WHEN atttypid = ANY ('{text,varchar,bpchar}'::regtype[]) THEN '%I COLLATE "C"'
+           ELSE 'ROW(%I)::text COLLATE "C"' END, attname), ', ' ORDER BY attname))
+FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+$$;
+
+-- The count and the sum of the hashes of the rows that meet a condition. Those of several sets add up to that of their union.
+DROP FUNCTION IF EXISTS shunt.digest(regclass);
+CREATE OR REPLACE FUNCTION shunt.digest(relation regclass, condition text DEFAULT 'true') RETURNS jsonb
 LANGUAGE plpgsql STABLE
 AS $$
 DECLARE
-    result text;
+    result jsonb;
 BEGIN
-    EXECUTE format('SELECT concat(count(*), '' '', sum(hashtextextended(ROW(t.*)::text, 0))) FROM %s t', relation) INTO result;
+    EXECUTE format('SELECT jsonb_build_object(''rows'', count(*), ''sum'', sum(%s)) FROM %s %s WHERE %s', shunt.row_hash_sql(relation),
+                   (SELECT 'ONLY' FROM pg_class WHERE oid = relation AND relkind = 'r'), relation, condition) INTO result;
     RETURN result;
 END
 $$;
-SELECT shunt.make_portable('shunt.digest(regclass)');
+SELECT shunt.make_portable('shunt.digest(regclass, text)');
 
 -- Returns a sequence's state, and keeps nextval waiting until the transaction ends.
 CREATE OR REPLACE FUNCTION shunt.hold_sequence(sequence regclass) RETURNS jsonb

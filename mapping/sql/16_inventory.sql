@@ -14,11 +14,6 @@ CREATE OR REPLACE FUNCTION shunt.maps(schema_name text, object_name text) RETURN
 LANGUAGE sql STABLE SECURITY DEFINER
 RETURN EXISTS (SELECT FROM shunt.rule r WHERE r.schema_name = maps.schema_name AND r.object_name IN ('*', maps.object_name));
 
-CREATE OR REPLACE FUNCTION shunt.name_of(relation oid) RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN (SELECT jsonb_build_object('schema', n.nspname, 'object', c.relname)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = relation);
-
 -- The columns that own a sequence or take their default from it.
 CREATE OR REPLACE FUNCTION shunt.sequence_uses() RETURNS TABLE (sequence oid, relation oid, owns boolean)
 LANGUAGE sql STABLE

@@ -8,6 +8,13 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(shunt.turn_lock());
+    IF EXISTS (SELECT FROM shunt.move) THEN -- the last change may still be tidying
+        BEGIN
+            PERFORM pg_advisory_xact_lock_shared(shunt.keeper_lock());
+            RAISE no_data_found; -- gives the lock back
+        EXCEPTION WHEN no_data_found THEN
+        END;
+    END IF;
     IF current_setting('transaction_isolation') NOT LIKE 'read %' AND NOT current_setting('transaction_read_only')::boolean THEN
         PERFORM FROM shunt.installation FOR SHARE;
     END IF;
@@ -24,8 +31,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     PERFORM shunt.take_turn();
-    IF NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
-                   AND (classid::bigint << 32 | objid::bigint) = shunt.flight_lock()) THEN
+    IF NOT shunt.holds_lock(pg_backend_pid(), shunt.flight_lock()) THEN
         PERFORM pg_advisory_xact_lock(shunt.flight_lock());
         UPDATE shunt.installation SET version = nextval('shunt.change_number');
         NOTIFY shunt;

@@ -1,0 +1,108 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/reshape/definition"
+	"github.com/pgshunt/pgshunt/reshape/link"
+)
+
+// checkDefinitions compares each target's placed objects, and the types and functions that they need, with home's.
+func (c *checker) checkDefinitions(ctx context.Context) error {
+	roots := map[string][]definition.ID{}
+	for _, p := range c.Layout.Placements {
+		if p.Kind == mapping.Sequence || p.Targets(mapping.Current) == nil {
+			continue
+		}
+		ids, err := c.home.Find(ctx, p.Name)
+		if err != nil {
+			return err
+		}
+		ids = slices.DeleteFunc(ids, func(id definition.ID) bool { return (id.Kind == definition.Function) != (p.Kind == mapping.Function) })
+		if err := c.home.Load(ctx, ids); err != nil {
+			return err
+		}
+		if len(ids) == 0 || p.Signature != "" && c.home.Get(ids[0]).Signature != p.Signature {
+			c.find(Drift, link.Home, p.String(), fmt.Sprintf("%s %s was altered or dropped at home alone", p.Kind, p.Name),
+				"Undo that, or make the same change on its targets. Then "+repair(p))
+		}
+		for _, t := range c.serving(p) {
+			roots[t.Name] = append(roots[t.Name], ids...)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(roots)) {
+		objects, err := c.home.Closure(ctx, roots[name])
+		if err != nil {
+			return err
+		}
+		if err := c.compareObjects(ctx, c.targets[name], objects); err != nil {
+			c.fail(Unusable, name, "", err)
+		}
+	}
+	return nil
+}
+
+// repair names a call that moves nothing, and makes a table's twin and targets agree again.
+func repair(p mapping.Placement) string {
+	if p.Distribution != 0 {
+		return "repeat the call that distributed it, or call shunt.move_partition with a partition's present target."
+	}
+	return "repeat the call of shunt.add_mapping that placed it."
+}
+
+func (c *checker) compareObjects(ctx context.Context, t *target, objects []*definition.Object) error {
+	if err := t.Load(ctx, definition.IDs(objects)); err != nil {
+		return err
+	}
+	for _, want := range objects {
+		have := t.Get(want.ID)
+		if have != nil {
+			if err := c.home.Load(ctx, have.Uses()); err != nil {
+				return err
+			}
+		}
+		differences := c.differences(want, have)
+		if differences == nil {
+			continue
+		}
+		remedy := fmt.Sprintf("Directly on %s, make it as it is at home.", t.Name)
+		if i := slices.IndexFunc(c.Layout.Placements, func(p mapping.Placement) bool { return p.Name == want.Qualified() && p.Kind == mapping.Table }); i >= 0 {
+			remedy += " To add the constraints, indexes, triggers and policies that it lacks, " + repair(c.Layout.Placements[i])
+			t.drifted[want.Qualified()] = have == nil || have.Shape != want.Shape
+		}
+		c.find(Drift, t.Name, want.ID.String(), fmt.Sprintf("%s on %s %s", want, t.Name, strings.Join(differences, "; it ")), remedy)
+	}
+	return nil
+}
+
+// differences leaves out what a target may have of its own: plain indexes, grants, and foreign keys to tables that home lacks.
+func (c *checker) differences(want, have *definition.Object) (differences []string) {
+	switch {
+	case have == nil:
+		return []string{"is missing"}
+	case want.Kind == definition.Schema, want.Form == definition.Sequence, want.Form == definition.View && want.Guards > 0:
+		return nil
+	case want.Form != have.Form:
+		return []string{"is a " + have.Form}
+	}
+	for _, p := range have.Lacks(want) {
+		if p.Kind != definition.Grant || want.Form == definition.Table && want.Owner == have.Owner {
+			differences = append(differences, fmt.Sprintf("lacks %s (%s)", p, p.Definition))
+		}
+	}
+	for _, p := range want.Lacks(have) {
+		beyondHome := p.Kind == definition.ForeignKey && slices.ContainsFunc(p.Needs, func(id definition.ID) bool { return c.home.Get(id) == nil })
+		if p.Binding() && !beyondHome {
+			differences = append(differences, fmt.Sprintf("has %s (%s), which home lacks", p, p.Definition))
+		}
+	}
+	if differences == nil && want.Shape != have.Shape {
+		differences = []string{"is not defined as it is at home"}
+	}
+	return differences
+}

@@ -1,0 +1,132 @@
+package executor
+
+import (
+	"slices"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/ddl"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/planner"
+	"github.com/pgshunt/pgshunt/reshape"
+)
+
+// admit prepares a statement by a layout that is not being switched for its tables, and that suits the transaction's snapshots.
+func (x *Executor) admit(st *Statement) error {
+	s := x.session
+	for admitted := false; !admitted; {
+		err := x.Prepare(st)
+		if err != nil {
+			return err
+		}
+		switch st.Program.Action.(type) {
+		case *compiler.Empty, *compiler.Transaction:
+			return nil
+		}
+		admitted, err = s.Admit(func(h *mapping.Hold) bool {
+			return h.Sequences && st.Program.Effects.Sequences || x.usesAny(st, h.Covers)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	var err error
+	if s.Outlived() {
+		x.usesAny(st, func(table mapping.Name, _ mapping.Use) bool {
+			err = s.RequireUnmoved(table)
+			return err != nil
+		})
+	}
+	if _, sets := st.Program.Action.(*compiler.Set); sets {
+		s.NoteSetting(st.Text)
+	} else if effects := &st.Program.Effects; !effects.ChangesLayout && (!st.Program.OnlyReads() || effects.ChangesSession) {
+		s.NoteWork()
+	}
+	if query, ok := st.Program.Action.(*compiler.Query); ok && err == nil && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
+		return reshape.MeasurePartitions(s.Context(), s.Watcher)
+	}
+	return err
+}
+
+// usesAny reports whether match is true for one of a statement's uses of tables.
+func (x *Executor) usesAny(st *Statement, match func(mapping.Name, mapping.Use) bool) bool {
+	program := st.Program
+	switch action := program.Action.(type) {
+	case *compiler.CopyIn:
+		return match(action.Table, mapping.Writing)
+	case *compiler.CopyOut:
+		program = action.Rows.Program
+	case *compiler.Declare, *compiler.Explain:
+		program = st.inner.Program
+	case *compiler.Execute:
+		p, _ := x.executable(action) // the statement reports its own errors when it runs
+		if p == nil || x.prepare(&p.Statement) != nil {
+			return false
+		}
+		program = p.Program
+	}
+	query, ok := program.Action.(*compiler.Query)
+	return ok && slices.ContainsFunc(query.Plan.Tables, func(t *planner.Table) bool {
+		if changes(t) || t.Source.Lock != nil {
+			return match(t.Name, mapping.Writing)
+		}
+		return match(t.Name, mapping.Reading)
+	})
+}
+
+func changes(t *planner.Table) bool { return t.Source == t.Source.Query.Target }
+
+// showsSizes reports whether an occurrence needs the columns of shunt.partitions that only the targets can fill.
+func showsSizes(t *planner.Table) bool {
+	return t.Name == mapping.Name{Schema: "shunt", Object: "partitions"} &&
+		slices.ContainsFunc(t.Source.Columns, func(c parser.SourceColumn) bool { return c.Uses > 0 && (c.Name == "rows" || c.Name == "bytes") })
+}
+
+// avoidStrays waits until the query cannot meet rows that a move has left on the wrong target.
+// Those have keys of other targets, so a statement whose keys are all of one target never waits, and nor does a new row.
+func (e *execution) avoidStrays() error {
+	strays := e.session.Layout.Strays
+	if len(strays) == 0 || e.dry {
+		return nil
+	}
+	for _, t := range e.query.Plan.Tables {
+		dbs := strays[t.Name]
+		insert := t.Source.Query.Node.GetInsertStmt()
+		switch {
+		case dbs.Empty():
+			continue
+		case t.Distribution == nil: // strays refer to it, and would stop or follow a change of its rows
+			if !changes(t) || insert != nil && insert.OnConflictClause == nil {
+				continue
+			}
+		case changes(t) && insert != nil, t.Needed(e).Len() < 2:
+			continue
+		default:
+			dbs = dbs.Intersect(t.Needed(e))
+		}
+		if dbs.Empty() {
+			continue
+		}
+		if err := e.session.AwaitSweep(t.Name, dbs); err != nil {
+			return err
+		}
+	}
+	return e.err
+}
+
+// awaitMoves keeps a statement that locks whole tables from queuing behind a move of one, where the application would queue behind it.
+// It returns the survey as it is afterwards.
+func (e *execution) awaitMoves(m *ddl.Maintenance, survey *ddl.Survey) (*ddl.Survey, error) {
+	for s := e.session; ; {
+		admitted, err := s.Admit(func(h *mapping.Hold) bool {
+			return slices.ContainsFunc(m.Locks(survey), func(l ddl.Lock) bool { return h.Covers(l.Table, mapping.Locking) })
+		})
+		if admitted || err != nil {
+			return survey, err
+		}
+		s.See(s.Watcher.Snapshot())
+		if survey, err = e.survey(&m.Question); err != nil || survey == nil {
+			return survey, err
+		}
+	}
+}

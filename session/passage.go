@@ -1,0 +1,109 @@
+package session
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/sqlerr"
+)
+
+// sweepPoll is how often a statement that waits for strays to go looks at the layout.
+const sweepPoll = 2 * time.Millisecond
+
+// A passage is what a transaction needs to run while the layout changes.
+type passage struct {
+	ticket mapping.Ticket
+	// first is the layout of its first statement, which is no newer than any of its snapshots.
+	first *mapping.Snapshot
+	// probed is the version of the layout under which its connections were last known to be alive.
+	probed int64
+	// settings holds its SET statements, and other is true if it has done anything else that a rollback would undo.
+	settings []byte
+	other    bool
+}
+
+// Admit reports whether a statement that was planned by Layout may run. If not, it has waited for any hold, and must be planned again.
+func (s *Session) Admit(stops func(*mapping.Hold) bool) (bool, error) {
+	p := &s.tx.passage
+	if admitted, err := s.Watcher.Admit(s.ctx, &p.ticket, stops); !admitted || s.Watcher.Snapshot().Version != s.Layout.Version && s.tx.redefined.steps == nil {
+		return false, err
+	}
+	if p.first == nil {
+		p.first, p.probed = s.Layout, s.Layout.Version
+	}
+	return true, s.survived()
+}
+
+var errEvicted = sqlerr.New(pgerrcode.SerializationFailure, "the transaction lost a connection while the layout changed",
+	"Retry the transaction. A change ends those that keep it waiting while they are idle.")
+
+// survived gives a transaction that a change has ended an error which says so, and which leaves no doubt about a COMMIT.
+func (s *Session) survived() error {
+	p := &s.tx.passage
+	if p.first == nil || p.probed == s.Layout.Version {
+		return nil
+	}
+	p.probed = s.Layout.Version
+	for db := range s.tx.enlisted.All() {
+		if conn := s.Held(db); !conn.Busy() && conn.Do(pool.Command("")) != nil && conn.Broken() != nil {
+			return errEvicted
+		}
+	}
+	return nil
+}
+
+// Outlived reports whether the transaction's snapshots may be older than Layout.
+func (s *Session) Outlived() bool {
+	first := s.tx.passage.first
+	return first != nil && first != s.Layout && !s.SnapshotPerStatement()
+}
+
+// RequireUnmoved is for a transaction that has Outlived its layout. It fails if a table's rows have changed places since.
+func (s *Session) RequireUnmoved(table mapping.Name) error {
+	if s.tx.passage.first.Shifts[table] == s.Layout.Shifts[table] {
+		return nil
+	}
+	return errMoved(table)
+}
+
+func errMoved(table mapping.Name) error {
+	return sqlerr.New(pgerrcode.SerializationFailure, fmt.Sprintf("the rows of %s have moved since the transaction took its snapshots", table),
+		"Retry the transaction.")
+}
+
+// AwaitSweep waits until the strays that Layout has for a table are gone from some targets. Snapshots that were taken before still show them.
+func (s *Session) AwaitSweep(table mapping.Name, dbs mapping.Set) error {
+	for {
+		now := s.Watcher.Snapshot()
+		left := now.Strays[table].Intersect(dbs)
+		switch down := left.Minus(now.Up); {
+		case left.Empty() && !s.tx.alone && !s.SnapshotPerStatement():
+			return errMoved(table)
+		case left.Empty():
+			return nil
+		case !down.Empty():
+			return mapping.ErrUnreachable(now.DatabaseName(down.Nth(0)), nil)
+		}
+		select {
+		case <-time.After(sweepPoll):
+		case <-s.ctx.Done():
+			return s.Canceled()
+		}
+	}
+}
+
+// NoteSetting records a SET, which a change of the layout may have to repeat in another transaction.
+func (s *Session) NoteSetting(sql []byte) {
+	const most = 4 << 10
+	p := &s.tx.passage
+	if p.other = p.other || len(p.settings)+len(sql) > most || s.HasSavepoint(); !p.other {
+		p.settings = append(append(p.settings, sql...), "\n;"...)
+	}
+}
+
+// NoteWork records a statement that a change of the layout could not repeat.
+func (s *Session) NoteWork() { s.tx.passage.other = true }
