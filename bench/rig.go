@@ -131,6 +131,9 @@ func (r *rig) load(ctx context.Context, d *dataset) error {
 	return r.once("loading the data", d, func() error { return d.loadSettled(ctx, r.plain.URL(database)) })
 }
 
+// nobodyWrites lets tables of any size be placed whatever the servers' wal_level.
+const nobodyWrites = "SET shunt.short_hold_limit = '1TB'"
+
 func (r *rig) place(ctx context.Context, d *dataset) error {
 	if err := r.startCluster(ctx); err != nil {
 		return err
@@ -145,7 +148,7 @@ func (r *rig) place(ctx context.Context, d *dataset) error {
 		if err := r.cluster.Accept(ctx, d.schemas...); err != nil {
 			return err
 		}
-		if err := r.withRouter(ctx, func(url string) error { return fixtures.Exec(ctx, url, d.layout) }); err != nil {
+		if err := r.withRouter(ctx, func(url string) error { return fixtures.Exec(ctx, url, nobodyWrites, d.layout) }); err != nil {
 			return err
 		}
 		return settle(ctx, append(r.targetURLs(), r.cluster.Home.URL)...)

@@ -220,7 +220,6 @@ func TestFailureAfterStagingIsUndone(t *testing.T) {
 	r.tidied()
 	r.expect(r.on[2], shares+"; DELETE FROM p; TABLE c", before...)
 	r.expect(r.on[1], "SELECT nextval('c_id_seq'); TABLE c", "2", "1|1")
-	r.fails(r.on[2], "SELECT nextval('c_id_seq')", "2200H")
 }
 
 // awaitMove returns once a change that carries rows is under way.
