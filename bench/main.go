@@ -88,8 +88,8 @@ func run(ctx context.Context, opts options) (err error) {
 		return nil
 	}
 
-	rigs := map[durability]*rig{volatile: newRig(opts, volatile), durable: newRig(opts, durable)}
-	defer func() { err = errors.Join(err, rigs[volatile].close(), rigs[durable].close()) }()
+	rigs := map[durability]*rig{volatile: newRig(opts, volatile), durable: newRig(opts, durable), decodable: newRig(opts, decodable)}
+	defer func() { err = errors.Join(err, rigs[volatile].close(), rigs[durable].close(), rigs[decodable].close()) }()
 	if opts.keep {
 		return keep(ctx, chosen, rigs)
 	}

@@ -13,12 +13,13 @@ import (
 
 const database = "bench"
 
-// A durability is the setting of fsync on all of a rig's servers. synchronous_commit is always on.
-type durability bool
+// A durability says how all of a rig's servers write their WAL. synchronous_commit is always on.
+type durability uint8
 
 const (
-	volatile durability = false // loads sooner, and makes no difference to reads
-	durable  durability = true
+	volatile  durability = iota // without fsync, which loads sooner and makes no difference to reads
+	durable                     // with fsync
+	decodable                   // and with wal_level = logical
 )
 
 // A rig owns the servers and the peers. It starts and loads each when a leg first needs it.
@@ -39,16 +40,19 @@ type step struct {
 	data *dataset // nil if it serves them all
 }
 
-func newRig(opts options, fsync durability) *rig {
+func newRig(opts options, wal durability) *rig {
 	servers := fixtures.Options{Settings: map[string]string{
 		// Autovacuum and checkpoints would run during one leg and not another; settle does their work beforehand.
 		"autovacuum":         "off",
 		"checkpoint_timeout": "1h",
 		"max_wal_size":       "4GB",
-		"fsync":              strconv.FormatBool(bool(fsync)),
+		"fsync":              strconv.FormatBool(wal != volatile),
 		"max_connections":    "600",
 		"shared_buffers":     "512MB",
 	}}
+	if wal == decodable {
+		servers.Settings["wal_level"] = "logical"
+	}
 	return &rig{routerPath: opts.router, poolSize: opts.poolSize, servers: servers, done: map[step]error{}}
 }
 

@@ -24,7 +24,9 @@ func scaleScenarios() []scenario {
 			tasks: []task{
 				{"start-up", startUp},
 				{"point read", timed(func(n int) string { return fmt.Sprintf("SELECT v FROM s1.t0 WHERE id = %d", n) })},
-				{"first read of a table", timed(func(n int) string { return fmt.Sprintf("SELECT v FROM s%d.t%d WHERE id = 1", n%100, n/100%tablesPerSchema) })},
+				{"first read of a table", timed(func(n int) string {
+					return fmt.Sprintf("SELECT v FROM s%d.t%d WHERE id = 1", n%100, n/100%tablesPerSchema)
+				})},
 				{"ALTER TABLE", timed(func(n int) string { return fmt.Sprintf("ALTER TABLE s0.t0 ADD c%d integer", n) })},
 				{"a new table, and its mapping", timed(func(n int) string {
 					return fmt.Sprintf("CREATE TABLE new%d (id integer); CALL shunt.add_mapping('public', 'new%[1]d', 't1')", n)
@@ -37,7 +39,9 @@ func scaleScenarios() []scenario {
 			tasks: []task{
 				{"start-up", startUp},
 				{"point read", timed(func(n int) string { return fmt.Sprintf("SELECT v FROM t WHERE id = %d", n) })},
-				{"read from all", timed(func(n int) string { return fmt.Sprintf("SELECT count(*) FROM t WHERE id BETWEEN %d AND %[1]d + 100", n) })},
+				{"read from all", timed(func(n int) string {
+					return fmt.Sprintf("SELECT count(*) FROM t WHERE id BETWEEN %d AND %[1]d + 100", n)
+				})},
 				{"IN of 10,000", timed(func(n int) string {
 					return "SELECT count(*) FROM t WHERE id IN (" + list(10_000, ", ", func(i int) string { return strconv.Itoa(n + 7*i) }) + ")"
 				})},

@@ -134,7 +134,7 @@ func scenarios(opts options) ([]scenario, error) {
 			data: imports, durability: durable, tasks: single(copyIn),
 			legs: []leg{direct, pgshunt},
 		},
-	}, sysbenchScenarios(), wideScenarios(), scaleScenarios()), nil
+	}, sysbenchScenarios(), wideScenarios(), scaleScenarios(), moveScenarios()), nil
 }
 
 func tpchTasks(opts options) ([]task, error) {
