@@ -208,7 +208,7 @@ func (x *Executor) errCopiesDiffer(table mapping.Name, a, b mapping.Database, on
 	name := x.session.Layout.DatabaseName
 	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
 		fmt.Sprintf("the copies of %s differ: this write changes %d rows on %s and %d on %s", table, onA, name(a), onB, name(b)),
-		"Remove the mapping of the copy that is wrong, and add it again to refill it.")
+		"Call shunt.refresh_copy for the copy that is wrong.")
 }
 
 func (c *changed) Tag() []byte {

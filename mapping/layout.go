@@ -139,9 +139,9 @@ func (l *Layout) set(targets []string) Set {
 	return s
 }
 
-// transit returns a snapshot's Strays and Shifts.
-func (l *Layout) transit(relations map[Name]*Relation) (map[Name]Set, map[Name]int64) {
-	strays, shifts := map[Name]Set{}, make(map[Name]int64, len(l.Shifts))
+// strays returns a snapshot's Strays.
+func (l *Layout) strays(relations map[Name]*Relation) map[Name]Set {
+	strays := map[Name]Set{}
 	for _, stray := range l.Strays {
 		db := l.Targets[stray.Target]
 		for i, name := range append([]Name{stray.Name}, stray.Referred...) {
@@ -150,10 +150,16 @@ func (l *Layout) transit(relations map[Name]*Relation) (map[Name]Set, map[Name]i
 			}
 		}
 	}
+	return strays
+}
+
+// ShiftCounts returns a snapshot's Shifts.
+func (l *Layout) ShiftCounts() map[Name]int64 {
+	shifts := make(map[Name]int64, len(l.Shifts))
 	for _, shift := range l.Shifts {
 		shifts[shift.Name] = shift.Count
 	}
-	return strays, shifts
+	return shifts
 }
 
 // Relations returns what a snapshot of the layout has under that name.

@@ -121,7 +121,7 @@ func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settle
 		s.Version = max(s.Version, layout.Version, settled)
 		s.Committed, s.RouterID, s.Enabled = layout.Version, layout.RouterID, layout.Enabled
 		s.Relations, s.Functions = relations, functions
-		s.Strays, s.Shifts = layout.transit(relations)
+		s.Strays, s.Shifts = layout.strays(relations), layout.ShiftCounts()
 		h.watcher.setTargets(s, layout.Targets, stored.Conninfos)
 	})
 	h.layout = layout

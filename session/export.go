@@ -57,7 +57,7 @@ func (s *Session) ImportSnapshots(identifier string) error {
 			"Export it through the router, from a REPEATABLE READ transaction, while the target is up.")
 	}
 	s.tx.snapshots = imported
-	return nil
+	return s.dateImport()
 }
 
 // readIdentifier reports false unless each part names a database, and one names home.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -107,3 +108,14 @@ func (s *Session) NoteSetting(sql []byte) {
 
 // NoteWork records a statement that a change of the layout could not repeat.
 func (s *Session) NoteWork() { s.tx.passage.other = true }
+
+// dateImport makes the transaction as old as the snapshots that it has imported, which may show rows where they no longer are.
+func (s *Session) dateImport() error {
+	document, err := s.Held(mapping.Home).Call("SELECT pg_catalog.convert_to((shunt.layout() - 'placements')::pg_catalog.text, 'UTF8')")
+	var then mapping.Layout
+	if err == nil {
+		err = json.Unmarshal(document, &then)
+	}
+	s.tx.passage.first = &mapping.Snapshot{Shifts: then.ShiftCounts()}
+	return err
+}
