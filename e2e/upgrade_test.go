@@ -62,6 +62,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 		SELECT object_name, method, key, partition, target, modulus, remainder, bound FROM shunt.partitions ORDER BY 1, 4;
 		TABLE shunt.placements ORDER BY 2, 4`
 	before := pgtest.Rows(t, home, layout)
+	pgtest.Exec(t, home, "CREATE ROLE upgraded_placer; GRANT EXECUTE ON PROCEDURE shunt.add_mapping, shunt.distribute_table TO upgraded_placer")
 
 	_, err := server.New(t.Context(), server.Config{Home: c.Home.URL})
 	if err == nil || !strings.Contains(sqlerr.From(err).Hint, "pgshunt install") {
@@ -77,6 +78,8 @@ func TestUpgradeFromFormat1(t *testing.T) {
 		return pgtest.Rows(t, home, "SELECT count(*) FROM shunt.decision")[0] == "0" && try(t, conn, "TABLE notes") == nil
 	})
 	pgtest.Want(t, home, layout, before...)
+	pgtest.Want(t, home, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
+		AND has_function_privilege('upgraded_placer', oid, 'EXECUTE') AND NOT has_function_privilege('public', oid, 'EXECUTE') ORDER BY 1`, "add_mapping", "distribute_table")
 	pgtest.Exec(t, conn, "UPDATE accounts SET currency = 'USD'") // waits for the undecided transfer to be rolled back
 	pgtest.Want(t, conn, "SELECT balance, count(*) FROM accounts JOIN currencies ON code = currency GROUP BY 1 ORDER BY 1", "93|1", "100|18", "107|1")
 	pgtest.Want(t, conn, "SELECT value FROM readings WHERE day > '2026-02-01'", "2")
@@ -84,6 +87,8 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	pgtest.Exec(t, conn, "ALTER TABLE accounts ADD note text")
 	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 'notes', 't1')")
 	pgtest.Want(t, pgtest.Connect(t, c.Targets[0].URL), "SELECT count(*) FROM notes", "3")
+	pgtest.Want(t, conn, "CALL shunt.move_partition('accounts', 0, 't2')")
+	pgtest.Want(t, conn, "SELECT count(*) FROM accounts", "20")
 }
 
 func TestARouterRefusesANewerFormat(t *testing.T) {
