@@ -213,6 +213,11 @@ func (r *proxyRig) settings(t *testing.T, conn *pgconn.PgConn) {
 	pgtest.Want(t, other, "SELECT on_hashtext('\xfc'), on_hashtext('\xf6\xe4'), on_hashtext('\xdf')", want...)
 	pgtest.Want(t, other, "SELECT s FROM outs('\xfc')", "\xfc")
 	pgtest.Want(t, other, "SELECT right(quoting('a', 1), 2), length(note('\xfc')), (SELECT count(*) FROM noted())", "|\xe9|1|1")
+	pgtest.Exec(t, other, "CREATE FUNCTION accented(\xe0 text, OUT \xe9 text, OUT b int) LANGUAGE plproxy AS "+
+		"$$ CLUSTER 'four'; RUN ON hashtext(\xe0 || '\xfc'); SELECT 1 AS b, \xe0 || '\xf6' AS \xe9; $$")
+	pgtest.Want(t, other, "SELECT \xe9, b FROM accented('\xdf')", "\xdf\xf6|1")
+	pgtest.Want(t, other, "SELECT (accented(chr(n))).\xe9 FROM generate_series(228, 228) n", "\xe4\xf6")
+	pgtest.Want(t, conn, `SELECT é FROM accented('ß')`, "ßö")
 }
 
 func (r *proxyRig) binaryParameters(t *testing.T, _ *pgconn.PgConn) {

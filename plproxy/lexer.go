@@ -136,7 +136,8 @@ func (l *lexer) nextInSQL() token {
 	if l.skipBlanks() {
 		return token{tokenSQL, " "}
 	}
-	rest, n := l.rest(), 0
+	var n int
+	rest := l.rest()
 	switch tag := dollarTagPattern.FindString(rest); {
 	case rest == "":
 		return token{}

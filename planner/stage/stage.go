@@ -150,7 +150,7 @@ func (s *stager) step() bool {
 
 // pending returns the calls that have yet to be staged.
 func (s *stager) pending() []*parser.Call {
-	return slices.DeleteFunc(slices.Clone(s.Statement.Calls), func(call *parser.Call) bool {
+	return slices.DeleteFunc(slices.Clone(s.Calls), func(call *parser.Call) bool {
 		return !mayBeProxy(call) || s.neverMade(call) || s.function(call) == nil
 	})
 }

@@ -85,15 +85,15 @@ func (c conninfo) check(fromArgument bool) error {
 
 // route returns a string for pgconn that says how to reach the server, and leaves nothing to a default.
 func (c conninfo) route() string {
-	text := "user=nobody password=none passfile='' sslcert='' sslkey='' sslpassword='' "
+	pairs := []string{"user=nobody password=none passfile='' sslcert='' sslkey='' sslpassword=''"}
 	for _, key := range slices.Sorted(maps.Keys(route)) {
 		value := route[key]
 		if c[key] != "" {
 			value = c[key]
 		}
-		text += key + "='" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value) + "' "
+		pairs = append(pairs, key+"='"+strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value)+"'")
 	}
-	return text
+	return strings.Join(pairs, " ")
 }
 
 var (

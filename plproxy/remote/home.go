@@ -81,9 +81,9 @@ func (c *Caller) evaluate(f *plproxy.Function, q *plproxy.Query, args []Value) (
 
 // evaluateSplit is evaluate for the hashes of all n elements of a call's split arrays, in one query.
 func (c *Caller) evaluateSplit(f *plproxy.Function, args []Value, n int) ([]column, error) {
-	var elements string
+	var elements []byte
 	for _, i := range f.Split {
-		elements += fmt.Sprintf(`, pg_catalog.unnest(%s) AS "element#%d"`, reference(f, i, f.Arguments[i].Type), i)
+		elements = fmt.Appendf(elements, `, pg_catalog.unnest(%s) AS "element#%d"`, reference(f, i, f.Arguments[i].Type), i)
 	}
 	hash := querySQL(f, f.Hash, func(i int) string {
 		if slices.Contains(f.Split, i) {
