@@ -30,6 +30,7 @@ type rig struct {
 
 	plain   *fixtures.Server // holds every dataset whole
 	cluster *cluster.Cluster // holds them on two targets
+	proxy   *fixtures.Server // has the real PL/Proxy
 	done    map[step]error
 	peers   []*peer
 }
@@ -217,6 +218,9 @@ func (r *rig) close() error {
 	err := r.stopPeers()
 	if r.plain != nil {
 		err = errors.Join(err, r.plain.Close())
+	}
+	if r.proxy != nil {
+		err = errors.Join(err, r.proxy.Close())
 	}
 	if r.cluster != nil {
 		err = errors.Join(err, r.cluster.Close())

@@ -88,6 +88,7 @@ func scenarios(opts options) ([]scenario, error) {
 			data: accounts, tasks: single(idle{5000}.run),
 			legs: []leg{pgbouncer, pgshunt},
 		},
+		proxyScenario(),
 		{
 			name: "stream", title: "2 million rows, unordered",
 			data: readings, tasks: single(stream{sql: "SELECT * FROM readings", rows: readingCount}.run),
