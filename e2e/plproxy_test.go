@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"os/exec"
@@ -96,6 +97,7 @@ func TestPLProxy(t *testing.T) {
 		{"no trip to home", (*proxyRig).noTripToHome},
 		{"a table as the cluster", (*proxyRig).tableAsCluster},
 		{"explain", (*proxyRig).explain},
+		{"moves", (*proxyRig).moves},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(r, t, r.Connect(t)) })
 	}
@@ -389,6 +391,34 @@ func (r *proxyRig) tableAsCluster(t *testing.T, conn *pgconn.PgConn) {
 	pgtest.Want(t, conn, "SELECT * FROM on_all('people') ORDER BY 1", "0", "1")
 	refused(t, conn, "SELECT person(NULL)", "XX000", "NULL")
 	refused(t, conn, "SELECT misplaced('a')", "XX000", "no key of public.people")
+}
+
+// moves checks that calls on a table lose no row, and see none twice, while its partitions move.
+func (r *proxyRig) moves(t *testing.T, conn *pgconn.PgConn) {
+	pgtest.Exec(t, conn, `CREATE TABLE visits (id integer PRIMARY KEY);
+		CREATE FUNCTION visit(key integer) RETURNS integer LANGUAGE plproxy AS $$ CLUSTER 'visits'; RUN ON key; $$;
+		CREATE FUNCTION visited() RETURNS SETOF bigint LANGUAGE plproxy AS $$ CLUSTER 'visits'; RUN ON ALL; SELECT count(*) FROM visits; $$`)
+	pgtest.Exec(t, conn, "CALL shunt.distribute_table('visits', key => 'id', method => 'hashtext', targets => '{t1,t2,t1,t2}')")
+	for _, target := range r.Targets {
+		must(t, fixtures.Exec(t.Context(), target.URL,
+			"CREATE FUNCTION visit(key integer) RETURNS integer LANGUAGE plpgsql AS 'BEGIN INSERT INTO visits VALUES (key); RETURN key; END'"))
+	}
+	moved := make(chan error, 1)
+	go func() {
+		var err error
+		for _, target := range []string{"t2", "t1", "t2", "t1"} {
+			err = cmp.Or(err, fixtures.Exec(t.Context(), r.URL, "CALL shunt.move_partition('visits', partition => 2, target => '"+target+"')"))
+		}
+		moved <- err
+	}()
+	n := 0
+	for len(moved) == 0 && !t.Failed() {
+		n++
+		pgtest.Exec(t, conn, fmt.Sprintf("SELECT visit(%d)", n))
+		pgtest.Want(t, conn, "SELECT sum(v) FROM visited() v", strconv.Itoa(n))
+	}
+	must(t, <-moved)
+	pgtest.Want(t, conn, "SELECT count(*) FROM visits", strconv.Itoa(n))
 }
 
 func (r *proxyRig) explain(t *testing.T, conn *pgconn.PgConn) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/plproxy"
@@ -44,6 +45,22 @@ func (e *execution) beginCalls() (*remote.Caller, func()) {
 	}
 	scope := &e.st.Program.Scope
 	return x.caller, x.caller.Begin(remote.Scope{Settings: scope.Settings, Private: scope.Private}, e.calling.began)
+}
+
+// callsOnAny reports whether match is true for a distributed table that may be the cluster of one of a query's calls.
+func (x *Executor) callsOnAny(query *compiler.Query, match func(mapping.Name, mapping.Use) bool) bool {
+	if query.Script == nil {
+		return false
+	}
+	for name, table := range x.session.Layout.Relations {
+		for _, step := range query.Script.Steps {
+			if table.Distribution != nil && step.Stage != nil &&
+				slices.ContainsFunc(step.Stage.Calls, func(call *stage.Call) bool { return call.MayName(name.Object) }) && match(name, mapping.Writing) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // nestedQuery runs a query that a call needs, as a statement within the current one.

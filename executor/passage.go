@@ -66,6 +66,9 @@ func (x *Executor) usesAny(st *Statement, match func(mapping.Name, mapping.Use) 
 		program = p.Program
 	}
 	query, ok := program.Action.(*compiler.Query)
+	if ok && program.Effects.CallsOut && x.callsOnAny(query, match) {
+		return true
+	}
 	return ok && slices.ContainsFunc(query.Plan.Tables, func(t *planner.Table) bool {
 		if changes(t) || t.Source.Lock != nil {
 			return match(t.Name, mapping.Writing)

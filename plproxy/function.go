@@ -215,3 +215,9 @@ func (f *Function) directHash() *DirectHash {
 func (f *Function) Written(q *Query) string {
 	return q.SQL(func(argument int) string { return cmp.Or(f.Arguments[argument].Name, Parameter(argument)) })
 }
+
+// MayName reports whether the function's cluster could be a table of some name.
+func (f *Function) MayName(table string) bool {
+	written := strings.ReplaceAll(f.Place.Constant, `""`, `"`)
+	return !f.Connects && (f.Place.Query != nil || strings.Contains(strings.ToLower(written), strings.ToLower(table)))
+}

@@ -132,6 +132,11 @@ func (c *Caller) route(f *plproxy.Function, args []Value) (*cluster, []share, er
 			err = layout.ErrNotAccepted(schema, shares[i].Target)
 		}
 	}
+	if cl.table != nil && err == nil && (f.Run != plproxy.RunHash || len(shares) > 1) { // it could meet rows that a move has left behind
+		if strays := c.session.Layout.Strays[cl.table.Name]; !strays.Empty() {
+			err = c.session.AwaitSweep(cl.table.Name, strays)
+		}
+	}
 	return cl, shares, err
 }
 
