@@ -129,3 +129,24 @@ func TestOnlyStatementsThatSpanTargetsWaitForTheSweep(t *testing.T) {
 	pgtest.Want(t, conn, "SELECT count(*), sum(n) FROM t", "152|156")
 	must(t, <-moved)
 }
+
+func TestAnOldSnapshotNeverFindsAMovedTableEmpty(t *testing.T) {
+	t.Parallel()
+	r := routertest.New(t, 2)
+	m := r.Connect(t)
+	pgtest.Exec(t, m, shelves+`; CREATE VIEW v AS TABLE t; CREATE TABLE other (); CREATE MATERIALIZED VIEW summary AS SELECT count(*) FROM t WITH NO DATA;
+		CREATE FUNCTION size() RETURNS bigint STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT count(*) FROM t); END'`)
+	const begin = "BEGIN ISOLATION LEVEL REPEATABLE READ;"
+	readers, exporter, importer := map[string]*pgconn.PgConn{}, r.Connect(t), r.Connect(t)
+	for _, sql := range []string{"TABLE t", "TABLE v", "SELECT size()", "COPY t TO STDOUT", "DO 'BEGIN PERFORM size(); END'", "REFRESH MATERIALIZED VIEW summary"} {
+		readers[sql] = r.Connect(t)
+		pgtest.Exec(t, readers[sql], begin+"TABLE other")
+	}
+	snapshot := pgtest.Rows(t, exporter, begin+"SELECT pg_export_snapshot()")[0]
+	pgtest.Exec(t, m, "CALL shunt.move_table('t', 'home')")
+	for sql, reader := range readers {
+		pgtest.Exec(t, reader, "TABLE other")
+		refused(t, reader, sql, pgerrcode.SerializationFailure)
+	}
+	refused(t, importer, begin+"SET TRANSACTION SNAPSHOT '"+snapshot+"'; TABLE t", pgerrcode.SerializationFailure)
+}

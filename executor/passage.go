@@ -3,6 +3,7 @@ package executor
 import (
 	"slices"
 
+	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -11,7 +12,7 @@ import (
 	"github.com/pgshunt/pgshunt/reshape"
 )
 
-// admit prepares a statement by a layout that is not being switched for its tables, and that suits the transaction's snapshots.
+// admit prepares a statement by a layout that is not being switched for its tables.
 func (x *Executor) admit(st *Statement) error {
 	s := x.session
 	for admitted := false; !admitted; {
@@ -30,22 +31,21 @@ func (x *Executor) admit(st *Statement) error {
 			return err
 		}
 	}
-	var err error
-	if s.Outlived() {
-		x.usesAny(st, func(table mapping.Name, _ mapping.Use) bool {
-			err = s.RequireUnmoved(table)
-			return err != nil
-		})
-	}
 	if _, sets := st.Program.Action.(*compiler.Set); sets {
 		s.NoteSetting(st.Text)
 	} else if effects := &st.Program.Effects; !effects.ChangesLayout && (!st.Program.OnlyReads() || effects.ChangesSession) {
 		s.NoteWork()
 	}
-	if query, ok := st.Program.Action.(*compiler.Query); ok && err == nil && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
+	if query, ok := st.Program.Action.(*compiler.Query); ok && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
 		return reshape.MeasurePartitions(s.Context(), s.Watcher)
 	}
-	return err
+	switch st.Program.Action.(type) {
+	case *compiler.Define, *compiler.Materialize, *compiler.Copy: // home may read any table for these, as for a DO block
+		if s.Outlived() {
+			return s.RequireUnmoved(func(mapping.Name) bool { return true })
+		}
+	}
+	return nil
 }
 
 // usesAny reports whether match is true for one of a statement's uses of tables.
@@ -85,9 +85,25 @@ func showsSizes(t *planner.Table) bool {
 		slices.ContainsFunc(t.Source.Columns, func(c parser.SourceColumn) bool { return c.Uses > 0 && (c.Name == "rows" || c.Name == "bytes") })
 }
 
+// mayRead reports whether a query names a table, or runs code that could.
+func mayRead(plan *planner.Plan, table mapping.Name) bool {
+	return slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool {
+		r := t.Source.Table
+		return t.Name == table || r.View != nil && t.Name.Schema != "pg_catalog" && t.Name.Schema != "shunt" || r.RunsCode && changes(t)
+	}) || slices.ContainsFunc(plan.Statement.Calls, func(call *parser.Call) bool {
+		return call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.Class() != catalog.Portable && o.Name.Schema != "shunt" })
+	})
+}
+
 // avoidStrays waits until the query cannot meet rows that a move has left on the wrong target.
 // Those have keys of other targets, so a statement whose keys are all of one target never waits, and nor does a new row.
+// It fails if the transaction's snapshots would show it a table as it was before a move.
 func (e *execution) avoidStrays() error {
+	if e.session.Outlived() {
+		if err := e.session.RequireUnmoved(func(table mapping.Name) bool { return mayRead(e.query.Plan, table) }); err != nil {
+			return err
+		}
+	}
 	strays := e.session.Layout.Strays
 	if len(strays) == 0 || e.dry {
 		return nil

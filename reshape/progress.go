@@ -70,7 +70,7 @@ func (m *meter) describe(tables []*move, w way) {
 	defer m.mu.Unlock()
 	for _, table := range tables {
 		for source, targets := range table.routes {
-			m.Tables, m.Sources, m.Targets = append(m.Tables, table.Name.String()), append(m.Sources, source), append(m.Targets, targets...)
+			m.Tables, m.Sources, m.Targets = append(m.Tables, table.String()), append(m.Sources, source), append(m.Targets, targets...)
 		}
 	}
 	for _, names := range []*[]string{&m.Tables, &m.Sources, &m.Targets} {

@@ -63,12 +63,14 @@ func (s *Session) Outlived() bool {
 	return first != nil && first != s.Layout && !s.SnapshotPerStatement()
 }
 
-// RequireUnmoved is for a transaction that has Outlived its layout. It fails if a table's rows have changed places since.
-func (s *Session) RequireUnmoved(table mapping.Name) error {
-	if s.tx.passage.first.Shifts[table] == s.Layout.Shifts[table] {
-		return nil
+// RequireUnmoved is for a transaction that has Outlived its layout. It fails if the rows of a table that it needs have changed places since.
+func (s *Session) RequireUnmoved(needs func(mapping.Name) bool) error {
+	for table, count := range s.Layout.Shifts {
+		if s.tx.passage.first.Shifts[table] != count && needs(table) {
+			return errMoved(table)
+		}
 	}
-	return errMoved(table)
+	return nil
 }
 
 func errMoved(table mapping.Name) error {

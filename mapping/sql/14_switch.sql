@@ -34,8 +34,8 @@ BEGIN
     PERFORM pg_stat_clear_snapshot();
     FOR blocker IN
         SELECT DISTINCT a.pid, clock_timestamp() - a.xact_start AS age,
-               (a.state LIKE 'idle%' OR a.wait_event_type = 'Lock') AND a.state_change < clock_timestamp() - idle_limit
-                   AND a.application_name <> 'pg_dump' AS stuck
+               (a.wait_event = 'ClientRead' OR a.wait_event_type = 'Lock') AND a.state_change < clock_timestamp() - idle_limit
+                   AND a.application_name <> 'pg_dump' AND a.pid NOT IN (SELECT pid FROM pg_stat_progress_copy) AS stuck
         FROM jsonb_to_recordset(wanted) w (relation text, readers boolean)
         JOIN pg_locks l ON l.relation = to_regclass(w.relation) AND l.granted AND (w.readers OR l.mode <> 'AccessShareLock')
         JOIN pg_stat_activity a ON (a.pid, a.datid, a.datname) = (l.pid, l.database, current_database())
