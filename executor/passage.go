@@ -39,13 +39,21 @@ func (x *Executor) admit(st *Statement) error {
 	if query, ok := st.Program.Action.(*compiler.Query); ok && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
 		return reshape.MeasurePartitions(s.Context(), s.Watcher)
 	}
-	switch st.Program.Action.(type) {
-	case *compiler.Define, *compiler.Materialize, *compiler.Copy: // home may read any table for these, as for a DO block
-		if s.Outlived() {
-			return s.RequireUnmoved(func(mapping.Name) bool { return true })
-		}
+	if s.Outlived() && readsUnseen(st.Program) {
+		return s.RequireUnmoved(func(mapping.Name) bool { return true })
 	}
 	return nil
+}
+
+// readsUnseen reports whether home may read tables for a statement that the router does not plan, such as a DO block.
+func readsUnseen(program *compiler.Program) bool {
+	switch program.Action.(type) {
+	case *compiler.Define, *compiler.Materialize, *compiler.Copy:
+		return true
+	case *compiler.Utility:
+		return program.Effects.MayWrite
+	}
+	return false
 }
 
 // usesAny reports whether match is true for one of a statement's uses of tables.

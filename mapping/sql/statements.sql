@@ -329,7 +329,8 @@ $$;
 -- Home's own cursors, but for the router's portals. To a client, pg_cursors is these and those that the router keeps.
 CREATE OR REPLACE VIEW shunt.home_cursors AS SELECT * FROM pg_catalog.pg_cursors WHERE name !~ '^pgshunt ';
 -- Likewise for prepared statements.
-CREATE OR REPLACE VIEW shunt.home_statements AS SELECT * FROM pg_catalog.pg_prepared_statements WHERE from_sql;
+DROP VIEW IF EXISTS shunt.home_statements; -- its columns depend on the version of PostgreSQL that made it
+CREATE VIEW shunt.home_statements AS SELECT * FROM pg_catalog.pg_prepared_statements WHERE from_sql;
 GRANT SELECT ON shunt.home_cursors, shunt.home_statements TO PUBLIC;
 
 -- The types of the parameters of a statement that the session has prepared.
