@@ -14,7 +14,7 @@ type Traces struct {
 }
 
 // Signs is a set of the things below.
-type Signs uint8
+type Signs uint16
 
 // What code may do.
 const (
@@ -26,6 +26,7 @@ const (
 	Seeds               // it sets the seed of random()
 	Notifies
 	DiscardsSequences
+	Deallocates // all prepared statements, the router's too
 )
 
 // Has reports whether t has any of some signs.
@@ -55,6 +56,7 @@ var (
 		ReadsSettings: regexp.MustCompile(`current_setting`),
 		Holds:         regexp.MustCompile(`advisory_(?:un)?lock|\btemp(?:orary)?\s+(?:table|view|sequence)|pg_temp\.|with\s+hold|` + statementStart + `(?:listen|prepare)\s`),
 		Seeds:         regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
+		Deallocates:   regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
 		Notifies:      regexp.MustCompile(`notify`),
 	}
 )

@@ -57,11 +57,26 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 	case *pg.Node_ExecuteStmt:
 		return c.execute(tree)
 	case *pg.Node_DoStmt:
+		if err := checkBody(n.DoStmt); err != nil {
+			return nil, err
+		}
 		return c.block(), nil
 	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt:
 		return c.maintenance(tree), nil
 	}
 	return c.definition(tree), nil
+}
+
+// checkBody holds a block of PL/pgSQL to the limits on statements, before any time goes into reading it.
+func checkBody(block *pg.DoStmt) error {
+	options := map[string]string{"language": "plpgsql"}
+	for _, n := range block.Args {
+		options[n.GetDefElem().GetDefname()] = n.GetDefElem().GetArg().GetString_().GetSval()
+	}
+	if options["language"] != "plpgsql" {
+		return nil
+	}
+	return new(parser.Shape).Scan([]byte(options["as"]), true)
 }
 
 // opaque runs code at home that may do anything there.

@@ -47,7 +47,7 @@ func TestDeepStatementsAreRefused(t *testing.T) {
 func TestDeepFunctionBodiesAreRefused(t *testing.T) {
 	conn, deep := spread(t, server.Config{}).Connect(t), "1"+strings.Repeat("+1", 200000)
 	hasCode(t, try(t, conn, "CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'SELECT "+deep+"'"), pgerrcode.StatementTooComplex)
-	hasCode(t, try(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'"), pgerrcode.StatementTooComplex)
+	refused(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'", pgerrcode.StatementTooComplex, "levels deep")
 	pgtest.Exec(t, conn, "SET check_function_bodies = off")
 	for language, body := range map[string]string{"sql": "SELECT " + deep, "plpgsql": "BEGIN RETURN " + deep + "; END"} {
 		pgtest.Exec(t, conn, fmt.Sprintf("CREATE FUNCTION deep_%s() RETURNS integer LANGUAGE %[1]s IMMUTABLE PARALLEL SAFE AS '%s'", language, body))

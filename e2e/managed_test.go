@@ -34,10 +34,11 @@ func managed(t *testing.T) *routertest.Router {
 			Settings: map[string]string{"ssl": "on", "max_prepared_transactions": "20"},
 			Files:    map[string]string{"server.crt": certificate.Cert, "server.key": certificate.Key},
 		})
-		must(t, fixtures.Exec(t.Context(), s.URL("postgres"), "CREATE ROLE admin LOGIN CREATEROLE CREATEDB PASSWORD 'admin secret'; ALTER ROLE postgres NOLOGIN"))
-		address := fmt.Sprintf("postgres://admin:admin%%20secret@127.0.0.1:%d/postgres?sslmode=verify-full&sslrootcert=%s", s.Port, url.QueryEscape(root))
-		must(t, fixtures.Exec(t.Context(), address, "CREATE DATABASE shop"))
-		urls = append(urls, strings.Replace(address, "/postgres?", "/shop?", 1))
+		must(t, fixtures.Exec(t.Context(), s.URL("postgres"), "CREATE DATABASE shop"))
+		must(t, fixtures.Exec(t.Context(), s.URL("postgres"), `CREATE ROLE admin LOGIN CREATEROLE PASSWORD 'admin secret';
+			ALTER DATABASE shop OWNER TO admin; ALTER ROLE postgres NOLOGIN`))
+		address := fmt.Sprintf("postgres://admin:admin%%20secret@127.0.0.1:%d/shop?sslmode=verify-full&sslrootcert=%s", s.Port, url.QueryEscape(root))
+		urls = append(urls, address)
 	}
 	c, err := cluster.New(t.Context(), urls[0], urls[1:]...)
 	must(t, err)
@@ -56,6 +57,7 @@ func TestWithoutASuperuser(t *testing.T) {
 	r := managed(t)
 	admin := r.Connect(t)
 	login := func(role, password string) string { return as(t, r.URL, url.UserPassword(role, password)) }
+	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "CREATE ROLE app LOGIN PASSWORD 'two'; GRANT app TO admin") // it was there before the router
 	pgtest.Exec(t, admin, `CREATE ROLE owner LOGIN PASSWORD 'one'; CREATE ROLE users; CREATE ROLE app LOGIN PASSWORD 'two' IN ROLE users;
 		GRANT owner TO admin; GRANT CREATE ON SCHEMA public TO owner`)
 	owner := pgtest.Connect(t, login("owner", "one"))
@@ -135,6 +137,7 @@ func TestWithoutASuperuser(t *testing.T) {
 			pgtest.Exec(t, admin, step.undo)
 		}
 		refusedLogin(t, login("app", "two"), pgerrcode.InvalidPassword)
+		pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "ALTER ROLE app PASSWORD 'new'")
 		pgtest.Want(t, pgtest.Connect(t, login("app", "new")), "SET app.tenant = 1; SELECT count(*) FROM d", "12")
 	})
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/copydata"
-	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/wire"
@@ -55,7 +54,7 @@ func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
 
 // sample has home check the statement, and takes from it the messages that come before the rows.
 func (u *unload) sample(conn *pool.Conn) error {
-	conn.Queue("SELECT pg_catalog.set_config('" + mapping.GuardSetting + "', 'on', true)") // a policy has the twin planned
+	liftGuards(conn) // a policy has the twin planned
 	if err := conn.Send(&pool.Request{SQL: u.Sample, Simple: true}); err != nil {
 		return err
 	}

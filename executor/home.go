@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/pgshunt/pgshunt/catalog"
-	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/wire"
@@ -56,7 +55,7 @@ func (h home) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
 // Probe lifts the twins' guards for one unnamed statement, whose plan is never kept.
 func (h home) Probe(sql []byte, types []uint32) (row [][]byte, err error) {
 	err = h.session.Consult(func(conn *pool.Conn) error {
-		conn.Queue("SELECT pg_catalog.set_config('" + mapping.GuardSetting + "', 'on', true)")
+		liftGuards(conn)
 		_, rows, err := conn.Rows(&pool.Request{SQL: sql, Types: types, Params: make([]pool.Param, len(types)), Results: allBinary})
 		if err == nil {
 			row = rows[0]

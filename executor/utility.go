@@ -17,6 +17,9 @@ func (e *execution) verbatim(db mapping.Database, simple bool) (Rows, error) {
 
 func (e *execution) set(set *compiler.Set) (Rows, error) {
 	s := e.session
+	if set.Local && !e.Simple {
+		s.WarnInPipeline("SET LOCAL")
+	}
 	if set.Assigns && s.Foresee(string(e.st.Text), set.Name, set.Local) {
 		e.release()
 		return done{[]byte("SET")}, nil

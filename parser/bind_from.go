@@ -174,7 +174,8 @@ func (b *binder) checkExpandable(relation *catalog.Relation) error {
 	case view.ReadAsOwner != "":
 		return sqlerr.Unsupported(
 			fmt.Sprintf("view %s reads %s with its owner's rights and policies, which the router cannot borrow", name, view.ReadAsOwner),
-			"Map the view to a target with shunt.add_mapping, or grant the role SELECT on that table and make the view security_invoker.")
+			"Grant the role SELECT on that table, and if it has policies, make the view security_invoker. "+
+				"Or keep the view's tables whole on one target, and map the view there with shunt.add_mapping.")
 	}
 	return nil
 }

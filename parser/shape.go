@@ -41,10 +41,10 @@ type Shape struct {
 	Literals []Literal
 	// Several is true if anything follows a semicolon.
 	Several bool
-	// Control is true for statements on the transaction or the settings. They name no table,
-	// and must be planned without a query, since a query fixes the transaction's snapshot.
+	// Control is true for statements on the transaction, its locks or the settings.
+	// They must be planned without a query, since a query fixes the transaction's snapshot.
 	Control bool
-	// Snapshotless is true for those, and for the others at which PostgreSQL takes no snapshot, such as LOCK.
+	// Snapshotless is true for those, and for the others at which PostgreSQL takes no snapshot, such as FETCH.
 	Snapshotless bool
 	// ReadsClock is true if it has a string such as 'today'.
 	ReadsClock bool
@@ -117,7 +117,7 @@ func (s *Shape) checkLimits() error {
 
 func isSnapshotless(word []byte) bool {
 	switch string(word) {
-	case "lock", "fetch", "move", "listen", "notify", "unlisten", "checkpoint":
+	case "fetch", "move", "listen", "notify", "unlisten", "checkpoint":
 		return true
 	}
 	return isControl(word)
@@ -125,7 +125,7 @@ func isSnapshotless(word []byte) bool {
 
 func isControl(word []byte) bool {
 	switch string(word) {
-	case "begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "set", "reset", "show":
+	case "begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "set", "reset", "show", "lock":
 		return true
 	}
 	return false

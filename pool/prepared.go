@@ -29,6 +29,8 @@ type preparedStatements struct {
 	recent [256]uint64
 	// unconfirmed holds the hash of each Parse that the server has not answered, or zero for an unnamed one.
 	unconfirmed []uint64
+	// unreliable is true if the server may drop them without a word.
+	unreliable bool
 }
 
 type preparedStatement struct {
@@ -39,10 +41,13 @@ type preparedStatement struct {
 
 var seed = maphash.MakeSeed()
 
+// StopPreparing has the connection do without named statements from now on, since code may deallocate them.
+func (c *Conn) StopPreparing() { c.prepared.unreliable = true }
+
 // prepare returns the name of a request's statement, and has the server parse it if need be.
 func (c *Conn) prepare(r *Request) string {
 	p := &c.prepared
-	if r.Keep == (Meaning{}) {
+	if r.Keep == (Meaning{}) || p.unreliable {
 		return c.parse("", 0, r.SQL, r.Types)
 	}
 	hash := maphash.Bytes(seed, r.SQL) ^ maphash.Comparable(seed, r.Keep.Reading)

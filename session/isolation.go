@@ -23,6 +23,8 @@ const (
 
 // snapshots is what a transaction above READ COMMITTED may read.
 type snapshots struct {
+	// fixed is true once a query may have run.
+	fixed bool
 	// taken is true once REPEATABLE READ has fixed on which databases it has them, and confined if that is one by choice.
 	taken, confined bool
 	on              mapping.Set
@@ -83,7 +85,7 @@ func (s *Session) errSerializable(dbs mapping.Set) error {
 // TakeSnapshots is called before anything that would take a snapshot, when it is not known which databases will be read.
 // In a REPEATABLE READ block, the first call takes one on each.
 func (s *Session) TakeSnapshots() error {
-	if !s.tx.block || s.tx.snapshots.taken || s.isolation() != repeatableRead {
+	if s.tx.snapshots.fixed = true; !s.tx.block || s.tx.snapshots.taken || s.isolation() != repeatableRead {
 		return nil
 	}
 	dbs, err := s.confinement()
@@ -106,11 +108,11 @@ func (s *Session) TakeSnapshots() error {
 func (s *Session) confinement() (mapping.Set, error) {
 	name, _ := s.current.Get(confineSetting)
 	if s.stale && slices.Contains(s.custom, confineSetting) { // a query would take home's snapshot, and SHOW does not
-		_, rows, err := s.Held(mapping.Home).Rows(pool.Command("SHOW " + confineSetting))
+		settings, err := s.shown(confineSetting)
 		if err != nil {
 			return mapping.Set{}, err
 		}
-		name = string(rows[0][0])
+		name, _ = settings.Get(confineSetting)
 	}
 	switch {
 	case name == "" || s.tx.alone:
@@ -132,7 +134,7 @@ func (s *Session) takeSnapshots(dbs mapping.Set) error {
 	s.tx.snapshots.taken, s.tx.snapshots.on = true, dbs
 	err := s.alignSnapshots()
 	if err != nil { // ROLLBACK TO cannot undo those that were taken
-		s.tx.snapshots = snapshots{taken: true}
+		s.tx.snapshots = snapshots{fixed: true, taken: true}
 	}
 	return err
 }

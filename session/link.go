@@ -60,6 +60,10 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 		s.enlist(db)
 	}
 	s.tx.used = s.tx.used.Union(mapping.SetOf(db))
+	if s.view.locking != nil && db != mapping.Home {
+		s.tellForLock(db)
+		return l.conn, nil
+	}
 	was := l.told()
 	if db == mapping.Home || was.settings.Equal(s.current) && was.version == s.Layout.Version {
 		return l.conn, nil

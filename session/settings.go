@@ -145,6 +145,9 @@ func (s *Session) Run(db mapping.Database, traces *catalog.Traces) error {
 	}
 	s.Touch(db)
 	s.learn(traces.Sets...)
+	if traces.Has(catalog.Deallocates) {
+		s.links[db].conn.StopPreparing()
+	}
 	if traces.Has(catalog.SetsUnnamed) {
 		s.tx.unnamed = s.tx.unnamed.Union(here)
 	}

@@ -35,6 +35,8 @@ type view struct {
 	writes bool
 	// cut is kept from the first step for as long as any database is due.
 	cut *commit.Cut
+	// locking holds the settings of a LOCK that must take no snapshot at all.
+	locking *pool.Settings
 }
 
 // A Step is the requests that a statement sends at one time, one to each of some databases.

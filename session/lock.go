@@ -1,0 +1,75 @@
+package session
+
+import (
+	"time"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/quote"
+)
+
+// Above READ COMMITTED, a transaction sees what was committed before the LOCKs that it begins with. Any query
+// would fix its snapshot too early, so this file does without: SHOW and SET take none.
+
+// lockSettings are those that a LOCK of qualified names depends on, in the order in which they can be set.
+var lockSettings = [...]string{"session_authorization", "role", "lock_timeout", "statement_timeout"}
+
+// ConsultForLock is Consult for the one question that LOCK asks. It brings the settings up to date, too.
+func (s *Session) ConsultForLock(ask func(*pool.Conn) error) error {
+	atHome := s.tx.enlisted.Has(mapping.Home)
+	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() || atHome && s.temporary {
+		if _, _, err := s.Scope(); err != nil {
+			return err
+		}
+		return s.Consult(ask)
+	}
+	settings, err := s.shown(append(lockSettings[:], "search_path")...)
+	if err != nil {
+		return err
+	}
+	if s.view.locking = settings; !atHome {
+		return s.Consult(ask)
+	}
+	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, nil, 100*time.Millisecond)
+	if err == nil {
+		conn, err = conn.Suit(s.ctx, settings)
+	}
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	conn.OnNotice = nil
+	s.adopt(conn, settings)
+	return ask(conn)
+}
+
+// shown returns settings in which some, at least, are up to date.
+func (s *Session) shown(names ...string) (*pool.Settings, error) {
+	if !s.stale {
+		return s.current, nil
+	}
+	values := map[string]*string{}
+	for _, name := range names {
+		_, rows, err := s.Held(mapping.Home).Rows(pool.Command("SHOW " + name))
+		if err != nil {
+			return nil, err
+		}
+		values[name] = new(string(s.Charset().Decode(rows[0][0])))
+	}
+	return s.current.With(values), nil
+}
+
+// tellForLock gives a target's connection the settings that LOCK depends on.
+func (s *Session) tellForLock(db mapping.Database) {
+	l, values := &s.links[db], map[string]*string{}
+	was := l.told()
+	s.provideRoles(db, s.view.locking)
+	for _, name := range lockSettings {
+		old, _ := was.settings.Get(name)
+		if value, ok := s.view.locking.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
+			l.conn.Queue("SET LOCAL " + name + " = " + quote.Literal(value))
+			values[name] = &value
+		}
+	}
+	l.local = append(l.local, told{was.settings.With(values), was.version, s.unique()})
+}
