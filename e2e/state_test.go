@@ -65,15 +65,15 @@ func (c *cast) say(t *testing.T, who, sql string) string {
 	return fmt.Sprint(rows, conn.ParameterStatus("TimeZone"))
 }
 
-// playScenes requires the router, with one connection to each database, to answer several clients as one PostgreSQL does.
+// playScenes requires the router, with a few connections to each database, to answer several clients as one PostgreSQL does.
 // The file has the schema, the layout and the scenes, divided by "----". A scene is a title, and lines of "client: statement".
 // A statement that begins with "!" must fail, and no other may.
-func playScenes(t *testing.T, file string) {
+func playScenes(t *testing.T, file string, poolSize int) {
 	text, err := testdata.ReadFile(file)
 	must(t, err)
 	parts := strings.Split(string(text), "----\n")
 	reference := routertest.Reference(t, parts[0])
-	r := routertest.Ready(t, routertest.Cluster(t, 2), server.Config{PoolSize: 1})
+	r := routertest.Ready(t, routertest.Cluster(t, 2), server.Config{PoolSize: poolSize})
 	pgtest.Exec(t, r.Connect(t), parts[0])
 	pgtest.Exec(t, r.Connect(t), parts[1])
 	for _, protocol := range []string{"simple", "extended"} {
@@ -94,9 +94,9 @@ func playScenes(t *testing.T, file string) {
 	}
 }
 
-func TestSessionStateIsAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/state/sessions.txt") }
+func TestSessionStateIsAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/state/sessions.txt", 1) }
 
-func TestRightsAreAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/state/rights.txt") }
+func TestRightsAreAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/state/rights.txt", 1) }
 
 func TestNotificationsNameTheirSender(t *testing.T) {
 	r := spread(t, server.Config{PoolSize: 1})

@@ -19,11 +19,7 @@ func (e *execution) survey(q *ddl.Question) (survey *ddl.Survey, err error) {
 		return nil, nil
 	}
 	question, _ := json.Marshal(q) // plain data cannot fail
-	consult := s.Consult
-	if e.st.Control {
-		consult = s.ConsultForLock
-	}
-	err = consult(func(conn *pool.Conn) error {
+	err = s.Consult(func(conn *pool.Conn) error {
 		answer, err := conn.Call("SELECT shunt.survey_names($1)", question)
 		if err != nil {
 			return err

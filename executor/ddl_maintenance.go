@@ -13,6 +13,11 @@ import (
 // They take it one after another, so that two such statements take their locks in one order.
 func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	s := e.session
+	if e.st.Control {
+		if err := s.BeginLock(); err != nil {
+			return nil, err
+		}
+	}
 	survey, err := e.survey(&m.Question)
 	if err == nil && survey != nil {
 		survey, err = e.awaitMoves(m, survey)

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -55,6 +56,8 @@ type client struct {
 	skipping bool
 	// lost is set once the client's messages make no more sense. The connection must then end.
 	lost error
+	// idleTimer runs while it is silent in a transaction that has a timeout for that.
+	idleTimer *time.Timer
 
 	// phase counts up, and is odd while the client waits for an answer. The registry reads it.
 	phase atomic.Uint64
@@ -89,10 +92,15 @@ func (c *client) loop() error {
 }
 
 func (c *client) receive() (wire.Frame, error) {
-	if !c.working() && !c.in.Buffered() {
-		if stop := c.session.Listen(c.out); stop != nil {
-			defer stop()
-		}
+	if c.working() || c.in.Buffered() {
+		return c.in.Next()
+	}
+	timeout := c.patience()
+	if stop := c.session.Listen(c.out); stop != nil {
+		defer stop()
+	}
+	if timeout > 0 {
+		return c.receiveWithin(timeout)
 	}
 	return c.in.Next()
 }

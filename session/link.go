@@ -60,6 +60,7 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 		s.enlist(db)
 	}
 	s.tx.used = s.tx.used.Union(mapping.SetOf(db))
+	s.excuseOthers(db)
 	if s.view.locking != nil && db != mapping.Home {
 		s.tellForLock(db)
 		return l.conn, nil
@@ -265,6 +266,9 @@ func (s *Session) Pin(db mapping.Database, pinned bool) {
 // Consult lends a connection to home that sees what the session sees, for questions that must leave no trace:
 // whatever ask does is rolled back, and its failure does not fail the transaction.
 func (s *Session) Consult(ask func(*pool.Conn) error) error {
+	if s.view.locking != nil && s.tx.enlisted.Has(mapping.Home) {
+		return s.consultAside(ask)
+	}
 	borrowed := !s.held.Has(mapping.Home)
 	if err := s.hold(mapping.Home); err != nil {
 		return err

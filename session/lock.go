@@ -14,32 +14,28 @@ import (
 // lockSettings are those that a LOCK of qualified names depends on, in the order in which they can be set.
 var lockSettings = [...]string{"session_authorization", "role", "lock_timeout", "statement_timeout"}
 
-// ConsultForLock is Consult for the one question that LOCK asks. It brings the settings up to date, too.
-func (s *Session) ConsultForLock(ask func(*pool.Conn) error) error {
-	atHome := s.tx.enlisted.Has(mapping.Home)
-	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() || atHome && s.temporary {
-		if _, _, err := s.Scope(); err != nil {
-			return err
-		}
-		return s.Consult(ask)
+// BeginLock is called before a LOCK, in place of Scope. The rest of the statement then takes no snapshot that it can avoid.
+func (s *Session) BeginLock() (err error) {
+	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() || s.temporary && s.tx.enlisted.Has(mapping.Home) {
+		_, _, err = s.Scope()
+	} else {
+		s.view.locking, err = s.shown(append(lockSettings[:], "search_path")...)
 	}
-	settings, err := s.shown(append(lockSettings[:], "search_path")...)
-	if err != nil {
-		return err
-	}
-	if s.view.locking = settings; !atHome {
-		return s.Consult(ask)
-	}
+	return err
+}
+
+// consultAside is Consult on a connection that is not the transaction's.
+func (s *Session) consultAside(ask func(*pool.Conn) error) error {
 	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, nil, 100*time.Millisecond)
 	if err == nil {
-		conn, err = conn.Suit(s.ctx, settings)
+		conn, err = conn.Suit(s.ctx, s.view.locking)
 	}
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
 	conn.OnNotice = nil
-	s.adopt(conn, settings)
+	s.adopt(conn, s.view.locking)
 	return ask(conn)
 }
 

@@ -37,6 +37,8 @@ type view struct {
 	cut *commit.Cut
 	// locking holds the settings of a LOCK that must take no snapshot at all.
 	locking *pool.Settings
+	// excused holds the databases that have been told not to take the statement's time for idleness.
+	excused mapping.Set
 }
 
 // A Step is the requests that a statement sends at one time, one to each of some databases.

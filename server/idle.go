@@ -1,0 +1,34 @@
+package server
+
+import (
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+var errIdle = sqlerr.New(pgerrcode.IdleInTransactionSessionTimeout, "terminating connection due to idle-in-transaction timeout", "")
+
+// patience returns how long the client's next message may take, or zero for any time.
+func (c *client) patience() time.Duration {
+	if now := c.state.load(); now != idleInTransaction && now != idleInFailure {
+		return 0
+	}
+	return c.session.IdleTimeout()
+}
+
+// receiveWithin waits for a message in an open transaction. A plain deadline could undo the one that ends the server.
+func (c *client) receiveWithin(timeout time.Duration) (wire.Frame, error) {
+	if c.idleTimer == nil {
+		c.idleTimer = time.AfterFunc(timeout, func() { _ = c.socket.SetReadDeadline(time.Now()) }) // it may be closed already
+	} else {
+		c.idleTimer.Reset(timeout)
+	}
+	frame, err := c.in.Next()
+	if !c.idleTimer.Stop() {
+		return nil, errIdle
+	}
+	return frame, err
+}
