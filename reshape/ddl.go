@@ -30,6 +30,14 @@ func (s Statement) subject() *ddl.Relation {
 	return &s.Relations[0]
 }
 
+// confinedTo returns the names around which lies all that the statement can change, or nil.
+func (s Statement) confinedTo() *ddl.Question {
+	if s.Reach != ddl.Named || s.Cascade {
+		return nil
+	}
+	return &s.Question
+}
+
 // refersFromHome reports whether the statement gives a table at home a foreign key to a placed one.
 func (s Statement) refersFromHome() bool {
 	return s.Refers && s.subject() == nil && s.Relations[0].Name != (mapping.Name{}) && s.NamesPlaced()
@@ -186,7 +194,7 @@ func (r *redefinition) takeStock(ctx context.Context) (err error) {
 	if err := r.home.Script(ctx, "SELECT shunt.take_turn()"); err != nil {
 		return err
 	}
-	if r.before, err = definition.TakeInventory(ctx, r.home.Link, nil); err != nil {
+	if r.before, err = definition.TakeInventory(ctx, r.home.Link, nil, r.confinedTo()); err != nil {
 		return err
 	}
 	return r.replan(ctx)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -29,13 +28,13 @@ func (p *plan) serving(s subject) []string {
 
 // findChanges keeps, of what the statement has changed, what a target has, may have or must get.
 func (r *redefinition) findChanges(ctx context.Context) error {
-	after, err := definition.TakeInventory(ctx, r.home.Link, r.before)
+	after, err := definition.TakeInventory(ctx, r.home.Link, r.before, r.confinedTo())
 	if err != nil {
 		return err
 	}
 	var reworded []uint32
 	if r.Renames {
-		if reworded, err = link.Value[[]uint32](ctx, r.home.Link, "SELECT shunt.reworded()"); err != nil {
+		if reworded, err = after.Reworded(ctx, r.home.Link); err != nil {
 			return err
 		}
 	}
@@ -127,6 +126,7 @@ func (r *redefinition) followNames(ctx context.Context) error {
 
 // joinFamilies maps the tables that have become partitions or children of a placed table as that is mapped.
 func (r *redefinition) joinFamilies(ctx context.Context) error {
+	changed := r.number != 0
 	for _, c := range r.changes {
 		if c.Before != nil || !c.After.Joins {
 			continue
@@ -134,6 +134,10 @@ func (r *redefinition) joinFamilies(ctx context.Context) error {
 		if err := r.home.Exec(ctx, "SELECT shunt.follow_family($1, $2)", c.After.Schema, c.After.Name); err != nil {
 			return err
 		}
+		changed = true
+	}
+	if !changed && !r.Renames {
+		return nil
 	}
 	return r.replan(ctx)
 }

@@ -13,11 +13,10 @@ CREATE OR REPLACE FUNCTION shunt.caller() RETURNS name
 LANGUAGE sql STABLE
 RETURN coalesce(nullif(current_setting('role'), 'none')::name, session_user);
 
--- Unlike to_regclass, this needs no privilege on the schema.
+-- Unlike to_regclass, this needs no privilege on the schema. A join might read every schema's relation of that name.
 CREATE OR REPLACE FUNCTION shunt.find_relation(schema_name text, object_name text) RETURNS regclass
 LANGUAGE sql STABLE
-RETURN (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE n.nspname = schema_name AND c.relname = object_name);
+RETURN (SELECT oid FROM pg_class WHERE relname = object_name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema_name));
 
 CREATE OR REPLACE FUNCTION shunt.name_of(relation oid) RETURNS jsonb
 LANGUAGE sql STABLE

@@ -4,10 +4,8 @@
 CREATE OR REPLACE FUNCTION shunt.placed_relations() RETURNS SETOF oid
 LANGUAGE sql STABLE SECURITY DEFINER
 BEGIN ATOMIC
-    SELECT c.oid FROM shunt.placement p
-    JOIN pg_namespace n ON n.nspname = p.schema_name::name
-    JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, p.object_name::name)
-    WHERE p.holders @> '[{"state": "current"}]' AND p.kind <> 'function';
+    SELECT relation::oid FROM shunt.placement p, shunt.find_relation(p.schema_name, p.object_name) relation
+    WHERE p.holders @> '[{"state": "current"}]' AND p.kind <> 'function' AND relation IS NOT NULL;
 END;
 
 CREATE OR REPLACE FUNCTION shunt.maps(schema_name text, object_name text) RETURNS boolean
@@ -47,20 +45,21 @@ BEGIN ATOMIC
             JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_rewrite'::regclass, w.oid, 'pg_class'::regclass)
             WHERE (q -> 'viewed')::boolean AND w.ev_class = r.oid) e (follower)
     ), placed (oid) AS (
-        SELECT shunt.placed_relations()
+        SELECT shunt.placed_relations() FROM asked WHERE q ->> 'sweep' <> ''
+        UNION SELECT oid FROM reached WHERE shunt.is_placed(oid)
     )
     SELECT convert_to(jsonb_build_object(
         'relations', (SELECT jsonb_agg(jsonb_build_object(
                           'name', shunt.name_of(c.oid), 'table', shunt.name_of(coalesce(i.indrelid, c.oid)),
-                          'placed', coalesce(i.indrelid, c.oid) IN (TABLE placed), 'needed', c.relkind IN ('S', 'c')) ORDER BY n.place)
+                          'placed', shunt.is_placed(coalesce(i.indrelid, c.oid)), 'needed', c.relkind IN ('S', 'c')) ORDER BY n.place)
                       FROM named n LEFT JOIN pg_class c ON c.oid = n.oid LEFT JOIN pg_index i ON i.indexrelid = c.oid),
         'reached', (SELECT jsonb_agg(shunt.name_of(c.oid) ORDER BY c.oid) FROM pg_class c
-                    WHERE c.oid IN (TABLE placed) AND c.relkind IN ('r', 'p') AND CASE q ->> 'sweep'
+                    WHERE c.oid = ANY (ARRAY(TABLE placed)) AND c.relkind IN ('r', 'p') AND CASE q ->> 'sweep'
                         WHEN '' THEN c.oid IN (TABLE reached)
                         ELSE c.relkind = 'r' AND pg_has_role(c.relowner, 'USAGE') AND (q ->> 'sweep' <> 'clustered' OR EXISTS (
                             SELECT FROM pg_index WHERE indrelid = c.oid AND indisclustered)) END),
         'sequences', (SELECT jsonb_agg(shunt.name_of(u.sequence) ORDER BY u.sequence) FROM shunt.sequence_uses() u
-                      WHERE u.owns AND u.relation IN (TABLE reached) AND u.relation IN (TABLE placed)),
+                      WHERE u.owns AND u.relation = ANY (ARRAY(TABLE reached INTERSECT TABLE placed))),
         'mapsNew', q ->> 'creates' <> '' AND shunt.maps(coalesce(nullif(q ->> 'schema', ''), current_schema()), q ->> 'creates')
     )::text, 'UTF8')
     FROM asked;
@@ -68,15 +67,18 @@ END;
 
 -- A definition.Entry for each object that a target may have too, and for the relations that are known already.
 -- A version is made of the addresses of catalog rows, and so changes whenever one of them is written or deleted.
-CREATE OR REPLACE FUNCTION shunt.inventory(known oid[]) RETURNS jsonb
-LANGUAGE plpgsql STABLE
+-- Of other relations it lists only those among the surroundings, unless that is NULL.
+DROP FUNCTION IF EXISTS shunt.inventory(oid[]);
+CREATE OR REPLACE FUNCTION shunt.inventory(known oid[], surroundings oid[]) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan
 AS $$
 DECLARE
-    placed oid[] := ARRAY(SELECT shunt.placed_relations());
+    placed oid[] := CASE WHEN surroundings IS NULL THEN ARRAY(SELECT shunt.placed_relations())
+                         ELSE ARRAY(SELECT oid FROM unnest(surroundings) oid WHERE shunt.is_placed(oid)) END;
     schemas oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE shunt.is_user_schema(nspname));
 BEGIN
     RETURN (
-    WITH RECURSIVE uses AS (
+    WITH RECURSIVE uses AS NOT MATERIALIZED (
         SELECT * FROM shunt.sequence_uses()
     ), joining (oid) AS (
         SELECT inhrelid FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
@@ -88,24 +90,26 @@ BEGIN
         UNION SELECT sequence FROM uses WHERE relation = ANY (placed || known)
         UNION SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
               WHERE c.relkind IN ('r', 'p', 'v') AND n.nspname IN (SELECT object_owner FROM shunt.mappings WHERE object_name = '*')
+                AND (surroundings IS NULL OR c.oid = ANY (surroundings))
     ), object (catalog, oid, kind, namespace, name, args, keyword, target, version, rights, relation) AS (
         SELECT tableoid, oid, 'relation', relnamespace, relname, '', CASE relkind WHEN 'v' THEN 'VIEW' WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END,
                oid::regclass::text, concat(xmin, ctid), concat(relowner::regrole, relacl), oid
-        FROM pg_class WHERE oid IN (TABLE relations)
+        FROM pg_class WHERE oid = ANY (ARRAY(TABLE relations))
         UNION ALL
         SELECT tableoid, oid, 'function', pronamespace, proname, oidvectortypes(proargtypes), 'ROUTINE',
                oid::regprocedure::text, concat(xmin, ctid), concat(proowner::regrole, proacl), NULL
         FROM pg_proc WHERE oid >= 16384 AND pronamespace = ANY (schemas)
         UNION ALL
         SELECT t.tableoid, t.oid, 'type', typnamespace, typname, '', 'TYPE', t.oid::regtype::text, concat(t.xmin, t.ctid), typowner::regrole::text, c.oid
-        FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid
-        WHERE t.oid >= 16384 AND typnamespace = ANY (schemas) AND (typtype IN ('d', 'e', 'r') OR c.relkind = 'c')
+        FROM (SELECT oid FROM pg_type WHERE typtype IN ('d', 'e', 'r') UNION ALL SELECT reltype FROM pg_class WHERE relkind = 'c') own
+        JOIN pg_type t USING (oid) LEFT JOIN pg_class c ON c.oid = t.typrelid
+        WHERE t.oid >= 16384 AND typnamespace = ANY (schemas)
         UNION ALL
         SELECT tableoid, oid, 'collation', collnamespace, collname, '', 'COLLATION', oid::regcollation::text, concat(xmin, ctid), collowner::regrole::text, NULL
         FROM pg_collation WHERE oid >= 16384 AND collnamespace = ANY (schemas)
         UNION ALL
         SELECT tableoid, oid, 'schema', oid, '', '', 'SCHEMA', oid::regnamespace::text, concat(xmin, ctid), concat(nspowner::regrole, nspacl), NULL
-        FROM pg_namespace WHERE oid = ANY (schemas)
+        FROM pg_namespace WHERE oid = ANY (schemas) AND surroundings IS NULL
     )
     SELECT jsonb_agg(jsonb_build_object(
         'catalog', o.catalog::bigint, 'oid', o.oid::bigint, 'kind', o.kind, 'schema', n.nspname, 'name', o.name, 'args', o.args,
@@ -144,7 +148,7 @@ BEGIN
                       AND (e.deptype = 'e' OR e.deptype = 'i' AND o.kind = 'function')));
 END
 $$;
-SELECT shunt.make_portable('shunt.inventory(oid[])');
+SELECT shunt.make_portable('shunt.inventory(oid[], oid[])');
 
 -- A definition.ColumnDetail for each column.
 CREATE OR REPLACE FUNCTION shunt.columns(relation regclass) RETURNS jsonb

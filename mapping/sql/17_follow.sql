@@ -162,7 +162,7 @@ BEGIN
     PERFORM shunt.require_owner(object_schema, name), shunt.own_change();
     IF NOT shunt.is_defined(object_kind, object_schema, name)
        OR NOT pg_has_role(shunt.caller(), (SELECT relowner FROM pg_class WHERE oid = relation), 'MEMBER')
-       OR object_kind = 'table' AND relation IN (SELECT shunt.placed_relations())
+       OR object_kind = 'table' AND shunt.is_placed(relation)
        OR object_kind <> 'sequence' AND EXISTS (
            SELECT h ->> 'target' FROM jsonb_array_elements(holders) h
            EXCEPT SELECT target FROM shunt.rule WHERE schema_name = object_schema AND object_name IN ('*', name)
@@ -171,14 +171,6 @@ BEGIN
     END IF;
     PERFORM shunt.put_placement((object_schema, name, object_kind, d.distribution, d.key, shunt.signature(relation), holders));
 END
-$$;
-
--- The placed relations whose definitions no longer read as recorded, as after a rename of something that they name.
-CREATE OR REPLACE FUNCTION shunt.reworded() RETURNS jsonb
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-SELECT jsonb_agg(relation::oid::bigint) FROM shunt.placement, shunt.find_relation(schema_name, object_name) relation
-WHERE holders @> '[{"state": "current"}]' AND signature <> shunt.signature(relation)
 $$;
 
 -- Records that the targets have a twin's definition.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/quote"
@@ -47,12 +48,23 @@ const (
 type Inventory []*Entry
 
 // TakeInventory lists them now. Those of an earlier inventory stay in it for as long as they exist.
-func TakeInventory(ctx context.Context, home *link.Link, earlier Inventory) (Inventory, error) {
-	known := make([]uint32, len(earlier))
-	for i, e := range earlier {
-		known[i] = e.OID
+// Unless question is nil, the only other relations that it lists are those around the names in that.
+func TakeInventory(ctx context.Context, home *link.Link, earlier Inventory, question *ddl.Question) (Inventory, error) {
+	return link.Value[Inventory](ctx, home, "SELECT shunt.inventory(ARRAY(SELECT jsonb_array_elements_text($1)::oid), shunt.surroundings(nullif($2::jsonb, 'null')))",
+		earlier.oids(), query.JSON(question))
+}
+
+func (now Inventory) oids() string {
+	oids := make([]uint32, len(now))
+	for i, e := range now {
+		oids[i] = e.OID
 	}
-	return link.Value[Inventory](ctx, home, "SELECT shunt.inventory(ARRAY(SELECT jsonb_array_elements_text($1)::oid))", query.JSON(known))
+	return query.JSON(oids)
+}
+
+// Reworded returns the OIDs of its placed relations whose definitions no longer read as recorded.
+func (now Inventory) Reworded(ctx context.Context, home *link.Link) ([]uint32, error) {
+	return link.Value[[]uint32](ctx, home, "SELECT shunt.reworded(ARRAY(SELECT jsonb_array_elements_text($1)::oid))", now.oids())
 }
 
 // A Change is what became of one object. Before is nil if it is new, and After if it was dropped.
