@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pgshunt/pgshunt/fixtures"
@@ -56,13 +57,12 @@ func withTables(tables int) leg {
 	return leg{name, func(r *rig, ctx context.Context, _ *dataset) (*endpoint, error) {
 		return r.routedApart(ctx, name, 2, func(c *cluster.Cluster, routerURL string) error {
 			for first := 0; first < tables/tablesPerSchema; first += schemasPerCommit {
-				var schemas, creations []string
-				calls := "BEGIN;"
+				var schemas, creations, calls []string
 				for n := first; n < first+schemasPerCommit; n++ {
 					schemas = append(schemas, fmt.Sprintf("s%d", n))
 					creations = append(creations, fmt.Sprintf("CREATE SCHEMA s%d ", n)+
 						list(tablesPerSchema, " ", func(i int) string { return fmt.Sprintf("CREATE TABLE t%d (id integer PRIMARY KEY, v integer)", i) }))
-					calls += fmt.Sprintf("CALL shunt.add_mapping('s%d', '*', 't%d');", n, n%2+1)
+					calls = append(calls, fmt.Sprintf("CALL shunt.add_mapping('s%d', '*', 't%d')", n, n%2+1))
 				}
 				if err := fixtures.Exec(ctx, c.Home.URL, creations...); err != nil {
 					return err
@@ -70,7 +70,7 @@ func withTables(tables int) leg {
 				if err := c.Accept(ctx, schemas...); err != nil {
 					return err
 				}
-				if err := fixtures.Exec(ctx, routerURL, calls+"COMMIT"); err != nil {
+				if err := fixtures.Exec(ctx, routerURL, "BEGIN;"+strings.Join(calls, ";")+";COMMIT"); err != nil {
 					return err
 				}
 			}
