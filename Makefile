@@ -2,7 +2,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
 
-.PHONY: build release demo test test-clients test-versions lint bench postgresql pgbouncer
+.PHONY: build release demo test test-clients test-versions soak lint bench postgresql pgbouncer
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
@@ -32,6 +32,10 @@ test-versions: $(VERSIONS:%=test-versions-%)
 test-versions-%:
 	home=$$(scripts/version.sh $(word 1,$(subst -, ,$*))) && targets=$$(scripts/version.sh $(word 2,$(subst -, ,$*))) && \
 	PGSHUNT_PG_BIN=$$home PGSHUNT_TARGET_PG_BIN=$$targets go test -timeout 14m $(or $(ARGS),./...)
+
+# Mixed work with disconnects, cancels and restarts of targets, every answer checked. make soak TIME=90s
+soak: postgresql
+	go test -timeout 0 -count 1 -v ./e2e -run '^TestSoak$$' -soak.clients 1000 -soak.time $(or $(TIME),10m)
 
 lint:
 	go vet -tags drivers ./...

@@ -93,9 +93,14 @@ func (g *gatekeeper) join(ctx context.Context, dbs mapping.Set) (*round, error) 
 
 func (g *gatekeeper) run(ctx context.Context) {
 	defer g.hangUp()
+	idle := time.NewTicker(lineIdle)
+	defer idle.Stop()
 	for {
 		select {
 		case <-g.asked:
+		case <-idle.C:
+			g.closeUnused()
+			continue
 		case <-ctx.Done():
 			return
 		}
@@ -121,6 +126,17 @@ func (g *gatekeeper) run(ctx context.Context) {
 			r.open()
 			g.spare <- home
 		}()
+	}
+}
+
+func (g *gatekeeper) closeUnused() {
+	for range len(g.spare) { // nobody else takes from it
+		home := <-g.spare
+		home.closeIfUnused()
+		g.spare <- home
+	}
+	for _, l := range g.targets {
+		l.closeIfUnused()
 	}
 }
 

@@ -110,6 +110,9 @@ func (j *journal) run(ctx context.Context) {
 	defer j.close()
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
+	idle := time.NewTicker(lineIdle)
+	defer idle.Stop()
+	var seen id
 	for {
 		select {
 		case e := <-j.entries:
@@ -124,10 +127,25 @@ func (j *journal) run(ctx context.Context) {
 			if j.conn != nil && j.within(recordTimeout, func() error { return j.conn.Ping(context.Background()) }) != nil {
 				j.close()
 			}
+		case <-idle.C:
+			if j.resigns(&seen) {
+				j.close()
+			}
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// resigns gives up ownership if no commit is under way, or has begun since the one last seen.
+func (j *journal) resigns(seen *id) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	idle := j.last == *seen && len(j.active) == 0
+	if *seen = j.last; idle {
+		j.last.owner = 0
+	}
+	return idle
 }
 
 func (j *journal) open(ctx context.Context) (err error) {

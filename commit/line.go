@@ -9,18 +9,22 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
+// lineIdle is how long a housekeeping connection stays open, at least, without work.
+const lineIdle = 15 * time.Second
+
 // A line is a housekeeping connection that one user keeps to itself. It opens on first use, and any error closes it.
 type line struct {
 	name   string
 	config *pgconn.Config
 	conn   *pgconn.PgConn
+	used   bool // since the last closeIfUnused
 }
 
 // use runs work, and again on a new connection if the old one turns out to have ended outside a transaction.
 func (l *line) use(ctx context.Context, timeout time.Duration, work func(context.Context, *pgconn.PgConn) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if l.conn != nil {
+	if l.used = true; l.conn != nil {
 		repeatable := !l.inTransaction()
 		if err := l.try(ctx, work); err == nil || !repeatable || ctx.Err() != nil {
 			return err
@@ -45,6 +49,13 @@ func (l *line) try(ctx context.Context, work func(context.Context, *pgconn.PgCon
 }
 
 func (l *line) inTransaction() bool { return l.conn != nil && l.conn.TxStatus() != 'I' }
+
+func (l *line) closeIfUnused() {
+	if !l.used {
+		l.close()
+	}
+	l.used = false
+}
 
 func (l *line) close() {
 	mapping.Disconnect(l.conn)

@@ -171,14 +171,11 @@ func (c *Coordinator) recoverForever(ctx context.Context) {
 func (c *Coordinator) recoverAll(ctx context.Context) error {
 	// A decision comes after all of its targets have prepared. So one that is seen now, and not found there later, is finished.
 	var seen string
-	err := c.atHome(ctx, func(ctx context.Context, home *pgconn.PgConn) (err error) {
+	homeErr := c.atHome(ctx, func(ctx context.Context, home *pgconn.PgConn) (err error) {
 		seen, err = query.Value[string](ctx, home, "SELECT pg_catalog.to_jsonb(pg_catalog.pg_current_snapshot())")
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	var (
+	var ( // the surveys go on without home, since their marks let queries do without it too
 		all        sync.WaitGroup
 		mu         sync.Mutex
 		surveyed   mapping.Set
@@ -198,7 +195,9 @@ func (c *Coordinator) recoverAll(ctx context.Context) error {
 			}
 		})
 	}
-	all.Wait()
+	if all.Wait(); homeErr != nil {
+		return homeErr
+	}
 	return c.atHome(ctx, func(ctx context.Context, home *pgconn.PgConn) error {
 		return query.Exec(ctx, home, "SELECT shunt.forget_decisions($1, $2, $3)", seen, arrayOf(surveyed), query.JSON(unfinished))
 	})

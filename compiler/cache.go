@@ -75,7 +75,7 @@ func (c *Compiler) Cached(shape *parser.Shape, types []uint32, scope Scope) *Pro
 		return nil
 	}
 	for _, p := range e.programs {
-		if p.Holds(scope) && !slices.ContainsFunc(p.pins, func(pin pin) bool { return string(shape.Source(pin.position)) != pin.source }) {
+		if p.Holds(scope) && p.fits(shape) {
 			return p
 		}
 	}

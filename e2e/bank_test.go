@@ -5,11 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
-	"os"
-	"os/exec"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -18,75 +14,13 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/cluster"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
-	"github.com/pgshunt/pgshunt/server"
 )
 
 var bankRounds = flag.Int("bank.rounds", 1, "how often the bank's test kills each router, each target and home")
-
-const routerVariable = "PGSHUNT_TEST_ROUTER_HOME"
-
-// With routerVariable set, the test binary is a router on the listener that it inherits, so that it can be killed.
-func init() {
-	home := os.Getenv(routerVariable)
-	if home == "" {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // until the test's process ends
-		os.Exit(0)
-	}()
-	listener, err := net.FileListener(os.NewFile(3, "listener"))
-	if err != nil {
-		panic(err)
-	}
-	router, err := server.New(context.Background(), server.Config{Home: home, Log: zerolog.Nop()})
-	if err != nil {
-		panic(err)
-	}
-	panic(router.Serve(context.Background(), listener))
-}
-
-// A routerProcess keeps its address when it is killed and started again.
-type routerProcess struct {
-	url, home string
-	listener  *os.File
-	cmd       *exec.Cmd
-}
-
-func startRouterProcess(t *testing.T, c *cluster.Cluster) *routerProcess {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
-	defer listener.Close()
-	p := &routerProcess{home: c.Home.URL}
-	p.url, err = c.RouterURL(listener.Addr().String())
-	must(t, err)
-	p.listener, err = listener.File()
-	must(t, err)
-	p.start(t)
-	t.Cleanup(func() {
-		p.kill()
-		p.listener.Close()
-	})
-	return p
-}
-
-func (p *routerProcess) start(t *testing.T) {
-	p.cmd = exec.Command(os.Args[0])
-	p.cmd.Env = append(os.Environ(), routerVariable+"="+p.home, "GORACE=halt_on_error=1")
-	p.cmd.ExtraFiles, p.cmd.Stderr = []*os.File{p.listener}, os.Stderr
-	_, err := p.cmd.StdinPipe()
-	must(t, errors.Join(err, p.cmd.Start()))
-}
-
-func (p *routerProcess) kill() {
-	_ = p.cmd.Process.Kill() // it may have been killed already
-	_ = p.cmd.Wait()
-}
 
 // In the bank, the balances add up to zero, and home's receipts are those of the transfers that asked for one.
 const bankSchema = `

@@ -23,6 +23,8 @@ import (
 type wiretap struct {
 	url  string
 	trap atomic.Pointer[trap]
+	// flow is locked while it passes nothing on.
+	flow sync.RWMutex
 
 	mu    sync.Mutex
 	down  bool
@@ -64,6 +66,14 @@ func (w *wiretap) setDown(down bool) {
 	}
 }
 
+// freeze makes the database seem to hang, until thaw is called or the test ends.
+func (w *wiretap) freeze(t *testing.T) (thaw func()) {
+	w.flow.Lock()
+	thaw = sync.OnceFunc(w.flow.Unlock)
+	t.Cleanup(thaw)
+	return thaw
+}
+
 func (w *wiretap) admits(client net.Conn) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -84,7 +94,7 @@ func (w *wiretap) relay(client net.Conn, address string) {
 	var sprung atomic.Pointer[trap]
 	go func() {
 		defer client.Close()
-		pump(database, client, func(reply []byte) (forward, goOn bool) {
+		w.pump(database, client, func(reply []byte) (forward, goOn bool) {
 			trap := sprung.Load()
 			if ready := bytes.Contains(reply, []byte("Z\x00\x00\x00\x05")); trap != nil && ready {
 				trap.spring()
@@ -93,7 +103,7 @@ func (w *wiretap) relay(client net.Conn, address string) {
 			return trap == nil, true
 		})
 	}()
-	pump(client, database, func(request []byte) (forward, goOn bool) {
+	w.pump(client, database, func(request []byte) (forward, goOn bool) {
 		switch trap := w.trap.Load(); {
 		case trap == nil || !bytes.Contains(request, []byte(trap.text)) || !w.trap.CompareAndSwap(trap, nil):
 		case trap.late:
@@ -106,9 +116,11 @@ func (w *wiretap) relay(client net.Conn, address string) {
 	})
 }
 
-func pump(from, to net.Conn, inspect func([]byte) (forward, goOn bool)) {
+func (w *wiretap) pump(from, to net.Conn, inspect func([]byte) (forward, goOn bool)) {
 	buffer := make([]byte, 1<<16)
 	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		w.flow.RLock()
+		w.flow.RUnlock() //nolint:staticcheck // it only waits
 		forward, goOn := inspect(buffer[:n])
 		if forward {
 			_, _ = to.Write(buffer[:n]) // the other pump notices a closed connection

@@ -209,12 +209,20 @@ func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
 		types = old.Description.Params // the client has been told these
 	}
 	program := x.engine.Compiler.Cached(&st.Shape, types, scope)
+	if program == nil && !x.session.Watcher.HomeIsUp() {
+		program = x.withoutHome(st, types, scope)
+	}
 	if program == nil {
 		st.Charset = x.session.Charset()
 		program, err = x.engine.Compiler.Compile(compiler.Input{
 			Shape: &st.Shape, Types: types, Scope: scope, Layout: x.session.Layout,
 			Home: home{x.session}, Statistics: statistics{x}, Floor: x.engine.Floor,
 		})
+	}
+	if err != nil && disconnected(err) {
+		if program = x.withoutHome(st, types, scope); program != nil {
+			err = nil
+		}
 	}
 	switch {
 	case err != nil:
@@ -291,6 +299,9 @@ func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error)
 	switch outdated := mapping.Outdated(cause); {
 	case errors.Is(cause, session.ErrNotSent) && alone && planned: // another copy may serve
 		x.Fail()
+	case disconnected(cause) && alone && harmless(st.Program): // likewise, if its target has gone
+		x.Fail()
+		s.Watcher.Doubt(s.Context(), copiesRead(st.Program))
 	case outdated && alone && !st.Program.Effects.MayWrite:
 		x.Fail()
 		if _, err := s.Watcher.Settle(s.Context()); err != nil {
@@ -328,6 +339,15 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 			return nil, err
 		}
 	}
+	if offload := x.session.Replicas.Offload(); offload != nil {
+		if rows, err := x.tryReplicas(offload, st, opts); rows != nil || err != nil {
+			return rows, err
+		}
+	}
+	return x.execute(st, opts)
+}
+
+func (x *Executor) execute(st *Statement, opts Options) (Rows, error) {
 	e := x.newExecution(st, opts)
 	rows, err := e.runGuardingSequences()
 	if err != nil {

@@ -33,7 +33,7 @@ func (x *Executor) admit(st *Statement) error {
 	}
 	if _, sets := st.Program.Action.(*compiler.Set); sets {
 		s.NoteSetting(st.Text)
-	} else if effects := &st.Program.Effects; !effects.ChangesLayout && (!st.Program.OnlyReads() || effects.ChangesSession) {
+	} else if effects := &st.Program.Effects; !effects.ChangesLayout && (!st.Program.OnlyReads() || effects.ChangesSession) || changesReplicas(st.Program) {
 		s.NoteWork()
 	}
 	if query, ok := st.Program.Action.(*compiler.Query); ok && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
@@ -99,7 +99,9 @@ func mayRead(plan *planner.Plan, table mapping.Name) bool {
 		r := t.Source.Table
 		return t.Name == table || r.View != nil && t.Name.Schema != "pg_catalog" && t.Name.Schema != "shunt" || r.RunsCode && changes(t)
 	}) || slices.ContainsFunc(plan.Statement.Calls, func(call *parser.Call) bool {
-		return call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.Class() != catalog.Portable && o.Name.Schema != "shunt" })
+		return call.Any(func(o *catalog.Overload) bool {
+			return !o.BuiltIn() && o.Class() != catalog.Portable && o.Name.Schema != "shunt"
+		})
 	})
 }
 

@@ -6,13 +6,13 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/mapping/query"
 )
 
 const (
-	homeName       = "home"
-	connectTimeout = 5 * time.Second
-	closeTimeout   = time.Second
+	homeName     = "home"
+	closeTimeout = time.Second
 )
 
 // housekeepingSettings override the role's and the database's defaults, which a database's owner can set.
@@ -30,9 +30,8 @@ const housekeepingSettings = `
 // Connect opens a housekeeping connection to the database with this name.
 func Connect(ctx context.Context, name string, config *pgconn.Config) (*pgconn.PgConn, error) {
 	config = config.Copy()
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
+	config.ConnectTimeout = endpoint.Patience(config)
+	endpoint.AvoidStandbys(config)
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "pgshunt housekeeping"
 	}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/mapping/query"
 )
 
@@ -24,6 +26,8 @@ type reader interface {
 	read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error
 	// report gives the outcome of a round.
 	report(err error)
+	// logger returns the log for what befalls the database.
+	logger() zerolog.Logger
 }
 
 // A round is one reading of a database.
@@ -35,19 +39,30 @@ type round struct {
 
 // A monitor keeps one connection to a database, and reads it when notified, when asked, and at intervals.
 type monitor struct {
-	name   string
-	config *pgconn.Config
-	reader reader
-	conn   *pgconn.PgConn // owned by run
-	down   atomic.Bool    // the last round left it without a connection
+	name     string
+	config   *pgconn.Config
+	reader   reader
+	endpoint *endpoint.Endpoint
+	conn     *pgconn.PgConn // owned by run
+	down     atomic.Bool    // the last round left it without a connection
 
 	mu   sync.Mutex
 	next *round             // asked for and not yet begun
 	wake context.CancelFunc // ends the pause between rounds
 }
 
+func (h *homeReader) logger() zerolog.Logger {
+	return h.watcher.log.With().Str("database", homeName).Logger()
+}
+
+func (t *watchedTarget) logger() zerolog.Logger {
+	return t.watcher.log.With().Str("target", t.Name).Logger()
+}
+
+// newMonitor also makes config itself follow the database's primary, for all who connect with it.
 func newMonitor(name string, config *pgconn.Config, r reader) *monitor {
-	m := &monitor{name: name, config: config.Copy(), reader: r, wake: func() {}}
+	m := &monitor{name: name, reader: r, endpoint: endpoint.Attach(config, r.logger()), wake: func() {}}
+	m.config = config.Copy()
 	m.config.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) { m.ask(false) }
 	return m
 }
@@ -69,6 +84,9 @@ func (m *monitor) ask(thorough bool) *round {
 
 // run reads until ctx ends. Rounds asked for after that never end.
 func (m *monitor) run(ctx context.Context) {
+	var watching sync.WaitGroup
+	watching.Go(func() { m.endpoint.Run(ctx) })
+	defer watching.Wait()
 	defer func() { Disconnect(m.conn) }()
 	for ctx.Err() == nil {
 		r := m.ask(false)
@@ -84,7 +102,9 @@ func (m *monitor) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		m.down.Store(m.conn == nil)
+		if m.down.Store(m.conn == nil); m.conn != nil {
+			m.endpoint.Vouch()
+		}
 		m.reader.report(r.err)
 		close(r.done)
 		m.pause(ctx)

@@ -28,6 +28,8 @@ type Snapshot struct {
 	// Generation grows with whatever could change a plan: the layout, acceptance,
 	// a target going down or up, and definitions or privileges. It is local to one Watcher.
 	Generation uint64
+	// Defined is the last Generation that came of anything but a target going down or up.
+	Defined uint64
 	// Version is the layout's version, which all routers of one home share.
 	Version int64
 	// Committed is the version of the last change that took effect. Version is above it after one that failed.

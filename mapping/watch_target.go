@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -114,12 +115,28 @@ func (t *watchedTarget) report(err error) {
 	t.tried = true
 }
 
+// Doubt asks some targets whether they are still there, and takes those that are not out of Up.
+func (w *Watcher) Doubt(ctx context.Context, targets Set) {
+	ctx, cancel := context.WithTimeout(ctx, upPatience)
+	defer cancel()
+	var all sync.WaitGroup
+	for db := range targets.Intersect(w.Snapshot().Up).All() {
+		all.Go(func() {
+			if w.With(ctx, db, func(*pgconn.PgConn) error { return nil }) != nil && ctx.Err() == nil {
+				w.ReportDown(db)
+			}
+		})
+	}
+	all.Wait()
+}
+
 // setUp reports whether it changed anything. The caller holds the mutex.
 func (w *Watcher) setUp(db Database, up bool) bool {
 	if w.Snapshot().Up.Has(db) == up {
 		return false
 	}
 	w.publish(func(s *Snapshot) {
+		s.Defined = w.Snapshot().Defined
 		if s.Up = s.Up.Minus(SetOf(db)); up {
 			s.Up = s.Up.Union(SetOf(db))
 		}

@@ -182,6 +182,7 @@ func (w *Watcher) update(change func(*Snapshot)) {
 func (w *Watcher) publish(change func(*Snapshot)) {
 	next := *w.Snapshot()
 	next.Generation++
+	next.Defined = next.Generation
 	change(&next)
 	w.snapshot.Store(&next)
 }

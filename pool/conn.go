@@ -2,13 +2,12 @@ package pool
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"os"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -35,6 +34,8 @@ type Conn struct {
 	out       *wire.Writer
 	counted   bool
 	idleSince time.Time
+	expires   time.Time
+	quiet     func() bool
 	prepared  preparedStatements
 
 	busy      atomic.Bool // a request is outstanding; others may read this to cancel it
@@ -268,30 +269,14 @@ func (c *Conn) fail(cause error) error {
 	if c.broken == nil {
 		lost := sqlerr.New(pgerrcode.ConnectionFailure, fmt.Sprintf("lost the connection to %s", c.group.name),
 			"Check that its server is running. Then retry the transaction.")
-		lost.Detail = sqlerr.From(cause).Message
+		if lost.Detail = sqlerr.From(cause).Message; errors.Is(cause, net.ErrClosed) {
+			lost.Detail = "The router closed it, since the server did not answer or has been replaced."
+		}
 		c.broken = lost
 		c.raw.Conn.Close()
 	}
 	c.busy.Store(false)
 	return c.broken
-}
-
-// quiet reports whether nothing has arrived on an idle connection. A server that went away has said so, or hung up.
-func (c *Conn) quiet() bool {
-	conn := c.raw.Conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return false
-	}
-	var peeked error
-	err = raw.Read(func(fd uintptr) bool {
-		_, _, peeked = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
-		return true
-	})
-	return err == nil && errors.Is(peeked, syscall.EAGAIN)
 }
 
 func (c *Conn) close() {

@@ -7,11 +7,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -25,11 +25,19 @@ const (
 	DefaultSize = 20
 	// DefaultWait is how long a client waits for a free connection.
 	DefaultWait = 2 * time.Minute
-	// idleLimit is how long an unused connection stays open.
-	idleLimit = 10 * time.Minute
-	// trustedIdle is how long a connection is taken to be alive without a look.
-	trustedIdle = 50 * time.Millisecond
+	// DefaultIdle is how long an unused connection stays open.
+	DefaultIdle = 30 * time.Second
+	// DefaultLifetime is how long a connection is used again.
+	DefaultLifetime = 2 * time.Hour
+	// trustedIdle is how long a connection is taken to be alive without a look, so that a busy one is spared the system call.
+	trustedIdle = time.Millisecond
 )
+
+// Limits bound each group of a pool. Zero values mean the defaults.
+type Limits struct {
+	Size                 int
+	Wait, Idle, Lifetime time.Duration
+}
 
 // A Dialer opens a connection.
 type Dialer func(context.Context) (*pgconn.HijackedConn, error)
@@ -44,38 +52,37 @@ type Key struct {
 type Pool struct {
 	waits, waited atomic.Int64
 
-	size int
-	wait time.Duration
+	limits Limits
 
 	mu     sync.Mutex
-	groups map[Key]*Group
+	groups map[Key]weak.Pointer[Group] // each lasts for as long as a session or a connection has it
 	open   map[*Conn]struct{}
 }
 
-// New returns a pool that gives each group size connections, and has clients wait a time for one.
-func New(size int, wait time.Duration) *Pool {
-	return &Pool{size: size, wait: wait, groups: map[Key]*Group{}, open: map[*Conn]struct{}{}}
+// New returns a pool that has no connection yet.
+func New(l Limits) *Pool {
+	l = Limits{cmp.Or(l.Size, DefaultSize), cmp.Or(l.Wait, DefaultWait), cmp.Or(l.Idle, DefaultIdle), cmp.Or(l.Lifetime, DefaultLifetime)}
+	return &Pool{limits: l, groups: map[Key]weak.Pointer[Group]{}, open: map[*Conn]struct{}{}}
 }
 
 // Group returns the group for a key. If it is new, it takes the database's name and the way to connect.
 func (p *Pool) Group(key Key, name string, dial Dialer) *Group {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.groups[key] == nil {
-		p.groups[key] = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.size), lanes: map[laneKey]*Lane{}}
+	g := p.groups[key].Value()
+	if g == nil {
+		g = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.limits.Size), lanes: map[laneKey]*Lane{}}
+		p.groups[key] = weak.Make(g)
 	}
-	return p.groups[key]
+	return g
 }
 
-// Run closes connections that have long been idle, until ctx ends.
-func (p *Pool) Run(ctx context.Context) {
-	ticker := time.NewTicker(idleLimit / 10)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			p.closeIdle(time.Now().Add(-idleLimit))
-		case <-ctx.Done():
+// allGroups yields the groups that are left, and forgets the others. The caller holds the mutex.
+func (p *Pool) allGroups(yield func(Key, *Group) bool) {
+	for key, pointer := range p.groups {
+		if g := pointer.Value(); g == nil {
+			delete(p.groups, key)
+		} else if !yield(key, g) {
 			return
 		}
 	}
@@ -83,32 +90,11 @@ func (p *Pool) Run(ctx context.Context) {
 
 // Close closes every connection, in use or not.
 func (p *Pool) Close() {
-	p.closeIdle(time.Now())
+	p.closeIdle(func(*Conn) bool { return true })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for c := range p.open {
 		c.raw.Conn.Close()
-	}
-}
-
-func (p *Pool) closeIdle(before time.Time) {
-	var old []*Conn
-	p.mu.Lock()
-	for _, g := range p.groups {
-		g.mu.Lock()
-		g.idle = slices.DeleteFunc(g.idle, func(c *Conn) bool {
-			if c.idleSince.After(before) {
-				return false
-			}
-			old = append(old, c)
-			return true
-		})
-		maps.DeleteFunc(g.lanes, func(_ laneKey, l *Lane) bool { return l.unused() })
-		g.mu.Unlock()
-	}
-	p.mu.Unlock()
-	for _, c := range old {
-		c.close()
 	}
 }
 
@@ -134,7 +120,7 @@ func (g *Group) Acquire(ctx context.Context, preferred *Conn, overdraft time.Dur
 		return nil, err
 	}
 	c := g.takeIdle(preferred)
-	for c != nil && time.Since(c.idleSince) > trustedIdle && !c.quiet() {
+	for c != nil && !c.fit() {
 		c.close()
 		c = g.takeIdle(nil)
 	}
@@ -157,7 +143,7 @@ func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bo
 	default:
 	}
 	defer g.countWait()()
-	timer := time.NewTimer(cmp.Or(overdraft, g.pool.wait))
+	timer := time.NewTimer(cmp.Or(overdraft, g.pool.limits.Wait))
 	defer timer.Stop()
 	select {
 	case g.slots <- struct{}{}:
@@ -170,7 +156,7 @@ func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bo
 		return false, nil
 	}
 	return false, sqlerr.New(pgerrcode.TooManyConnections,
-		fmt.Sprintf("no connection to %s became free in %s", g.name, g.pool.wait),
+		fmt.Sprintf("no connection to %s became free in %s", g.name, g.pool.limits.Wait),
 		"End the transactions that are left open, or raise --pool-size or --pool-timeout.")
 }
 
@@ -194,6 +180,7 @@ func (g *Group) open(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	c := newConn(g, raw)
+	c.expires, c.quiet = g.pool.expiry(), quietCheck(raw.Conn)
 	g.pool.mu.Lock()
 	defer g.pool.mu.Unlock()
 	g.pool.open[c] = struct{}{}
@@ -204,9 +191,9 @@ func (g *Group) open(ctx context.Context) (*Conn, error) {
 func (c *Conn) Release() {
 	g := c.group
 	c.OnNotice = nil
-	keep := c.broken == nil && !c.unsettled && !c.Busy() && !c.InTransaction()
+	c.idleSince = time.Now()
+	keep := c.broken == nil && !c.unsettled && !c.Busy() && !c.InTransaction() && c.idleSince.Before(c.expires)
 	if keep {
-		c.idleSince = time.Now()
 		g.mu.Lock()
 		if keep = len(g.idle) < cap(g.slots); keep {
 			g.idle = append(g.idle, c)

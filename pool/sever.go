@@ -37,7 +37,10 @@ func (c *Conn) Retire() {
 func (p *Pool) Forget(key Key) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	g := p.groups[key]
+	g := p.groups[key].Value()
+	if g == nil {
+		return true
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	unused := len(g.idle) == 0 && len(g.slots) == 0

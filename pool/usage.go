@@ -18,9 +18,9 @@ func (p *Pool) Usage() []Usage {
 		open[c.group]++
 	}
 	usage := make([]Usage, 0, len(p.groups))
-	for key, g := range p.groups {
+	for key, g := range p.allGroups {
 		g.mu.Lock()
-		usage = append(usage, Usage{key, p.size, max(open[g]-len(g.idle), 0), len(g.idle), int(g.waiting.Load())})
+		usage = append(usage, Usage{key, p.limits.Size, max(open[g]-len(g.idle), 0), len(g.idle), int(g.waiting.Load())})
 		g.mu.Unlock()
 	}
 	return usage

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -67,7 +68,7 @@ func (c *change) identities(ctx context.Context, except []string) map[string]str
 			continue
 		}
 		name := fmt.Sprintf("target %q", t.Name)
-		known[address(t.Config)] = name
+		known[endpoint.Address(t.Config)] = name
 		if !c.snapshot.Up.Has(db) {
 			continue
 		}
@@ -97,7 +98,7 @@ func (c *change) admit(ctx context.Context, target string, home traits, known ma
 		return sqlerr.New(pgerrcode.InvalidParameterValue, fmt.Sprintf("%s %s", s, fault), hint)
 	}
 	const alike = "Create its database with home's encoding and locale."
-	switch same := cmp.Or(known[its.Identity], known[address(config)]); {
+	switch same := cmp.Or(known[its.Identity], known[endpoint.Address(config)]); {
 	case same != "":
 		return refuse("is the same database as "+same, "Give each target a database of its own.")
 	case its.Standby:
@@ -109,7 +110,7 @@ func (c *change) admit(ctx context.Context, target string, home traits, known ma
 	case !s.installed:
 		c.warning(fmt.Sprintf("%s lacks the shunt schema, and so accepts nothing yet", s), "Run pgshunt install with its URL.")
 	}
-	known[its.Identity], c.addresses[target] = s.String(), address(config)
+	known[its.Identity], c.addresses[target] = s.String(), endpoint.Address(config)
 	return c.requireHoldings(ctx, s)
 }
 
@@ -136,9 +137,4 @@ func (c *change) requireHoldings(ctx context.Context, s *site) (err error) {
 		}
 	}
 	return nil
-}
-
-// address is a conninfo without its secrets.
-func address(config *pgconn.Config) string {
-	return fmt.Sprintf("host=%s port=%d dbname=%s user=%s", config.Host, config.Port, cmp.Or(config.Database, config.User), config.User)
 }

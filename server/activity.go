@@ -137,6 +137,11 @@ func (s *Server) poolRows() []poolRow {
 	for db, target := range layout.Targets {
 		names[target.Config] = layout.DatabaseName(db)
 	}
+	for _, r := range s.cluster.Replicas.Statuses() {
+		if r.Serving != nil {
+			names[r.Serving.Config] = r.Name
+		}
+	}
 	rows := []poolRow{}
 	for _, u := range s.cluster.Pool.Usage() {
 		if name, current := names[u.Database]; current {

@@ -80,6 +80,9 @@ func (c *client) loop() error {
 		if err != nil || frame.Type() == wire.Terminate || !c.wake(frame.Type()) {
 			return err
 		}
+		if err := c.session.Lost(); err != nil { // while the client was idle
+			return err
+		}
 		c.setWorking(true)
 		if err := c.dispatch(frame); err != nil {
 			return err

@@ -91,7 +91,7 @@ var (
 	readyGauge       = gauge("ready", "1 if clients can log in.")
 	clientsGauge     = gauge("clients", "Clients that are logged in, by what they are doing.", "state")
 	maxClientsGauge  = gauge("max_clients", "How many clients may be logged in.")
-	upGauge          = gauge("database_up", "1 if the database answered when last tried.", "database")
+	upGauge          = gauge("database_up", "1 if the database answered when last tried, or the replica is serving.", "database")
 	layoutGauge      = gauge("layout_version", "The version of the layout that the router serves by.")
 	connectionsGauge = gauge("pool_connections", "Pooled connections, of all roles.", "database", "state")
 	waitingGauge     = gauge("pool_waiting", "Clients that are waiting for a free connection.", "database")
@@ -124,6 +124,9 @@ func (s *Server) collectDatabases(out chan<- prometheus.Metric) {
 	up := map[string]bool{layout.DatabaseName(mapping.Home): s.cluster.Watcher.HomeIsUp()}
 	for db := range layout.Targets {
 		up[layout.DatabaseName(db)] = layout.Up.Has(db)
+	}
+	for _, r := range s.cluster.Replicas.Statuses() {
+		up[r.Name] = r.Serving != nil
 	}
 	sums := map[string]poolRow{}
 	for _, row := range s.poolRows() {

@@ -27,6 +27,7 @@ import (
 	"github.com/pgshunt/pgshunt/login/hba"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/replica"
 	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
@@ -52,8 +53,10 @@ type Config struct {
 	MaxClients int
 	// PoolTimeout bounds the wait for a free connection, and LoginTimeout a client's login.
 	PoolTimeout, LoginTimeout time.Duration
-	TLS                       *tls.Config
-	HBA                       *hba.File
+	// PoolIdle and PoolLifetime bound how long a pooled connection stays open unused, and at all.
+	PoolIdle, PoolLifetime time.Duration
+	TLS                    *tls.Config
+	HBA                    *hba.File
 	// DrainTimeout bounds a drain. Statements that take LogSlow or longer are logged, unless it is zero.
 	DrainTimeout, LogSlow time.Duration
 	// GatherMemory and MaxGathered are in bytes.
@@ -103,7 +106,8 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		drains:  make(chan bool, 1),
 		clients: registry{limit: cmp.Or(config.MaxClients, DefaultMaxClients)},
 		cluster: &session.Cluster{
-			Home: home, Watcher: watcher, Pool: pool.New(cmp.Or(config.PoolSize, pool.DefaultSize), cmp.Or(config.PoolTimeout, pool.DefaultWait)),
+			Home: home, Watcher: watcher, Replicas: replica.Start(ctx, watcher, config.Log),
+			Pool:    pool.New(pool.Limits{Size: config.PoolSize, Wait: config.PoolTimeout, Idle: config.PoolIdle, Lifetime: config.PoolLifetime}),
 			Commits: commit.Start(home, watcher, config.Log),
 		},
 		engine: &executor.Engine{
@@ -152,6 +156,7 @@ func (s *Server) Parsed() uint64 { return s.engine.Compiler.Compiled() }
 // Close releases a server that is not serving.
 func (s *Server) Close() {
 	s.cluster.Pool.Close()
+	s.cluster.Replicas.Close()
 	s.cluster.Commits.Close()
 	s.cluster.Watcher.Close()
 	s.engine.Compiler.Close()

@@ -77,6 +77,9 @@ func (s *Session) commitLayout(writers, readers mapping.Set) error {
 	p := &s.tx.passage
 	p.ticket.Return() // or the change's hold would wait for it
 	err := s.Held(mapping.Home).Lend(func(home *pgconn.PgConn) error {
+		if err := s.Replicas.Admit(s.ctx, home); err != nil {
+			return err
+		}
 		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !p.other, Settings: string(p.settings)}, s.Watcher)
 	})
 	if err == nil { // a cancel that came after the switch has not undone it

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -202,10 +203,13 @@ func (s *Session) snapshotBy(cut *commit.Cut) (admitted bool, err error) {
 	return admitted, nil
 }
 
-// goWithout puts off the error of a target that the transaction may never need.
+// goWithout puts off the error of a database that the transaction may never need.
 func (s *Session) goWithout(db mapping.Database, cause error) error {
 	tx := &s.tx
-	if cause == nil || db == mapping.Home || tx.alone || tx.snapshots.confined || tx.used.Has(db) || s.Canceled() != nil {
+	if cause == nil || tx.snapshots.on.Len() == 1 || tx.alone || tx.snapshots.confined || tx.used.Has(db) || s.Canceled() != nil {
+		return cause
+	}
+	if db == mapping.Home && !errors.Is(cause, ErrNotSent) { // it may hold the transaction's settings
 		return cause
 	}
 	if tx.enlisted.Has(db) {

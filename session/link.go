@@ -13,6 +13,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/replica"
 	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -28,6 +29,8 @@ type link struct {
 	local []told
 	// sequences is nil until the session uses one in this database.
 	sequences *sequences
+	// standbyGroups holds the groups for the replicas that the session has used.
+	standbyGroups map[*replica.Standby]*pool.Group
 }
 
 // told is what a target's connection has been told.
@@ -65,6 +68,7 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 		s.tellForLock(db)
 		return l.conn, nil
 	}
+	s.limitLockWait(db)
 	was := l.told()
 	if db == mapping.Home || was.settings.Equal(s.current) && was.version == s.Layout.Version {
 		return l.conn, nil
@@ -121,8 +125,12 @@ func (s *Session) hold(db mapping.Database) error {
 	if s.held.Has(db) {
 		return nil
 	}
-	l := s.link(db)
-	conn, err := l.group.Acquire(s.ctx, l.conn, s.overdraft(db))
+	group, err := s.group(db)
+	if err != nil {
+		return err
+	}
+	l := &s.links[db]
+	conn, err := group.Acquire(s.ctx, l.conn, s.overdraft(db))
 	if err == nil {
 		conn, err = conn.Suit(s.ctx, s.current)
 	}
@@ -130,7 +138,9 @@ func (s *Session) hold(db mapping.Database) error {
 		return err
 	}
 	s.mu.Lock()
-	l.conn, s.held = conn, s.held.Union(mapping.SetOf(db))
+	if l.conn, s.held = conn, s.held.Union(mapping.SetOf(db)); s.onStandby(db) {
+		s.standbys = s.standbys.Union(mapping.SetOf(db))
+	}
 	s.mu.Unlock()
 	if !conn.Residue.Settings.Equal(s.committed) {
 		s.provideRoles(db, s.committed)
@@ -150,6 +160,11 @@ func (s *Session) overdraft(db mapping.Database) time.Duration {
 	}
 	if !s.tx.used.Empty() {
 		return time.Second
+	}
+	for other := range s.held.All() {
+		if s.links[other].pinned { // it may have a session lock
+			return 5 * time.Second
+		}
 	}
 	return 0
 }
@@ -231,7 +246,7 @@ func (s *Session) release(db mapping.Database) {
 // disown makes a connection no longer the session's. No cancel of the session's reaches it afterwards.
 func (s *Session) disown(db mapping.Database) {
 	s.mu.Lock()
-	s.held = s.held.Minus(mapping.SetOf(db))
+	s.held, s.standbys = s.held.Minus(mapping.SetOf(db)), s.standbys.Minus(mapping.SetOf(db))
 	s.mu.Unlock()
 	s.links[db].pinned = false
 }

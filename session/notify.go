@@ -118,7 +118,9 @@ func (s *Session) Listen(out *wire.Writer) (stop func()) {
 		stop := conn.Listen(func() {})
 		stops = append(stops, func() {
 			stop()
-			conn.OnNotice = s.notice
+			if conn.OnNotice = s.notice; conn.Broken() != nil { // a lock may have gone with it
+				s.lose(db, conn.Broken())
+			}
 		})
 	}
 	return func() {

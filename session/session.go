@@ -20,16 +20,18 @@ import (
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/replica"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
 // A Cluster is what the sessions of one router share.
 type Cluster struct {
-	Home    *pgconn.Config
-	Watcher *mapping.Watcher
-	Pool    *pool.Pool
-	Commits *commit.Coordinator
+	Home     *pgconn.Config
+	Watcher  *mapping.Watcher
+	Pool     *pool.Pool
+	Commits  *commit.Coordinator
+	Replicas *replica.Fleet
 
 	serial, homeWrites atomic.Uint64
 	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
@@ -78,6 +80,8 @@ type Session struct {
 	tx     transaction
 	view   view
 	leader leader
+	// detour is nil unless the statement may read on replicas.
+	detour *detour
 	// characteristics holds what AND CHAIN repeats. It outlasts the rollback of a failed transaction.
 	characteristics []journalEntry
 	settings
@@ -90,6 +94,7 @@ type Session struct {
 	mu       sync.Mutex
 	links    []link // by database
 	held     mapping.Set
+	standbys mapping.Set // those of held that are replicas
 	working  bool
 	noticed  time.Time // when Stalled first saw the current work
 	ctx      context.Context

@@ -13,8 +13,12 @@ func (s *Session) CanShare(db mapping.Database) bool {
 
 // Share runs the statement's only read, perhaps along with those of other sessions. See pool.Lane.
 func (s *Session) Share(db mapping.Database, r *pool.Read) (answered bool, err error) {
+	group, err := s.group(db)
+	if err != nil {
+		return false, err
+	}
 	s.leader = leader{s, db}
-	return s.link(db).group.Lane(s.committed, s.Layout.Version).Do(r, &s.leader)
+	return group.Lane(s.committed, s.Layout.Version).Do(r, &s.leader)
 }
 
 // A leader lends a session's connection to a batch. A cancel reaches it, and the others then repeat their reads.

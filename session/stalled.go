@@ -51,7 +51,7 @@ func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stall
 	if noticed.After(before) {
 		return tx, false
 	}
-	for db := range s.held.All() {
+	for db := range s.held.Minus(s.standbys).All() {
 		conn := s.links[db].conn
 		tx.Processes, stalled = append(tx.Processes, deadlock.Process{Database: db, PID: conn.PID()}), stalled || conn.Busy() || conn.Lent()
 	}

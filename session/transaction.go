@@ -208,6 +208,11 @@ func (s *Session) broadcast(dbs mapping.Set, sql string) error {
 }
 
 func (s *Session) rollback() {
+	s.rollBackDatabases()
+	s.end(false)
+}
+
+func (s *Session) rollBackDatabases() {
 	s.stopRequests()
 	var open mapping.Set
 	for db := range s.tx.enlisted.All() {
@@ -219,7 +224,6 @@ func (s *Session) rollback() {
 	for db := range open.All() {
 		s.links[db].conn.OnNotice = s.notice
 	}
-	s.end(false)
 }
 
 func (s *Session) end(committed bool) {
@@ -235,6 +239,9 @@ func (s *Session) end(committed bool) {
 	s.releaseUnpinned()
 	if committed {
 		s.announce(s.tx.redefined)
+	}
+	if s.detour = nil; committed && s.tx.layout {
+		s.Replicas.Follow(s.ctx)
 	}
 	s.tx.passage.ticket.Return()
 	s.tx = transaction{state: s.tx.state, journal: s.tx.journal[:0]}

@@ -157,13 +157,20 @@ func (s *Session) Send(step Step) error {
 }
 
 // newCut returns a cut for some databases: if it may guess, one that holds nobody up.
-func (s *Session) newCut(dbs mapping.Set, mayGuess bool) (*commit.Cut, error) {
+func (s *Session) newCut(dbs mapping.Set, mayGuess bool) (cut *commit.Cut, err error) {
 	if mayGuess {
-		if cut := s.Commits.Guess(dbs); cut != nil {
-			return cut, nil
+		cut = s.Commits.Guess(dbs)
+	}
+	if cut == nil {
+		if cut, err = s.Commits.Hold(s.ctx, dbs); err != nil {
+			return nil, err
 		}
 	}
-	return s.Commits.Hold(s.ctx, dbs)
+	if err := s.catchUpReplicas(dbs); err != nil {
+		cut.Release()
+		return nil, err
+	}
+	return cut, nil
 }
 
 func (s *Session) sendAligned(step Step, writes bool) (err error) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/pgshunt/pgshunt/demo"
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -26,6 +27,8 @@ var defaults = kong.Vars{
 	"drain_timeout": server.DefaultDrainTimeout.String(),
 	"pool_size":     strconv.Itoa(pool.DefaultSize),
 	"pool_timeout":  pool.DefaultWait.String(),
+	"pool_idle":     pool.DefaultIdle.String(),
+	"pool_lifetime": pool.DefaultLifetime.String(),
 	"max_clients":   strconv.Itoa(server.DefaultMaxClients),
 	"login_timeout": login.DefaultTimeout.String(),
 	"gather_memory": strconv.Itoa(server.DefaultGatherMemory >> 20),
@@ -37,7 +40,12 @@ type install struct {
 }
 
 func (c *install) Run(env *environment) error {
-	conn, err := pgconn.Connect(env.ctx, c.URL)
+	config, err := pgconn.ParseConfig(c.URL)
+	if err != nil {
+		return err
+	}
+	endpoint.AvoidStandbys(config)
+	conn, err := pgconn.ConnectConfig(env.ctx, config)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ type serve struct {
 	LogSlow      time.Duration `placeholder:"DURATION" help:"Log statements that take this long, such as 500ms, without their literals."`
 	PoolSize     int           `default:"${pool_size}" help:"Connections for each database and role."`
 	PoolTimeout  time.Duration `default:"${pool_timeout}" help:"How long a client waits for a free connection."`
+	PoolIdle     time.Duration `default:"${pool_idle}" help:"How long an unused connection stays open."`
+	PoolLifetime time.Duration `default:"${pool_lifetime}" help:"How long a connection is used again."`
 	MaxClients   int           `default:"${max_clients}" help:"How many clients may be logged in at once."`
 	LoginTimeout time.Duration `default:"${login_timeout}" help:"How long a client may take to log in."`
 	Files        loginFiles    `embed:""`
@@ -40,6 +42,8 @@ func (c *serve) Validate() error {
 		return errors.New("--pool-size, --max-clients and --gather-memory must be at least 1")
 	case c.PoolTimeout <= 0 || c.LoginTimeout <= 0 || c.DrainTimeout <= 0:
 		return errors.New("--pool-timeout, --login-timeout and --drain-timeout must be above zero")
+	case c.PoolIdle <= 0 || c.PoolLifetime <= 0:
+		return errors.New("--pool-idle and --pool-lifetime must be above zero")
 	case c.LogSlow < 0:
 		return errors.New("--log-slow must not be negative")
 	case c.MaxGathered < 1 || c.MaxGathered > server.DefaultMaxGathered>>20:
@@ -53,7 +57,7 @@ func (c *serve) Run(env *environment) error {
 	defer ignore()
 	config := server.Config{
 		Home: c.Home, PoolSize: c.PoolSize, GatherMemory: c.GatherMemory << 20, MaxGathered: c.MaxGathered << 20, Log: env.log,
-		PoolTimeout: c.PoolTimeout, MaxClients: c.MaxClients, LoginTimeout: c.LoginTimeout,
+		PoolTimeout: c.PoolTimeout, PoolIdle: c.PoolIdle, PoolLifetime: c.PoolLifetime, MaxClients: c.MaxClients, LoginTimeout: c.LoginTimeout,
 		DrainTimeout: c.DrainTimeout, LogSlow: c.LogSlow,
 	}
 	if err := c.Files.read(&config); err != nil {

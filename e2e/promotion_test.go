@@ -1,0 +1,127 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/cluster"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
+)
+
+var canPrepare = fixtures.Options{Installation: fixtures.ForTargets, Settings: map[string]string{"max_prepared_transactions": "200"}}
+
+func standbyOf(t *testing.T, primary *fixtures.Server, settings map[string]string) *fixtures.Server {
+	t.Helper()
+	standby, err := primary.StartStandby(t.Context(), settings)
+	must(t, err)
+	t.Cleanup(func() { must(t, standby.Close()) })
+	return standby
+}
+
+// awaitReplay returns once a standby has all that its primary has flushed.
+func awaitReplay(t *testing.T, primary, standby *fixtures.Server) {
+	t.Helper()
+	lsn := pgtest.Rows(t, pgtest.Connect(t, primary.URL("postgres")), "SELECT pg_current_wal_flush_lsn()")[0]
+	conn := pgtest.Connect(t, standby.URL("postgres"))
+	eventually(t, 30*time.Second, "the standby catches up", func() bool {
+		return pgtest.Rows(t, conn, "SELECT pg_last_wal_replay_lsn() >= '"+lsn+"'")[0] == "t"
+	})
+}
+
+// Home and t1 share a server, which has a chain of standbys. Each takes over in turn, from a primary that fails in another way.
+func TestServiceFollowsAPromotion(t *testing.T) {
+	t.Parallel()
+	servers := []*fixtures.Server{pgtest.Start(t, canPrepare)}
+	must(t, fixtures.Exec(t.Context(), servers[0].URL("postgres"), "CREATE DATABASE home", "CREATE DATABASE t1"))
+	c, err := cluster.New(t.Context(), servers[0].URL("home"), servers[0].URL("t1"), pgtest.Database(t, pgtest.Shared(t, 1)))
+	must(t, err)
+	must(t, c.Accept(t.Context(), "public"))
+	for i := range 3 {
+		servers = append(servers, standbyOf(t, servers[i], nil))
+	}
+	var taps []*wiretap
+	var hosts []string
+	for i, s := range servers {
+		taps = append(taps, tap(t, s.URL("postgres")))
+		address, err := url.Parse(taps[i].url)
+		must(t, err)
+		hosts = append(hosts, address.Host)
+	}
+	anyOf := func(database string) string { // neither the first primary nor the last comes first
+		return fmt.Sprintf("postgres://postgres@%s/%s?sslmode=disable", strings.Join([]string{hosts[1], hosts[0], hosts[3], hosts[2]}, ","), database)
+	}
+	c.Home.URL, c.Targets[0].URL = anyOf("home"), anyOf("t1")
+	r := routertest.Serve(t, c, server.Config{})
+	must(t, c.AddTargets(t.Context(), r.URL))
+	conn := r.Connect(t)
+	pgtest.Exec(t, conn, "CALL shunt.enable_routing();"+threeTables)
+	const increment = "UPDATE h SET n = n + 1; UPDATE a SET n = n + 1; UPDATE b SET n = n + 1"
+
+	// The first primary dies between a commit's decision and its second phase.
+	taps[0].trap.Store(&trap{text: "COMMIT PREPARED", spring: func() { taps[0].setDown(true) }})
+	pgtest.Exec(t, conn, increment)
+	failures := []func(){
+		func() { must(t, servers[0].Stop()) },
+		func() { taps[1].freeze(t) },
+		func() {}, // it does not know that it has been replaced
+	}
+	for i, fail := range failures {
+		old, next := servers[i], servers[i+1]
+		awaitReplay(t, old, next)
+		fail()
+		must(t, next.Promote(t.Context()))
+		promoted, port := time.Now(), fmt.Sprint(next.Port)
+		eventually(t, 5*time.Second, "home and t1 are on the new primary", func() bool {
+			fresh, err := pgconn.Connect(t.Context(), r.URL)
+			if err != nil {
+				return false
+			}
+			defer fresh.Close(t.Context())
+			results, err := conn.Exec(t.Context(), "SELECT current_setting('port') FROM h; SELECT current_setting('port') FROM a;"+sums).ReadAll()
+			return err == nil && string(results[0].Rows[0][0]) == port && string(results[1].Rows[0][0]) == port
+		})
+		pgtest.Want(t, conn, sums, fmt.Sprintf("%d|%[1]d|%[1]d", i+1))
+		pgtest.Exec(t, conn, increment)
+		if took := time.Since(promoted); took > 5*time.Second {
+			t.Errorf("promotion %d: the first commit took %s", i+1, took)
+		} else {
+			t.Logf("promotion %d: the first commit came after %s", i+1, took)
+		}
+	}
+
+	// Now two replaced primaries answer, and they serve neither a new router nor one that has lost the true primary.
+	taps[0].setDown(false)
+	must(t, servers[0].Resume(t.Context()))
+	pgtest.Want(t, routertest.Serve(t, c, server.Config{}).Connect(t), sums, "4|4|4")
+	taps[3].setDown(true)
+	for range 10 {
+		lacks(t, conn, "SELECT n FROM h", "home")
+		time.Sleep(100 * time.Millisecond)
+	}
+	taps[3].setDown(false)
+	awaitService(t, conn, sums)
+	pgtest.Want(t, conn, sums, "4|4|4")
+}
+
+func TestADemotedServerServesNothing(t *testing.T) {
+	t.Parallel()
+	first := pgtest.Start(t, canPrepare)
+	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, first), pgtest.Database(t, pgtest.Shared(t, 1)))
+	must(t, err)
+	conn := routertest.Ready(t, c, server.Config{}).Connect(t)
+	pgtest.Exec(t, conn, threeTables)
+	pgtest.Exec(t, conn, "SELECT n FROM a")
+	must(t, first.Stop())
+	must(t, first.ResumeAsStandby(t.Context(), &fixtures.Server{Port: first.Port}))
+	lacks(t, conn, "SELECT n FROM a", `"t1"`)
+	must(t, first.Promote(t.Context()))
+	awaitService(t, conn, "UPDATE a SET n = 1")
+}

@@ -1,0 +1,139 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/replica"
+)
+
+// A detour is a statement whose reads may go to replicas. It runs as a transaction of its own, so it can be given up without a trace.
+type detour struct {
+	offload *replica.Offload
+	// tx and committed are the session's, set aside.
+	tx        transaction
+	committed *pool.Settings
+	// standbys holds the choice for each target so far, which is nil for its primary.
+	standbys map[mapping.Database]*replica.Standby
+	// repeatable is true once a replica has been chosen or missed, so that the primaries might succeed where it fails.
+	repeatable bool
+}
+
+// errNoReplica gives a detour up. No client sees it.
+var errNoReplica = errors.New("no replica has caught up")
+
+var accessMode = regexp.MustCompile(`(?i)\bread\s+(only|write)\b`)
+
+// readOnly reports whether the transaction seems to be READ ONLY. No answer depends on it.
+func (s *Session) readOnly() bool {
+	for _, entry := range slices.Backward(s.tx.journal) {
+		if mode := accessMode.FindStringSubmatch(entry.sql); mode != nil {
+			return strings.EqualFold(mode[1], "only")
+		}
+	}
+	byDefault, _ := s.current.Get("default_transaction_read_only")
+	return byDefault == "on"
+}
+
+// BeginDetour lets the statement, which must only read, use replicas, and reports whether the session allows that.
+// Unless the statement is its own transaction, EndDetour must follow.
+func (s *Session) BeginDetour(offload *replica.Offload) bool {
+	application, _ := s.current.Get("application_name")
+	lone := s.tx.alone && s.isolation() != serializable
+	if !offload.Covers(application) || !s.tx.enlisted.Empty() || s.stale || !lone && (!s.SnapshotPerStatement() || !s.readOnly()) {
+		return false
+	}
+	if !s.held.Minus(mapping.SetOf(mapping.Home)).Empty() { // what pins a target's connection may be part of the answer
+		return false
+	}
+	s.detour = &detour{offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{}}
+	s.tx.alone, s.tx.block, s.tx.journal, s.tx.foreseen, s.committed = true, false, nil, nil, s.current
+	return true
+}
+
+// Detoured reports whether the statement's failure may be due to its detour.
+func (s *Session) Detoured() bool { return s.detour.repeatable }
+
+// EndDetour ends what the statement has begun on the databases, and returns to the session's own transaction.
+func (s *Session) EndDetour() {
+	d := s.detour
+	s.rollBackDatabases()
+	s.releaseUnpinned()
+	s.tx, s.committed, s.detour = d.tx, d.committed, nil
+	s.tx.behind = mapping.Everywhere
+}
+
+// group returns the connections from which the statement takes one to a database.
+func (s *Session) group(db mapping.Database) (*pool.Group, error) {
+	l, d := s.link(db), s.detour
+	if d == nil || db == mapping.Home {
+		return l.group, nil
+	}
+	standby, chosen := d.standbys[db]
+	if !chosen {
+		standby = d.offload.Choose(s.ctx, db, s.Layout.Targets[db])
+		d.standbys[db] = standby
+	}
+	switch {
+	case standby == nil && d.tx.alone:
+		return l.group, nil
+	case standby == nil: // a block keeps up with the commits that it has seen only by its own means
+		d.repeatable = true
+		return nil, errNoReplica
+	}
+	d.repeatable = true
+	return s.standbyGroup(db, standby), nil
+}
+
+func (s *Session) standbyGroup(db mapping.Database, standby *replica.Standby) *pool.Group {
+	const most = 16 // a replica that restarts is a new one
+	l := &s.links[db]
+	if l.standbyGroups == nil || len(l.standbyGroups) > most {
+		l.standbyGroups = map[*replica.Standby]*pool.Group{}
+	}
+	if l.standbyGroups[standby] == nil {
+		name := fmt.Sprintf("a replica of target %q", s.Layout.DatabaseName(db))
+		l.standbyGroups[standby] = s.Pool.Group(pool.Key{Database: standby.Config, Login: s.login.Key}, name, standbyDialer(s.login, standby))
+	}
+	return l.standbyGroups[standby]
+}
+
+func standbyDialer(who Login, standby *replica.Standby) pool.Dialer {
+	return func(ctx context.Context) (*pgconn.HijackedConn, error) {
+		conn, err := who.Dial(ctx, standby.Config)
+		if err != nil && ctx.Err() == nil {
+			standby.Refused(err)
+		}
+		return conn, err
+	}
+}
+
+// onStandby reports whether the statement reads a database on a replica.
+func (s *Session) onStandby(db mapping.Database) bool {
+	return s.detour != nil && s.detour.standbys[db] != nil
+}
+
+// catchUpReplicas is called once a cut is made. A snapshot on a replica then agrees with it if one on the primary would.
+func (s *Session) catchUpReplicas(dbs mapping.Set) error {
+	for db := range dbs.All() {
+		if s.onStandby(db) && !s.detour.standbys[db].CatchUp(s.ctx) {
+			return errNoReplica
+		}
+	}
+	return nil
+}
+
+// limitLockWait keeps a read from waiting long on a replica while it holds locks elsewhere, where no deadlock would be seen.
+func (s *Session) limitLockWait(db mapping.Database) {
+	if s.onStandby(db) && s.held.Len() > 1 {
+		s.links[db].conn.QueueCall("SELECT pg_catalog.set_config('lock_timeout', '250ms', true)")
+	}
+}
