@@ -2,7 +2,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
 
-.PHONY: build release demo test test-clients test-versions soak lint bench postgresql pgbouncer
+.PHONY: build release demo test test-clients test-versions soak lint bench postgresql pgbouncer plproxy
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
@@ -15,7 +15,7 @@ release:
 demo: postgresql build
 	@bin/pgshunt demo $(ARGS)
 
-test: postgresql
+test: postgresql plproxy
 	go test -race -timeout 14m ./...
 
 # Programs that use real drivers. make test-clients CLIENTS='Django JDBC'
@@ -29,7 +29,7 @@ test-clients: postgresql
 VERSIONS ?= 18-18 15-18 18-15
 test-versions: $(VERSIONS:%=test-versions-%)
 
-test-versions-%:
+test-versions-%: plproxy
 	home=$$(scripts/version.sh $(word 1,$(subst -, ,$*))) && targets=$$(scripts/version.sh $(word 2,$(subst -, ,$*))) && \
 	PGSHUNT_PG_BIN=$$home PGSHUNT_TARGET_PG_BIN=$$targets go test -timeout 14m $(or $(ARGS),./...)
 
@@ -42,11 +42,11 @@ lint:
 	$(GOLANGCI_LINT) run --build-tags drivers ./...
 
 # make bench ARGS='-run select -rounds 5 -seconds 10'
-bench: postgresql pgbouncer build
+bench: postgresql pgbouncer plproxy build
 	go run ./bench -pgshunt bin/pgshunt $(ARGS)
 
 # Debian keeps pgbouncer in /usr/sbin, and scripts/install.sh without root in the cache.
 bench pgbouncer: export PATH := $(PATH):/usr/sbin:$(CACHE)/bin
 
-postgresql pgbouncer:
+postgresql pgbouncer plproxy:
 	@scripts/install.sh $@

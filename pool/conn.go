@@ -27,6 +27,7 @@ type Conn struct {
 	OnNotice func(wire.Frame)
 	// Residue is what its holders have left in the server's session.
 	Residue Residue
+	Opened  time.Time
 
 	group     *Group
 	raw       *pgconn.HijackedConn
@@ -65,7 +66,7 @@ type Residue struct {
 }
 
 func newConn(g *Group, raw *pgconn.HijackedConn) *Conn {
-	return &Conn{group: g, raw: raw, in: wire.NewReader(raw.Conn, readBufferSize, math.MaxInt32), out: wire.NewWriter(raw.Conn)}
+	return &Conn{Opened: time.Now(), group: g, raw: raw, in: wire.NewReader(raw.Conn, readBufferSize, math.MaxInt32), out: wire.NewWriter(raw.Conn)}
 }
 
 // Busy reports whether a request is outstanding. Any goroutine may ask.

@@ -93,7 +93,7 @@ func (x *exchange) connect(ctx context.Context, p *Partition) (*pool.Conn, error
 			return nil, context.Cause(ctx)
 		}
 		conn, err := x.directory.acquire(ctx, x.session.Pool, p)
-		if err != nil || x.cluster.lifetime == 0 || conn.Residue.Settings == nil || time.Since(time.Unix(0, conn.Residue.Version)) < x.cluster.lifetime {
+		if err != nil || x.cluster.lifetime == 0 || conn.Residue.Settings == nil || time.Since(conn.Opened) < x.cluster.lifetime {
 			p.last = conn
 			return conn, err
 		}
@@ -103,8 +103,7 @@ func (x *exchange) connect(ctx context.Context, p *Partition) (*pool.Conn, error
 
 var defaultsQuery = "SELECT pg_catalog.concat_ws(';', pg_catalog.current_setting('" + strings.Join(carried, "'), pg_catalog.current_setting('") + "'))"
 
-// adopt rids a connection of what other clients' calls have left on it. Its Residue holds the server's defaults for what
-// is carried and, since a partition has no layout, the time of its first use as the Version.
+// adopt rids a connection of what other clients' calls have left on it. Its Residue holds the server's defaults for what is carried.
 func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
 	residue := &conn.Residue
 	if residue.Settings == nil {
@@ -116,7 +115,7 @@ func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
 		for i, value := range strings.SplitN(string(text), ";", len(carried)) {
 			defaults[carried[i]] = value
 		}
-		residue.Settings, residue.Version = pool.NewSettings(defaults), time.Now().UnixNano()
+		residue.Settings = pool.NewSettings(defaults)
 	}
 	if residue.DirtiedBy != 0 && (residue.DirtiedBy != client || drifted(conn)) {
 		session.Reset(conn)
