@@ -14,6 +14,7 @@ import (
 func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	s := e.session
 	if e.st.Control {
+		defer s.EndLock()
 		if err := s.BeginLock(); err != nil {
 			return nil, err
 		}

@@ -14,7 +14,7 @@ import (
 // lockSettings are those that a LOCK of qualified names depends on, in the order in which they can be set.
 var lockSettings = [...]string{"session_authorization", "role", "lock_timeout", "statement_timeout"}
 
-// BeginLock is called before a LOCK, in place of Scope. The rest of the statement then takes no snapshot that it can avoid.
+// BeginLock is called before a LOCK, in place of Scope. Until EndLock, the session takes no snapshot that it can avoid.
 func (s *Session) BeginLock() (err error) {
 	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() || s.temporary && s.tx.enlisted.Has(mapping.Home) {
 		_, _, err = s.Scope()
@@ -23,6 +23,9 @@ func (s *Session) BeginLock() (err error) {
 	}
 	return err
 }
+
+// EndLock is called after a LOCK. The next statement is compiled in the transaction, since the lock may keep others out.
+func (s *Session) EndLock() { s.view.locking = nil }
 
 // consultAside is Consult on a connection that is not the transaction's.
 func (s *Session) consultAside(ask func(*pool.Conn) error) error {
