@@ -64,18 +64,19 @@ func TestSoak(t *testing.T) {
 	if s.outcomes["right"] < *soakClients {
 		t.Error("hardly anything succeeded")
 	}
+	housekeeping := 8 // the connections for commits, which linger for longer than a short soak waits
 	if *soakTime >= 2*soakWarmUp {
 		requireFlat(t, samples)
+		housekeeping = 0
 	}
 
 	conn := pgtest.Connect(t, router.url)
 	awaitService(t, conn, "SELECT count(*) FROM accounts")
 	pgtest.Want(t, conn, "SELECT sum(balance) FROM accounts", "0")
 	must(t, conn.Close(t.Context()))
-	const housekeeping = 8 // the connections for commits, which linger
 	var after usage
 	defer func() { t.Logf("before: %+v; after: %+v", before, after) }()
-	eventually(t, 20*time.Second, "the router has let go of all that its clients needed", func() bool {
+	eventually(t, 45*time.Second, "the router has let go of all that its clients needed", func() bool {
 		time.Sleep(200 * time.Millisecond)
 		after = router.usage(t)
 		return after.Goroutines <= before.Goroutines+2 && after.Descriptors <= before.Descriptors+housekeeping

@@ -38,7 +38,7 @@ type Watcher struct {
 }
 
 // Watch loads the first snapshot, within ctx, and keeps it up to date until Close.
-// Home's login must be able to read the shunt schema's tables.
+// Home's login must be able to read the shunt schema's tables. Watch changes home so that it follows home's primary.
 func Watch(ctx context.Context, home *pgconn.Config, log zerolog.Logger) (*Watcher, error) {
 	w := &Watcher{log: log, targets: map[Database]*watchedTarget{}}
 	w.ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
