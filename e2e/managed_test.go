@@ -153,12 +153,14 @@ func TestNoRoleGainsARightFromTheShuntSchema(t *testing.T) {
 	admin := r.Connect(t)
 	pgtest.Exec(t, admin, "CREATE ROLE schema_guest LOGIN; CREATE ROLE schema_reader LOGIN IN ROLE pg_read_all_data")
 	guest := pgtest.Connect(t, as(t, r.URL, url.User("schema_guest")))
-	pgtest.Want(t, guest, "SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p' AND has_function_privilege(oid, 'EXECUTE')")
+	pgtest.Want(t, guest, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
+		AND has_function_privilege(oid, 'EXECUTE') AND (prosecdef OR proname NOT LIKE 'plproxy%')`)
 	pgtest.Want(t, guest, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace
 		AND (has_table_privilege(oid, 'INSERT, UPDATE, DELETE, TRUNCATE') OR relkind = 'r' AND has_table_privilege(oid, 'SELECT'))`)
-	// Those two name nothing without a schema.
+	// Those listed name nothing without a schema.
 	pgtest.Want(t, guest, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prosecdef AND prosqlbody IS NULL
-		AND concat(proconfig) NOT LIKE '%search_path=pg_catalog, pg_temp%' AND proname NOT IN ('pass_gate', 'distribute_table')`)
+		AND concat(proconfig) NOT LIKE '%search_path=pg_catalog, pg_temp%'
+		AND proname NOT IN ('pass_gate', 'distribute_table', 'move_table', 'move_partition', 'split_partition', 'rebalance', 'refresh_copy')`)
 	for _, sql := range []string{
 		"EXPLAIN (ROUTING) TABLE d", "EXPLAIN (ROUTING, ANALYZE) SELECT count(*) FROM d, m", "SELECT shunt.request('disable_routing')",
 		"SELECT shunt.follow_key('public', 'd', 'n'), shunt.follow_family('public', 'd')", "SELECT shunt.next_identity('d_n_seq')",

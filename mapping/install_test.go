@@ -66,7 +66,7 @@ func TestInstallRefusesNewerFormat(t *testing.T) {
 func TestPublicPrivileges(t *testing.T) {
 	_, conn := installed(t)
 	expect(t, conn, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
-		AND has_function_privilege('public', oid, 'EXECUTE')`)
+		AND has_function_privilege('public', oid, 'EXECUTE') AND (prosecdef OR proname NOT LIKE 'plproxy%')`) // those stand for CREATE and DROP EXTENSION
 	expect(t, conn, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace AND relkind = 'r'
 		AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE')`)
 	expect(t, conn, `BEGIN; CREATE ROLE onlooker; SET LOCAL ROLE onlooker; TABLE shunt.targets; TABLE shunt.mappings;
