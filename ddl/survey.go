@@ -46,6 +46,8 @@ type Survey struct {
 	Reached, Sequences []mapping.Name
 	// MapsNew is true if a mapping covers what the statement creates.
 	MapsNew bool
+	// Moving is true if a change of the layout is at work on one of Relations, so that the rest may not stay true.
+	Moving bool
 }
 
 // A Relation is what a name means. It is zero if that is nothing.

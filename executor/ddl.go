@@ -3,6 +3,7 @@ package executor
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/ddl"
@@ -29,12 +30,51 @@ func (e *execution) survey(q *ddl.Question) (survey *ddl.Survey, err error) {
 	return survey, err
 }
 
+// settledSurvey waits for a move of the statement's tables to end. If it waited for their locks instead, so would their users.
+func (e *execution) settledSurvey(d *ddl.Definition) (*ddl.Survey, error) {
+	survey, err := e.survey(&d.Question)
+	if err != nil || survey == nil || !survey.Moving {
+		return survey, err
+	}
+	if err := e.session.TakeTurn(); err != nil {
+		return nil, err
+	}
+	if err := e.session.CatchUp(); err != nil {
+		return nil, err
+	}
+	return e.survey(&d.Question)
+}
+
+// defineAtHome runs DDL that concerns no target. It fails if one of its tables has left home before it had the lock.
+func (e *execution) defineAtHome(survey *ddl.Survey, atHome func() (Rows, error)) (Rows, error) {
+	s, before := e.session, e.session.Layout
+	if !slices.ContainsFunc(survey.Relations, func(r ddl.Relation) bool { return r.Table != mapping.Name{} }) {
+		return atHome()
+	}
+	s.OpenBlock()
+	rows, err := finished(atHome())
+	if err != nil {
+		return nil, err
+	}
+	var now *mapping.Snapshot
+	if s.SnapshotPerStatement() {
+		err = s.CatchUp()
+		now = s.Layout
+	} else {
+		now, err = s.Watcher.Refresh(s.Context())
+	}
+	if err == nil && slices.ContainsFunc(survey.Relations, func(r ddl.Relation) bool { return before.Relations[r.Table] == nil && now.Relations[r.Table] != nil }) {
+		err = errLayoutChanged
+	}
+	return rows, err
+}
+
 // define runs DDL. atHome runs the client's own statement there.
 func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows Rows, err error) {
 	s := e.session
 	var survey *ddl.Survey
 	if d.Reach != ddl.Nothing {
-		if survey, err = e.survey(&d.Question); err != nil {
+		if survey, err = e.settledSurvey(d); err != nil {
 			return nil, err
 		}
 	}
@@ -46,8 +86,11 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		atHome = droppingCopiedGuards(e.Executor, atHome)
 	}
 	// In a block, home refuses a statement that must stand alone.
-	if survey == nil || !d.Concerns(survey) || d.Standalone && s.InBlock() {
+	if survey == nil || d.Standalone && (s.InBlock() || !d.Concerns(survey)) {
 		return atHome()
+	}
+	if !d.Concerns(survey) {
+		return e.defineAtHome(survey, atHome)
 	}
 
 	statement := reshape.Statement{Definition: d, Survey: survey}

@@ -12,6 +12,12 @@ CREATE OR REPLACE FUNCTION shunt.maps(schema_name text, object_name text) RETURN
 LANGUAGE sql STABLE SECURITY DEFINER
 RETURN EXISTS (SELECT FROM shunt.rule r WHERE r.schema_name = maps.schema_name AND r.object_name IN ('*', maps.object_name));
 
+-- Whether a change of the layout is at work on a table.
+CREATE OR REPLACE FUNCTION shunt.is_moving(relation oid) RETURNS boolean
+LANGUAGE sql STABLE SECURITY DEFINER
+RETURN EXISTS (SELECT FROM shunt.move m, shunt.name_of(relation) n
+               WHERE NOT m.ended AND m.progress -> 'tables' ? concat(n ->> 'schema', '.', n ->> 'object'));
+
 -- The columns that own a sequence or take their default from it.
 CREATE OR REPLACE FUNCTION shunt.sequence_uses() RETURNS TABLE (sequence oid, relation oid, owns boolean)
 LANGUAGE sql STABLE
@@ -60,6 +66,7 @@ BEGIN ATOMIC
                             SELECT FROM pg_index WHERE indrelid = c.oid AND indisclustered)) END),
         'sequences', (SELECT jsonb_agg(shunt.name_of(u.sequence) ORDER BY u.sequence) FROM shunt.sequence_uses() u
                       WHERE u.owns AND u.relation = ANY (ARRAY(TABLE reached INTERSECT TABLE placed))),
+        'moving', EXISTS (SELECT FROM named n LEFT JOIN pg_index i ON i.indexrelid = n.oid WHERE shunt.is_moving(coalesce(i.indrelid, n.oid))),
         'mapsNew', q ->> 'creates' <> '' AND shunt.maps(coalesce(nullif(q ->> 'schema', ''), current_schema()), q ->> 'creates')
     )::text, 'UTF8')
     FROM asked;

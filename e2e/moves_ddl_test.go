@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/server"
+)
+
+func TestDDLFollowsATableThatIsLeavingHome(t *testing.T) {
+	r := routertest.Ready(t, logicalCluster(t, 1), server.Config{})
+	m, reader, migrator, other, home := newMover(t, r.URL), r.Connect(t), r.Connect(t), r.Connect(t), pgtest.Connect(t, r.Home.URL)
+	for table, ddl := range map[string]string{"a": "CREATE INDEX ON a (n)", "b": "CREATE INDEX CONCURRENTLY ON b (n)", "c": "ALTER TABLE c ADD note text"} {
+		named := func(sql string) string { return strings.ReplaceAll(sql, "?", table) }
+		m.call(t, named("CREATE TABLE ? (id integer PRIMARY KEY, n integer); INSERT INTO ? VALUES (1, 1)"))
+		pgtest.Exec(t, reader, named("BEGIN; TABLE ?"))
+		moved := background(t, m.PgConn, alwaysOnline+named("CALL shunt.move_table('?', 't1')"))
+		eventually(t, time.Minute, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+		altered := background(t, migrator, ddl)
+		eventually(t, time.Minute, "the DDL waits", func() bool {
+			return pgtest.Rows(t, home, "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'") != nil
+		})
+		pgtest.Exec(t, other, named("UPDATE ? SET n = 2"))
+		pgtest.Exec(t, reader, "COMMIT")
+		must(t, <-moved)
+		must(t, <-altered)
+		pgtest.Want(t, other, named("SELECT n FROM ?"), "2")
+	}
+	pgtest.Want(t, pgtest.Connect(t, r.Targets[0].URL), "SELECT count(*) FROM pg_indexes WHERE indexname IN ('a_n_idx', 'b_n_idx'); SELECT count(note) FROM c", "2", "0")
+	requireTidy(t, r.Cluster)
+}
+
+func TestDDLThatAMoveOvertakesFails(t *testing.T) {
+	t.Parallel()
+	r := routertest.New(t, 1)
+	m, migrator, reader, home := newMover(t, r.URL), r.Connect(t), r.Connect(t), pgtest.Connect(t, r.Home.URL)
+	m.call(t, "CREATE TABLE busy (); CREATE TABLE t AS SELECT 1 AS n")
+	pgtest.Exec(t, reader, "BEGIN; TABLE busy")
+	dropped := background(t, migrator, "DROP TABLE busy, t")
+	eventually(t, time.Minute, "the DDL waits", func() bool {
+		return pgtest.Rows(t, home, "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'") != nil
+	})
+	m.call(t, "CALL shunt.move_table('t', 't1')")
+	pgtest.Exec(t, reader, "COMMIT")
+	if err := <-dropped; err == nil || !strings.Contains(err.Error(), pgerrcode.SerializationFailure) {
+		t.Errorf("got %v", err)
+	}
+	pgtest.Want(t, migrator, "TABLE t; DROP TABLE busy, t", "1")
+	requireTidy(t, r.Cluster)
+}
