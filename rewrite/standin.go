@@ -72,6 +72,7 @@ func selectList(columns []column, values []string, restore func(column, string) 
 // lookedUp returns a query for the rows that have one value in a column, which the caller puts in place of the NULL.
 // Home builds a jsonb object of all rows by that column's hash once, and so finds them by binary search.
 // The query's own condition drops those that only share the hash.
+// With no rows to compare it with, the value is not computed, and so cannot fail.
 func lookedUp(by *planner.Lookup, columns []column, unnests []string, key int) string {
 	hash := func(value string) string {
 		return "pg_catalog.hash_record(ROW(" + value + "::" + quote.Ident("pg_catalog", by.Type) + "))::text"
@@ -92,6 +93,7 @@ func lookedUp(by *planner.Lookup, columns []column, unnests []string, key int) s
 		return collated(c, value)
 	}
 	return fmt.Sprintf("%s FROM pg_catalog.jsonb_array_elements((SELECT pg_catalog.jsonb_object_agg(key, matches) FROM "+
-		"(SELECT %[5]s, pg_catalog.jsonb_agg(ARRAY[%[3]s]) FROM %[4]s WHERE %[2]s IS NOT NULL GROUP BY 1) keyed (key, matches)) -> %[6]s) \"found#\"",
-		selectList(columns, values, fromText), names[key], strings.Join(texts, ", "), from, hash(names[key]), hash("NULL"))
+		"(SELECT %[5]s, pg_catalog.jsonb_agg(ARRAY[%[3]s]) FROM %[4]s WHERE %[2]s IS NOT NULL GROUP BY 1) keyed (key, matches)) "+
+		"-> CASE WHEN EXISTS (SELECT %[7]s) THEN %[6]s END) \"found#\"",
+		selectList(columns, values, fromText), names[key], strings.Join(texts, ", "), from, hash(names[key]), hash("NULL"), unnests[key])
 }

@@ -31,6 +31,7 @@ SELECT id, (SELECT count(*) FROM orders o WHERE o.total = c.balance) FROM custom
 SELECT id, (SELECT max(o.id) FROM orders o WHERE o.id = c.tier * 1.00) FROM customers c;
 SELECT id, (SELECT max(o.id) FROM orders o WHERE o.discount = c.tier + 4) FROM customers c;
 SELECT id, (SELECT count(*) FROM orders o WHERE o.ship_country = c.country) FROM customers c;
+SELECT id, (SELECT count(*) FROM orders o WHERE o.total = c.name::numeric AND false) FROM customers c;
 SET DateStyle = 'SQL, DMY';
 SELECT id, (SELECT count(*) FROM orders b WHERE b.placed_at = a.placed_at + interval '1 day'),
        (SELECT count(*) FROM orders b WHERE b.ship_time = a.ship_time) FROM orders a WHERE id < 200;
