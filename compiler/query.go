@@ -149,6 +149,11 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 			floor = "the targets' part could not be written as SQL: " + sqlerr.From(err).Message
 			continue
 		case err != nil:
+			if len(c.brief) < len(c.Shape.Text) { // lists that must be equal may differ in what was left out
+				if _, own := c.Home.Describe(c.Shape.Text, c.Types); own != nil {
+					return nil, own
+				}
+			}
 			if err = blame(err); plan.Spread == nil || sqlerr.From(err).Code != pgerrcode.FeatureNotSupported {
 				return nil, err
 			}

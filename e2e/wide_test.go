@@ -78,6 +78,7 @@ func TestLongListsFailAsShortOnes(t *testing.T) {
 	}
 	pgtest.Fails(t, conn, "SELECT FROM big WHERE id IN ("+series("'%d'", 1, 500)+", '3000000000')", pgerrcode.NumericValueOutOfRange)
 	pgtest.Fails(t, conn, "INSERT INTO big VALUES "+series("(%d, '1')", 7000, 500)+", (8000, 'x')", pgerrcode.InvalidTextRepresentation)
+	pgtest.Fails(t, conn, "SELECT id IN ("+series("%d", 1, 500)+") FROM big GROUP BY id IN ("+series("%d", 1, 501)+")", pgerrcode.GroupingError)
 	pgtest.Exec(t, conn, "INSERT INTO big VALUES "+rows)
 	pgtest.Want(t, conn, "SELECT count(*), sum(id) FROM big WHERE id > 6000", "500|3624750")
 }
