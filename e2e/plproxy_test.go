@@ -220,6 +220,10 @@ func (r *proxyRig) settings(t *testing.T, conn *pgconn.PgConn) {
 	pgtest.Want(t, other, "SELECT \xe9, b FROM accented('\xdf')", "\xdf\xf6|1")
 	pgtest.Want(t, other, "SELECT (accented(chr(n))).\xe9 FROM generate_series(228, 228) n", "\xe4\xf6")
 	pgtest.Want(t, conn, `SELECT é FROM accented('ß')`, "ßö")
+
+	const table = "\x95\\" // in SJIS, one character whose second byte is a backslash's
+	pgtest.Exec(t, other, "SET client_encoding = 'SJIS'")
+	pgtest.Want(t, other, "SELECT substr(s, 2) FROM split_number(ARRAY['"+table+"', 'a']) s", "{"+table+",a}")
 }
 
 func (r *proxyRig) binaryParameters(t *testing.T, _ *pgconn.PgConn) {

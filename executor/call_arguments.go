@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"bytes"
 	"encoding/binary"
 	"strconv"
 
@@ -44,7 +45,7 @@ func (e *execution) constant(c stage.Constant) (v remote.Value, ok bool) {
 	case c.Hole == nil:
 		return remote.Value{Bytes: c.Text}, true
 	case c.Hole.Kind == parser.LiteralHole:
-		if v.Bytes, ok = e.st.Value(c.Hole.Index); c.Negated {
+		if v.Bytes, ok = e.st.Value(c.Hole.Index); c.Negated && !isZero(v.Bytes) {
 			v.Bytes = append([]byte{'-'}, v.Bytes...)
 		}
 		if !charset.ASCII(v.Bytes) {
@@ -81,6 +82,12 @@ func (e *execution) joined(pieces []stage.Constant) (remote.Value, bool) {
 		text = strconv.AppendInt(text, int64(binary.BigEndian.Uint64(key)), 10)
 	}
 	return remote.Value{Bytes: text}, true
+}
+
+// isZero reports whether a number is zero. A literal has no negative zero, though its text would make one of a float.
+func isZero(number []byte) bool {
+	rest := bytes.TrimLeft(number, "0.")
+	return len(rest) == 0 || rest[0] == 'e' || rest[0] == 'E'
 }
 
 func fits(n int64, oid uint32) bool {

@@ -12,7 +12,6 @@ import (
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner/stage"
-	"github.com/pgshunt/pgshunt/plproxy"
 	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/rewrite"
@@ -235,10 +234,7 @@ func (e *execution) addResult(step *rewrite.Step, call *stage.Call, answer *remo
 			break
 		}
 		for i, value := range values {
-			if call.Result.OID == plproxy.Void {
-				value = []byte{}
-			}
-			element = remote.AppendElement(append(element[:0], ',')[:min(rows, 1)], value)
+			element = remote.AppendElement(append(element[:0], ',')[:min(rows, 1)], value, e.session.Charset())
 			if _, err := texts[i].Write(element); err != nil {
 				return err
 			}

@@ -91,7 +91,17 @@ func (b *builder) shares(at, other *site) bool {
 	nestedSet := func(at *site) bool {
 		return at.Query == b.host && b.returnsSet(at.Call) && at.parent.GetResTarget() == nil
 	}
-	return (at.grouped && other.phase >= inputPhase || nestedSet(at) && nestedSet(other)) && b.Same(at.Node, other.Node)
+	return (at.grouped && other.phase >= inputPhase || nestedSet(at) && nestedSet(other) || b.inEqualKeys(at, other)) && b.Same(at.Node, other.Node)
+}
+
+// inEqualKeys reports whether two calls are in two keys of ORDER BY or DISTINCT ON that are one to PostgreSQL.
+func (b *builder) inEqualKeys(at, other *site) bool {
+	keys := slices.Concat(b.host.OrderBy, b.host.DistinctOn)
+	around := func(at *site) int {
+		return slices.IndexFunc(keys, func(key *pg.Node) bool { return key != nil && contains(at.Node, key) })
+	}
+	i, j := around(at), around(other)
+	return i >= 0 && j >= 0 && i != j && b.Same(keys[i], keys[j])
 }
 
 // output adds a column, and returns a reference to it.

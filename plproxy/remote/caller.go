@@ -110,7 +110,7 @@ func (c *Caller) Call(f *plproxy.Function, args []Value, wish *Wish) (*Answer, e
 	}
 	x := &exchange{Caller: c, function: f, cluster: cl, wish: wish}
 	x.runAll(shares)
-	answer := &Answer{shares: shares}
+	answer := &Answer{shares: shares, void: f.Result.OID == plproxy.Void}
 	if err := c.check(f, answer); err != nil {
 		answer.Close()
 		return nil, err
@@ -203,6 +203,8 @@ func (c *Caller) Foresee(f *plproxy.Function, args []Value) (Route, error) {
 // An Answer is the rows of a call, partition by partition.
 type Answer struct {
 	shares []share
+	// void is true if each value is empty, even one that a partition gave as NULL.
+	void bool
 	// next is the first share that has rows left.
 	next   int
 	values [][]byte
@@ -227,6 +229,9 @@ func (a *Answer) Next() ([][]byte, error) {
 		a.values, a.row = frame.Values(a.values[:0]), a.row[:0]
 		for _, i := range s.positions {
 			a.row = append(a.row, a.values[i])
+		}
+		if a.void {
+			a.row[0] = []byte{}
 		}
 		return a.row, nil
 	}

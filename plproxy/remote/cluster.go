@@ -93,7 +93,7 @@ func (c *Caller) cluster(f *plproxy.Function, args []Value) (*cluster, error) {
 func (o origin) matters(c *cluster) bool {
 	return (o.whole || o.words != nil) && slices.ContainsFunc(c.conninfos, func(text string) bool {
 		info, err := parseConninfo(text)
-		return err != nil || o.supplies(info)
+		return err != nil || o.supplies(text, info)
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"pgregory.net/rapid"
+
+	"github.com/pgshunt/pgshunt/charset"
 )
 
 func TestConninfoIsReadAsLibpqDoes(t *testing.T) {
@@ -42,11 +44,39 @@ func TestRouteTakesNothingFromTheEnvironment(t *testing.T) {
 	}
 }
 
+func TestAnArgumentSuppliesAStringHoweverItIsSpelled(t *testing.T) {
+	for _, test := range []struct {
+		text, argument string
+		supplies       bool
+	}{
+		{"host=h user=root", "root", true},
+		{"host=h user=root ", "root ", true},
+		{"host=h user=root", " ROOT", true},
+		{`host=h user=ro\ot`, `ro\ot`, true},
+		{"host=h user=app_root ", "root ", true},
+		{"host=other", "OTHER", true},
+		{"host=other,a.internal", "other,a", true},
+		{"postgres://%72oot@h/d", "%72oot", true},
+		{"postgres://root:x@h/d", "root:x", true},
+		{"host=db1 dbname=app", "Ann O'Neil", false},
+		{"host=db1 dbname=app", " ", false},
+		{"host=db1 dbname=shop_7", "7", false},
+	} {
+		info, err := parseConninfo(test.text)
+		if got := (origin{words: []string{test.argument}}).supplies(test.text, info); err != nil || got != test.supplies {
+			t.Errorf("%q in %q gave %v and %v", test.argument, test.text, got, err)
+		}
+	}
+}
+
 func TestArraysSplitAsTheyWereJoined(t *testing.T) {
-	element := rapid.OneOf(rapid.Just[[]byte](nil), rapid.Map(rapid.StringMatching(`NULL|[a"\\{},; ]{0,4}`), func(s string) []byte { return append([]byte{}, s...) }))
+	sjis := charset.For("SJIS", "UTF8") // in which 表 ends with a backslash, and マ with a brace
+	element := rapid.OneOf(rapid.Just[[]byte](nil), rapid.Map(rapid.StringMatching(`NULL|[a"\\{},; 表マ]{0,4}`), func(s string) []byte {
+		return append([]byte{}, sjis.Lossy(s)...)
+	}))
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOfN(element, 1, 5).Draw(t, "elements")
-		if got, err := splitArray(joinArray(want, ';'), ';'); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := splitArray(joinArray(want, ';', sjis), ';', sjis); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %q and %v", got, err)
 		}
 	})

@@ -120,7 +120,7 @@ func (c *Caller) evaluationArgs(settings [][2]string, sql string, args [][]byte)
 		names, values = append(names, []byte(setting[0])), append(values, c.encode(setting[1]))
 	}
 	array := func(elements [][]byte) Value {
-		return Value{Type: pgtype.TextArrayOID, Bytes: joinArray(elements, ',')}
+		return Value{Type: pgtype.TextArrayOID, Bytes: joinArray(elements, ',', c.session.Charset())}
 	}
 	return []Value{array(names), array(values), {Type: pgtype.TextOID, Bytes: c.encode(sql)}, array(args)}
 }

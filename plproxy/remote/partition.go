@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -52,7 +53,7 @@ func (c *Caller) partition(f *plproxy.Function, text string, fallback credential
 	if err != nil {
 		return nil, errConninfo(f, err)
 	}
-	fromArgument := from.supplies(info)
+	fromArgument := from.supplies(text, info)
 	if err := info.check(fromArgument); err != nil && fromArgument {
 		return nil, errArgument(f, err.Error())
 	} else if err != nil {
@@ -147,15 +148,21 @@ type origin struct {
 }
 
 // supplies reports whether the arguments could have said where to connect, or as whom, and not only have chosen among what a function offers.
-func (o origin) supplies(info conninfo) bool {
-	for _, word := range o.words {
-		host := cmp.Or(info["hostaddr"], info["host"])
-		if strings.ContainsAny(word, "=/") || host != "" && strings.Contains(word, host) || word != "" && (word == info["port"] || word == info["user"]) {
-			return true
-		}
-	}
-	return o.whole
+func (o origin) supplies(text string, info conninfo) bool {
+	host := bare(cmp.Or(info["hostaddr"], info["host"]))
+	return o.whole || slices.ContainsFunc(o.words, func(word string) bool {
+		name := bare(word)
+		addsSyntax := strings.ContainsAny(word, syntax) && strings.Contains(strings.ToLower(text), strings.ToLower(word))
+		return strings.ContainsAny(word, "=/") ||
+			name != "" && (addsSyntax || host != "" && strings.Contains(name, host) || name == info["port"] || name == bare(info["user"]))
+	})
 }
+
+// syntax holds what ends, quotes or escapes a value in either form of a connection string.
+const syntax = " \t\n\r\f\v'\\%:@,?&"
+
+// bare returns a value without the differences that a function or a server is likely to ignore.
+func bare(value string) string { return strings.ToLower(strings.Trim(value, syntax)) }
 
 func errConninfo(f *plproxy.Function, cause error) error {
 	return f.Errorf("Give the host, port, database, user and password in the string itself. The router reads no service, password or key file for it.",

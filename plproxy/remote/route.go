@@ -47,7 +47,7 @@ func (c *Caller) divide(f *plproxy.Function, cl *cluster, args []Value) ([]share
 	arrays := make([][][]byte, len(f.Split))
 	for i, argument := range f.Split {
 		var err error
-		if arrays[i], err = splitArray(args[argument].Bytes, f.Arguments[argument].Delimiter[0]); err != nil {
+		if arrays[i], err = splitArray(args[argument].Bytes, f.Arguments[argument].Delimiter[0], c.session.Charset()); err != nil {
 			return nil, f.Errorf("Pass arrays of one dimension.", "%v", err)
 		} else if len(arrays[i]) != len(arrays[0]) {
 			return nil, f.Errorf("Pass arrays of one length.", "the arrays to split have %d and %d elements", len(arrays[0]), len(arrays[i]))
@@ -62,11 +62,11 @@ func (c *Caller) divide(f *plproxy.Function, cl *cluster, args []Value) ([]share
 		}
 		choose = func(n int, _ []Value) ([]*Partition, error) { return c.partitionsFor(f, cl, hashes[n]) }
 	}
-	return deal(f, args, arrays, choose)
+	return c.deal(f, args, arrays, choose)
 }
 
 // deal gives each partition the elements of the split arrays for which it is chosen.
-func deal(f *plproxy.Function, args []Value, arrays [][][]byte, choose func(n int, row []Value) ([]*Partition, error)) (shares []share, _ error) {
+func (c *Caller) deal(f *plproxy.Function, args []Value, arrays [][][]byte, choose func(n int, row []Value) ([]*Partition, error)) (shares []share, _ error) {
 	dealt, row := map[*Partition][][][]byte{}, slices.Clone(args)
 	for n := range arrays[0] {
 		for i, argument := range f.Split {
@@ -87,7 +87,7 @@ func deal(f *plproxy.Function, args []Value, arrays [][][]byte, choose func(n in
 	}
 	for _, s := range shares {
 		for i, argument := range f.Split {
-			s.args[argument].Bytes = joinArray(dealt[s.Partition][i], f.Arguments[argument].Delimiter[0])
+			s.args[argument].Bytes = joinArray(dealt[s.Partition][i], f.Arguments[argument].Delimiter[0], c.session.Charset())
 		}
 	}
 	return shares, nil

@@ -115,6 +115,8 @@ CREATE FUNCTION outs(key text, OUT n integer, OUT s text) LANGUAGE plproxy AS $$
 CREATE FUNCTION inouts(INOUT a integer, INOUT integer) LANGUAGE plproxy AS $$ CLUSTER 'one'; $$;
 CREATE FUNCTION one_out(OUT named integer) LANGUAGE plproxy AS $$ CLUSTER 'one'; TARGET part; $$;
 CREATE FUNCTION nothing(key text) RETURNS void LANGUAGE plproxy AS $$ CLUSTER 'one'; $$;
+CREATE FUNCTION null_void() RETURNS void LANGUAGE plproxy AS $$ CLUSTER 'one'; SELECT NULL::void; $$;
+CREATE FUNCTION float_text(f float8) RETURNS text LANGUAGE plproxy AS $$ CLUSTER 'one'; SELECT f::text; $$;
 CREATE FUNCTION nothings() RETURNS SETOF void LANGUAGE plproxy AS $$ CLUSTER 'four'; RUN ON ALL; SELECT NULL::integer; $$;
 CREATE FUNCTION dynamic(query text) RETURNS SETOF record LANGUAGE plproxy AS $$ CLUSTER 'four'; RUN ON ALL; $$;
 CREATE FUNCTION dynamic_one(query text) RETURNS record LANGUAGE plproxy AS $$ CLUSTER 'one'; $$;

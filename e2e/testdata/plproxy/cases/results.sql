@@ -52,6 +52,8 @@ SELECT nothing('a');
 SELECT * FROM nothing('b');
 SELECT nothing('c') IS NULL;
 SELECT * FROM nothings();
+SELECT null_void();
+SELECT * FROM null_void();
 SELECT nothing(n::text) FROM generate_series(1, 2) n;
 SELECT * FROM noted();
 
@@ -164,4 +166,16 @@ PREPARE p (text) AS SELECT * FROM reordered($1);
 EXECUTE p ('user2');
 CREATE TEMP TABLE copied AS SELECT * FROM all_users();
 SELECT sum(age) FROM copied;
+SELECT * FROM noted();
+
+-- case: zero has no sign
+SELECT float_text(-0);
+SELECT float_text(-0.0e3);
+SELECT float_text(-0.5);
+SELECT float_text('-0');
+
+-- case: one call for equal keys
+SELECT DISTINCT ON (note(id % 2)) id FROM local ORDER BY note(id % 2), id;
+SELECT * FROM noted();
+SELECT DISTINCT ON (note(team) + 1) id FROM people ORDER BY note(team) + 1 DESC, id LIMIT 2;
 SELECT * FROM noted();
