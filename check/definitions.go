@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/reshape/definition"
 	"github.com/pgshunt/pgshunt/reshape/link"
 )
@@ -42,9 +43,23 @@ func (c *checker) checkDefinitions(ctx context.Context) error {
 		}
 		if err := c.compareObjects(ctx, c.targets[name], objects); err != nil {
 			c.fail(Unusable, name, "", err)
+		} else if err := c.checkFences(ctx, c.targets[name]); err != nil {
+			c.fail(Unusable, name, "", err)
 		}
 	}
 	return nil
+}
+
+// checkFences reports the tables on which a fence has been turned off, as by DISABLE TRIGGER ALL.
+func (c *checker) checkFences(ctx context.Context, t *target) error {
+	unfenced, err := link.Value[[]mapping.Name](ctx, t.Link, "SELECT jsonb_agg(shunt.name_of(tgrelid)) FROM pg_trigger WHERE tgname = 'shunt_fence' AND tgenabled <> 'A'")
+	for _, p := range c.tables() {
+		if slices.Contains(unfenced, p.Name) && slices.Contains(c.serving(p), t) {
+			c.find(Drift, t.Name, p.String(), fmt.Sprintf("table %s on %s would not stop the writes of a router that is out of date", p.Name, t.Name),
+				fmt.Sprintf("Directly on %s, run ALTER TABLE %s ENABLE ALWAYS TRIGGER shunt_fence.", t.Name, definition.RelationID(p.Name).SQL()))
+		}
+	}
+	return err
 }
 
 // repair names a call that moves nothing, and makes a table's twin and targets agree again.
@@ -53,6 +68,15 @@ func repair(p mapping.Placement) string {
 		return "repeat the call that distributed it, or call shunt.move_partition with a partition's present target."
 	}
 	return "repeat the call of shunt.add_mapping that placed it."
+}
+
+// restore says how a target gets back a table that it has lost. One that was only created anew would read as empty.
+func restore(p mapping.Placement, target string) string {
+	if p.Distribution != 0 || len(p.Targets(mapping.Current)) == 1 {
+		return fmt.Sprintf("Directly on %s, give it back its name, or restore it with its rows from a backup.", target)
+	}
+	return fmt.Sprintf("To fill it from another copy, run CALL shunt.remove_mapping(%[1]s) through a router, and then CALL shunt.add_mapping(%[1]s).",
+		quote.Literal(p.Schema)+", "+quote.Literal(p.Object)+", "+quote.Literal(target))
 }
 
 func (c *checker) compareObjects(ctx context.Context, t *target, objects []*definition.Object) error {
@@ -72,7 +96,9 @@ func (c *checker) compareObjects(ctx context.Context, t *target, objects []*defi
 		}
 		remedy := fmt.Sprintf("Directly on %s, make it as it is at home.", t.Name)
 		if i := slices.IndexFunc(c.Layout.Placements, func(p mapping.Placement) bool { return p.Name == want.Qualified() && p.Kind == mapping.Table }); i >= 0 {
-			remedy += " To add the constraints, indexes, triggers and policies that it lacks, " + repair(c.Layout.Placements[i])
+			if remedy += " To add the constraints, indexes, triggers and policies that it lacks, " + repair(c.Layout.Placements[i]); have == nil {
+				remedy = restore(c.Layout.Placements[i], t.Name)
+			}
 			t.drifted[want.Qualified()] = have == nil || have.Shape != want.Shape
 		}
 		c.find(Drift, t.Name, want.ID.String(), fmt.Sprintf("%s on %s %s", want, t.Name, strings.Join(differences, "; it ")), remedy)
@@ -99,6 +125,11 @@ func (c *checker) differences(want, have *definition.Object) (differences []stri
 		beyondHome := p.Kind == definition.ForeignKey && slices.ContainsFunc(p.Needs, func(id definition.ID) bool { return c.home.Get(id) == nil })
 		if p.Binding() && !beyondHome {
 			differences = append(differences, fmt.Sprintf("has %s (%s), which home lacks", p, p.Definition))
+		}
+	}
+	for _, child := range have.Children {
+		if !slices.Contains(want.Children, child) {
+			differences = append(differences, fmt.Sprintf("has the partition or child %s, which home lacks", child))
 		}
 	}
 	if differences == nil && want.Shape != have.Shape {
