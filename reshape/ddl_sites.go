@@ -104,6 +104,9 @@ func (r *redefinition) addReplica(ctx context.Context, m *move, s *site) error {
 	if err := r.requireSchema(s, m.Schema); err != nil {
 		return err
 	}
+	if err := r.vacate(ctx, s, m.id()); err != nil {
+		return err
+	}
 	if err := s.Load(ctx, []definition.ID{m.id()}); err != nil {
 		return err
 	}
@@ -121,6 +124,11 @@ func (r *redefinition) alterSites(ctx context.Context) error {
 	for _, s := range r.activeSites() {
 		if err := r.provideRoles(ctx, s); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(r.shares[s].changes, freesNames) {
+			if err := r.dropOutdatedHusks(ctx, s); err != nil {
+				return err
+			}
 		}
 		a := definition.NewAlteration(s.Catalog, s.objects, r.shares[s].changes)
 		a.Cascade = r.Cascade

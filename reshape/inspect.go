@@ -132,6 +132,11 @@ func (c *change) inspectSite(ctx context.Context, s *site) error {
 			unused = append(unused, r.move.id().SQL())
 		}
 	}
+	if unused != nil {
+		if err := c.dropOutdatedHusks(ctx, s); err != nil {
+			return err
+		}
+	}
 	if err := lockTables(ctx, s.Link, unused, "SHARE ROW EXCLUSIVE"); err != nil {
 		return err
 	}

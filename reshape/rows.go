@@ -8,10 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/reshape/carry"
 	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A flow is a carry.Flow and its source.
@@ -166,10 +169,20 @@ func (c *change) flowsBefore(before bool) []*flow {
 func (c *change) copyFlows(ctx context.Context, flows []*flow) error {
 	for _, f := range flows {
 		if err := f.Copy(ctx, f.reader()); err != nil {
-			return err
+			return explainCopy(err)
 		}
 	}
 	return nil
+}
+
+// explainCopy gives the way out for a row that its source has, and its destination refuses.
+func explainCopy(err error) error {
+	report := *sqlerr.From(err)
+	if report.Code != pgerrcode.CheckViolation || report.ConstraintName == "" {
+		return err
+	}
+	report.Hint = fmt.Sprintf("A row that moves must meet constraint %q, even if that is NOT VALID. Correct the rows, or drop it for the move, and repeat the call.", report.ConstraintName)
+	return &report
 }
 
 // makeRoom lets rows come to the tables that keep their triggers and keys meanwhile, and empties the copies to refresh.

@@ -103,8 +103,8 @@ func (c *change) fence(ctx context.Context) error {
 		tables := []fenced{}
 		for _, r := range s.replicas {
 			if r.role != leave || r.found != nil {
-				// One that has served before may have been created anew, without the fence that it had.
-				reads := r.misleads() || r.role == fill && r.found != nil
+				// One that has served before may have been dropped or created anew, without the fence that it had.
+				reads := r.misleads() || r.role == fill && (r.found != nil || c.snapshot.Shifts[r.move.Name] > 0)
 				tables = append(tables, fenced{r.move.id().SQL(), reads, r.role == leave, r.token, r.role == fill})
 			}
 		}

@@ -121,7 +121,7 @@ func (t load) obstacle() *obstacle {
 	case !t.Logged:
 		return &obstacle{"it is unlogged", "Run ALTER TABLE " + table + " SET LOGGED"}
 	case t.Key == nil:
-		return &obstacle{"it has no replica identity", "Give it a primary key, or run ALTER TABLE " + table + " REPLICA IDENTITY FULL"}
+		return &obstacle{"it has no replica identity", "Give it a primary key that is not DEFERRABLE, or run ALTER TABLE " + table + " REPLICA IDENTITY FULL"}
 	}
 	return nil
 }
