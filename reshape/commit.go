@@ -134,7 +134,7 @@ func Commit(ctx context.Context, tx Transaction, w *mapping.Watcher) error {
 func (c *change) prepare(ctx context.Context) error {
 	return inOrder(ctx,
 		c.start, c.admitTargets, c.sweepEarlier,
-		c.planMoves, c.checkFamilies, c.checkForeignKeys, c.checkTypes, c.checkCode,
+		c.planMoves, c.checkFamilies, c.checkForeignKeys, c.checkTypes, c.checkCode, c.checkPublications,
 		c.assignSites, c.planRoutes, c.planSequences, c.chooseWay, c.checkSources, c.enterSites, c.copyRoles,
 		c.openFeeds, c.beginStages, c.holdForCopy,
 		c.inspect, c.createDefinitions, c.copyRows, c.completeDefinitions, c.verifyRows, c.checkReferences,

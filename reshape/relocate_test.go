@@ -80,3 +80,15 @@ func TestRowsMoveOnlyBesideWhatTheyReferTo(t *testing.T) {
 	r.apply("CALL shunt.rebalance('c', '{t2}')")
 	r.expect(r.on[2], "SELECT count(*) FROM c JOIN p ON p.id = c.p", "2")
 }
+
+func TestSubscribersKeepTheirRows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id; CREATE PUBLICATION feed FOR ALL TABLES")
+	r.refuse("CALL shunt.move_table('t', 't1')", "55000", "public.t", `"feed"`)
+	r.exec(r.home, "DROP PUBLICATION feed; CREATE PUBLICATION feed FOR TABLE t")
+	r.refuse(mapTo("t", "t1"), "55000", "ALTER PUBLICATION")
+	r.exec(r.home, "ALTER PUBLICATION feed SET (publish = 'insert, update, delete')")
+	r.apply(mapTo("t", "t1"))
+	r.expect(r.on[1], "TABLE t", "1")
+}
