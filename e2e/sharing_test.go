@@ -209,17 +209,18 @@ func TestACachedRelayAllocatesNothing(t *testing.T) {
 		for _, message := range messages {
 			request, _ = message.Encode(request)
 		}
-		// The mean is rounded down, which leaves out what the router does in the background.
-		if n := testing.AllocsPerRun(5000, func() {
+		ask := func() {
 			_, err := conn.Conn.Write(request)
 			for frame := wire.Frame(nil); err == nil && (frame == nil || frame.Type() != wire.ReadyForQuery); {
 				if frame, err = replies.Next(); err == nil && frame.Type() == wire.ErrorResponse {
 					err = frame.Report()
 				}
 			}
-			must(t, err)
-		}); n > 0 {
-			t.Errorf("%q takes %v allocations", request, n)
+			if err != nil {
+				t.Fatal(err)
+			}
 		}
+		// The count includes what the router does in the background, so one quiet stretch must do.
+		eventually(t, time.Minute, fmt.Sprintf("%q allocates nothing", request), func() bool { return testing.AllocsPerRun(20, ask) == 0 })
 	}
 }

@@ -48,6 +48,7 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 		}
 	}
 	if h.announce.Swap(false) {
+		h.catalogs.value = "" // plans have seen that change, even if another has undone it by now
 		if err := query.Script(ctx, conn, "NOTIFY shunt"); err != nil {
 			return err
 		}

@@ -24,7 +24,9 @@ var errFormatCode = sqlerr.New(pgerrcode.InvalidParameterValue, "unsupported for
 // It reuses the memory of two earlier lists.
 func readParams(fields *wire.Fields, size int, formats wire.Formats, params []pool.Param) (wire.Formats, []pool.Param) {
 	formats = fields.Formats(formats[:0])
-	params = append(params[:0], make([]pool.Param, min(int(fields.Uint16()), size))...)
+	count := min(int(fields.Uint16()), size)
+	params = slices.Grow(params[:0], count)[:count]
+	clear(params)
 	for i := range params {
 		if params[i].Value = fields.Value(); len(formats) == 1 || i < len(formats) {
 			params[i].Format = formats.Of(i)
