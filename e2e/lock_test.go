@@ -2,4 +2,6 @@ package e2e
 
 import "testing"
 
-func TestTheFirstLocksComeBeforeTheSnapshot(t *testing.T) { playScenes(t, "testdata/state/locks.txt", 2) }
+func TestTheFirstLocksComeBeforeTheSnapshot(t *testing.T) {
+	playScenes(t, "testdata/state/locks.txt", 2)
+}

@@ -94,7 +94,9 @@ func playScenes(t *testing.T, file string, poolSize int) {
 	}
 }
 
-func TestSessionStateIsAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/state/sessions.txt", 1) }
+func TestSessionStateIsAsInOnePostgreSQL(t *testing.T) {
+	playScenes(t, "testdata/state/sessions.txt", 1)
+}
 
 func TestRightsAreAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/state/rights.txt", 1) }
 

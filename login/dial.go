@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/wire"
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/pgshunt/pgshunt/wire"
 )
 
 const defaultConnectTimeout = 5 * time.Second
