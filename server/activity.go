@@ -109,7 +109,7 @@ func (s *Server) clientRows(observed func(string) bool) []clientRow {
 		c := entry.client
 		row := clientRow{PID: entry.id, Role: c.meter.Role(), Application: c.application.Load(), Statement: withheld}
 		if observed(row.Role) {
-			if remote, ok := entry.socket.RemoteAddr().(*net.TCPAddr); ok {
+			if remote, ok := entry.client.socket.RemoteAddr().(*net.TCPAddr); ok {
 				row.Address, row.Port = remote.AddrPort().Addr().Unmap().WithZone(""), remote.AddrPort().Port()
 			}
 			row.TLS, row.Connected, row.State = &c.encrypted, c.connected, c.state.load().String()

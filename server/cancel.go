@@ -36,7 +36,6 @@ type registered struct {
 	id     uint32
 	secret []byte
 	client *client
-	socket net.Conn // beneath any TLS
 	// seen is the client's phase at the last look.
 	seen uint64
 }
@@ -64,7 +63,7 @@ func (r *registry) add(c *client, protocol uint32) (*pgproto3.BackendKeyData, er
 	for taken := true; taken; _, taken = r.entries[r.lastID] {
 		r.lastID = r.lastID%math.MaxInt32 + 1
 	}
-	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c, socket: c.socket}
+	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c}
 	return &pgproto3.BackendKeyData{ProcessID: r.lastID, SecretKey: secret}, nil
 }
 
@@ -118,8 +117,8 @@ func (r *registry) watch(ctx context.Context) {
 		case <-ticker.C:
 		}
 		for _, entry := range r.waiting() {
-			if c := entry.client; hungUp(entry.socket) && c.abandoned.CompareAndSwap(false, true) {
-				entry.socket.Close() // what it has sent ahead is not to run either
+			if c := entry.client; hungUp(c.socket) && c.abandoned.CompareAndSwap(false, true) {
+				c.socket.Close() // what it has sent ahead is not to run either
 				canceling.Go(func() {
 					c.session.Cancel()
 					c.abandoned.Store(false) // a cancel can miss, so the next look repeats it

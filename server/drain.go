@@ -71,7 +71,7 @@ func (s *Server) drain(ctx context.Context) {
 // goroutine does the reverse, so a client that is woken here starts nothing more.
 func (r *registered) dismiss() {
 	if c := r.client; !c.dismissed.Swap(true) && c.state.load() == idle {
-		_ = r.socket.SetReadDeadline(time.Now()) // it may be closed already
+		_ = r.client.socket.SetReadDeadline(time.Now()) // it may be closed already
 	}
 }
 
