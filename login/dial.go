@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/jackc/pgx/v5/pgproto3"
+
 	"github.com/pgshunt/pgshunt/wire"
 )
 
