@@ -15,6 +15,8 @@ type scenario struct {
 	tasks       []task
 	legs        []leg
 	goal        goal
+	// warmUp is the length of each leg's first run in seconds, if it needs more than two.
+	warmUp int
 }
 
 // A task is a part of a scenario that is measured, and may fail, apart from the others.
@@ -88,17 +90,16 @@ func (s scenario) measure(ctx context.Context, r *rig, rounds, seconds int) []ou
 	outcomes := make([]outcome, len(s.tasks))
 	for i, t := range s.tasks {
 		outcomes[i] = outcome{t.name, slices.Clone(opened)}
-		t.work.interleave(ctx, endpoints, outcomes[i].results, rounds, seconds)
+		t.work.interleave(ctx, endpoints, outcomes[i].results, max(s.warmUp, 2), rounds, seconds)
 	}
 	return outcomes
 }
 
 // interleave warms each endpoint up, and then adds a sample to its result in each round until it fails.
-func (work workload) interleave(ctx context.Context, endpoints []*endpoint, results []result, rounds, seconds int) {
-	const warmUpSeconds = 2 // pgbench spends part of this logging its clients in
+func (work workload) interleave(ctx context.Context, endpoints []*endpoint, results []result, warmUp, rounds, seconds int) {
 	for i, e := range endpoints {
 		if results[i].err == nil {
-			_, results[i].err = work(ctx, e, warmUpSeconds)
+			_, results[i].err = work(ctx, e, warmUp)
 		}
 	}
 	for round := range rounds {

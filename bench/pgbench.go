@@ -35,6 +35,8 @@ func (p pgbench) run(ctx context.Context, e *endpoint, seconds int) (sample, err
 	}
 	defer os.RemoveAll(logs) //nolint:errcheck // nothing depends on it
 
+	const loginsPerSecond = 250 // pgbench counts them against its time, though not against its rate
+	seconds += p.clients / loginsPerSecond
 	script := "--builtin=" + p.builtin
 	if p.script != "" {
 		script = "--file=-"

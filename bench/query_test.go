@@ -21,7 +21,7 @@ func TestEachTaskIsJudgedAlone(t *testing.T) {
 
 	measure := func(sql string) result {
 		results := make([]result, 1)
-		checked(time.Second, "BEGIN", sql, "COMMIT").interleave(t.Context(), []*endpoint{e}, results, 2, 1)
+		checked(time.Second, "BEGIN", sql, "COMMIT").interleave(t.Context(), []*endpoint{e}, results, 1, 2, 1)
 		return results[0]
 	}
 	for _, test := range []struct{ sql, want string }{

@@ -76,12 +76,12 @@ func scenarios(opts options) ([]scenario, error) {
 		{
 			name: "tenants", title: "transactions of three statements on one of 1,000 schemas, 32 clients",
 			data: tenants, tasks: single(pgbench{clients: 32, protocol: "simple", script: tenantScript("", "tenant:t.")}.run),
-			legs: []leg{direct, pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
+			warmUp: 15, legs: []leg{pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
 		},
 		{
 			name: "tenants-path", title: "the same, with the schema chosen by SET LOCAL search_path",
 			data: tenants, tasks: single(pgbench{clients: 32, protocol: "simple", script: tenantScript("SET LOCAL search_path = tenant:t;", "")}.run),
-			legs: []leg{direct, pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
+			warmUp: 15, legs: []leg{pgbouncer, pgshunt}, goal: faster("pgbouncer", 1),
 		},
 		{
 			name: "idle", title: "5,000 clients that have each run a query",
