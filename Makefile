@@ -2,7 +2,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
 
-.PHONY: build release demo test test-clients test-versions soak lint bench postgresql pgbouncer plproxy
+.PHONY: build release demo test test-clients test-versions soak lint bench postgresql pgbouncer plproxy sysbench
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
@@ -42,11 +42,11 @@ lint:
 	$(GOLANGCI_LINT) run --build-tags drivers ./...
 
 # make bench ARGS='-run select -rounds 5 -seconds 10'
-bench: postgresql pgbouncer plproxy build
+bench: postgresql pgbouncer plproxy sysbench build
 	go run ./bench -pgshunt bin/pgshunt $(ARGS)
 
 # Debian keeps pgbouncer in /usr/sbin, and scripts/install.sh without root in the cache.
-bench pgbouncer: export PATH := $(PATH):/usr/sbin:$(CACHE)/bin
+bench pgbouncer sysbench: export PATH := $(PATH):/usr/sbin:$(CACHE)/bin
 
-postgresql pgbouncer plproxy:
+postgresql pgbouncer plproxy sysbench:
 	@scripts/install.sh $@

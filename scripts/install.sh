@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: scripts/install.sh postgresql|pgbouncer|plproxy
+# Usage: scripts/install.sh postgresql|pgbouncer|plproxy|sysbench
 #
 # Installs the program with the system's package manager, unless it is already there.
 # With apt but neither root nor sudo, it unpacks the packages under the user's cache directory.
@@ -42,7 +42,7 @@ apt_unpack() {
 	rm -rf "$cache/apt"
 
 	libraries=$(printf '%s:' "$cache"/root/usr/lib/*-linux-* "$cache"/root/lib/*-linux-*)
-	for path in "$cache"/root/usr/lib/postgresql/*/bin/* "$cache/root/usr/sbin/pgbouncer"; do
+	for path in "$cache"/root/usr/lib/postgresql/*/bin/* "$cache/root/usr/sbin/pgbouncer" "$cache/root/usr/bin/sysbench"; do
 		[ -x "$path" ] || continue
 		wrapper=$cache/bin/${path##*/}
 		printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "${libraries%:}" "$path" >"$wrapper"
@@ -81,9 +81,9 @@ postgresql)
 	[ -n "${PGSHUNT_PG_BIN:-}" ] || bin/pgbin >/dev/null 2>&1 || install
 	bin/pgbin >/dev/null || fail "https://www.postgresql.org/download/ has current packages for most systems."
 	;;
-pgbouncer)
-	dnf_packages=pgbouncer apk_packages=pgbouncer brew_formula=pgbouncer
-	have pgbouncer || install
+pgbouncer | sysbench)
+	dnf_packages=$program apk_packages=$program brew_formula=$program
+	have "$program" || install
 	;;
 plproxy) # the real extension, which only the tests and the benchmark compare with
 	go build -o bin/pgbin ./scripts/pgbin
@@ -96,6 +96,6 @@ plproxy) # the real extension, which only the tests and the benchmark compare wi
 	bin/pgbin -plproxy >/dev/null
 	;;
 *)
-	fail "usage: $0 postgresql|pgbouncer|plproxy"
+	fail "usage: $0 postgresql|pgbouncer|plproxy|sysbench"
 	;;
 esac
