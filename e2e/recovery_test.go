@@ -198,7 +198,9 @@ func TestACommitCutAtEachStep(t *testing.T) {
 				if step.atHome {
 					on = home
 				}
+				sprung := make(chan struct{})
 				on.trap.Store(&trap{step.text, late, func() {
+					defer close(sprung)
 					for _, w := range []*wiretap{home, survivor.t1, survivor.t2} {
 						w.setDown(dies)
 					}
@@ -207,6 +209,7 @@ func TestACommitCutAtEachStep(t *testing.T) {
 				if on.trap.Load() != nil || (err == nil) != (step.answer == acknowledged) || err != nil && sqlerr.From(err).Code != step.answer {
 					t.Fatalf("COMMIT gave %v, want %q", err, step.answer)
 				}
+				<-sprung // COMMIT may fail before the last wire is down
 				// A router that has died stays cut off from home, so it can recover nothing.
 				survivor.t1.setDown(false)
 				survivor.t2.setDown(false)
