@@ -107,7 +107,7 @@ func (t *twoPhase) nameOn(db mapping.Database) string { return t.id.name(t.Layou
 // conclude ends the prepared transactions. The outcome is fixed by now, so what fails here is left to recovery.
 func (t *twoPhase) conclude(ready mapping.Set, commits bool) {
 	for db := range ready.All() {
-		_ = t.Conn(db).Send(pool.Command(ending(t.nameOn(db), commits))) // Drain repeats the error
+		_ = t.Conn(db).Send(pool.Command(endStatement(t.nameOn(db), commits))) // Drain repeats the error
 	}
 	for db := range ready.All() {
 		err := t.Conn(db).Drain()

@@ -21,8 +21,8 @@ const (
 	closeTimeout = 10 * time.Second
 	// helpAfter is how long a round waits for a decided commit's own router before it finishes the commit itself.
 	helpAfter = 50 * time.Millisecond
-	// matePatience is how long a statement waits for the rest of its round before it asks home about the gate by itself.
-	matePatience = 2 * time.Millisecond
+	// roundTimeout is how long a statement waits for the rest of its round before it asks home about the gate by itself.
+	roundTimeout = 2 * time.Millisecond
 )
 
 // A gatekeeper closes the gate for a router's statements, in rounds. Those that arrive together share one.
@@ -32,8 +32,8 @@ const (
 type gatekeeper struct {
 	*Coordinator
 	asked   chan struct{}
-	spare   chan *line                 // the lines to home that no round is using
-	targets map[mapping.Database]*line // belongs to run
+	spare   chan *housekeepingConn                 // the lines to home that no round is using
+	targets map[mapping.Database]*housekeepingConn // belongs to run
 
 	mu   sync.Mutex
 	next *round // asked for and not yet begun
@@ -52,14 +52,14 @@ type round struct {
 	// opened is closed once the gate is open again.
 	opened chan struct{}
 	mu     sync.Mutex
-	home   *line // nil once opened
+	home   *housekeepingConn // nil once opened
 	lost   bool
 }
 
 func newGatekeeper(c *Coordinator, home *pgconn.Config) *gatekeeper {
-	g := &gatekeeper{Coordinator: c, asked: make(chan struct{}, 1), spare: make(chan *line, maxRounds), targets: map[mapping.Database]*line{}}
+	g := &gatekeeper{Coordinator: c, asked: make(chan struct{}, 1), spare: make(chan *housekeepingConn, maxRounds), targets: map[mapping.Database]*housekeepingConn{}}
 	for range maxRounds {
-		g.spare <- &line{name: "home", config: home}
+		g.spare <- &housekeepingConn{name: "home", config: home}
 	}
 	return g
 }
@@ -92,8 +92,8 @@ func (g *gatekeeper) join(ctx context.Context, dbs mapping.Set) (*round, error) 
 }
 
 func (g *gatekeeper) run(ctx context.Context) {
-	defer g.hangUp()
-	idle := time.NewTicker(lineIdle)
+	defer g.closeConns()
+	idle := time.NewTicker(housekeepingIdle)
 	defer idle.Stop()
 	for {
 		select {
@@ -140,8 +140,8 @@ func (g *gatekeeper) closeUnused() {
 	}
 }
 
-// hangUp waits for the last rounds, and closes the lines.
-func (g *gatekeeper) hangUp() {
+// closeConns waits for the last rounds, and closes the lines.
+func (g *gatekeeper) closeConns() {
 	for range maxRounds {
 		(<-g.spare).close()
 	}
@@ -154,10 +154,10 @@ func (g *gatekeeper) hangUp() {
 func (g *gatekeeper) settle(ctx context.Context, r *round) error {
 	layout := g.watcher.Snapshot()
 	g.follow(layout)
-	found := map[mapping.Database]survey{}
+	found := map[mapping.Database]commitState{}
 	var mu sync.Mutex
 	g.onEach(ctx, r, r.dbs, func(ctx context.Context, db mapping.Database, conn *pgconn.PgConn) error {
-		s, err := g.survey(ctx, db, conn, layout)
+		s, err := g.observeCommitState(ctx, db, conn, layout)
 		mu.Lock()
 		defer mu.Unlock()
 		found[db], r.marks[db] = s, s.Mark
@@ -191,7 +191,7 @@ func (g *gatekeeper) settle(ctx context.Context, r *round) error {
 // awaitCommits returns once a target has none of the decided commits prepared.
 func awaitCommits(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapshot, decided func(prepared) bool) error {
 	for began := time.Now(); ; {
-		s, err := takeSurvey(ctx, conn, layout)
+		s, err := readCommitState(ctx, conn, layout)
 		i := slices.IndexFunc(s.Prepared, decided)
 		if err != nil || i < 0 {
 			return err
@@ -219,7 +219,7 @@ func (g *gatekeeper) follow(layout *mapping.Snapshot) {
 	}
 	for db, target := range layout.Targets {
 		if g.targets[db] == nil {
-			g.targets[db] = &line{name: target.Name, config: target.Config}
+			g.targets[db] = &housekeepingConn{name: target.Name, config: target.Config}
 		}
 	}
 }
@@ -253,7 +253,7 @@ func (g *gatekeeper) onEach(ctx context.Context, r *round, dbs mapping.Set, work
 func (r *round) open() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tell("ROLLBACK")
+	r.exec("ROLLBACK")
 	r.home = nil
 	close(r.opened)
 }
@@ -262,18 +262,18 @@ func (r *round) open() {
 func (r *round) intact() bool {
 	select {
 	case <-r.opened:
-	case <-time.After(matePatience):
+	case <-time.After(roundTimeout):
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.home != nil {
-		r.tell("")
+		r.exec("")
 	}
 	return !r.lost
 }
 
-// tell runs a statement in the transaction that holds the gate. The caller holds the mutex.
-func (r *round) tell(sql string) {
+// exec runs a statement in the transaction that holds the gate. The caller holds the mutex.
+func (r *round) exec(sql string) {
 	r.lost = r.lost || !r.home.inTransaction() || r.home.use(context.Background(), answerTimeout,
 		func(ctx context.Context, home *pgconn.PgConn) error { return query.Script(ctx, home, sql) }) != nil
 }

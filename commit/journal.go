@@ -110,7 +110,7 @@ func (j *journal) run(ctx context.Context) {
 	defer j.close()
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
-	idle := time.NewTicker(lineIdle)
+	idle := time.NewTicker(housekeepingIdle)
 	defer idle.Stop()
 	var seen id
 	for {

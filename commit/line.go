@@ -9,11 +9,11 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// lineIdle is how long a housekeeping connection stays open, at least, without work.
-const lineIdle = 15 * time.Second
+// housekeepingIdle is how long a housekeeping connection stays open, at least, without work.
+const housekeepingIdle = 15 * time.Second
 
-// A line is a housekeeping connection that one user keeps to itself. It opens on first use, and any error closes it.
-type line struct {
+// A housekeepingConn is a housekeeping connection that one user keeps to itself. It opens on first use, and any error closes it.
+type housekeepingConn struct {
 	name   string
 	config *pgconn.Config
 	conn   *pgconn.PgConn
@@ -21,7 +21,7 @@ type line struct {
 }
 
 // use runs work, and again on a new connection if the old one turns out to have ended outside a transaction.
-func (l *line) use(ctx context.Context, timeout time.Duration, work func(context.Context, *pgconn.PgConn) error) (err error) {
+func (l *housekeepingConn) use(ctx context.Context, timeout time.Duration, work func(context.Context, *pgconn.PgConn) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if l.used = true; l.conn != nil {
@@ -36,7 +36,7 @@ func (l *line) use(ctx context.Context, timeout time.Duration, work func(context
 	return l.try(ctx, work)
 }
 
-func (l *line) try(ctx context.Context, work func(context.Context, *pgconn.PgConn) error) error {
+func (l *housekeepingConn) try(ctx context.Context, work func(context.Context, *pgconn.PgConn) error) error {
 	err := work(ctx, l.conn)
 	if err == nil {
 		return nil
@@ -48,16 +48,16 @@ func (l *line) try(ctx context.Context, work func(context.Context, *pgconn.PgCon
 	return err
 }
 
-func (l *line) inTransaction() bool { return l.conn != nil && l.conn.TxStatus() != 'I' }
+func (l *housekeepingConn) inTransaction() bool { return l.conn != nil && l.conn.TxStatus() != 'I' }
 
-func (l *line) closeIfUnused() {
+func (l *housekeepingConn) closeIfUnused() {
 	if !l.used {
 		l.close()
 	}
 	l.used = false
 }
 
-func (l *line) close() {
+func (l *housekeepingConn) close() {
 	mapping.Disconnect(l.conn)
 	l.conn = nil
 }

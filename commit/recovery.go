@@ -22,8 +22,8 @@ const (
 	busyInterval = 2 * time.Millisecond
 )
 
-// A survey is what one database has of commits under way.
-type survey struct {
+// A commitState is what one database has of commits under way.
+type commitState struct {
 	// Mark is zero unless it has none.
 	Mark     int64
 	Prepared []prepared
@@ -36,9 +36,9 @@ type prepared struct {
 	id      id
 }
 
-func takeSurvey(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapshot) (survey, error) {
+func readCommitState(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapshot) (commitState, error) {
 	prefix := namePrefix(layout)
-	s, err := query.Value[survey](ctx, conn, "SELECT shunt.survey($1)", prefix)
+	s, err := query.Value[commitState](ctx, conn, "SELECT shunt.survey($1)", prefix)
 	ours := s.Prepared[:0]
 	for _, p := range s.Prepared {
 		if p.id.UnmarshalText([]byte(strings.TrimPrefix(p.Name, prefix))) == nil {
@@ -49,9 +49,9 @@ func takeSurvey(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapsh
 	return s, err
 }
 
-// survey is takeSurvey, and remembers the mark.
-func (c *Coordinator) survey(ctx context.Context, db mapping.Database, conn *pgconn.PgConn, layout *mapping.Snapshot) (survey, error) {
-	s, err := takeSurvey(ctx, conn, layout)
+// observeCommitState is takeSurvey, and remembers the mark.
+func (c *Coordinator) observeCommitState(ctx context.Context, db mapping.Database, conn *pgconn.PgConn, layout *mapping.Snapshot) (commitState, error) {
+	s, err := readCommitState(ctx, conn, layout)
 	c.marks.observe(db, s.Mark)
 	return s, err
 }
@@ -67,7 +67,7 @@ func (c *Coordinator) verdicts(ctx context.Context, home *pgconn.PgConn, found [
 	return query.Value[map[id]bool](ctx, home, "SELECT shunt.verdicts($1, $2)", query.JSON(ids), query.JSON(abandoned))
 }
 
-func ending(name string, commits bool) string {
+func endStatement(name string, commits bool) string {
 	if commits {
 		return "COMMIT PREPARED " + quote.Literal(name)
 	}
@@ -82,10 +82,10 @@ func (p prepared) finish(ctx context.Context, conn *pgconn.PgConn, commits bool)
 	if err := query.Script(ctx, conn, "SET ROLE "+quote.Ident(p.Role)); err != nil {
 		return err
 	}
-	err := query.Script(ctx, conn, ending(p.Name, commits))
+	err := query.Script(ctx, conn, endStatement(p.Name, commits))
 	for err != nil && sqlerr.From(err).Code == pgerrcode.ObjectNotInPrerequisiteState {
 		time.Sleep(busyInterval)
-		err = query.Script(ctx, conn, ending(p.Name, commits))
+		err = query.Script(ctx, conn, endStatement(p.Name, commits))
 	}
 	if query.Script(ctx, conn, "RESET ROLE") != nil {
 		mapping.Disconnect(conn)
@@ -101,7 +101,7 @@ func (c *Coordinator) finishNow(db mapping.Database, name string, commits bool) 
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	return c.watcher.With(ctx, db, func(conn *pgconn.PgConn) error {
-		s, err := takeSurvey(ctx, conn, c.watcher.Snapshot())
+		s, err := readCommitState(ctx, conn, c.watcher.Snapshot())
 		if i := slices.IndexFunc(s.Prepared, func(p prepared) bool { return p.Name == name }); i >= 0 {
 			return s.Prepared[i].finish(ctx, conn, commits)
 		}
@@ -116,12 +116,12 @@ func (c *Coordinator) CatchUp(ctx context.Context, db mapping.Database) {
 }
 
 // recoverTarget finishes those of a target's prepared transactions that are due and have a verdict. It returns what it found.
-func (c *Coordinator) recoverTarget(ctx context.Context, db mapping.Database, due func(prepared) bool) (found survey, err error) {
+func (c *Coordinator) recoverTarget(ctx context.Context, db mapping.Database, due func(prepared) bool) (found commitState, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	layout := c.watcher.Snapshot()
 	err = c.watcher.With(ctx, db, func(conn *pgconn.PgConn) (err error) {
-		found, err = c.survey(ctx, db, conn, layout)
+		found, err = c.observeCommitState(ctx, db, conn, layout)
 		return err
 	})
 	pending := slices.DeleteFunc(slices.Clone(found.Prepared), func(p prepared) bool { return !due(p) })

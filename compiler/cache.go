@@ -23,10 +23,10 @@ const (
 
 // A Compiler compiles statements and keeps the programs. It is safe for concurrent use.
 type Compiler struct {
-	cache    *ristretto.Cache[uint64, *entry]
-	seed     maphash.Seed
-	compiled atomic.Uint64
-	glossary glossary
+	cache     *ristretto.Cache[uint64, *entry]
+	seed      maphash.Seed
+	compiled  atomic.Uint64
+	nameCache nameCache
 }
 
 // An entry holds its whole key, since the cache compares only hashes.
@@ -75,7 +75,7 @@ func (c *Compiler) Cached(shape *parser.Shape, types []uint32, scope Scope) *Pro
 		return nil
 	}
 	for _, p := range e.programs {
-		if p.Holds(scope) && p.fits(shape) {
+		if p.ValidIn(scope) && p.fits(shape) {
 			return p
 		}
 	}

@@ -37,13 +37,13 @@ type Input struct {
 	// Floor, if set, is why the planner is to apply no rule.
 	Floor string
 
-	glossary *glossary
+	nameCache *nameCache
 }
 
 // Compile compiles a statement that is not Cached, and keeps the program.
 func (c *Compiler) Compile(in Input) (*Program, error) {
 	c.compiled.Add(1)
-	in.glossary = &c.glossary
+	in.nameCache = &c.nameCache
 	p, err := (&compilation{Input: in}).program()
 	if err != nil {
 		return nil, err
@@ -55,10 +55,10 @@ func (c *Compiler) Compile(in Input) (*Program, error) {
 
 type compilation struct {
 	Input
-	// brief is the text without the bulk of its long lists.
-	brief       []byte
+	// shortText is the text without the bulk of its long lists.
+	shortText   []byte
 	description *wire.Description
-	names       *names
+	names       *cachedCatalog
 	// pinned holds the literals, and estimated says whether there are sizes, on which any plan so far depends.
 	pinned    []int
 	estimated bool
@@ -72,7 +72,7 @@ type compilation struct {
 
 func (c *compilation) program() (*Program, error) {
 	trees, brief, err := parser.ParseBulk(c.Shape)
-	c.brief = brief
+	c.shortText = brief
 	switch parsed := err == nil; {
 	case parsed && len(trees) == 0:
 		return &Program{Action: &Empty{}}, nil

@@ -41,17 +41,17 @@ var standIns = map[string]standIn{
 
 var functionCall = regexp.MustCompile(`\bpg_\w+\(`)
 
-// needsDisguise reports whether a view calls a function that has a stand-in, and so must be expanded.
-func (c *compilation) needsDisguise(view *catalog.Relation) bool {
+// callsStandIn reports whether a view calls a function that has a stand-in, and so must be expanded.
+func (c *compilation) callsStandIn(view *catalog.Relation) bool {
 	return len(c.Layout.Relations) > 0 && slices.ContainsFunc(functionCall.FindAllString(view.View.Definition, -1), func(call string) bool {
 		_, has := standIns[strings.TrimSuffix(call, "(")]
 		return has
 	})
 }
 
-// disguise changes a statement's tree if need be.
-func (c *compilation) disguise(statement *parser.Statement) (*parser.Statement, error) {
-	d := disguiser{Statement: statement}
+// hideTwins changes a statement's tree if need be.
+func (c *compilation) hideTwins(statement *parser.Statement) (*parser.Statement, error) {
+	d := twinHider{Statement: statement}
 	for _, source := range statement.Tables {
 		d.hideGuards(source)
 		d.hideSchemaFromDumps(source)
@@ -69,8 +69,8 @@ func (c *compilation) disguise(statement *parser.Statement) (*parser.Statement, 
 	return d.Statement, d.err
 }
 
-// A disguiser keeps its first error.
-type disguiser struct {
+// A twinHider keeps its first error.
+type twinHider struct {
 	*parser.Statement
 	standIn // what all the calls need
 	// named holds the calls' arguments that name a relation by a constant.
@@ -80,7 +80,7 @@ type disguiser struct {
 }
 
 // expr is parser.Expr, for a change to the tree.
-func (d *disguiser) expr(sql string, args ...*pg.Node) *pg.Node {
+func (d *twinHider) expr(sql string, args ...*pg.Node) *pg.Node {
 	expr, err := parser.Expr(sql, args...)
 	if d.changed = true; err != nil {
 		d.err = err
@@ -90,7 +90,7 @@ func (d *disguiser) expr(sql string, args ...*pg.Node) *pg.Node {
 }
 
 // hideGuards adds a condition to a catalog. Unlike a subquery, that leaves it its system columns and its row type.
-func (d *disguiser) hideGuards(source *parser.Source) {
+func (d *twinHider) hideGuards(source *parser.Source) {
 	rows, lists := guardRows[source.Table.Name]
 	if !lists || source.Query.Select == nil {
 		return
@@ -107,7 +107,7 @@ func (d *disguiser) hideGuards(source *parser.Source) {
 
 // hideSchemaFromDumps gives the shunt schema a system schema's name, for which pg_dump leaves it out with all that is in it.
 // Whatever name it logs in under, pg_dump is known by reading the tableoid of pg_namespace.
-func (d *disguiser) hideSchemaFromDumps(source *parser.Source) {
+func (d *twinHider) hideSchemaFromDumps(source *parser.Source) {
 	if source.Table.Name != (mapping.Name{Schema: "pg_catalog", Object: "pg_namespace"}) {
 		return
 	}
@@ -129,7 +129,7 @@ func (d *disguiser) hideSchemaFromDumps(source *parser.Source) {
 	})
 }
 
-func (d *disguiser) replaceCall(call *parser.Call) {
+func (d *twinHider) replaceCall(call *parser.Call) {
 	f := call.Node.GetFuncCall()
 	if f == nil || call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() }) {
 		return
@@ -164,7 +164,7 @@ func namesRelation(arg *pg.Node) bool {
 }
 
 // storage returns the query for what is to be measured, or nil if nothing is.
-func (d *disguiser) storage() *parser.Template {
+func (d *twinHider) storage() *parser.Template {
 	if d.kinds == "" {
 		return nil
 	}

@@ -2,23 +2,23 @@ package compiler
 
 import "sync/atomic"
 
-// Doubts keeps the executions of one program from a short cut that has lately failed. It is safe for concurrent use.
-type Doubts struct{ left atomic.Int32 }
+// Backoff keeps the executions of one program from a short cut that has lately failed. It is safe for concurrent use.
+type Backoff struct{ left atomic.Int32 }
 
-// Raise has a number of executions go the long way.
-func (d *Doubts) Raise(executions int32) { d.left.Store(executions) }
+// Skip has a number of executions go the long way.
+func (d *Backoff) Skip(executions int32) { d.left.Store(executions) }
 
 // Allow reports whether this execution may take the short cut.
-func (d *Doubts) Allow() bool { return d.left.Load() <= 0 || d.left.Add(-1) < 0 }
+func (d *Backoff) Allow() bool { return d.left.Load() <= 0 || d.left.Add(-1) < 0 }
 
 // hotRuns is how often a statement must run in one epoch for each connection to gain by preparing it.
 const hotRuns = 200
 
-// Heat tells the statements that run often. It is safe for concurrent use, and only read while one stays hot.
-type Heat struct{ epoch, runs, hotIn atomic.Int64 }
+// HotCounter tells the statements that run often. It is safe for concurrent use, and only read while one stays hot.
+type HotCounter struct{ epoch, runs, hotIn atomic.Int64 }
 
-// Warm counts a run, and reports whether there were many in its epoch or the one before.
-func (h *Heat) Warm(epoch int64) bool {
+// Count counts a run, and reports whether there were many in its epoch or the one before.
+func (h *HotCounter) Count(epoch int64) bool {
 	if h.hotIn.Load() != epoch {
 		if h.epoch.Swap(epoch) != epoch {
 			h.runs.Store(0)

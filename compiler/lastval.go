@@ -10,8 +10,8 @@ import (
 	"github.com/pgshunt/pgshunt/planner"
 )
 
-// offerSequences lets each execution tell currval and lastval what the session has drawn on other connections.
-func offerSequences(plan *planner.Plan) {
+// rewriteSequenceCalls lets each execution tell currval and lastval what the session has drawn on other connections.
+func rewriteSequenceCalls(plan *planner.Plan) {
 	for _, call := range plan.Statement.Calls {
 		fetched := slices.IndexFunc(plan.Effects.Fetched, func(f planner.FetchedCall) bool { return f.Call == call })
 		is := func(name string) bool {

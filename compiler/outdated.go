@@ -14,14 +14,14 @@ func (c *Compiler) Outdated(shape *parser.Shape, types []uint32, scope Scope, si
 	if !ok || !bytes.Equal(e.shape, shape.Key) || !slices.Equal(e.types, types) {
 		return nil
 	}
-	if i := slices.IndexFunc(e.programs, func(p *Program) bool { return p.Serves(scope, since) && p.fits(shape) }); i >= 0 {
+	if i := slices.IndexFunc(e.programs, func(p *Program) bool { return p.CorrectIn(scope, since) && p.fits(shape) }); i >= 0 {
 		return e.programs[i]
 	}
 	return nil
 }
 
-// Serves is Holds, but for the sizes of tables and the generations since one.
-func (p *Program) Serves(scope Scope, since uint64) bool {
+// CorrectIn is Holds, but for the sizes of tables and the generations since one.
+func (p *Program) CorrectIn(scope Scope, since uint64) bool {
 	scope.Generation = p.Scope.Generation
 	return p.Scope == scope && p.Scope.Generation >= since
 }

@@ -20,7 +20,7 @@ const maxPointLiterals = 100
 type Point struct {
 	// Literals holds those that can be sent as parameters with no change of meaning, in the order of the text.
 	Literals []BoundLiteral
-	Heat     Heat
+	Hot      HotCounter
 }
 
 // A BoundLiteral is a literal that meets a column directly, so that its type is known and no planner computes with it.

@@ -41,17 +41,17 @@ type Program struct {
 
 var textSeed = maphash.MakeSeed()
 
-// Vouches reports whether home would accept the literals of a statement that has p as its program.
-func (p *Program) Vouches(shape *parser.Shape) bool {
+// LiteralsChecked reports whether home would accept the literals of a statement that has p as its program.
+func (p *Program) LiteralsChecked(shape *parser.Shape) bool {
 	return !slices.ContainsFunc(shape.Literals, func(l parser.Literal) bool { return l.Kind == parser.String }) ||
 		p.text == maphash.Bytes(textSeed, shape.Text)
 }
 
-// EstimatesLast is how long the sizes of tables, and the plans that rest on them, are trusted.
-const EstimatesLast = 10 * time.Second
+// EstimateLifetime is how long the sizes of tables, and the plans that rest on them, are trusted.
+const EstimateLifetime = 10 * time.Second
 
-// Holds reports whether p is still the program for its text in a scope.
-func (p *Program) Holds(scope Scope) bool {
+// ValidIn reports whether p is still the program for its text in a scope.
+func (p *Program) ValidIn(scope Scope) bool {
 	return p.Scope == scope && (p.expires.IsZero() || time.Now().Before(p.expires))
 }
 
@@ -101,8 +101,8 @@ type Query struct {
 	Script *rewrite.Script
 	// Point is set if the client's text is one.
 	Point *Point
-	// Doubts is about its short cut: sharing a connection, or asking each target for only a share of the rows.
-	Doubts Doubts
+	// Backoff is about its short cut: sharing a connection, or asking each target for only a share of the rows.
+	Backoff Backoff
 	// Creation is set if its rows make a new table.
 	Creation *ddl.Definition
 	// Restated is another form of a write, for when Plan can neither relay nor spread it.

@@ -27,7 +27,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	}
 	c.description, c.createsTable = &description, into(tree) != nil
 	var point *Point
-	query, err := c.soundly(func() (*parser.Statement, error) {
+	query, err := c.planWithFallback(func() (*parser.Statement, error) {
 		statement, err := c.bind(tree)
 		if tree = nil; err == nil { // planning uses the tree up
 			point = pointOf(statement, description.Params)
@@ -37,7 +37,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	query.Point, query.Plan.Denial = point, c.denial(query.Plan)
+	query.Point, query.Plan.Denial = point, c.checkPrivileges(query.Plan)
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
 	if into := into(query.Plan.Statement.Tree); into != nil {
 		query.Creation = ddl.Creation(into.Rel)
@@ -51,7 +51,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 		}
 	}
 	if p.pins = c.pin(c.pinned); c.estimated {
-		p.expires = time.Now().Add(EstimatesLast)
+		p.expires = time.Now().Add(EstimateLifetime)
 	}
 	return p, nil
 }
@@ -60,12 +60,12 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 func (c *compilation) examine(tree *pg.Node) (wire.Description, error) {
 	c.pinned = parser.Lift(tree, c.Shape)
 	keys := parser.NamesIn(queryIn(tree))
-	description, stamps, err := c.Home.Examine(c.brief, c.Types, keys)
-	if err != nil && sqlerr.From(err).Position > 0 && len(c.brief) < len(c.Shape.Text) { // it must be the first error, and in its place
+	description, stamps, err := c.Home.Examine(c.shortText, c.Types, keys)
+	if err != nil && sqlerr.From(err).Position > 0 && len(c.shortText) < len(c.Shape.Text) { // it must be the first error, and in its place
 		description, stamps, err = c.Home.Examine(c.Shape.Text, c.Types, keys)
 	}
 	if err == nil {
-		c.names = c.newNames(keys, stamps)
+		c.names = c.newCachedCatalog(keys, stamps)
 	}
 	return description, err
 }
@@ -84,12 +84,12 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.disguise(statement)
+	return c.hideTwins(statement)
 }
 
 func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 	return parser.Bind(tree, queryIn(tree), c.Shape, c.names, func(view *catalog.Relation) bool {
-		return sessionDefinitions[view.Name] != "" || activityDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.needsDisguise(view)
+		return sessionDefinitions[view.Name] != "" || activityDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.callsStandIn(view)
 	})
 }
 
@@ -105,7 +105,7 @@ func (c *compilation) input(statement *parser.Statement, floor string, oneWave b
 func (c *compilation) restate(query *Query) error {
 	var verb string
 	c.restated = true
-	restated, err := c.soundly(func() (*parser.Statement, error) {
+	restated, err := c.planWithFallback(func() (*parser.Statement, error) {
 		statement, err := c.bind(nil)
 		if err == nil {
 			verb, err = planner.Restate(c.input(statement, c.Floor, false))
@@ -126,9 +126,9 @@ func (c *compilation) restate(query *Query) error {
 	return nil
 }
 
-// soundly plans a statement with every rule. While there is fault with the SQL that comes of that, it plans it
+// planWithFallback plans a statement with every rule. While there is fault with the SQL that comes of that, it plans it
 // with nothing shipped, and then with no rule at all. If that fails too, the statement can only be relayed.
-func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, error) {
+func (c *compilation) planWithFallback(bind func() (*parser.Statement, error)) (*Query, error) {
 	for floor, oneWave := c.Floor, c.Scope.Form == OneWave; ; {
 		statement, err := bind()
 		if err != nil {
@@ -140,7 +140,7 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 		}
 		c.pinned, c.estimated = append(c.pinned, statement.Pinned...), c.estimated || plan.Estimated
 		activity := showsActivity(statement)
-		script, err := c.write(plan, activity)
+		script, err := c.writeScript(plan, activity)
 		switch {
 		case err != nil && floor == "" && !oneWave && plan.Estimated:
 			oneWave = true
@@ -149,12 +149,12 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 			floor = "the targets' part could not be written as SQL: " + sqlerr.From(err).Message
 			continue
 		case err != nil:
-			if len(c.brief) < len(c.Shape.Text) { // lists that must be equal may differ in what was left out
+			if len(c.shortText) < len(c.Shape.Text) { // lists that must be equal may differ in what was left out
 				if _, own := c.Home.Describe(c.Shape.Text, c.Types); own != nil {
 					return nil, own
 				}
 			}
-			if err = blame(err); plan.Spread == nil || sqlerr.From(err).Code != pgerrcode.FeatureNotSupported {
+			if err = clientError(err); plan.Spread == nil || sqlerr.From(err).Code != pgerrcode.FeatureNotSupported {
 				return nil, err
 			}
 			plan.Spread, plan.Refusal = nil, err
@@ -163,12 +163,12 @@ func (c *compilation) soundly(bind func() (*parser.Statement, error)) (*Query, e
 	}
 }
 
-// write writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
-func (c *compilation) write(plan *planner.Plan, activity bool) (*rewrite.Script, error) {
+// writeScript writes a plan's SQL, and has home check that it gives the columns that the client's statement does.
+func (c *compilation) writeScript(plan *planner.Plan, activity bool) (*rewrite.Script, error) {
 	showsSession := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return slices.Contains(sessionSources, t.Name) })
 	asksSequences := plan.Effects.LastVal || plan.Effects.CurrVal
 	if asksSequences {
-		offerSequences(plan)
+		rewriteSequenceCalls(plan)
 	}
 	script, err := rewrite.New(plan, c.description.Params, typer{c}, c.restated || activity || showsSession || asksSequences)
 	if err != nil || plan.Spread == nil || script.Rows != nil && script.Steps == nil {
@@ -191,8 +191,8 @@ func (c *compilation) write(plan *planner.Plan, activity bool) (*rewrite.Script,
 	return script, nil
 }
 
-// blame passes on an error that the client's own statement would have met, and owns up to any other.
-func blame(err error) error {
+// clientError passes on an error that the client's own statement would have met, and owns up to any other.
+func clientError(err error) error {
 	if cause, ok := errors.AsType[*pgconn.PgError](err); ok &&
 		(!pgerrcode.IsSyntaxErrororAccessRuleViolation(cause.Code) || cause.Code == pgerrcode.InsufficientPrivilege) {
 		placeless := *cause

@@ -9,9 +9,9 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// denial returns home's refusal of a statement on placed tables, or nil. A target is asked only for what the result
+// checkPrivileges returns home's refusal of a statement on placed tables, or nil. A target is asked only for what the result
 // needs, and may grant more than home. So unless the role has its rights on whole tables, home checks them, by EXPLAIN.
-func (c *compilation) denial(plan *planner.Plan) error {
+func (c *compilation) checkPrivileges(plan *planner.Plan) error {
 	placed := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Relation != nil })
 	doubtful := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool {
 		table := t.Source.Table
@@ -24,5 +24,5 @@ func (c *compilation) denial(plan *planner.Plan) error {
 	if err == nil || sqlerr.From(err).Code != pgerrcode.InsufficientPrivilege { // running it may never meet another error
 		return nil
 	}
-	return blame(err)
+	return clientError(err)
 }

@@ -13,10 +13,10 @@ import (
 // sessionDefinitions says what two of PostgreSQL's views mean to a client: what the router keeps for it, and what home does.
 var sessionDefinitions = map[mapping.Name]string{
 	{Schema: "pg_catalog", Object: "pg_cursors"}: `
-		WITH known AS (` + kept("home_cursors", parser.Hole{Kind: parser.CursorsHole}) + `)
+		WITH known AS (` + recordsetQuery("home_cursors", parser.Hole{Kind: parser.CursorsHole}) + `)
 		SELECT * FROM shunt.home_cursors WHERE name NOT IN (SELECT name FROM known) UNION ALL SELECT * FROM known`,
 	{Schema: "pg_catalog", Object: "pg_prepared_statements"}: `
-		SELECT * FROM shunt.home_statements UNION ALL ` + kept("home_statements", parser.Hole{Kind: parser.StatementsHole}),
+		SELECT * FROM shunt.home_statements UNION ALL ` + recordsetQuery("home_statements", parser.Hole{Kind: parser.StatementsHole}),
 }
 
 // sessionSources are the views that those read.
@@ -33,9 +33,9 @@ const (
 )
 
 var activityDefinitions = map[mapping.Name]string{
-	{Schema: "shunt", Object: "clients"}:    kept("clients", ClientsView.hole()),
-	{Schema: "shunt", Object: "pools"}:      kept("pools", PoolsView.hole()),
-	{Schema: "shunt", Object: "statements"}: kept("statements", StatementsView.hole()),
+	{Schema: "shunt", Object: "clients"}:    recordsetQuery("clients", ClientsView.hole()),
+	{Schema: "shunt", Object: "pools"}:      recordsetQuery("pools", PoolsView.hole()),
+	{Schema: "shunt", Object: "statements"}: recordsetQuery("statements", StatementsView.hole()),
 }
 
 func (v ActivityView) hole() parser.Hole {
@@ -52,8 +52,8 @@ func showsActivity(statement *parser.Statement) bool {
 	})
 }
 
-// kept returns a query for the rows that fill a hole, which have the columns of a view in the schema shunt.
-func kept(view string, hole parser.Hole) string {
+// recordsetQuery returns a query for the rows that fill a hole, which have the columns of a view in the schema shunt.
+func recordsetQuery(view string, hole parser.Hole) string {
 	return "SELECT * FROM pg_catalog.json_populate_recordset(NULL::shunt." + view + ", " + hole.String() + "::pg_catalog.json)"
 }
 

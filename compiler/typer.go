@@ -59,12 +59,12 @@ func (c *compilation) sample(t *parser.Template) ([]byte, error) {
 	if !t.Fits(c.Shape.Charset) {
 		return nil, charset.ErrUntranslatable
 	}
-	return t.Append(nil, sampler{c.Shape}), nil
+	return t.Append(nil, sampleFiller{c.Shape}), nil
 }
 
-type sampler struct{ shape *parser.Shape }
+type sampleFiller struct{ shape *parser.Shape }
 
-func (s sampler) Fill(dst []byte, hole parser.Hole) []byte {
+func (s sampleFiller) Fill(dst []byte, hole parser.Hole) []byte {
 	switch hole.Kind {
 	case parser.LiteralHole:
 		return append(dst, s.shape.Source(hole.Index)...)

@@ -61,23 +61,23 @@ func (d *Detector) Run(ctx context.Context) {
 
 func (d *Detector) look(ctx context.Context) {
 	waits := d.readWaits(ctx)
-	var own []crossing
+	var own []crossWait
 	var aborts []func(error)
 	for _, tx := range d.Stalled(interval) { // after the waits, so that it is true of any wait that lasts
 		for i, p := range tx.Processes {
 			if w, waiting := waits[p]; waiting {
-				own, aborts = append(own, crossing{p, w.Since, slices.Delete(slices.Clone(tx.Processes), i, i+1)}), append(aborts, tx.Abort)
+				own, aborts = append(own, crossWait{p, w.Since, slices.Delete(slices.Clone(tx.Processes), i, i+1)}), append(aborts, tx.Abort)
 			}
 		}
 	}
 	if own == nil {
 		return
 	}
-	all, err := ask[[]crossing](ctx, d.Watcher, mapping.Home, "SELECT shunt.exchange_crossings($1)", query.JSON(own))
+	all, err := ask[[]crossWait](ctx, d.Watcher, mapping.Home, "SELECT shunt.exchange_crossings($1)", query.JSON(own))
 	if err != nil { // the deadlocks among this router's own transactions can still be found
 		all = own
 	}
-	if !slices.ContainsFunc(own, func(c crossing) bool { return waits.closes(c, all) }) {
+	if !slices.ContainsFunc(own, func(c crossWait) bool { return waits.closes(c, all) }) {
 		return
 	}
 	waits = waits.lasting(d.readWaits(ctx))
@@ -93,7 +93,7 @@ func (d *Detector) look(ctx context.Context) {
 }
 
 // inOrder returns the positions of crossings, from the earliest to the latest.
-func inOrder(crossings []crossing) []int {
+func inOrder(crossings []crossWait) []int {
 	positions := make([]int, len(crossings))
 	for i := range positions {
 		positions[i] = i
@@ -102,7 +102,7 @@ func inOrder(crossings []crossing) []int {
 	return positions
 }
 
-func (d *Detector) abort(victim crossing, abort func(error)) {
+func (d *Detector) abort(victim crossWait, abort func(error)) {
 	place := "home"
 	if target := d.Watcher.Snapshot().Targets[victim.Waiter.Database]; target != nil {
 		place = target.Name

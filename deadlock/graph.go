@@ -19,15 +19,15 @@ type wait struct {
 	Blockers []uint32
 }
 
-// A crossing leads from one database to another: while its wait lasts, the transaction's other processes keep their locks.
-type crossing struct {
+// A crossWait leads from one database to another: while its wait lasts, the transaction's other processes keep their locks.
+type crossWait struct {
 	Waiter Process
 	Since  int64
 	Others []Process
 }
 
 // compare orders crossings alike on every router.
-func (c crossing) compare(other crossing) int {
+func (c crossWait) compare(other crossWait) int {
 	return cmp.Or(cmp.Compare(c.Since, other.Since), cmp.Compare(c.Waiter.Database, other.Waiter.Database),
 		cmp.Compare(c.Waiter.PID, other.Waiter.PID))
 }
@@ -35,7 +35,7 @@ func (c crossing) compare(other crossing) int {
 // A graph holds the waits of all databases.
 type graph map[Process]wait
 
-func (g graph) has(c crossing) bool { return g[c.Waiter].Since == c.Since }
+func (g graph) has(c crossWait) bool { return g[c.Waiter].Since == c.Since }
 
 // lasting returns the waits that a later graph has too. They all held at one moment, though each graph was read piecemeal.
 func (g graph) lasting(later graph) graph {
@@ -49,7 +49,7 @@ func (g graph) lasting(later graph) graph {
 }
 
 // closes reports whether a crossing is the latest on some cycle. Each cycle that spans databases has exactly one such.
-func (g graph) closes(last crossing, all []crossing) bool {
+func (g graph) closes(last crossWait, all []crossWait) bool {
 	if !g.has(last) {
 		return false
 	}

@@ -29,12 +29,12 @@ func TestEachCycleHasOneVictim(t *testing.T) {
 		"through a local wait":     {[]edge{{1, 1, 3}, {2, 2, 1}, {1, 3, 2}}, []uint32{2}},
 		"two cycles, two victims":  {[]edge{{1, 1, 2}, {2, 2, 1}, {1, 3, 4}, {2, 4, 3}}, []uint32{2, 4}},
 	} {
-		waits, all := graph{}, []crossing{}
+		waits, all := graph{}, []crossWait{}
 		for i, e := range c.waits {
 			waiter, since := Process{e.db, e.waiter}, int64(i+1)
 			everywhere := []Process{{1, e.waiter}, {2, e.waiter}, {3, e.waiter}}
 			waits[waiter] = wait{since, []uint32{e.held}}
-			all = append(all, crossing{waiter, since, slices.DeleteFunc(everywhere, func(p Process) bool { return p == waiter })})
+			all = append(all, crossWait{waiter, since, slices.DeleteFunc(everywhere, func(p Process) bool { return p == waiter })})
 		}
 		var victims []uint32
 		for _, each := range all {
@@ -50,7 +50,7 @@ func TestEachCycleHasOneVictim(t *testing.T) {
 
 func TestAWaitThatEndedMakesNoCycle(t *testing.T) {
 	first, second := Process{1, 1}, Process{2, 2}
-	all := []crossing{{first, 1, []Process{{2, 1}}}, {second, 2, []Process{{1, 2}}}}
+	all := []crossWait{{first, 1, []Process{{2, 1}}}, {second, 2, []Process{{1, 2}}}}
 	earlier := graph{first: {1, []uint32{2}}, second: {2, []uint32{1}}}
 	later := graph{first: {3, []uint32{2}}, second: earlier[second]}
 	if !earlier.lasting(earlier).closes(all[1], all) || earlier.lasting(later).closes(all[1], all) {

@@ -18,9 +18,9 @@ const signatureQuery = `SELECT pg_catalog.convert_to(pg_catalog.json_build_objec
 	FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid OPERATOR(pg_catalog.=) p.pronamespace
 	WHERE p.oid OPERATOR(pg_catalog.=) $1::pg_catalog.oid`
 
-// Call returns a statement that calls one of home's functions, with its parameters as the arguments.
-func (x *Executor) Call(oid uint32) (*Statement, error) {
-	if st := x.calls[oid]; st != nil {
+// FunctionCall returns a statement that calls one of home's functions, with its parameters as the arguments.
+func (x *Executor) FunctionCall(oid uint32) (*Statement, error) {
+	if st := x.functionCalls[oid]; st != nil {
 		return st, nil
 	}
 	var document []byte
@@ -60,10 +60,10 @@ func (x *Executor) Call(oid uint32) (*Statement, error) {
 		return nil, err
 	}
 	if oid < firstUnstableOID { // a user's function may be renamed or dropped
-		if x.calls == nil {
-			x.calls = map[uint32]*Statement{}
+		if x.functionCalls == nil {
+			x.functionCalls = map[uint32]*Statement{}
 		}
-		x.calls[oid] = st
+		x.functionCalls[oid] = st
 	}
 	return st, nil
 }

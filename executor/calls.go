@@ -72,17 +72,17 @@ func (x *Executor) nestedQuery(sql string, args []remote.Value) (values [][][]by
 		err = x.prepare(st)
 	}
 	if err != nil {
-		return nil, placeless(err)
+		return nil, withoutPosition(err)
 	}
 	rows, err := x.newExecution(st, opts).run()
 	if err != nil {
-		return nil, placeless(err)
+		return nil, withoutPosition(err)
 	}
 	defer rows.Close()
 	for {
 		row, err := rows.Next()
 		if row == nil || err != nil {
-			return values, placeless(err)
+			return values, withoutPosition(err)
 		}
 		values = append(values, wire.Frame(bytes.Clone(row)).Values(nil))
 	}
@@ -110,7 +110,7 @@ func (e *execution) relayCall() (Rows, error) {
 		e.calling.answered, e.calling.early = true, answer
 		return nil, nil
 	}
-	return &called{execution: e, answer: answer, outputs: s.Outputs}, nil
+	return &callRows{execution: e, answer: answer, outputs: s.Outputs}, nil
 }
 
 func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.Value, wish *remote.Wish) (*remote.Answer, error) {
@@ -125,18 +125,18 @@ func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.
 	return answer, err
 }
 
-// called is the rows of a call, as its partitions gave them.
-type called struct {
+// callRows is the rows of a call, as its partitions gave them.
+type callRows struct {
 	*execution
 	answer  *remote.Answer
 	outputs []int
 	given   int64
 }
 
-func (c *called) Columns() []wire.Column { return c.st.Program.Description.Columns }
-func (c *called) Tag() []byte            { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
+func (c *callRows) Columns() []wire.Column { return c.st.Program.Description.Columns }
+func (c *callRows) Tag() []byte            { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
 
-func (c *called) Next() (wire.Frame, error) {
+func (c *callRows) Next() (wire.Frame, error) {
 	values, err := c.answer.Next()
 	if values == nil {
 		return nil, err
@@ -149,7 +149,7 @@ func (c *called) Next() (wire.Frame, error) {
 	return wire.Frame(c.arena).Sealed(), nil
 }
 
-func (c *called) Close() {
+func (c *callRows) Close() {
 	c.answer.Close()
 	c.release()
 }

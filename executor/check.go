@@ -42,10 +42,10 @@ func (x *Executor) CheckLiterals(st *Statement) error {
 	if st.inner != nil {
 		return Shifted(x.CheckLiterals(st.inner), st.Text[:st.Inner()])
 	}
-	if st.Program.Description == nil || st.Program.Vouches(&st.Shape) {
+	if st.Program.Description == nil || st.Program.LiteralsChecked(&st.Shape) {
 		return nil
 	}
-	_, err := home{x.session}.Describe(st.Text, st.Declared)
+	_, err := homeCatalog{x.session}.Describe(st.Text, st.Declared)
 	return err
 }
 
@@ -70,8 +70,8 @@ type misplacedError struct{ error }
 
 func (e misplacedError) Unwrap() error { return e.error }
 
-// placeless drops the position of an error in a text that the router wrote.
-func placeless(err error) error {
+// withoutPosition drops the position of an error in a text that the router wrote.
+func withoutPosition(err error) error {
 	if report, ok := errors.AsType[*pgconn.PgError](err); ok && report.Position != 0 {
 		report.Position = 0
 		return misplacedError{err}
@@ -93,7 +93,7 @@ func (x *Executor) Locate(st *Statement, err error) error {
 	if st.inner != nil {
 		return Shifted(x.Locate(st.inner, err), st.Text[:st.Inner()])
 	}
-	_, own := home{x.session}.Describe(st.Text, st.Declared)
+	_, own := homeCatalog{x.session}.Describe(st.Text, st.Declared)
 	if own != nil && sqlerr.From(own).Code == sqlerr.From(err).Code {
 		return own
 	}

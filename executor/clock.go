@@ -32,9 +32,9 @@ func mentionsClock(value []byte) bool {
 	return false
 }
 
-// settleTimes replaces parameters such as "now" by what they mean in this transaction.
+// resolveClockParams replaces parameters such as "now" by what they mean in this transaction.
 // Each database would otherwise read them by its own clock.
-func (e *execution) settleTimes() error {
+func (e *execution) resolveClockParams() error {
 	types := e.query.Script.Params
 	for i := range min(len(e.Params), len(types)) {
 		param, oid := e.Params[i], types[i]

@@ -88,5 +88,5 @@ func (x *Executor) mapAtHome(sql string, element uint32, list *valueList) (value
 		}
 		return err
 	})
-	return values, placeless(err)
+	return values, withoutPosition(err)
 }

@@ -47,14 +47,14 @@ func newDefaulter(l *load) (*defaulter, error) {
 func (d *defaulter) evaluate(planned compiler.CopyDefault, count int) ([][]byte, error) {
 	rows, err := d.openPart(planned.Values, Options{Params: []pool.Param{{Value: strconv.AppendInt(nil, int64(count), 10)}}, Results: allBinary})
 	if err != nil {
-		return nil, placeless(err)
+		return nil, withoutPosition(err)
 	}
 	defer rows.Close()
 	fields, all := make([][]byte, 0, count), []byte{}
 	for {
 		row, err := rows.Next()
 		if row == nil {
-			return fields, placeless(err)
+			return fields, withoutPosition(err)
 		}
 		start := len(all)
 		d.fields = row.Values(d.fields[:0])

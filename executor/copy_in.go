@@ -273,7 +273,7 @@ func (l *load) outcome(own error) (Rows, error) {
 			return nil, l.errCopiesDiffer(l.Table, l.intakes[0].db, in.db, count, in.count)
 		}
 	}
-	return done{copyTag(count)}, nil
+	return tagOnly{copyTag(count)}, nil
 }
 
 func (l *load) close() {

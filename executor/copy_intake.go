@@ -46,7 +46,7 @@ func (in *intake) start(sql []byte, failed *atomic.Bool) error {
 		return err
 	}
 	if response, err := in.conn.Next(); response == nil {
-		return placeless(err)
+		return withoutPosition(err)
 	}
 	in.pending = wire.AppendFrame(nil, wire.CopyData, nil)
 	var spoolErr error

@@ -75,7 +75,7 @@ func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {
 	case d == nil:
 		return unplaced, p.checkTimes(row)
 	case d.Method == mapping.RoundRobin:
-		return p.engine.inTurn(d.Targets), nil
+		return p.engine.nextRoundRobin(d.Targets), nil
 	case p.KeyField == nil:
 		return d.Place(nil), nil
 	}

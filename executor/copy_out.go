@@ -35,7 +35,7 @@ type unload struct {
 func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
 	u := &unload{Executor: e.Executor, CopyOut: c}
 	if err := e.session.Consult(u.sample); err != nil {
-		return nil, placeless(err)
+		return nil, withoutPosition(err)
 	}
 	var opts Options
 	if c.Format.Kind == copydata.Binary {

@@ -64,19 +64,19 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	}
 	c := &cursor{Declare: d, columns: e.st.inner.Known().Columns, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
 	c.effects = &e.st.inner.Program.Effects
-	if several, ok := rows.(*combined); ok {
+	if several, ok := rows.(*combinedRows); ok {
 		c.scroller = newScroller(several, !d.NoScroll && inner.portal == "")
 	} else {
-		c.db = inner.relayed.db
+		c.db = inner.relayStream.db
 		rows.Close()
 	}
 	if e.cursors == nil {
 		e.cursors = map[string]*cursor{}
 	}
 	if e.cursors[d.Name] = c; d.Hold && c.scroller == nil {
-		e.repin(c.db)
+		e.updatePin(c.db)
 	}
-	return done{[]byte("DECLARE CURSOR")}, nil
+	return tagOnly{[]byte("DECLARE CURSOR")}, nil
 }
 
 // scrolling returns the start of a declaration like d, with SCROLL.
@@ -91,8 +91,8 @@ func scrolling(d *compiler.Declare) []byte {
 	return fmt.Appendf(nil, "DECLARE %s %s FOR ", quote.Ident(d.Name), kind)
 }
 
-// repin keeps the connection to a database for as long as it has a held cursor.
-func (x *Executor) repin(db mapping.Database) {
+// updatePin keeps the connection to a database for as long as it has a held cursor.
+func (x *Executor) updatePin(db mapping.Database) {
 	held := false
 	for _, c := range x.cursors {
 		held = held || c.Hold && c.scroller == nil && c.db == db
@@ -100,7 +100,7 @@ func (x *Executor) repin(db mapping.Database) {
 	switch {
 	case x.session.Held(db) == nil:
 	case db == mapping.Home: // which tells by itself what pins it
-		x.session.Touch(db)
+		x.session.MarkDirty(db)
 	default:
 		x.session.Pin(db, held)
 	}
@@ -115,7 +115,7 @@ func (x *Executor) dropCursors(gone func(*cursor) bool) {
 		if delete(x.cursors, name); c.scroller != nil {
 			c.scroller.close()
 		} else if c.Hold {
-			x.repin(c.db)
+			x.updatePin(c.db)
 		}
 	}
 }
@@ -148,7 +148,7 @@ func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
 	}
 	c := e.cursors[f.Name]
 	if c != nil && c.scroller == nil && c.effects.ChangesSession { // its functions run only now
-		if err := e.session.Run(c.db, &c.effects.Traces); err != nil {
+		if err := e.session.NoteCode(c.db, &c.effects.Traces); err != nil {
 			return nil, err
 		}
 	}
@@ -173,16 +173,16 @@ func (e *execution) closeCursor(action *compiler.Close) (rows Rows, err error) {
 	switch p := x.client.Portal(action.Name); {
 	case p != nil && action.Name != "":
 		p.Close()
-		rows = done{[]byte("CLOSE CURSOR")}
+		rows = tagOnly{[]byte("CLOSE CURSOR")}
 	case action.Name == "":
 		if err := x.closeAllCursors(); err != nil {
 			return nil, err
 		}
 		fallthrough
 	case c == nil || c.scroller == nil:
-		rows, err = finished(e.verbatim(c.database(), false))
+		rows, err = discardRows(e.verbatim(c.database(), false))
 	default:
-		rows = done{[]byte("CLOSE CURSOR")}
+		rows = tagOnly{[]byte("CLOSE CURSOR")}
 	}
 	if err == nil {
 		x.dropCursors(func(other *cursor) bool { return other == c })
@@ -218,7 +218,7 @@ func (x *Executor) describeFetch(st *Statement, f *compiler.Fetch) (wire.Descrip
 	case c != nil:
 		d.Columns = c.columns
 	default:
-		return home{x.session}.Describe(st.Text, st.Declared)
+		return homeCatalog{x.session}.Describe(st.Text, st.Declared)
 	}
 	return d, nil
 }

@@ -36,10 +36,10 @@ func (e *execution) settledSurvey(d *ddl.Definition) (*ddl.Survey, error) {
 	if err != nil || survey == nil || !survey.Moving {
 		return survey, err
 	}
-	if err := e.session.TakeTurn(); err != nil {
+	if err := e.session.TakeDDLTurn(); err != nil {
 		return nil, err
 	}
-	if err := e.session.CatchUp(); err != nil {
+	if err := e.session.RefreshLayout(); err != nil {
 		return nil, err
 	}
 	return e.survey(&d.Question)
@@ -52,13 +52,13 @@ func (e *execution) defineAtHome(survey *ddl.Survey, atHome func() (Rows, error)
 		return atHome()
 	}
 	s.OpenBlock()
-	rows, err := finished(atHome())
+	rows, err := discardRows(atHome())
 	if err != nil {
 		return nil, err
 	}
 	var now *mapping.Snapshot
 	if s.SnapshotPerStatement() {
-		err = s.CatchUp()
+		err = s.RefreshLayout()
 		now = s.Layout
 	} else {
 		now, err = s.Watcher.Refresh(s.Context())
@@ -79,7 +79,7 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		}
 	}
 	if d.Roles {
-		s.ChangeRoles()
+		s.NoteRoleChange()
 	}
 	if d.Like && len(s.Layout.Relations) > 0 {
 		s.OpenBlock()
@@ -102,7 +102,7 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 	}
 	s.OpenBlock()
 	if locks := d.Locks(survey); locks != nil && !d.Standalone && d.Refusal == nil {
-		if err := s.TakeTurn(); err != nil {
+		if err := s.TakeDDLTurn(); err != nil {
 			return nil, err
 		}
 		if err := e.lockAhead(locks, true); err != nil {
@@ -110,7 +110,7 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		}
 	}
 	err = s.Redefine(statement, func() (err error) {
-		rows, err = finished(atHome())
+		rows, err = discardRows(atHome())
 		return err
 	})
 	return rows, err
@@ -137,7 +137,7 @@ func (e *execution) lockAhead(locks []ddl.Lock, twins bool) error {
 
 func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows, error) {
 	return func() (Rows, error) {
-		rows, err := finished(create())
+		rows, err := discardRows(create())
 		if err != nil {
 			return nil, err
 		}

@@ -61,7 +61,7 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 		tag = []byte("TRUNCATE TABLE")
 	}
 	e.release()
-	return done{tag}, nil
+	return tagOnly{tag}, nil
 }
 
 func (e *execution) maintenanceScripts(m *ddl.Maintenance, survey *ddl.Survey) (map[mapping.Database][]string, error) {
@@ -113,7 +113,7 @@ func (e *execution) maintenanceScripts(m *ddl.Maintenance, survey *ddl.Survey) (
 // targetsOf returns all the targets of tables that home says are placed. Each must accept them.
 func (e *execution) targetsOf(tables []mapping.Name) (targets mapping.Set, err error) {
 	s := e.session
-	if err := s.CatchUp(); err != nil {
+	if err := s.RefreshLayout(); err != nil {
 		return targets, err
 	}
 	for _, name := range tables {

@@ -73,11 +73,11 @@ func (e *execution) withStagedRows(script []string, fill func(home *pool.Conn) (
 	x.session.OpenBlock()
 	for _, sql := range script {
 		if err := x.runOwn(sql); err != nil {
-			return nil, placeless(err)
+			return nil, withoutPosition(err)
 		}
 	}
 	home := x.session.Held(mapping.Home)
-	rows, err := finished(fill(home))
+	rows, err := discardRows(fill(home))
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,6 @@ func (x *Executor) runOwn(sql string) error {
 	if err := x.Prepare(st); err != nil {
 		return err
 	}
-	_, err := finished(x.newExecution(st, Options{Simple: true}).run())
+	_, err := discardRows(x.newExecution(st, Options{Simple: true}).run())
 	return err
 }

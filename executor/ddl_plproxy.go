@@ -29,7 +29,7 @@ func (e *execution) defineProxy(action *compiler.Define) (Rows, error) {
 			return nil, err
 		case p.Tag != "":
 			e.release()
-			return done{[]byte(p.Tag)}, nil
+			return tagOnly{[]byte(p.Tag)}, nil
 		case p.Body == 0 || e.st.LiteralAfter(p.Body) < 0:
 			return e.textAtHome()
 		}
@@ -41,13 +41,13 @@ func (e *execution) defineProxy(action *compiler.Define) (Rows, error) {
 func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
 	_, body, err := conn.Rows(&pool.Request{SQL: append([]byte("SELECT "), e.st.Source(literal)...)})
 	if err != nil {
-		return nil, placeless(err)
+		return nil, withoutPosition(err)
 	}
 	guarded, tag := plproxy.Guard(string(e.session.Charset().Decode(body[0][0]))), "$function$"
 	for strings.Contains(guarded, tag) {
 		tag = tag[:len(tag)-1] + "_$"
 	}
-	rows, err := finished(e.single(mapping.Home, &pool.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
+	rows, err := discardRows(e.single(mapping.Home, &pool.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ type Engine struct {
 	Floor    string
 	Activity Activity
 
-	turn       atomic.Uint64 // of round robin
+	roundRobin atomic.Uint64 // of round robin
 	partitions remote.Directory
 
 	mu       sync.Mutex

@@ -38,17 +38,17 @@ type execution struct {
 	ownPlans string
 
 	// These fill the templates' holes and array parameters.
-	computed  [][]byte
-	clock     []byte
-	lastVal   []byte
-	currVals  [][]byte
-	sequences []byte
-	found     findings
-	limits    []limit
-	arrays    map[int]*array
-	gathered  int64
-	shares    shares
-	keyArrays map[*planner.Value]keyArray
+	computed     [][]byte
+	clock        []byte
+	lastVal      []byte
+	currVals     [][]byte
+	sequences    []byte
+	catalogFacts catalogFacts
+	limits       []limit
+	arrays       map[int]*array
+	gathered     int64
+	shares       shares
+	keyArrays    map[*planner.Value]keyArray
 	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
 	dealt map[*planner.Gather][]mapping.Database
 
@@ -60,8 +60,8 @@ type execution struct {
 	arena []byte
 	err   error
 
-	relayed stream
-	calling calling
+	relayStream stream
+	calling     calling
 }
 
 func (x *Executor) newExecution(st *Statement, opts Options) *execution {
@@ -69,7 +69,7 @@ func (x *Executor) newExecution(st *Statement, opts Options) *execution {
 	if x.spare = nil; e == nil {
 		e = &execution{}
 	}
-	*e = execution{Executor: x, Options: opts, st: st, arena: e.arena[:0], relayed: stream{tag: e.relayed.tag, actual: e.relayed.actual}}
+	*e = execution{Executor: x, Options: opts, st: st, arena: e.arena[:0], relayStream: stream{tag: e.relayStream.tag, actual: e.relayStream.actual}}
 	e.query, _ = st.Program.Action.(*compiler.Query)
 	return e
 }
@@ -160,9 +160,9 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 	case parser.SequencesHole:
 		value = e.sequences
 	case parser.MeasuresHole:
-		value = e.found.measures
+		value = e.catalogFacts.measures
 	case parser.SnapshotsHole:
-		value = e.found.snapshots
+		value = e.catalogFacts.snapshots
 	case parser.ActivityHole:
 		value = e.listActivity(compiler.ActivityView(hole.Index))
 	case parser.CursorsHole:

@@ -46,13 +46,13 @@ type Executor struct {
 	// Meter, if not nil, is told what runs and how.
 	Meter *stats.Meter
 
-	engine   *Engine
-	session  *session.Session
-	client   Client
-	cursors  map[string]*cursor
-	prepared map[string]*prepared
-	calls    map[uint32]*Statement // by the function's OID
-	portals  int                   // counts the portals opened on databases
+	engine        *Engine
+	session       *session.Session
+	client        Client
+	cursors       map[string]*cursor
+	prepared      map[string]*prepared
+	functionCalls map[uint32]*Statement // by the function's OID
+	portals       int                   // counts the portals opened on databases
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
 	// caller is nil until the session calls a PL/Proxy function.
@@ -64,7 +64,7 @@ type Executor struct {
 	types  []uint32
 	params []pool.Param
 	bound  []int
-	shared pool.Read
+	shared pool.SharedRead
 }
 
 // A Statement is a client's text and the program for it.
@@ -115,12 +115,12 @@ func (x *Executor) Scan(st *Statement, text []byte) error {
 // Prepare gives a scanned statement a program that holds now.
 func (x *Executor) Prepare(st *Statement) error {
 	s := x.session
-	s.See(s.Watcher.Snapshot())
+	s.SetLayout(s.Watcher.Snapshot())
 	err := x.prepare(st)
 	if err != nil && x.refreshedBy(err) {
 		err = x.prepare(st)
 	}
-	if err != nil && sqlerr.From(err).Code == pgerrcode.ObjectNotInPrerequisiteState && s.PredatesLayout() {
+	if err != nil && sqlerr.From(err).Code == pgerrcode.ObjectNotInPrerequisiteState && s.CatalogPredatesLayout() {
 		return errLayoutChanged // the twin only seems to differ from its targets
 	}
 	return err
@@ -133,7 +133,7 @@ func (x *Executor) refreshedBy(err error) bool {
 	case pgerrcode.InsufficientPrivilege, pgerrcode.ObjectNotInPrerequisiteState, pgerrcode.SQLClientUnableToEstablishSQLConnection:
 		fresh, err := s.Watcher.Refresh(s.Context())
 		if err == nil && fresh.Generation != s.Layout.Generation {
-			s.See(fresh)
+			s.SetLayout(fresh)
 			return true
 		}
 	}
@@ -145,7 +145,7 @@ func (x *Executor) prepare(st *Statement) error {
 	var scope compiler.Scope
 	if !st.Control {
 		if err := s.Failed(); err != nil {
-			return x.rejected(st, err)
+			return x.errInFailedTransaction(st, err)
 		}
 		var err error
 		if scope.Settings, scope.Private, err = s.Scope(); err != nil {
@@ -202,7 +202,7 @@ var errResultChanged = func() error {
 
 func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
 	old, types := st.Program, st.Declared
-	if old != nil && old.Holds(scope) {
+	if old != nil && old.ValidIn(scope) {
 		return nil
 	}
 	if old != nil && old.Description != nil {
@@ -216,7 +216,7 @@ func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
 		st.Charset = x.session.Charset()
 		program, err = x.engine.Compiler.Compile(compiler.Input{
 			Shape: &st.Shape, Types: types, Scope: scope, Layout: x.session.Layout,
-			Home: home{x.session}, Statistics: statistics{x}, Floor: x.engine.Floor,
+			Home: homeCatalog{x.session}, Statistics: statistics{x}, Floor: x.engine.Floor,
 		})
 	}
 	if err != nil && disconnected(err) {
@@ -234,8 +234,8 @@ func (x *Executor) compile(st *Statement, scope compiler.Scope) (err error) {
 	return nil
 }
 
-// rejected returns the error for a statement in a failed transaction. As in PostgreSQL, syntax comes first.
-func (x *Executor) rejected(st *Statement, failed error) error {
+// errInFailedTransaction returns the error for a statement in a failed transaction. As in PostgreSQL, syntax comes first.
+func (x *Executor) errInFailedTransaction(st *Statement, failed error) error {
 	switch trees, err := parser.Parse(&st.Shape); {
 	case err != nil:
 		return err
@@ -255,7 +255,7 @@ func (x *Executor) Describe(st *Statement) (wire.Description, error) {
 		return x.describeFetch(st, action)
 	case *compiler.Utility:
 		if action.Rows {
-			d, err := home{x.session}.Describe(st.Text, st.Declared)
+			d, err := homeCatalog{x.session}.Describe(st.Text, st.Declared)
 			if err == nil {
 				st.described = &d
 			}
@@ -281,7 +281,7 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 		if err == nil || attempt == attempts || x.caller.Made() != calls {
 			return rows, err
 		}
-		if again, err := x.recover(st, err, alone); !again {
+		if again, err := x.shouldRetry(st, err, alone); !again {
 			return nil, err
 		}
 	}
@@ -289,8 +289,8 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 
 var errLayoutChanged = sqlerr.New(pgerrcode.SerializationFailure, "the layout changed while the statement ran", "Retry the transaction.")
 
-// recover reports whether a statement that failed before it gave anything can be tried again.
-func (x *Executor) recover(st *Statement, cause error, alone bool) (bool, error) {
+// shouldRetry reports whether a statement that failed before it gave anything can be tried again.
+func (x *Executor) shouldRetry(st *Statement, cause error, alone bool) (bool, error) {
 	s := x.session
 	if stale, ok := errors.AsType[*unsentError](cause); ok {
 		return x.refreshedBy(stale.cause), stale.cause
@@ -327,7 +327,7 @@ func (e *unsentError) Unwrap() error { return e.cause }
 func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 	switch action := st.Program.Action.(type) {
 	case *compiler.Empty:
-		return done{}, nil
+		return tagOnly{}, nil
 	case *compiler.Transaction:
 		return x.transaction(st, action, opts, alone)
 	}
@@ -351,8 +351,8 @@ func (x *Executor) execute(st *Statement, opts Options) (Rows, error) {
 	e := x.newExecution(st, opts)
 	rows, err := e.runGuardingSequences()
 	if err != nil {
-		if !e.relayed.verbatim && (e.query != nil || st.inner != nil) {
-			err = placeless(err)
+		if !e.relayStream.verbatim && (e.query != nil || st.inner != nil) {
+			err = withoutPosition(err)
 		}
 		e.release()
 	}

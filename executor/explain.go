@@ -65,11 +65,11 @@ func (e *execution) explainRelay(action *compiler.Explain) (Rows, error) {
 	inner := e.newExecution(e.st.inner, e.Options)
 	inner.prefix, inner.dry = e.st.Text[:e.st.Inner()], !action.Analyze
 	rows, err := inner.run()
-	if err != nil || action.Format != "text" || inner.relayed.db == mapping.Home {
+	if err != nil || action.Format != "text" || inner.relayStream.db == mapping.Home {
 		return rows, err
 	}
 	defer rows.Close()
-	report, err := inner.reportRelay(mapping.SetOf(inner.relayed.db))
+	report, err := inner.reportRelay(mapping.SetOf(inner.relayStream.db))
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (x *Executor) list(report *explain.Report, format string) Rows {
 	if format == "text" {
 		values = strings.Split(values[0], "\n")
 	}
-	return &listed{explainColumns(format), values}
+	return &textRows{explainColumns(format), values}
 }
 
 // analyze runs the explained statement, drops its rows, and returns what each database sent.
@@ -118,17 +118,17 @@ func (e *execution) analyze() ([]explain.Traffic, error) {
 	return all, nil
 }
 
-// listed is rows of one textual column that the router made itself. Text and binary formats are alike for them.
-type listed struct {
+// textRows is rows of one textual column that the router made itself. Text and binary formats are alike for them.
+type textRows struct {
 	columns []wire.Column
 	values  []string
 }
 
-func (l *listed) Columns() []wire.Column { return l.columns }
-func (l *listed) Tag() []byte            { return []byte("EXPLAIN") }
-func (l *listed) Close()                 {}
+func (l *textRows) Columns() []wire.Column { return l.columns }
+func (l *textRows) Tag() []byte            { return []byte("EXPLAIN") }
+func (l *textRows) Close()                 {}
 
-func (l *listed) Next() (wire.Frame, error) {
+func (l *textRows) Next() (wire.Frame, error) {
 	if len(l.values) == 0 {
 		return nil, nil
 	}

@@ -17,7 +17,7 @@ type source interface {
 
 // fanOut runs a query on several targets, and appends or merges their rows.
 func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, error) {
-	if rows, err := e.guessTop(spread, targets); rows != nil || err != nil {
+	if rows, err := e.tryFairShare(spread, targets); rows != nil || err != nil {
 		return rows, err
 	}
 	rows, err := e.combine(spread, targets)
@@ -27,7 +27,7 @@ func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, e
 	return rows, nil
 }
 
-func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combined, error) {
+func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combinedRows, error) {
 	script, want := e.query.Script, e.st.Program.Description
 	if e.prefix != nil && !e.session.Settings().PrintsExactly() {
 		e.Results = allBinary // a cursor may have to give its rows in another format
@@ -47,16 +47,16 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 	}
 	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
 		r, err := e.request(db, script.Final)
-		r.BindOnly, r.Brief = e.prefix != nil, script.Merge != nil && spread.Limit != nil
+		r.BindOnly, r.FewRows = e.prefix != nil, script.Merge != nil && spread.Limit != nil
 		if r.Results = formats; !script.Clock && script.Steps == nil {
-			r.Keep = e.meaning(r.Params == nil)
+			r.Plan = e.planKey(r.Params == nil)
 		}
 		return r, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	rows := &combined{execution: e, streams: streams, limit: noLimit}
+	rows := &combinedRows{execution: e, streams: streams, limit: noLimit}
 	if spread.Limit != nil {
 		rows.limit = e.limits[spread.Limit.Index]
 	}
@@ -78,8 +78,8 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 	return rows, nil
 }
 
-// combined is the rows of several streams, with OFFSET and LIMIT applied.
-type combined struct {
+// combinedRows is the rows of several streams, with OFFSET and LIMIT applied.
+type combinedRows struct {
 	*execution
 	source
 	streams  []*stream
@@ -88,9 +88,9 @@ type combined struct {
 	given    int64
 }
 
-func (c *combined) Columns() []wire.Column { return c.st.Program.Description.Columns }
+func (c *combinedRows) Columns() []wire.Column { return c.st.Program.Description.Columns }
 
-func (c *combined) Next() (wire.Frame, error) {
+func (c *combinedRows) Next() (wire.Frame, error) {
 	for c.given < c.limit.count {
 		row, err := c.source.Next()
 		if row == nil || err != nil {
@@ -106,7 +106,7 @@ func (c *combined) Next() (wire.Frame, error) {
 }
 
 // drain drops the rows that are left. Each target sends no more than LIMIT and OFFSET together.
-func (c *combined) drain() error {
+func (c *combinedRows) drain() error {
 	for c.appended != nil {
 		if row, err := c.appended.Next(); row == nil || err != nil {
 			return err
@@ -120,9 +120,9 @@ func (c *combined) drain() error {
 	return nil
 }
 
-func (c *combined) Tag() []byte { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
+func (c *combinedRows) Tag() []byte { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
 
-func (c *combined) Close() {
+func (c *combinedRows) Close() {
 	if c.appended != nil {
 		c.appended.stop()
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// home answers the compiler's questions on the session's own connection.
-type home struct{ session *session.Session }
+// homeCatalog answers the compiler's questions on the session's own connection.
+type homeCatalog struct{ session *session.Session }
 
-func (h home) Describe(sql []byte, types []uint32) (d wire.Description, err error) {
+func (h homeCatalog) Describe(sql []byte, types []uint32) (d wire.Description, err error) {
 	err = h.session.Consult(func(conn *pool.Conn) error {
 		d, err = conn.Describe(sql, types)
 		return err
@@ -21,7 +21,7 @@ func (h home) Describe(sql []byte, types []uint32) (d wire.Description, err erro
 	return d, err
 }
 
-func (h home) Examine(sql []byte, types []uint32, names []catalog.Key) (d wire.Description, stamps []string, err error) {
+func (h homeCatalog) Examine(sql []byte, types []uint32, names []catalog.Key) (d wire.Description, stamps []string, err error) {
 	if len(names) == 0 {
 		d, err = h.Describe(sql, types)
 		return d, nil, err
@@ -35,7 +35,7 @@ func (h home) Examine(sql []byte, types []uint32, names []catalog.Key) (d wire.D
 	return d, strings.Split(string(answer), "\n"), err
 }
 
-func (h home) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
+func (h homeCatalog) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
 	question, _ := json.Marshal(keys) // strings cannot fail
 	err = h.session.Consult(func(conn *pool.Conn) error {
 		answer, err := conn.Call("SELECT shunt.look_up($1, pg_catalog.current_schemas(true))", question)
@@ -53,7 +53,7 @@ func (h home) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
 }
 
 // Probe lifts the twins' guards for one unnamed statement, whose plan is never kept.
-func (h home) Probe(sql []byte, types []uint32) (row [][]byte, err error) {
+func (h homeCatalog) Probe(sql []byte, types []uint32) (row [][]byte, err error) {
 	err = h.session.Consult(func(conn *pool.Conn) error {
 		liftGuards(conn)
 		_, rows, err := conn.Rows(&pool.Request{SQL: sql, Types: types, Params: make([]pool.Param, len(types)), Results: allBinary})

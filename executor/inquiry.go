@@ -7,11 +7,11 @@ import (
 	"github.com/pgshunt/pgshunt/planner"
 )
 
-// findings holds the targets' answers to a parser.Inquiry.
-type findings struct{ measures, snapshots []byte }
+// catalogFacts holds the targets' answers to a parser.Inquiry.
+type catalogFacts struct{ measures, snapshots []byte }
 
-// A stored is a table or a sequence, and home's OIDs for what it is stored in.
-type stored struct {
+// A storedRelation is a table or a sequence, and home's OIDs for what it is stored in.
+type storedRelation struct {
 	Name    mapping.Name      `json:"name"`
 	Storage map[string]uint32 `json:"storage"`
 }
@@ -19,11 +19,11 @@ type stored struct {
 // measures holds each relation's measures by name. They are nil for one that is out of reach.
 type measures map[uint32]map[string]int64
 
-// inquire asks the targets for what home's catalog functions cannot know.
-func (e *execution) inquire() (err error) {
+// askTargetsForCatalog asks the targets for what home's catalog functions cannot know.
+func (e *execution) askTargetsForCatalog() (err error) {
 	inquiry := &e.query.Plan.Statement.Inquiry
 	if inquiry.Snapshots {
-		if e.found.snapshots, err = e.session.ExportSnapshots(); err != nil {
+		if e.catalogFacts.snapshots, err = e.session.ExportSnapshots(); err != nil {
 			return err
 		}
 	}
@@ -34,20 +34,20 @@ func (e *execution) inquire() (err error) {
 	if err != nil {
 		return err
 	}
-	var relations []stored
+	var relations []storedRelation
 	if err := json.Unmarshal(rows[0][0], &relations); err != nil {
 		return err
 	}
 	sums, err := e.measure(relations)
 	if err == nil {
-		e.found.measures, err = json.Marshal(sums)
+		e.catalogFacts.measures, err = json.Marshal(sums)
 	}
 	return err
 }
 
 // measure adds up the targets' measures of those relations that are placed.
-func (e *execution) measure(relations []stored) (measures, error) {
-	sums, asked := measures{}, map[mapping.Database][]stored{}
+func (e *execution) measure(relations []storedRelation) (measures, error) {
+	sums, asked := measures{}, map[mapping.Database][]storedRelation{}
 	for _, r := range relations {
 		if e.session.Layout.Relations[r.Name] == nil {
 			continue
@@ -93,7 +93,7 @@ func (e *execution) holdersOfOneCopy(name mapping.Name) mapping.Set {
 	return mapping.Set{}
 }
 
-func (e *execution) measureOn(db mapping.Database, relations []stored) (its measures, err error) {
+func (e *execution) measureOn(db mapping.Database, relations []storedRelation) (its measures, err error) {
 	conn, err := e.session.Conn(db)
 	if err != nil {
 		return nil, err

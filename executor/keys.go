@@ -18,15 +18,15 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A written value is one as a client or home gave it. A type of zero means that it takes the key's type.
-type written struct {
+// A rawValue value is one as a client or home gave it. A type of zero means that it takes the key's type.
+type rawValue struct {
 	format wire.Format
 	oid    uint32
 	bytes  []byte // nil for NULL
 }
 
 type evaluated struct {
-	written
+	rawValue
 	ok bool
 }
 
@@ -55,7 +55,7 @@ func (e *execution) Elements(v *planner.Value) ([][]byte, bool) {
 }
 
 // plain returns a literal, a parameter or a computed value as it was written.
-func (e *execution) plain(v *planner.Value) (written, bool) {
+func (e *execution) plain(v *planner.Value) (rawValue, bool) {
 	i := v.Hole.Index
 	switch kind := v.Hole.Kind; {
 	case !v.Plain:
@@ -65,26 +65,26 @@ func (e *execution) plain(v *planner.Value) (written, bool) {
 			e.arena = append(e.arena, '-')
 		}
 		e.arena = append(e.arena, e.st.Source(i)...)
-		return written{bytes: e.arena[start:]}, v.Family == datum.Integer || v.Family == datum.Numeric
+		return rawValue{bytes: e.arena[start:]}, v.Family == datum.Integer || v.Family == datum.Numeric
 	case v.Negated:
 	case kind == parser.LiteralHole:
 		text, ok := e.st.Value(i)
 		if !charset.ASCII(text) {
 			text, _ = e.session.Charset().Encode(text) // it came from the client
 		}
-		return written{bytes: text}, ok
+		return rawValue{bytes: text}, ok
 	case kind == parser.ParamHole && i < len(e.Params):
-		return written{e.Params[i].Format, e.query.Script.Params[i], e.Params[i].Value}, true
+		return rawValue{e.Params[i].Format, e.query.Script.Params[i], e.Params[i].Value}, true
 	case kind == parser.ComputedHole && e.computed != nil:
-		return written{bytes: e.computed[i]}, true
+		return rawValue{bytes: e.computed[i]}, true
 	}
-	return written{}, false
+	return rawValue{}, false
 }
 
-func (e *execution) key(v *planner.Value, w written) ([]byte, bool) {
+func (e *execution) key(v *planner.Value, w rawValue) ([]byte, bool) {
 	if v.Family == datum.Text {
 		var err error
-		if w.bytes, err = e.stored(w.bytes); err != nil {
+		if w.bytes, err = e.toServerEncoding(w.bytes); err != nil {
 			e.err = cmp.Or(e.err, err)
 			return nil, false
 		}
@@ -117,7 +117,7 @@ var elementTypes = map[uint32]uint32{
 	pgtype.TimestamptzArrayOID: pgtype.TimestamptzOID, pgtype.NumericArrayOID: pgtype.NumericOID,
 }
 
-func (e *execution) elements(v *planner.Value, w written) keyArray {
+func (e *execution) elements(v *planner.Value, w rawValue) keyArray {
 	var elements [][]byte
 	oid, ok := elementTypes[w.oid]
 	switch {
@@ -136,7 +136,7 @@ func (e *execution) elements(v *planner.Value, w written) keyArray {
 	}
 	keys := make([][]byte, len(elements))
 	for i := 0; ok && i < len(keys); i++ {
-		keys[i], ok = e.key(v, written{w.format, oid, elements[i]})
+		keys[i], ok = e.key(v, rawValue{w.format, oid, elements[i]})
 	}
 	if !ok {
 		return keyArray{}
@@ -145,9 +145,9 @@ func (e *execution) elements(v *planner.Value, w written) keyArray {
 }
 
 // evaluate has home evaluate a value, once. An error is kept for the caller of the planner to find.
-func (e *execution) evaluate(v *planner.Value) (written, bool) {
+func (e *execution) evaluate(v *planner.Value) (rawValue, bool) {
 	if known, ok := e.keys[v.Index]; ok || e.err != nil {
-		return known.written, known.ok
+		return known.rawValue, known.ok
 	}
 	if e.keys == nil {
 		e.keys = map[int]evaluated{}
@@ -155,14 +155,14 @@ func (e *execution) evaluate(v *planner.Value) (written, bool) {
 	query, err := e.query.Script.Value(v)
 	if err != nil || e.dry && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, func(i int) bool { return i >= len(e.Params) })) {
 		e.keys[v.Index] = evaluated{}
-		return written{}, false
+		return rawValue{}, false
 	}
 	columns, rows, err := e.askHome(query, allBinary, false)
 	if e.err = err; err != nil {
-		return written{}, false
+		return rawValue{}, false
 	}
-	e.keys[v.Index] = evaluated{written{wire.Binary, columns[0].Type, rows[0][0]}, true}
-	return e.keys[v.Index].written, true
+	e.keys[v.Index] = evaluated{rawValue{wire.Binary, columns[0].Type, rows[0][0]}, true}
+	return e.keys[v.Index].rawValue, true
 }
 
 // askHome runs a query in the transaction. If it has effects, they are the statement's.
@@ -178,7 +178,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 	}
 	if effects := &e.st.Program.Effects; hasEffects {
 		if effects.MayWrite {
-			s.Write(mapping.Home, false)
+			s.NoteWrite(mapping.Home, false)
 		}
 		if err := e.noteTraces(mapping.Home, conn); err != nil {
 			return nil, nil, err
@@ -186,7 +186,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 	}
 	request.Results = results
 	columns, rows, err := conn.Rows(&request)
-	return columns, rows, placeless(err)
+	return columns, rows, withoutPosition(err)
 }
 
 // compute has home evaluate what a write must not leave to its target.

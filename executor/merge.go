@@ -15,9 +15,9 @@ import (
 func (e *execution) merge(streams []*stream, visible int) source {
 	keys := e.query.Script.Merge.Keys
 	if len(streams) > 1 && !e.comparesKeys() {
-		r := &refereed{execution: e, visible: visible, batchSize: firstBatch}
+		r := &homeSorted{execution: e, visible: visible, batchSize: firstBatch}
 		for _, s := range streams {
-			r.lanes = append(r.lanes, &lane{stream: s})
+			r.inputs = append(r.inputs, &sortInput{stream: s})
 		}
 		return r
 	}
@@ -124,24 +124,24 @@ const (
 	maxBatchBytes = 1 << 20
 )
 
-// refereed merges by keys whose order only PostgreSQL knows. It holds a batch of rows from each stream, and has home sort
+// homeSorted merges by keys whose order only PostgreSQL knows. It holds a batch of rows from each stream, and has home sort
 // their keys. That order is final up to the last row of any stream that has more.
-type refereed struct {
+type homeSorted struct {
 	*execution
 	visible   int
-	lanes     []*lane
+	inputs    []*sortInput
 	batchSize int
-	order     []*lane // the lane of each row to come
+	order     []*sortInput // the lane of each row to come
 }
 
-type lane struct {
+type sortInput struct {
 	stream *stream
 	rows   []wire.Frame
 	bytes  int
 	ended  bool
 }
 
-func (r *refereed) Next() (wire.Frame, error) {
+func (r *homeSorted) Next() (wire.Frame, error) {
 	if len(r.order) == 0 {
 		if err := r.fill(); err != nil {
 			return nil, err
@@ -159,8 +159,8 @@ func (r *refereed) Next() (wire.Frame, error) {
 	return row.Truncate(r.visible), nil
 }
 
-func (r *refereed) fill() error {
-	for _, l := range r.lanes {
+func (r *homeSorted) fill() error {
+	for _, l := range r.inputs {
 		for !l.ended && len(l.rows) < r.batchSize && l.bytes < maxBatchBytes {
 			row, err := l.stream.Next()
 			if err != nil {
@@ -175,10 +175,10 @@ func (r *refereed) fill() error {
 	return nil
 }
 
-func (r *refereed) sort() error {
+func (r *homeSorted) sort() error {
 	merge := r.query.Script.Merge
-	var owners []*lane
-	for _, l := range r.lanes {
+	var owners []*sortInput
+	for _, l := range r.inputs {
 		for range l.rows {
 			owners = append(owners, l)
 		}
@@ -191,7 +191,7 @@ func (r *refereed) sort() error {
 		request.Params = append(request.Params, pool.Param{Format: wire.Binary, Value: arrayHeader(key.Element, len(owners))})
 	}
 	var values [][]byte
-	for _, l := range r.lanes {
+	for _, l := range r.inputs {
 		for _, row := range l.rows {
 			values = row.Values(values[:0])
 			for i, value := range values[r.visible:] {

@@ -11,7 +11,7 @@ import (
 // withoutHome returns a program for a statement that cannot be compiled because home is down, or nil.
 func (x *Executor) withoutHome(st *Statement, types []uint32, scope compiler.Scope) *compiler.Program {
 	since := x.session.Layout.Defined
-	if st.Program != nil && st.Program.Serves(scope, since) {
+	if st.Program != nil && st.Program.CorrectIn(scope, since) {
 		return st.Program
 	}
 	return x.engine.Compiler.Outdated(&st.Shape, types, scope, since)

@@ -34,12 +34,12 @@ func (x *Executor) admit(st *Statement) error {
 	if _, sets := st.Program.Action.(*compiler.Set); sets {
 		s.NoteSetting(st.Text)
 	} else if effects := &st.Program.Effects; !effects.ChangesLayout && (!st.Program.OnlyReads() || effects.ChangesSession) || changesReplicas(st.Program) {
-		s.NoteWork()
+		s.NoteUnrepeatable()
 	}
 	if query, ok := st.Program.Action.(*compiler.Query); ok && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
 		return reshape.MeasurePartitions(s.Context(), s.Watcher)
 	}
-	if s.Outlived() && readsUnseen(st.Program) {
+	if s.SnapshotsPredateLayout() && readsUnseen(st.Program) {
 		return s.RequireUnmoved(func(mapping.Name) bool { return true })
 	}
 	return nil
@@ -109,7 +109,7 @@ func mayRead(plan *planner.Plan, table mapping.Name) bool {
 // Those have keys of other targets, so a statement whose keys are all of one target never waits, and nor does a new row.
 // It fails if the transaction's snapshots would show it a table as it was before a move.
 func (e *execution) avoidStrays() error {
-	if e.session.Outlived() {
+	if e.session.SnapshotsPredateLayout() {
 		if err := e.session.RequireUnmoved(func(table mapping.Name) bool { return mayRead(e.query.Plan, table) }); err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func (e *execution) awaitMoves(m *ddl.Maintenance, survey *ddl.Survey) (*ddl.Sur
 		if admitted || err != nil {
 			return survey, err
 		}
-		s.See(s.Watcher.Snapshot())
+		s.SetLayout(s.Watcher.Snapshot())
 		if survey, err = e.survey(&m.Question); err != nil || survey == nil {
 			return survey, err
 		}

@@ -21,17 +21,17 @@ func (e *execution) relayPoint(db mapping.Database, original *pool.Request) (Row
 	if request.Simple = false; len(request.Params) == 0 {
 		e.bindLiterals(&request)
 	}
-	request.Keep = e.meaning(true)
+	request.Plan = e.planKey(true)
 	switch {
-	case e.session.CanShare(db) && e.Page == 0 && e.st.Program.OnlyReads() && !e.st.ReadsClock && e.query.Doubts.Allow():
+	case e.session.CanShare(db) && e.Page == 0 && e.st.Program.OnlyReads() && !e.st.ReadsClock && e.query.Backoff.Allow():
 		if rows, err := e.share(db, &request); rows != nil || err != nil {
 			return rows, err
 		}
 	// At home, DDL may change its columns, which only a statement that is not prepared survives.
-	case db != mapping.Home && !e.st.ReadsClock && e.query.Point.Heat.Warm(request.Keep.Epoch):
+	case db != mapping.Home && !e.st.ReadsClock && e.query.Point.Hot.Count(request.Plan.Epoch):
 		return e.single(db, &request, len(request.Params) == len(original.Params))
 	}
-	original.Keep = e.meaning(false)
+	original.Plan = e.planKey(false)
 	return e.single(db, original, true)
 }
 
@@ -62,34 +62,34 @@ func (e *execution) share(db mapping.Database, request *pool.Request) (Rows, err
 	read.Request = *request
 	answered, err := e.session.Share(db, read)
 	if read.Request = (pool.Request{}); len(read.Reply) > maxSharedReply {
-		e.query.Doubts.Raise(bulkPenalty)
+		e.query.Backoff.Skip(bulkPenalty)
 	}
 	switch {
 	case err != nil && sqlerr.From(err).Code == pgerrcode.FeatureNotSupported: // its columns have changed since it was prepared
 		return nil, nil
 	case !answered:
-		return nil, placeless(err)
+		return nil, withoutPosition(err)
 	}
-	s := &e.relayed
+	s := &e.relayStream
 	s.attach(e, db, nil, request, 0)
-	s.owns, s.reply = true, read.Reply
+	s.endsExecution, s.reply = true, read.Reply
 	if err := s.start(e.st.Program.Description, 0); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// meaning returns what a client must share with this one to use the statement that a database has prepared for it.
+// planKey returns what a client must share with this one to use the statement that a database has prepared for it.
 // It is zero for a statement that is not to stay prepared. Unless the client asked for that, it takes one whose
 // plan is as good for all the values of its parameters.
-func (e *execution) meaning(planHolds bool) pool.Meaning {
+func (e *execution) planKey(planHolds bool) pool.PlanKey {
 	if !e.st.Named && !planHolds || e.st.ReadsClock {
-		return pool.Meaning{}
+		return pool.PlanKey{}
 	}
 	scope := &e.st.Program.Scope
-	m := pool.Meaning{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
+	m := pool.PlanKey{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
 	if planHolds {
-		m.Epoch = time.Now().UnixNano() / int64(compiler.EstimatesLast)
+		m.Epoch = time.Now().UnixNano() / int64(compiler.EstimateLifetime)
 	}
 	return m
 }

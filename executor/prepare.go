@@ -21,7 +21,7 @@ func (e *execution) prepareSQL(action *compiler.Prepare) (Rows, error) {
 		return nil, ErrDuplicateStatement(action.Name)
 	}
 	x, text := e.Executor, bytes.Clone(e.st.Text[e.st.Inner():])
-	rows, err := finished(e.verbatim(mapping.Home, false))
+	rows, err := discardRows(e.verbatim(mapping.Home, false))
 	if err != nil {
 		return nil, err
 	}
@@ -68,14 +68,14 @@ func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
 		}
 		_, rows, err := conn.Rows(&pool.Request{SQL: sql[:len(sql)-1], Simple: true})
 		if err != nil {
-			return nil, placeless(err)
+			return nil, withoutPosition(err)
 		}
 		for _, value := range rows[0] {
 			opts.Params = append(opts.Params, pool.Param{Value: value})
 		}
 	}
 	rows, err := e.newExecution(&p.Statement, opts).run()
-	return rows, placeless(err)
+	return rows, withoutPosition(err)
 }
 
 // listStatements returns the protocol's statements as JSON, with the columns of pg_prepared_statements.

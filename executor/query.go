@@ -25,7 +25,7 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 	case err != nil:
 		return choice, &unsentError{err}
 	case choice.Empty() && plan.Deferred:
-		if err := e.reform(compiler.Complete); err != nil {
+		if err := e.switchForm(compiler.Complete); err != nil {
 			return choice, err
 		}
 		return e.relayChoice()
@@ -48,7 +48,7 @@ func (e *execution) runQuery() (Rows, error) {
 	if denial := e.query.Plan.Denial; denial != nil {
 		return nil, &unsentError{denial}
 	}
-	if err := e.settleTimes(); err != nil {
+	if err := e.resolveClockParams(); err != nil {
 		return nil, err
 	}
 	if err := e.askSequences(); err != nil {
@@ -57,7 +57,7 @@ func (e *execution) runQuery() (Rows, error) {
 	if err := e.findSettings(); err != nil {
 		return nil, err
 	}
-	if err := e.inquire(); err != nil {
+	if err := e.askTargetsForCatalog(); err != nil {
 		return nil, err
 	}
 	if err := e.readObserved(); err != nil {
@@ -81,7 +81,7 @@ func (e *execution) runQuery() (Rows, error) {
 	case choice.Empty():
 		return e.spread()
 	case e.query.Plan.Rotates:
-		return e.relay(e.engine.inTurn(choice.Prefer(e.session.Enlisted())))
+		return e.relay(e.engine.nextRoundRobin(choice.Prefer(e.session.Enlisted())))
 	}
 	return e.relay(e.choose(choice, mapping.Set{}))
 }
@@ -125,7 +125,7 @@ func (e *execution) relay(db mapping.Database) (Rows, error) {
 		return e.relayPoint(db, &request)
 	}
 	if verbatim {
-		request.Keep = e.meaning(false)
+		request.Plan = e.planKey(false)
 	}
 	request.Simple = request.Simple || e.query.Copies
 	return e.single(db, &request, verbatim)
@@ -165,8 +165,8 @@ func reads(spread *planner.Spread, gathers []mapping.Set, final mapping.Set) map
 	return dbs
 }
 
-// settlePlan decides between a plan of several waves and one of one. A write on targets has no such choice.
-func (e *execution) settlePlan() error {
+// chooseWaves decides between a plan of several waves and one of one. A write on targets has no such choice.
+func (e *execution) chooseWaves() error {
 	if e.query.Plan.WritesTargets() {
 		return nil
 	}
@@ -184,7 +184,7 @@ func (e *execution) spread() (Rows, error) {
 		}
 		e.closeArrays()
 		if e.limits, e.gathered = nil, 0; guesses == maxGuesses {
-			if err := e.reform(compiler.OneWave); err != nil {
+			if err := e.switchForm(compiler.OneWave); err != nil {
 				return nil, err
 			}
 		}
@@ -192,7 +192,7 @@ func (e *execution) spread() (Rows, error) {
 }
 
 func (e *execution) trySpread() (Rows, error) {
-	if err := e.settlePlan(); err != nil {
+	if err := e.chooseWaves(); err != nil {
 		return nil, err
 	}
 	spread := e.query.Plan.Spread
@@ -209,7 +209,7 @@ func (e *execution) trySpread() (Rows, error) {
 		return nil, err
 	}
 	if alone && final.Len() > 1 {
-		if err := e.takeTurn(spread.Route.Write); err != nil {
+		if err := e.serializeWrite(spread.Route.Write); err != nil {
 			return nil, err
 		}
 	}

@@ -67,7 +67,7 @@ func (e *execution) reportRelay(choice mapping.Set) (*explain.Report, error) {
 }
 
 func (e *execution) reportSpread() (*explain.Report, error) {
-	if err := e.settlePlan(); err != nil {
+	if err := e.chooseWaves(); err != nil {
 		return nil, err
 	}
 	spread, script := e.query.Plan.Spread, e.query.Script
@@ -183,7 +183,7 @@ func (r *reporter) ownPlan(sql *parser.Template, db mapping.Database) (lines []s
 	for _, row := range rows {
 		lines = append(lines, string(r.session.Charset().Decode(row[0])))
 	}
-	return lines, placeless(err)
+	return lines, withoutPosition(err)
 }
 
 func (e *execution) mergeDetail(spread *planner.Spread) (kind, detail string) {

@@ -26,7 +26,7 @@ type scroller struct {
 	*Executor
 	// live is nil once it has given its last row, and several is the same rows if they are a cursor's own.
 	live    closableSource
-	several *combined
+	several *combinedRows
 	columns []wire.Column
 	// formats and settings are those under which the rows are written.
 	formats  wire.Formats
@@ -48,7 +48,7 @@ type closableSource interface {
 	Close()
 }
 
-func newScroller(rows *combined, scrolls bool) *scroller {
+func newScroller(rows *combinedRows, scrolls bool) *scroller {
 	budget := rows.engine.Budget
 	return &scroller{
 		Executor: rows.Executor, live: rows, several: rows, columns: rows.Columns(), formats: rows.Results, settings: rows.session.Settings(),
@@ -87,7 +87,7 @@ func (s *scroller) readAhead(n int64) error {
 	if s.several == nil || s.several.portal != "" {
 		return nil
 	}
-	return turnPages(s.several.streams, int(min(n, maxPage)))
+	return fetchPages(s.several.streams, int(min(n, maxPage)))
 }
 
 // standing returns the target whose portal stands on the current row, if one does.
@@ -167,7 +167,7 @@ func (s *scroller) step(by int64) (wire.Frame, error) {
 
 // fetch positions the cursor for FETCH or MOVE as PostgreSQL does, and returns the rows that follow.
 func (s *scroller) fetch(f *compiler.Fetch, results wire.Formats) (Rows, error) {
-	rows := &fetched{scroller: s, moves: f.Moves, results: results, by: 1, left: 1}
+	rows := &fetchRows{scroller: s, moves: f.Moves, results: results, by: 1, left: 1}
 	from, n := s.position, f.Count
 	switch onRow := from > 0 && from <= s.read; {
 	case s.failed:
@@ -215,8 +215,8 @@ func (s *scroller) fetch(f *compiler.Fetch, results wire.Formats) (Rows, error) 
 	return rows, nil
 }
 
-// fetched is the result of one FETCH or MOVE.
-type fetched struct {
+// fetchRows is the result of one FETCH or MOVE.
+type fetchRows struct {
 	*scroller
 	moves           bool
 	results         wire.Formats
@@ -224,7 +224,7 @@ type fetched struct {
 	converted       []wire.Frame
 }
 
-func (f *fetched) Columns() []wire.Column {
+func (f *fetchRows) Columns() []wire.Column {
 	if f.moves {
 		return nil
 	}
@@ -235,7 +235,7 @@ func (f *fetched) Columns() []wire.Column {
 	return columns
 }
 
-func (f *fetched) Next() (wire.Frame, error) {
+func (f *fetchRows) Next() (wire.Frame, error) {
 	if f.asWritten() {
 		return f.next()
 	}
@@ -249,7 +249,7 @@ func (f *fetched) Next() (wire.Frame, error) {
 	return row, nil
 }
 
-func (f *fetched) next() (wire.Frame, error) {
+func (f *fetchRows) next() (wire.Frame, error) {
 	for ; f.left > 0; f.left-- {
 		row, err := f.step(f.by)
 		if row == nil || err != nil {
@@ -265,7 +265,7 @@ func (f *fetched) next() (wire.Frame, error) {
 }
 
 // asWritten reports whether the rows are wanted in the format, and under the settings, that they have.
-func (f *fetched) asWritten() bool {
+func (f *fetchRows) asWritten() bool {
 	for i := range f.columns {
 		if format := f.formats.Of(i); f.results.Of(i) != format || format == wire.Text && !f.settings.PrintsAlike(f.session.Settings()) {
 			return f.moves
@@ -275,7 +275,7 @@ func (f *fetched) asWritten() bool {
 }
 
 // convert has home read some rows and write them anew.
-func (f *fetched) convert() error {
+func (f *fetchRows) convert() error {
 	request := pool.Request{SQL: []byte("VALUES "), Results: f.results}
 	for len(request.Params)+len(f.columns) <= max(4096, len(f.columns)) {
 		row, err := f.next()
@@ -309,14 +309,14 @@ func (f *fetched) convert() error {
 			f.converted = append(f.converted, slices.Clone(frame))
 		}
 	}
-	return placeless(err)
+	return withoutPosition(err)
 }
 
-func (f *fetched) Tag() []byte {
+func (f *fetchRows) Tag() []byte {
 	if f.moves {
 		return strconv.AppendInt([]byte("MOVE "), f.count, 10)
 	}
 	return strconv.AppendInt([]byte("FETCH "), f.count, 10)
 }
 
-func (f *fetched) Close() {}
+func (f *fetchRows) Close() {}

@@ -14,7 +14,7 @@ import (
 func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 	s, effects := e.session, &e.st.Program.Effects
 	if effects.Writes || effects.MayWrite || effects.ChangesLayout {
-		s.Write(db, effects.Writes || effects.ChangesLayout)
+		s.NoteWrite(db, effects.Writes || effects.ChangesLayout)
 	}
 	conn, err := s.Conn(db)
 	if err != nil {
@@ -24,10 +24,10 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 		return nil, err
 	}
 	if effects.Defines {
-		s.Define(!effects.Temporary)
+		s.NoteDDL(!effects.Temporary)
 	}
 	if effects.ChangesLayout {
-		s.ChangeLayout()
+		s.NoteLayoutChange()
 	}
 	return conn, nil
 }
@@ -43,9 +43,9 @@ func (e *execution) single(db mapping.Database, request *pool.Request, verbatim 
 	if err != nil {
 		return nil, err
 	}
-	s, want := &e.relayed, e.st.Program.Description
-	if s.verbatim, s.owns = verbatim, true; e.prefix != nil {
-		request.SQL, request.Keep, want = slices.Concat(e.prefix, request.SQL), pool.Meaning{}, nil
+	s, want := &e.relayStream, e.st.Program.Description
+	if s.verbatim, s.endsExecution = verbatim, true; e.prefix != nil {
+		request.SQL, request.Plan, want = slices.Concat(e.prefix, request.SQL), pool.PlanKey{}, nil
 	}
 	if s.attach(e, db, conn, request, e.Page); e.session.Aligning() {
 		r := *request // a copy, so that a relay's own stays off the heap

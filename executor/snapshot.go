@@ -16,15 +16,15 @@ func (e *execution) shareSnapshot() error {
 		return nil
 	}
 	if e.mayGuess() {
-		if err := e.reform(compiler.Guessing); err != nil || e.query.Plan.Spread != nil && !e.query.Script.FinalRevisits {
+		if err := e.switchForm(compiler.Guessing); err != nil || e.query.Plan.Spread != nil && !e.query.Script.FinalRevisits {
 			return err
 		}
 	}
-	return e.reform(compiler.OneWave)
+	return e.switchForm(compiler.OneWave)
 }
 
-// reform goes on with another form of the statement's plan.
-func (e *execution) reform(form compiler.Form) error {
+// switchForm goes on with another form of the statement's plan.
+func (e *execution) switchForm(form compiler.Form) error {
 	st, scope := *e.st, e.st.Program.Scope
 	scope.Form = form
 	if err := e.compile(&st, scope); err != nil {

@@ -73,25 +73,25 @@ func (x *Executor) describeExecute(st *Statement, action *compiler.Execute) (wir
 	if named := x.client.Statement(action.Name); named != nil {
 		return wire.Description{Params: st.Declared, Columns: named.Known().Columns}, nil
 	}
-	return home{x.session}.Describe(st.Text, st.Declared)
+	return homeCatalog{x.session}.Describe(st.Text, st.Declared)
 }
 
-// shedAction marks a program that is only a description, and holds in no scope.
-var shedAction = &compiler.Utility{}
+// noPlan marks a program that is only a description, and holds in no scope.
+var noPlan = &compiler.Utility{}
 
-// Shed returns a prepared statement without the bulk of its program.
-func (st *Statement) Shed() *Statement {
+// WithoutPlan returns a prepared statement without the bulk of its program.
+func (st *Statement) WithoutPlan() *Statement {
 	if _, planned := st.Program.Action.(*compiler.Query); !planned {
 		return st
 	}
 	shed := *st
-	shed.Program = &compiler.Program{Action: shedAction, Description: st.Program.Description}
+	shed.Program = &compiler.Program{Action: noPlan, Description: st.Program.Description}
 	return &shed
 }
 
 // Usable returns the statement, or a copy of one that is shed, which may be given a program for one use.
 func (st *Statement) Usable() *Statement {
-	if st.Program.Action != shedAction {
+	if st.Program.Action != noPlan {
 		return st
 	}
 	usable := *st

@@ -12,8 +12,8 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// sizePatience bounds the wait for a table's size, which a lock on the table can hold up.
-const sizePatience = 500 * time.Millisecond
+// sizeTimeout bounds the wait for a table's size, which a lock on the table can hold up.
+const sizeTimeout = 500 * time.Millisecond
 
 type sizeKey struct {
 	db    mapping.Database
@@ -38,8 +38,8 @@ func (s statistics) Size(db mapping.Database, table mapping.Name) catalog.Size {
 	if known.generation >= generation && time.Now().Before(known.expires) {
 		return known.Size
 	}
-	known = knownSize{generation: generation, expires: time.Now().Add(compiler.EstimatesLast)}
-	ctx, cancel := context.WithTimeout(s.session.Context(), sizePatience)
+	known = knownSize{generation: generation, expires: time.Now().Add(compiler.EstimateLifetime)}
+	ctx, cancel := context.WithTimeout(s.session.Context(), sizeTimeout)
 	defer cancel()
 	_ = s.session.Watcher.With(ctx, db, func(conn *pgconn.PgConn) error {
 		result := conn.ExecParams(ctx, "SELECT coalesce(shunt.size_of($1, $2), '{}')", [][]byte{[]byte(table.Schema), []byte(table.Object)}, nil, nil, nil).Read()

@@ -16,8 +16,8 @@ var storedForms sync.Map // from clientChar to []byte
 
 type clientChar struct{ client, server, bytes string }
 
-// stored returns a client's text in the databases' encoding.
-func (x *Executor) stored(text []byte) (converted []byte, err error) {
+// toServerEncoding returns a client's text in the databases' encoding.
+func (x *Executor) toServerEncoding(text []byte) (converted []byte, err error) {
 	if charset.ASCII(text) || x.session.SameEncoding() {
 		return text, nil
 	}

@@ -28,7 +28,7 @@ type stream struct {
 	conn  *pool.Conn
 	reply []byte
 	// verbatim is true if the request was the client's own text, and owns if closing the stream ends the execution.
-	verbatim, owns bool
+	verbatim, endsExecution bool
 
 	// actual holds the types that the database gives, and columns what the client is told.
 	actual, columns []wire.Column
@@ -140,7 +140,7 @@ func (s *stream) read() (wire.Frame, error) {
 		frame, err := s.receive()
 		if frame == nil {
 			s.finish()
-			return nil, s.blame(err)
+			return nil, s.clientError(err)
 		}
 		switch frame.Type() {
 		case wire.DataRow:
@@ -175,8 +175,8 @@ func (s *stream) finish() {
 	}
 }
 
-// blame makes a database's error fit the client's statement.
-func (s *stream) blame(err error) error {
+// clientError makes a database's error fit the client's statement.
+func (s *stream) clientError(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -185,7 +185,7 @@ func (s *stream) blame(err error) error {
 	case s.verbatim:
 		return err
 	}
-	return placeless(err)
+	return withoutPosition(err)
 }
 
 func (s *stream) translate(row wire.Frame) error {
@@ -229,15 +229,15 @@ func (s *stream) Next() (wire.Frame, error) {
 }
 
 func (s *stream) nextOfPage() (frame wire.Frame, err error) {
-	if err := turnPages([]*stream{s}, s.pageSize); err != nil {
+	if err := fetchPages([]*stream{s}, s.pageSize); err != nil {
 		return nil, err
 	}
 	frame, s.page = wire.CutFrame(s.page)
 	return frame, nil
 }
 
-// turnPages fetches, all at once, the next page of each stream that has used up its last. Pages grow as reading goes on.
-func turnPages(streams []*stream, size int) error {
+// fetchPages fetches, all at once, the next page of each stream that has used up its last. Pages grow as reading goes on.
+func fetchPages(streams []*stream, size int) error {
 	spent := func(s *stream) bool { return len(s.page) == 0 && s.suspended }
 	for _, s := range streams {
 		if spent(s) {
@@ -278,7 +278,7 @@ func (s *stream) Close() {
 	if s.portal != "" && s.session.Held(s.db) == s.conn {
 		s.conn.ClosePortal(s.portal)
 	}
-	if s.owns {
+	if s.endsExecution {
 		s.release()
 	}
 }
@@ -293,19 +293,19 @@ func (s *stream) drain() error {
 	return nil
 }
 
-// done is the result of a statement that has finished, and gave no rows.
-type done struct{ tag []byte }
+// tagOnly is the result of a statement that has finished, and gave no rows.
+type tagOnly struct{ tag []byte }
 
-func (done) Columns() []wire.Column    { return nil }
-func (done) Next() (wire.Frame, error) { return nil, nil }
-func (d done) Tag() []byte             { return d.tag }
-func (done) Close()                    {}
+func (tagOnly) Columns() []wire.Column    { return nil }
+func (tagOnly) Next() (wire.Frame, error) { return nil, nil }
+func (d tagOnly) Tag() []byte             { return d.tag }
+func (tagOnly) Close()                    {}
 
-// finished closes the rows of a statement that gives none, and returns its result.
-func finished(rows Rows, err error) (Rows, error) {
+// discardRows closes the rows of a statement that gives none, and returns its result.
+func discardRows(rows Rows, err error) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	return done{bytes.Clone(rows.Tag())}, nil
+	return tagOnly{bytes.Clone(rows.Tag())}, nil
 }

@@ -24,16 +24,16 @@ func fairShare(rows int64, targets int) int64 {
 	return int64(mean+4*math.Sqrt(mean*(1-1/float64(targets)))) + 1
 }
 
-// guessTop runs ORDER BY with LIMIT, asking each target only for its fair share of the rows.
+// tryFairShare runs ORDER BY with LIMIT, asking each target only for its fair share of the rows.
 // It returns nothing if the statement does not lend itself to that, or if a target turns out to have more.
-func (e *execution) guessTop(spread *planner.Spread, targets mapping.Set) (Rows, error) {
+func (e *execution) tryFairShare(spread *planner.Spread, targets mapping.Set) (Rows, error) {
 	script := e.query.Script
 	if spread.Limit == nil || script.Merge == nil || script.Steps != nil || e.Page != 0 || e.prefix != nil || !e.repeatable() || !e.comparesKeys() {
 		return nil, nil
 	}
 	l := &e.limits[spread.Limit.Index]
 	share := fairShare(l.sum(), targets.Len())
-	if l.count > maxHeldRows || l.sum()-share < minSpared || !e.query.Doubts.Allow() {
+	if l.count > maxHeldRows || l.sum()-share < minSpared || !e.query.Backoff.Allow() {
 		return nil, nil
 	}
 	l.share = share
@@ -41,7 +41,7 @@ func (e *execution) guessTop(spread *planner.Spread, targets mapping.Set) (Rows,
 	if l.share = 0; err != nil {
 		return nil, err
 	}
-	held := &heldRows{combined: rows}
+	held := &heldRows{combinedRows: rows}
 	for err == nil && rows.given < rows.limit.count && len(held.frames) <= maxHeldBytes {
 		var row wire.Frame
 		if row, err = rows.Next(); row == nil {
@@ -61,7 +61,7 @@ func (e *execution) guessTop(spread *planner.Spread, targets mapping.Set) (Rows,
 	case err != nil:
 		return nil, err
 	case missed:
-		e.query.Doubts.Raise(missPenalty)
+		e.query.Backoff.Skip(missPenalty)
 		return nil, nil
 	}
 	return held, nil
@@ -69,7 +69,7 @@ func (e *execution) guessTop(spread *planner.Spread, targets mapping.Set) (Rows,
 
 // heldRows is a result that has been read whole.
 type heldRows struct {
-	*combined
+	*combinedRows
 	frames []byte
 }
 

@@ -18,7 +18,7 @@ func (e *execution) noteTraces(db mapping.Database, conn *pool.Conn) error {
 		s.ForgetSequences()
 	}
 	if effects.Traces.Has(catalog.Notifies) {
-		s.Notify(db)
+		s.NoteNotify(db)
 	}
 	if !effects.ChangesSession || effects.ChangesLayout {
 		return nil
@@ -26,17 +26,17 @@ func (e *execution) noteTraces(db mapping.Database, conn *pool.Conn) error {
 	if db == mapping.Home || effects.Traces.Has(catalog.SetsSettings) {
 		e.guessNames()
 	}
-	return s.Run(db, &effects.Traces)
+	return s.NoteCode(db, &effects.Traces)
 }
 
 // guessNames tells the session the statement's values, of which any may be the name of a setting.
 func (e *execution) guessNames() {
 	for _, param := range e.Params {
-		e.session.Guess(param.Value)
+		e.session.NoteCandidateName(param.Value)
 	}
 	for i := range e.st.Literals {
 		value, _ := e.st.Value(i)
-		e.session.Guess(value)
+		e.session.NoteCandidateName(value)
 	}
 }
 

@@ -40,17 +40,17 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 		if t.Constraints != nil {
 			err = s.SetConstraints(sql, t.Constraints, t.Deferred)
 		} else {
-			err = s.Configure(sql, t.Verb == compiler.SetTransaction, t.Isolation)
+			err = s.SetCharacteristics(sql, t.Verb == compiler.SetTransaction, t.Isolation)
 		}
 	}
-	return done{[]byte(tag)}, err
+	return tagOnly{[]byte(tag)}, err
 }
 
 func (e *execution) importSnapshot(action *compiler.ImportSnapshot) (Rows, error) {
 	if !e.session.InBlock() { // home words the error
 		return e.verbatim(mapping.Home, false)
 	}
-	return done{[]byte("SET")}, e.session.ImportSnapshots(action.Identifier)
+	return tagOnly{[]byte("SET")}, e.session.ImportSnapshots(action.Identifier)
 }
 
 // Sync commits an implicit transaction.

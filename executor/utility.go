@@ -20,20 +20,20 @@ func (e *execution) set(set *compiler.Set) (Rows, error) {
 	if set.Local && !e.Simple {
 		s.WarnInPipeline("SET LOCAL")
 	}
-	if set.Assigns && s.Foresee(string(e.st.Text), set.Name, set.Local) {
+	if set.Assigns && s.DeferSet(string(e.st.Text), set.Name, set.Local) {
 		e.release()
-		return done{[]byte("SET")}, nil
+		return tagOnly{[]byte("SET")}, nil
 	}
-	rows, err := finished(e.verbatim(mapping.Home, false))
+	rows, err := discardRows(e.verbatim(mapping.Home, false))
 	if err == nil && set.Resets {
-		err = s.Restore(set.Name, set.Local)
+		err = s.CompleteReset(set.Name, set.Local)
 	}
 	return rows, err
 }
 
 func (e *execution) discard() (Rows, error) {
 	x := e.Executor
-	rows, err := finished(e.verbatim(mapping.Home, false))
+	rows, err := discardRows(e.verbatim(mapping.Home, false))
 	if err != nil {
 		return nil, err
 	}
@@ -42,13 +42,13 @@ func (e *execution) discard() (Rows, error) {
 	if err := x.closeAllCursors(); err != nil {
 		return nil, err
 	}
-	return rows, x.session.Restore("", false)
+	return rows, x.session.CompleteReset("", false)
 }
 
 func (e *execution) deallocate(d *compiler.Deallocate) (Rows, error) {
 	if e.client.Deallocate(d.Name) && d.Name != "" {
 		e.release()
-		return done{[]byte("DEALLOCATE")}, nil
+		return tagOnly{[]byte("DEALLOCATE")}, nil
 	}
 	if delete(e.prepared, d.Name); d.Name == "" {
 		clear(e.prepared)

@@ -30,9 +30,9 @@ func (e *execution) takeCopyLocks() error {
 	return nil
 }
 
-// takeTurn has the statements that change a table's rows on several targets, and are their own transaction, run one after another.
+// serializeWrite has the statements that change a table's rows on several targets, and are their own transaction, run one after another.
 // Two that each got to a different target first would deadlock. Such a statement waits before it holds anything, so the turn itself cannot.
-func (e *execution) takeTurn(w *planner.Write) error {
+func (e *execution) serializeWrite(w *planner.Write) error {
 	if w == nil || w.Table.Distribution == nil || w.Table.Source.Query.Node.GetInsertStmt() != nil {
 		return nil
 	}
@@ -43,9 +43,9 @@ func (e *execution) takeTurn(w *planner.Write) error {
 	return err
 }
 
-// inTurn returns the target for the next row of a round-robin table.
-func (e *Engine) inTurn(targets mapping.Set) mapping.Database {
-	return targets.Nth(int(e.turn.Add(1) % uint64(targets.Len())))
+// nextRoundRobin returns the target for the next row of a round-robin table.
+func (e *Engine) nextRoundRobin(targets mapping.Set) mapping.Database {
+	return targets.Nth(int(e.roundRobin.Add(1) % uint64(targets.Len())))
 }
 
 // deal reads the key that precedes a gathered row's values, and returns the row's target.
@@ -54,12 +54,12 @@ func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Databa
 	var to mapping.Database
 	switch {
 	case d.Method == mapping.RoundRobin:
-		to = e.engine.inTurn(d.Targets)
+		to = e.engine.nextRoundRobin(d.Targets)
 	case g.Deal.TypeName == "":
 		to = d.Place(nil)
 	default:
 		mark := len(e.arena)
-		key, ok := e.key(&planner.Value{Family: d.Family}, written{wire.Binary, record.Uint32(), record.Value()})
+		key, ok := e.key(&planner.Value{Family: d.Family}, rawValue{wire.Binary, record.Uint32(), record.Value()})
 		if !ok {
 			return 0, cmp.Or[error](e.err, errKeyUnread)
 		}
@@ -77,7 +77,7 @@ func (e *execution) targetsOfRows(w *planner.Write) ([]mapping.Database, error) 
 	targets := e.dealt[w.Dealt]
 	for i, row := range w.Rows {
 		if row == nil {
-			targets = append(targets, e.engine.inTurn(w.Table.Distribution.Targets))
+			targets = append(targets, e.engine.nextRoundRobin(w.Table.Distribution.Targets))
 			continue
 		}
 		to, known := w.PlaceRow(i, e)
@@ -90,8 +90,8 @@ func (e *execution) targetsOfRows(w *planner.Write) ([]mapping.Database, error) 
 }
 
 // change starts a write on its databases, or on those of them that get new rows.
-func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Template, rows *parser.RowTemplate, opts Options, want *wire.Description) (*changed, error) {
-	c := &changed{execution: e}
+func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Template, rows *parser.RowTemplate, opts Options, want *wire.Description) (*writeRows, error) {
+	c := &writeRows{execution: e}
 	if w != nil {
 		var err error
 		if c.order, err = e.targetsOfRows(w); err != nil {
@@ -145,8 +145,8 @@ func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][
 	return err
 }
 
-// changed is the result of a write on several databases.
-type changed struct {
+// writeRows is the result of a write on several databases.
+type writeRows struct {
 	*execution
 	table   *planner.Table
 	streams []*stream
@@ -155,11 +155,11 @@ type changed struct {
 	next  int // the first stream that may have rows left
 }
 
-func (c *changed) copies() bool { return c.table != nil && c.table.Distribution == nil }
+func (c *writeRows) copies() bool { return c.table != nil && c.table.Distribution == nil }
 
-func (c *changed) Columns() []wire.Column { return c.streams[0].columns }
+func (c *writeRows) Columns() []wire.Column { return c.streams[0].columns }
 
-func (c *changed) Next() (wire.Frame, error) {
+func (c *writeRows) Next() (wire.Frame, error) {
 	for len(c.order) > 0 && c.Columns() != nil {
 		db := c.order[0]
 		c.order = c.order[1:]
@@ -194,7 +194,7 @@ func tagCount(tag []byte) int64 {
 	return count
 }
 
-func (c *changed) checkCopies() error {
+func (c *writeRows) checkCopies() error {
 	first := c.streams[0]
 	for _, s := range c.streams {
 		if c.copies() && s.count() != first.count() {
@@ -211,7 +211,7 @@ func (x *Executor) errCopiesDiffer(table mapping.Name, a, b mapping.Database, on
 		"Call shunt.refresh_copy for the copy that is wrong.")
 }
 
-func (c *changed) Tag() []byte {
+func (c *writeRows) Tag() []byte {
 	first, total := c.streams[0], int64(0)
 	for _, s := range c.streams {
 		if s == first || !c.copies() {
@@ -221,7 +221,7 @@ func (c *changed) Tag() []byte {
 	return strconv.AppendInt(bytes.Clone(first.tag[:bytes.LastIndexByte(first.tag, ' ')+1]), total, 10)
 }
 
-func (c *changed) Close() {
+func (c *writeRows) Close() {
 	for _, s := range c.streams {
 		s.Close()
 	}

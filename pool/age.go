@@ -38,7 +38,7 @@ func (p *Pool) closeIdle(due func(*Conn) bool) {
 			old = append(old, c)
 			return true
 		})
-		maps.DeleteFunc(g.lanes, func(_ laneKey, l *Lane) bool { return l.unused() })
+		maps.DeleteFunc(g.batchers, func(_ batcherKey, l *Batcher) bool { return l.unused() })
 		g.mu.Unlock()
 	}
 	p.mu.Unlock()

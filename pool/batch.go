@@ -7,32 +7,32 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// laneKey is the state of a connection that reads must agree on.
-type laneKey struct {
+// batcherKey is the state of a connection that reads must agree on.
+type batcherKey struct {
 	settings unique.Handle[string]
 	version  int64
 }
 
-// Lane returns the lane for sessions with some settings and a layout version.
-func (g *Group) Lane(settings *Settings, version int64) *Lane {
-	key := laneKey{settings.id, version}
+// Batcher returns the lane for sessions with some settings and a layout version.
+func (g *Group) Batcher(settings *Settings, version int64) *Batcher {
+	key := batcherKey{settings.id, version}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	l := g.lanes[key]
+	l := g.batchers[key]
 	if l == nil {
-		l = &Lane{}
-		g.lanes[key] = l
+		l = &Batcher{}
+		g.batchers[key] = l
 	}
 	return l
 }
 
 // readAll sends some reads before one Sync, and collects their replies. Those after one that fails are not answered.
 // If there are several and they take too long, it reports a stall and leaves the connection busy.
-func (c *Conn) readAll(batch []*Read) (stalled bool, err error) {
+func (c *Conn) readAll(batch []*SharedRead) (stalled bool, err error) {
 	for _, r := range batch {
-		c.bind(&r.Request)
-		c.describePortal("")
-		c.execute("", 0)
+		c.writeBind(&r.Request)
+		c.writeDescribe("")
+		c.writeExecute("", 0)
 	}
 	if err := c.start(false); err != nil {
 		return false, err
@@ -43,7 +43,7 @@ func (c *Conn) readAll(batch []*Read) (stalled bool, err error) {
 	}
 	for c.Busy() {
 		// The second look tells a server that has sent nothing from a router that was too busy to see it.
-		if !deadline.IsZero() && !c.in.Buffered() && !c.Answers(time.Until(deadline)) && !c.Answers(100*time.Microsecond) {
+		if !deadline.IsZero() && !c.in.Buffered() && !c.RepliesWithin(time.Until(deadline)) && !c.RepliesWithin(100*time.Microsecond) {
 			return true, nil
 		}
 		frame, err := c.in.Next()

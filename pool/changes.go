@@ -34,7 +34,7 @@ func (s *Settings) ChangesTo(to *Settings) (changes Changes) {
 		}
 	}
 	ownRole := s.value(role) == "none"
-	if !slices.ContainsFunc(changes, func(c change) bool { return !Plain(c.name) && (!ownRole || !strings.Contains(c.name, ".")) }) {
+	if !slices.ContainsFunc(changes, func(c change) bool { return !IsPlain(c.name) && (!ownRole || !strings.Contains(c.name, ".")) }) {
 		return changes
 	}
 	changes = slices.DeleteFunc(changes, func(c change) bool { return c.name == user || c.name == role })
@@ -76,9 +76,9 @@ func (c *Conn) Apply(changes Changes, local bool) error {
 	return c.Do(&Request{Simple: true})
 }
 
-// Settle has the next request run some statements and make some changes first, in a transaction of their own, so that
+// QueueCommitted has the next request run some statements and make some changes first, in a transaction of their own, so that
 // they last whatever becomes of it. If they fail, the request does not run, and the connection is not used again.
-func (c *Conn) Settle(statements []string, changes Changes) {
+func (c *Conn) QueueCommitted(statements []string, changes Changes) {
 	if len(statements)+len(changes) == 0 {
 		return
 	}
@@ -88,5 +88,5 @@ func (c *Conn) Settle(statements []string, changes Changes) {
 	}
 	c.QueueChanges(changes, false)
 	c.QueueCall("COMMIT")
-	c.settling = c.queued
+	c.committing = c.queued
 }

@@ -25,9 +25,9 @@ const readBufferSize = 32 << 10
 type Conn struct {
 	// OnNotice receives notices and notifications. The frame is valid only during the call.
 	OnNotice func(wire.Frame)
-	// Residue is what its holders have left in the server's session.
-	Residue Residue
-	Opened  time.Time
+	// State is what its holders have left in the server's session.
+	State  SessionState
+	Opened time.Time
 
 	group     *Group
 	raw       *pgconn.HijackedConn
@@ -39,23 +39,23 @@ type Conn struct {
 	quiet     func() bool
 	prepared  preparedStatements
 
-	busy      atomic.Bool // a request is outstanding; others may read this to cancel it
-	lent      atomic.Bool
-	queued    int   // how many queued statements have yet to complete
-	settling  int   // how many of those must, for Residue to be true
-	unsettled bool  // one of those has failed
-	simple    bool  // the outstanding request is a simple query
-	halfway   bool  // it has been opened and not run, so the server has had no Sync
-	running   bool  // the server has bound it, or described its rows
-	muted     bool  // its notices are dropped
-	failure   error // the outstanding request's error, held until the server is ready again
-	broken    error
+	busy         atomic.Bool // a request is outstanding; others may read this to cancel it
+	borrowed     atomic.Bool
+	queued       int   // how many queued statements have yet to complete
+	committing   int   // how many of those must, for Residue to be true
+	stateUnknown bool  // one of those has failed
+	simple       bool  // the outstanding request is a simple query
+	bound        bool  // it has been opened and not run, so the server has had no Sync
+	running      bool  // the server has bound it, or described its rows
+	muted        bool  // its notices are dropped
+	failure      error // the outstanding request's error, held until the server is ready again
+	broken       error
 	// interrupted, if set, is the error for a request that the router canceled.
 	interrupted atomic.Pointer[error]
 }
 
-// Residue is the state of a server's session that outlasts a transaction.
-type Residue struct {
+// SessionState is the state of a server's session that outlasts a transaction.
+type SessionState struct {
 	Settings *Settings
 	// Version is the layout version that the session has been told.
 	Version int64
@@ -87,7 +87,7 @@ func (c *Conn) Reported() map[string]string { return c.raw.ParameterStatuses }
 // Next returns the next reply to the outstanding request, or nil once the server is ready again.
 // An error, too, comes only then. A frame is valid until the next call.
 func (c *Conn) Next() (wire.Frame, error) {
-	if c.halfway {
+	if c.bound {
 		_ = c.start(false) // its error is returned below
 	}
 	for c.Busy() {
@@ -114,7 +114,7 @@ func (c *Conn) concernsRequest(frame wire.Frame) bool {
 	}
 	queued := c.queued > 0
 	if queued && frame.Type() == wire.CommandComplete {
-		c.queued, c.settling = c.queued-1, max(c.settling-1, 0)
+		c.queued, c.committing = c.queued-1, max(c.committing-1, 0)
 	}
 	return !queued
 }
@@ -164,7 +164,7 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		_ = c.flush()
 	}
 	mapping.RestoreCode(report)
-	c.failure, c.queued, c.unsettled = c.staged(report), 0, c.settling > 0
+	c.failure, c.queued, c.stateUnknown = c.staged(report), 0, c.committing > 0
 	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
 		c.failure = *cause
 	}
@@ -236,9 +236,9 @@ func (c *Conn) Borrow() (conn *pgconn.PgConn, giveBack func(), err error) {
 		return nil, nil, err
 	}
 	conn, err = pgconn.Construct(c.raw)
-	c.lent.Store(err == nil)
+	c.borrowed.Store(err == nil)
 	return conn, func() {
-		c.lent.Store(false)
+		c.borrowed.Store(false)
 		err := conn.SyncConn(context.Background())
 		if err == nil {
 			var back *pgconn.HijackedConn
@@ -252,11 +252,11 @@ func (c *Conn) Borrow() (conn *pgconn.PgConn, giveBack func(), err error) {
 	}, err
 }
 
-// Lent reports whether a borrower has the connection, and so may be waiting on it. Any goroutine may ask.
-func (c *Conn) Lent() bool { return c.lent.Load() }
+// Borrowed reports whether a borrower has the connection, and so may be waiting on it. Any goroutine may ask.
+func (c *Conn) Borrowed() bool { return c.borrowed.Load() }
 
-// Lend is Borrow for the length of a call.
-func (c *Conn) Lend(use func(*pgconn.PgConn) error) error {
+// WithPgConn is Borrow for the length of a call.
+func (c *Conn) WithPgConn(use func(*pgconn.PgConn) error) error {
 	conn, giveBack, err := c.Borrow()
 	if err != nil {
 		return err

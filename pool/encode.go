@@ -14,9 +14,9 @@ func (c *Conn) encode(text []byte) []byte {
 	return encoded
 }
 
-// AwaitEncoding sends the changes that are queued, if they bring the connection to settings with another client encoding.
+// FlushEncoding sends the changes that are queued, if they bring the connection to settings with another client encoding.
 // SQL must be written in the encoding that the server will read it in.
-func (c *Conn) AwaitEncoding(settings *Settings) {
+func (c *Conn) FlushEncoding(settings *Settings) {
 	if c.queued > 0 && settings.value("client_encoding") != c.Reported()["client_encoding"] {
 		if err := c.Do(&Request{Simple: true}); err != nil {
 			_ = c.fail(err) // the next request returns it

@@ -18,16 +18,16 @@ const (
 	firstPause, maxPause = 10 * time.Millisecond, time.Second
 )
 
-// A Lane sends the short reads of sessions that have one login and the same settings. Under load it sends many
+// A Batcher sends the short reads of sessions that have one login and the same settings. Under load it sends many
 // in one write and one transaction, which spares the server most of its system calls and wake-ups.
 //
 // It has no goroutine or connection of its own: one of the readers leads each batch, on its own connection.
 // A read that the batch did not answer is simply repeated by its owner, so nothing but rows passes between sessions.
-type Lane struct {
+type Batcher struct {
 	mu sync.Mutex
 	// leaders counts the batches under way, and boarding those of them whose reads have yet to be taken from waiting.
 	leaders, boarding int
-	waiting           []*Read
+	waiting           []*SharedRead
 	// riders is the recent mean of the reads in a batch besides its leader's.
 	riders      float64
 	overdue     *time.Timer // runs while any are waiting
@@ -35,15 +35,15 @@ type Lane struct {
 	pausedUntil time.Time
 }
 
-// A Read is a query that is quick, gives little, and leaves no trace. It belongs to one session, which reuses it.
-type Read struct {
+// A SharedRead is a query that is quick, gives little, and leaves no trace. It belongs to one session, which reuses it.
+type SharedRead struct {
 	Request Request
 	// Reply holds the frames of the answer, up to its CommandComplete.
 	Reply []byte
 
 	answered bool
 	woken    chan wakeUp
-	batch    []*Read // while it leads
+	batch    []*SharedRead // while it leads
 }
 
 type wakeUp uint8
@@ -62,7 +62,7 @@ type Leader interface {
 }
 
 // Do runs a read. If it was not answered and there is no error, the caller must repeat it by itself.
-func (l *Lane) Do(r *Read, leader Leader) (answered bool, err error) {
+func (l *Batcher) Do(r *SharedRead, leader Leader) (answered bool, err error) {
 	r.Reply, r.answered = r.Reply[:0], false
 	switch leads, alone := l.join(r); {
 	case !leads && <-r.woken == toLeave:
@@ -88,7 +88,7 @@ func (l *Lane) Do(r *Read, leader Leader) (answered bool, err error) {
 }
 
 // join reports whether r is to lead, rather than wait, and whether it seems to be the lane's only user.
-func (l *Lane) join(r *Read) (leads, alone bool) {
+func (l *Batcher) join(r *SharedRead) (leads, alone bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.open() {
@@ -106,14 +106,14 @@ func (l *Lane) join(r *Read) (leads, alone bool) {
 }
 
 // open reports whether another batch may begin. Until load has made batches large, no read waits for another's answer.
-func (l *Lane) open() bool {
+func (l *Batcher) open() bool {
 	return l.boarding == 0 && (l.leaders == 0 || 1+l.riders < crowded || len(l.waiting) >= maxBatchReads) || l.paused()
 }
 
-func (l *Lane) paused() bool { return l.pause > firstPause && time.Now().Before(l.pausedUntil) }
+func (l *Batcher) paused() bool { return l.pause > firstPause && time.Now().Before(l.pausedUntil) }
 
 // board returns the batch that r leads.
-func (l *Lane) board(r *Read, shared bool) []*Read {
+func (l *Batcher) board(r *SharedRead, shared bool) []*SharedRead {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	taken := 0
@@ -132,7 +132,7 @@ func (l *Lane) board(r *Read, shared bool) []*Read {
 	return r.batch
 }
 
-func (l *Lane) leave(shared, stalled bool) {
+func (l *Batcher) leave(shared, stalled bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch l.leaders--; {
@@ -145,19 +145,19 @@ func (l *Lane) leave(shared, stalled bool) {
 	l.promoteIfDue()
 }
 
-func (l *Lane) promoteIfDue() {
+func (l *Batcher) promoteIfDue() {
 	if len(l.waiting) > 0 && l.open() {
 		l.promote()
 	}
 }
 
 // promote makes the read that has waited longest a leader.
-func (l *Lane) promote() {
+func (l *Batcher) promote() {
 	l.waiting[0].woken <- toLead
 	l.waiting, l.leaders, l.boarding = slices.Delete(l.waiting, 0, 1), l.leaders+1, l.boarding+1
 }
 
-func (l *Lane) startClock() {
+func (l *Batcher) startClock() {
 	if l.overdue != nil {
 		l.overdue.Reset(maxWaiting)
 		return
@@ -174,7 +174,7 @@ func (l *Lane) startClock() {
 	})
 }
 
-func (l *Lane) unused() bool {
+func (l *Batcher) unused() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.leaders == 0 && len(l.waiting) == 0

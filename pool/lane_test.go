@@ -44,12 +44,12 @@ func TestNoReadWaitsTenMillisecondsForABlockedOne(t *testing.T) {
 	const readers = 200
 	for blockedAt := range readers {
 		synctest.Test(t, func(t *testing.T) {
-			lane := &Lane{riders: maxBatchReads}
+			lane := &Batcher{riders: maxBatchReads}
 			var all sync.WaitGroup
 			for i := range readers {
 				time.Sleep(25 * time.Microsecond)
 				all.Go(func() {
-					read, began := &Read{Request: Request{SQL: []byte("quick")}}, time.Now()
+					read, began := &SharedRead{Request: Request{SQL: []byte("quick")}}, time.Now()
 					if i == blockedAt {
 						read.Request.SQL = []byte("blocked")
 					}

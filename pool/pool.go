@@ -71,7 +71,7 @@ func (p *Pool) Group(key Key, name string, dial Dialer) *Group {
 	defer p.mu.Unlock()
 	g := p.groups[key].Value()
 	if g == nil {
-		g = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.limits.Size), lanes: map[laneKey]*Lane{}}
+		g = &Group{pool: p, name: name, dial: dial, slots: make(chan struct{}, p.limits.Size), batchers: map[batcherKey]*Batcher{}}
 		p.groups[key] = weak.Make(g)
 	}
 	return g
@@ -107,9 +107,9 @@ type Group struct {
 	slots   chan struct{}
 	waiting atomic.Int64
 
-	mu    sync.Mutex
-	idle  []*Conn // the most recently used is last
-	lanes map[laneKey]*Lane
+	mu       sync.Mutex
+	idle     []*Conn // the most recently used is last
+	batchers map[batcherKey]*Batcher
 }
 
 // Acquire returns a connection: preferred if that is idle. Given a time for overdraft, it then goes beyond
@@ -192,7 +192,7 @@ func (c *Conn) Release() {
 	g := c.group
 	c.OnNotice = nil
 	c.idleSince = time.Now()
-	keep := c.broken == nil && !c.unsettled && !c.Busy() && !c.InTransaction() && c.idleSince.Before(c.expires)
+	keep := c.broken == nil && !c.stateUnknown && !c.Busy() && !c.InTransaction() && c.idleSince.Before(c.expires)
 	if keep {
 		g.mu.Lock()
 		if keep = len(g.idle) < cap(g.slots); keep {

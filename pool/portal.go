@@ -11,27 +11,27 @@ import (
 
 const probePortal = "pgshunt probe"
 
-// Open is the first half of Send: it binds the request's portal, at which a query takes its snapshot. It then
+// BindAndProbe is the first half of Send: it binds the request's portal, at which a query takes its snapshot. It then
 // evaluates probe, one of the router's own queries. Pause or Run must follow, and Probed reads the probe's value.
-func (c *Conn) Open(r *Request, probe string) {
-	c.bind(r)
+func (c *Conn) BindAndProbe(r *Request, probe string) {
+	c.writeBind(r)
 	p := call(probe, nil)
 	p.Portal = probePortal
-	c.bind(&p)
-	c.execute(probePortal, 0)
+	c.writeBind(&p)
+	c.writeExecute(probePortal, 0)
 	c.ClosePortal(probePortal)
-	c.halfway, c.simple = true, false
+	c.bound, c.simple = true, false
 	c.busy.Store(true)
 }
 
-// Pause sends the first half by itself. Open may then be repeated, and Drain gives the request up.
-func (c *Conn) Pause() error {
+// FlushBind sends the first half by itself. Open may then be repeated, and Drain gives the request up.
+func (c *Conn) FlushBind() error {
 	c.out.Empty(wire.Flush)
 	return c.flush()
 }
 
-// Probed returns the value of Open's probe.
-func (c *Conn) Probed() (value []byte, err error) {
+// ProbeResult returns the value of Open's probe.
+func (c *Conn) ProbeResult() (value []byte, err error) {
 	for completed := false; c.Busy() && c.failure == nil; {
 		frame, err := c.in.Next()
 		switch {
@@ -49,20 +49,20 @@ func (c *Conn) Probed() (value []byte, err error) {
 	return nil, c.Drain()
 }
 
-// Run is the second half of Send.
-func (c *Conn) Run(r *Request) error {
-	if c.halfway && !r.Brief {
+// Execute is the second half of Send.
+func (c *Conn) Execute(r *Request) error {
+	if c.bound && !r.FewRows {
 		c.out.Empty(wire.Flush) // so that the probe does not wait for the rows
 	}
-	c.describePortal(r.Portal)
+	c.writeDescribe(r.Portal)
 	if !r.BindOnly {
-		c.execute(r.Portal, r.MaxRows)
+		c.writeExecute(r.Portal, r.MaxRows)
 	}
 	return c.start(false)
 }
 
-// Answers reports whether a reply arrives, or the connection fails, within a time.
-func (c *Conn) Answers(within time.Duration) bool {
+// RepliesWithin reports whether a reply arrives, or the connection fails, within a time.
+func (c *Conn) RepliesWithin(within time.Duration) bool {
 	_ = c.raw.Conn.SetReadDeadline(time.Now().Add(within)) // on a closed connection, Peek fails too
 	_, err := c.in.Peek()
 	_ = c.raw.Conn.SetReadDeadline(time.Time{})

@@ -12,8 +12,8 @@ import (
 // maxPrepared bounds the statements that stay prepared on one connection.
 const maxPrepared = 500
 
-// A Meaning is what, besides its text, went into a prepared statement.
-type Meaning struct {
+// A PlanKey is what, besides its text, went into a prepared statement.
+type PlanKey struct {
 	// Generation counts changes to the definitions that all see, and Private to those of one session.
 	Generation, Private uint64
 	Reading             unique.Handle[string]
@@ -35,7 +35,7 @@ type preparedStatements struct {
 
 type preparedStatement struct {
 	name, sql string
-	keep      Meaning
+	key       PlanKey
 	types     []uint32
 }
 
@@ -47,17 +47,17 @@ func (c *Conn) StopPreparing() { c.prepared.unreliable = true }
 // prepare returns the name of a request's statement, and has the server parse it if need be.
 func (c *Conn) prepare(r *Request) string {
 	p := &c.prepared
-	if r.Keep == (Meaning{}) || p.unreliable {
-		return c.parse("", 0, r.SQL, r.Types)
+	if r.Plan == (PlanKey{}) || p.unreliable {
+		return c.writeParse("", 0, r.SQL, r.Types)
 	}
-	hash := maphash.Bytes(seed, r.SQL) ^ maphash.Comparable(seed, r.Keep.Reading)
+	hash := maphash.Bytes(seed, r.SQL) ^ maphash.Comparable(seed, r.Plan.Reading)
 	old := p.byHash[hash]
 	switch recent := &p.recent[hash%uint64(len(p.recent))]; {
-	case old != nil && old.keep == r.Keep && old.sql == string(r.SQL) && slices.Equal(old.types, r.Types):
+	case old != nil && old.key == r.Plan && old.sql == string(r.SQL) && slices.Equal(old.types, r.Types):
 		return old.name
-	case old == nil && r.Keep.Epoch != 0 && *recent != hash:
+	case old == nil && r.Plan.Epoch != 0 && *recent != hash:
 		*recent = hash
-		return c.parse("", 0, r.SQL, r.Types)
+		return c.writeParse("", 0, r.SQL, r.Types)
 	case old == nil && len(p.byHash) >= maxPrepared:
 		old = p.evict()
 	case p.byHash == nil:
@@ -67,11 +67,11 @@ func (c *Conn) prepare(r *Request) string {
 		c.out.Begin(wire.Close).Byte(wire.Statement).CString(old.name).End()
 	}
 	p.count++
-	p.byHash[hash] = &preparedStatement{"pgshunt " + strconv.Itoa(p.count), string(r.SQL), r.Keep, slices.Clone(r.Types)}
-	return c.parse(p.byHash[hash].name, hash, r.SQL, r.Types)
+	p.byHash[hash] = &preparedStatement{"pgshunt " + strconv.Itoa(p.count), string(r.SQL), r.Plan, slices.Clone(r.Types)}
+	return c.writeParse(p.byHash[hash].name, hash, r.SQL, r.Types)
 }
 
-func (c *Conn) parse(name string, hash uint64, sql []byte, types []uint32) string {
+func (c *Conn) writeParse(name string, hash uint64, sql []byte, types []uint32) string {
 	c.out.Begin(wire.Parse).CString(name).Text(c.encode(sql)).OIDs(types).End()
 	c.prepared.unconfirmed = append(c.prepared.unconfirmed, hash)
 	return name

@@ -14,8 +14,8 @@ type Request struct {
 	SQL []byte
 	// Simple sends it as a simple query, and nothing below applies.
 	Simple bool
-	// Keep has it stay prepared on the connection, for as long as requests give the same Meaning, other than the zero one.
-	Keep    Meaning
+	// Plan has it stay prepared on the connection, for as long as requests give the same Meaning, other than the zero one.
+	Plan    PlanKey
 	Types   []uint32
 	Params  []Param
 	Results wire.Formats
@@ -24,8 +24,8 @@ type Request struct {
 	MaxRows int
 	// BindOnly opens the portal, which takes its snapshot, and fetches nothing.
 	BindOnly bool
-	// Brief is true if it gives few rows, and the statement can do nothing before it has the first.
-	Brief bool
+	// FewRows is true if it gives few rows, and the statement can do nothing before it has the first.
+	FewRows bool
 }
 
 // Command returns the request for a statement that takes no parameters.
@@ -33,7 +33,7 @@ func Command(sql string) *Request { return &Request{SQL: []byte(sql), Simple: tr
 
 // call returns the request for one of the router's own queries. Parameters and results are binary.
 func call(sql string, params [][]byte) Request {
-	r := Request{SQL: []byte(sql), Keep: Meaning{Generation: math.MaxUint64}, Results: wire.Formats{wire.Binary}}
+	r := Request{SQL: []byte(sql), Plan: PlanKey{Generation: math.MaxUint64}, Results: wire.Formats{wire.Binary}}
 	for _, value := range params {
 		r.Params = append(r.Params, Param{Format: wire.Binary, Value: value})
 	}
@@ -73,7 +73,7 @@ func (r *Request) size() int {
 // and if it fails, the request does not run and gives that error.
 func (c *Conn) Queue(sql string, params ...[]byte) {
 	r := call(sql, params)
-	r.Keep = Meaning{}
+	r.Plan = PlanKey{}
 	c.queue(&r)
 }
 
@@ -84,8 +84,8 @@ func (c *Conn) QueueCall(sql string, params ...[]byte) {
 }
 
 func (c *Conn) queue(r *Request) {
-	c.bind(r)
-	c.execute("", 0)
+	c.writeBind(r)
+	c.writeExecute("", 0)
 	c.queued++
 }
 
@@ -98,13 +98,13 @@ func (c *Conn) Send(r *Request) error {
 		c.out.Byte(0)
 		return c.start(true)
 	}
-	c.bind(r)
-	return c.Run(r)
+	c.writeBind(r)
+	return c.Execute(r)
 }
 
 // Fetch starts a request for more rows of a portal.
 func (c *Conn) Fetch(portal string, maxRows int) error {
-	c.execute(portal, maxRows)
+	c.writeExecute(portal, maxRows)
 	return c.start(false)
 }
 
@@ -147,20 +147,20 @@ func (c *Conn) Rows(r *Request) (columns []wire.Column, rows [][][]byte, err err
 
 // Call runs one of the router's own queries, which gives one value. Parameters and result are binary.
 func (c *Conn) Call(sql string, params ...[]byte) ([]byte, error) {
-	if err := c.Ask(sql, params...); err != nil {
+	if err := c.StartCall(sql, params...); err != nil {
 		return nil, err
 	}
-	return c.Answer()
+	return c.FinishCall()
 }
 
-// Ask starts a Call, and Answer ends it.
-func (c *Conn) Ask(sql string, params ...[]byte) error {
+// StartCall starts a Call, and Answer ends it.
+func (c *Conn) StartCall(sql string, params ...[]byte) error {
 	r := call(sql, params)
 	return c.Send(&r)
 }
 
-// Answer returns the value that Ask asked for.
-func (c *Conn) Answer() (value []byte, err error) {
+// FinishCall returns the value that Ask asked for.
+func (c *Conn) FinishCall() (value []byte, err error) {
 	for {
 		switch frame, err := c.Next(); {
 		case frame == nil:
@@ -179,11 +179,11 @@ func (c *Conn) Describe(sql []byte, types []uint32) (wire.Description, error) {
 
 // DescribeAndCall is Describe and then, unless query is empty, Call, in one round trip.
 func (c *Conn) DescribeAndCall(sql []byte, types []uint32, query string, params ...[]byte) (d wire.Description, value []byte, err error) {
-	c.parse("", 0, sql, types)
+	c.writeParse("", 0, sql, types)
 	c.out.Begin(wire.Describe).Byte(wire.Statement).Byte(0).End()
 	if r := call(query, params); query != "" {
-		c.bind(&r)
-		c.execute("", 0)
+		c.writeBind(&r)
+		c.writeExecute("", 0)
 	}
 	if err := c.start(false); err != nil {
 		return d, nil, err
@@ -207,13 +207,13 @@ func (c *Conn) start(simple bool) error {
 	if !simple {
 		c.out.Empty(wire.Sync)
 	}
-	c.simple, c.halfway = simple, false
+	c.simple, c.bound = simple, false
 	c.busy.Store(true)
 	return c.flush()
 }
 
 func (c *Conn) flush() error {
-	if c.unsettled {
+	if c.stateUnknown {
 		return c.fail(errors.New("it did not take the session's settings"))
 	}
 	if err := c.out.Flush(); err != nil {
@@ -222,7 +222,7 @@ func (c *Conn) flush() error {
 	return nil
 }
 
-func (c *Conn) bind(r *Request) {
+func (c *Conn) writeBind(r *Request) {
 	name := c.prepare(r)
 	size := len(r.Portal) + 1 + len(name) + 1 + 2 + 2 + 2 + 2*len(r.Results)
 	for _, p := range r.Params {
@@ -249,10 +249,10 @@ func (c *Conn) bind(r *Request) {
 	c.out.Formats(r.Results)
 }
 
-func (c *Conn) describePortal(portal string) {
+func (c *Conn) writeDescribe(portal string) {
 	c.out.Begin(wire.Describe).Byte(wire.Portal).CString(portal).End()
 }
 
-func (c *Conn) execute(portal string, maxRows int) {
+func (c *Conn) writeExecute(portal string, maxRows int) {
 	c.out.Begin(wire.Execute).CString(portal).Uint32(uint32(maxRows)).End()
 }

@@ -47,13 +47,13 @@ var plainNames = []string{
 	"work_mem", "synchronous_commit", "jit",
 }
 
-// Plain reports whether a setting is one of plainNames.
-func Plain(name string) bool { return slices.Contains(plainNames, name) }
+// IsPlain reports whether a setting is one of plainNames.
+func IsPlain(name string) bool { return slices.Contains(plainNames, name) }
 
 type setting struct{ name, value string }
 
-// NewSettings returns the settings with some values.
-func NewSettings(values map[string]string) *Settings {
+// New2 returns the settings with some values.
+func New2(values map[string]string) *Settings {
 	var list []setting
 	for name, value := range values {
 		list = append(list, setting{name, value})

@@ -7,9 +7,9 @@ import (
 	"github.com/pgshunt/pgshunt/login"
 )
 
-// SeverWhenDone cancels the request and closes the connection if ctx ends before stop is called, so that even a server
+// CloseWhenDone cancels the request and closes the connection if ctx ends before stop is called, so that even a server
 // that no longer answers holds nobody up.
-func (c *Conn) SeverWhenDone(ctx context.Context) (stop func()) {
+func (c *Conn) CloseWhenDone(ctx context.Context) (stop func()) {
 	const patience = time.Second
 	severed := make(chan struct{})
 	keep := context.AfterFunc(ctx, func() {

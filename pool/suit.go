@@ -7,24 +7,24 @@ import (
 	"unique"
 )
 
-// Suits reports whether the server's session has the same custom settings defined.
-func (c *Conn) Suits(settings *Settings) bool {
-	return c.Residue.Settings.customNames() == settings.custom
+// HasCustomSettingsOf reports whether the server's session has the same custom settings defined.
+func (c *Conn) HasCustomSettingsOf(settings *Settings) bool {
+	return c.State.Settings.customNames() == settings.custom
 }
 
 // Suit returns a connection, in place of one just acquired, that suits a session's settings.
 // A server cannot forget a custom setting's name, and gives an empty string for it ever after, where a session that never set it expects NULL.
 // After an error the caller has no connection.
 func (c *Conn) Suit(ctx context.Context, settings *Settings) (*Conn, error) {
-	if c.Suits(settings) {
+	if c.HasCustomSettingsOf(settings) {
 		return c, nil
 	}
-	other := c.group.takeSuiting(func(idle *Conn) bool { return idle.Suits(settings) })
-	if other == nil && settings.custom.covers(c.Residue.Settings.customNames()) {
+	other := c.group.takeSuiting(func(idle *Conn) bool { return idle.HasCustomSettingsOf(settings) })
+	if other == nil && settings.custom.covers(c.State.Settings.customNames()) {
 		return c, nil
 	}
 	if other == nil {
-		other = c.group.takeSuiting(func(idle *Conn) bool { return settings.custom.covers(idle.Residue.Settings.customNames()) })
+		other = c.group.takeSuiting(func(idle *Conn) bool { return settings.custom.covers(idle.State.Settings.customNames()) })
 	}
 	counted := c.counted
 	c.counted = false

@@ -27,7 +27,7 @@ func (s *Server) handle(ctx context.Context, socket net.Conn) {
 		if cause := recover(); admitted {
 			s.running.Go(func() { c.serve(ctx) })
 		} else {
-			c.depart(cause)
+			c.cleanUp(cause)
 		}
 	}()
 	if s.sockets.Load() > int64(s.clients.limit)+spareSockets {
@@ -44,7 +44,7 @@ func (s *Server) handle(ctx context.Context, socket net.Conn) {
 	case arrival.Cancel != nil:
 		s.Cancel(arrival.Cancel)
 	default:
-		if err = c.welcome(ctx, arrival); err != nil {
+		if err = c.startSession(ctx, arrival); err != nil {
 			s.metrics.refused.Inc()
 			c.fatal(err)
 		}
@@ -52,8 +52,8 @@ func (s *Server) handle(ctx context.Context, socket net.Conn) {
 	}
 }
 
-// welcome gives a client that has logged in its session, and tells it that it may begin.
-func (c *client) welcome(ctx context.Context, arrival *login.Arrival) (err error) {
+// startSession gives a client that has logged in its session, and tells it that it may begin.
+func (c *client) startSession(ctx context.Context, arrival *login.Arrival) (err error) {
 	s, id, conn := c.server, arrival.Identity, arrival.Conn
 	c.in, c.out = wire.NewReader(conn, readBufferSize, MaxMessageSize), wire.NewWriter(conn)
 	c.log = c.log.With().Str("role", id.Role).Logger()
@@ -72,8 +72,8 @@ func (c *client) welcome(ctx context.Context, arrival *login.Arrival) (err error
 	if c.key, err = s.clients.add(c, arrival.Protocol); err != nil {
 		return err
 	}
-	c.session.Identify(c.key.ProcessID)
-	c.disarm = context.AfterFunc(ctx, func() {
+	c.session.SetProcessID(c.key.ProcessID)
+	c.stopShutdownWatch = context.AfterFunc(ctx, func() {
 		_ = conn.SetReadDeadline(time.Now()) // it may be closed already
 		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 		c.session.Cancel()
@@ -81,19 +81,19 @@ func (c *client) welcome(ctx context.Context, arrival *login.Arrival) (err error
 	s.metrics.admitted.Inc()
 	c.log.Debug().Msg("connected")
 	c.out.Message(&pgproto3.AuthenticationOk{})
-	c.session.Greet()
+	c.session.ReportInitial()
 	c.out.Message(c.key)
 	c.ready()
 	return nil
 }
 
 func (c *client) serve(ctx context.Context) {
-	defer func() { c.depart(recover()) }()
-	c.bidFarewell(ctx, c.loop())
+	defer func() { c.cleanUp(recover()) }()
+	c.sendFinalError(ctx, c.loop())
 }
 
-// bidFarewell tells a client why its connection ends, unless that was its own doing.
-func (c *client) bidFarewell(ctx context.Context, err error) {
+// sendFinalError tells a client why its connection ends, unless that was its own doing.
+func (c *client) sendFinalError(ctx context.Context, err error) {
 	switch _, isReport := errors.AsType[*pgconn.PgError](err); {
 	case ctx.Err() != nil, c.leaving():
 		c.fatal(errShutdown)
@@ -106,14 +106,14 @@ func (c *client) bidFarewell(ctx context.Context, err error) {
 	c.log.Debug().Msg("disconnected")
 }
 
-// depart gives up whatever a client has got. It takes the cause of a panic, since one client's statement must not end the others.
-func (c *client) depart(cause any) {
+// cleanUp gives up whatever a client has got. It takes the cause of a panic, since one client's statement must not end the others.
+func (c *client) cleanUp(cause any) {
 	c.logBug(cause)
 	defer func() { c.logBug(recover()) }()
 	defer c.socket.Close()
 	defer c.server.sockets.Add(-1)
 	if c.key != nil {
-		c.disarm()
+		c.stopShutdownWatch()
 		c.server.clients.remove(c.key)
 	}
 	if c.session != nil {

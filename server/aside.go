@@ -14,21 +14,21 @@ import (
 // maxHeldBack bounds the notifications that wait for the end of a batch.
 const maxHeldBack = 64 << 10
 
-// news is what PostgreSQL tells a client only just before ReadyForQuery.
-type news struct {
+// pendingMessages is what PostgreSQL tells a client only just before ReadyForQuery.
+type pendingMessages struct {
 	notifications []byte
-	settings      []setting
+	settings      []reportedSetting
 	// changed is true if a setting may differ from what the client was told.
 	changed bool
 }
 
-type setting struct{ name, told, now string }
+type reportedSetting struct{ name, sent, current string }
 
 // Notice passes on a database's notice, at once, or its notification.
 func (c *client) Notice(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
-		if c.news.notifications = append(c.news.notifications, frame...); !c.working() || len(c.news.notifications) > maxHeldBack {
-			c.tellNotifications()
+		if c.pending.notifications = append(c.pending.notifications, frame...); !c.working() || len(c.pending.notifications) > maxHeldBack {
+			c.sendNotifications()
 		}
 		return
 	}
@@ -54,30 +54,30 @@ func (c *client) Parameter(name, value string) {
 	if name == "application_name" {
 		c.application.Store(new(value))
 	}
-	if i := slices.IndexFunc(c.news.settings, func(s setting) bool { return s.name == name }); i >= 0 {
-		c.news.settings[i].now, c.news.changed = value, true
+	if i := slices.IndexFunc(c.pending.settings, func(s reportedSetting) bool { return s.name == name }); i >= 0 {
+		c.pending.settings[i].current, c.pending.changed = value, true
 		return
 	}
-	c.news.settings = append(c.news.settings, setting{name, value, value})
+	c.pending.settings = append(c.pending.settings, reportedSetting{name, value, value})
 	c.out.Message(&pgproto3.ParameterStatus{Name: name, Value: value})
 }
 
-func (c *client) tellNotifications() {
-	_, _ = c.out.Write(c.news.notifications) // the loop sees any error
-	c.news.notifications = nil
+func (c *client) sendNotifications() {
+	_, _ = c.out.Write(c.pending.notifications) // the loop sees any error
+	c.pending.notifications = nil
 }
 
-func (c *client) tellNews() {
-	if c.news.notifications != nil {
-		c.tellNotifications()
+func (c *client) sendPending() {
+	if c.pending.notifications != nil {
+		c.sendNotifications()
 	}
-	for i := 0; c.news.changed && i < len(c.news.settings); i++ {
-		if s := &c.news.settings[i]; s.now != s.told {
-			s.told = s.now
-			c.out.Message(&pgproto3.ParameterStatus{Name: s.name, Value: s.now})
+	for i := 0; c.pending.changed && i < len(c.pending.settings); i++ {
+		if s := &c.pending.settings[i]; s.current != s.sent {
+			s.sent = s.current
+			c.out.Message(&pgproto3.ParameterStatus{Name: s.name, Value: s.current})
 		}
 	}
-	c.news.changed = false
+	c.pending.changed = false
 }
 
 // decode returns a client's SQL or name in UTF-8.

@@ -103,9 +103,9 @@ func (r *registry) cancel(request *pgproto3.CancelRequest) bool {
 	return true
 }
 
-// watch stops the statements of clients that have hung up, until ctx ends. A client's own goroutine
+// cancelAbandoned stops the statements of clients that have hung up, until ctx ends. A client's own goroutine
 // is waiting for a database then, and short statements never come to be looked at.
-func (r *registry) watch(ctx context.Context) {
+func (r *registry) cancelAbandoned(ctx context.Context) {
 	ticker := time.NewTicker(hangUpInterval)
 	defer ticker.Stop()
 	var canceling sync.WaitGroup

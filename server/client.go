@@ -28,34 +28,34 @@ const (
 // A client is one connection's protocol state.
 type client struct {
 	presence
-	server   *Server
-	socket   net.Conn // beneath any TLS
-	key      *pgproto3.BackendKeyData
-	disarm   func() bool // keeps the end of the server from reaching it
-	in       *wire.Reader
-	out      *wire.Writer
-	log      zerolog.Logger
-	metrics  *metrics
-	session  *session.Session
-	executor *executor.Executor
+	server            *Server
+	socket            net.Conn // beneath any TLS
+	key               *pgproto3.BackendKeyData
+	stopShutdownWatch func() bool // keeps the end of the server from reaching it
+	in                *wire.Reader
+	out               *wire.Writer
+	log               zerolog.Logger
+	metrics           *metrics
+	session           *session.Session
+	executor          *executor.Executor
 
-	// simple is reused by each simple query.
-	simple executor.Statement
+	// simpleQuery is reused by each simple query.
+	simpleQuery executor.Statement
 	// undescribed is the simple query that is starting, until its columns have been sent.
 	undescribed *executor.Statement
 
-	statements map[string]*executor.Statement
-	portals    map[string]*portal
-	spare      *portal
+	statements  map[string]*executor.Statement
+	portals     map[string]*portal
+	sparePortal *portal
 	// statementBytes and portalBytes count what MaxPreparedSize bounds.
 	statementBytes, portalBytes int
 	unchecked                   unchecked
-	news                        news
+	pending                     pendingMessages
 
 	// skipping is true from an error in the extended protocol until the next Sync.
 	skipping bool
-	// lost is set once the client's messages make no more sense. The connection must then end.
-	lost error
+	// protocolErr is set once the client's messages make no more sense. The connection must then end.
+	protocolErr error
 	// idleTimer runs while it is silent in a transaction that has a timeout for that.
 	idleTimer *time.Timer
 
@@ -87,7 +87,7 @@ func (c *client) loop() error {
 		if err := c.dispatch(frame); err != nil {
 			return err
 		}
-		if err := cmp.Or(c.lost, c.session.Lost()); err != nil {
+		if err := cmp.Or(c.protocolErr, c.session.Lost()); err != nil {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (c *client) receive() (wire.Frame, error) {
 	if c.working() || c.in.Buffered() {
 		return c.in.Next()
 	}
-	timeout := c.patience()
+	timeout := c.idleTimeout()
 	if stop := c.session.Listen(c.out); stop != nil {
 		defer stop()
 	}
@@ -119,7 +119,7 @@ func (c *client) setWorking(working bool) {
 
 func (c *client) dispatch(frame wire.Frame) error {
 	if u := &c.unchecked; (u.statement != nil || u.portal != nil) && !u.continuedBy(frame) {
-		if err := c.check(); err != nil {
+		if err := c.checkUnchecked(); err != nil {
 			c.skip(err)
 		}
 	}
@@ -149,7 +149,7 @@ func (c *client) dispatch(frame wire.Frame) error {
 		return errProtocol("invalid frontend message type %d", kind)
 	}
 	if err != nil {
-		c.skip(cmp.Or(c.check(), err)) // an earlier message's error comes first
+		c.skip(cmp.Or(c.checkUnchecked(), err)) // an earlier message's error comes first
 	}
 	return nil
 }
@@ -163,7 +163,7 @@ func (c *client) skip(err error) {
 
 // fail reports an error, which aborts the transaction.
 func (c *client) fail(err error) {
-	report := sqlerr.From(cmp.Or(c.lost, err))
+	report := sqlerr.From(cmp.Or(c.protocolErr, err))
 	routers := report.File == "" // a database's own error may hold a user's values, and is in its log
 	if routers && (report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation) {
 		c.log.Error().Str("sqlstate", report.Code).Str("detail", report.Detail).Msg(report.Message)
@@ -185,8 +185,8 @@ func (c *client) abort() {
 	c.executor.Fail()
 }
 
-// located gives an error in the SQL that the router wrote for a statement its position in the client's own text.
-func (c *client) located(err error, st *executor.Statement) error {
+// withPosition gives an error in the SQL that the router wrote for a statement its position in the client's own text.
+func (c *client) withPosition(err error, st *executor.Statement) error {
 	if err == nil || !executor.Misplaced(err) {
 		return err
 	}
@@ -202,7 +202,7 @@ func (c *client) sync(err error) {
 	if err != nil {
 		c.fail(err)
 	}
-	if c.lost == nil {
+	if c.protocolErr == nil {
 		c.ready()
 	}
 }
@@ -215,7 +215,7 @@ func (c *client) commit() error {
 }
 
 func (c *client) ready() {
-	c.tellNews()
+	c.sendPending()
 	c.state.store(resting(c.session.Status()))
 	c.out.Header(wire.ReadyForQuery, 1).Byte(c.session.Status())
 	c.flush()
@@ -240,7 +240,7 @@ func (c *client) CopyIn(response wire.Frame) iter.Seq[wire.Frame] {
 			case err == nil && (frame.Type() == wire.Flush || frame.Type() == wire.Sync):
 				continue
 			case err == nil && frame.Type() != wire.CopyData && frame.Type() != wire.CopyDone && frame.Type() != wire.CopyFail:
-				c.lost = errProtocol("unexpected message type 0x%02X during COPY from stdin", frame.Type())
+				c.protocolErr = errProtocol("unexpected message type 0x%02X during COPY from stdin", frame.Type())
 				fallthrough
 			case err != nil:
 				frame, _ = (&pgproto3.CopyFail{Message: "the client did not finish its data"}).Encode(nil)

@@ -33,7 +33,7 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 		}
 		return conn.Hijack()
 	}}
-	sess, err := s.cluster.Open(ctx, own, home, s.cluster.Home.RuntimeParams, deaf{})
+	sess, err := s.cluster.Open(ctx, own, home, s.cluster.Home.RuntimeParams, noClient{})
 	if err != nil {
 		return nil, err
 	}
@@ -64,9 +64,9 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 	return x.Report(&st, opts)
 }
 
-// deaf is the client of a session that has none.
-type deaf struct{}
+// noClient is the client of a session that has none.
+type noClient struct{}
 
-func (deaf) Notice(wire.Frame)     {}
-func (deaf) Warn(*pgconn.PgError)  {}
-func (deaf) Parameter(_, _ string) {}
+func (noClient) Notice(wire.Frame)     {}
+func (noClient) Warn(*pgconn.PgError)  {}
+func (noClient) Parameter(_, _ string) {}

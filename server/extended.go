@@ -55,7 +55,7 @@ func (c *client) bind(frame wire.Frame) error {
 		return errProtocol("bind message has %d parameter formats but %d parameters", len(formats), len(params))
 	}
 	p.name, p.statement, p.formats, p.options = name, st, formats, executor.Options{Params: params, Results: results}
-	if err := c.fit(p, statementName); err != nil {
+	if err := c.checkBind(p, statementName); err != nil {
 		return err
 	}
 	switch {
@@ -83,8 +83,8 @@ func (c *client) bind(frame wire.Frame) error {
 	return nil
 }
 
-// fit prepares a portal's statement, and requires the numbers of parameters and formats to be right for it.
-func (c *client) fit(p *portal, statementName []byte) error {
+// checkBind prepares a portal's statement, and requires the numbers of parameters and formats to be right for it.
+func (c *client) checkBind(p *portal, statementName []byte) error {
 	st, params, results := p.statement, len(p.options.Params), len(p.options.Results)
 	if st.Program == nil { // SQL's PREPARE made it
 		if err := c.executor.Prepare(st); err != nil {
@@ -111,8 +111,8 @@ func errResultFormats(formats int, d wire.Description) error {
 	return errProtocol("bind message has %d result formats but query has %d columns", formats, len(d.Columns))
 }
 
-// subject reads what Describe or Close refers to.
-func (c *client) subject(frame wire.Frame) (kind byte, name []byte, err error) {
+// readObjectName reads what Describe or Close refers to.
+func (c *client) readObjectName(frame wire.Frame) (kind byte, name []byte, err error) {
 	fields := frame.Fields()
 	kind, name = fields.Byte(), c.decode(fields.CString())
 	if !fields.Complete() || kind != wire.Statement && kind != wire.Portal {
@@ -122,7 +122,7 @@ func (c *client) subject(frame wire.Frame) (kind byte, name []byte, err error) {
 }
 
 func (c *client) describe(frame wire.Frame) error {
-	kind, name, err := c.subject(frame)
+	kind, name, err := c.readObjectName(frame)
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (c *client) execute(frame wire.Frame) error {
 		c.complete(nil)
 	case failed != nil && p.state != portalBound:
 		return failed
-	case p.state == portalSpent:
+	case p.state == portalFinished:
 		return executor.ErrCannotRun(p.name)
 	case p.state == portalExhausted:
 		c.complete(countedTag(p.tag, 0))
@@ -176,7 +176,7 @@ func (c *client) execute(frame wire.Frame) error {
 		if err != nil && p.read == 0 {
 			c.retract(u, err)
 		}
-		return c.located(err, p.statement)
+		return c.withPosition(err, p.statement)
 	}
 	return nil
 }
@@ -202,7 +202,7 @@ func (c *client) run(p *portal, limit int) error {
 		c.out.Empty(wire.PortalSuspended)
 		return nil
 	}
-	if p.finish(err); p.options.Page > 0 && p.state == portalExhausted {
+	if p.end(err); p.options.Page > 0 && p.state == portalExhausted {
 		p.tag = countedTag(p.tag, sent)
 	}
 	if err == nil && p.options.Alone { // the client cannot tell that the commit came a moment early
@@ -246,7 +246,7 @@ func (c *client) executeCursor(name []byte, limit int) error {
 }
 
 func (c *client) close(frame wire.Frame) error {
-	switch kind, name, err := c.subject(frame); {
+	switch kind, name, err := c.readObjectName(frame); {
 	case err != nil:
 		return err
 	case kind == wire.Portal && !c.closePortal(string(name)):

@@ -20,7 +20,7 @@ func (c *client) callFunction(frame wire.Frame) error {
 	if !fields.Complete() {
 		return errMalformed
 	}
-	st, err := c.executor.Call(oid)
+	st, err := c.executor.FunctionCall(oid)
 	switch {
 	case err != nil:
 		return err

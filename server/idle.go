@@ -11,8 +11,8 @@ import (
 
 var errIdle = sqlerr.New(pgerrcode.IdleInTransactionSessionTimeout, "terminating connection due to idle-in-transaction timeout", "")
 
-// patience returns how long the client's next message may take, or zero for any time.
-func (c *client) patience() time.Duration {
+// idleTimeout returns how long the client's next message may take, or zero for any time.
+func (c *client) idleTimeout() time.Duration {
 	if now := c.state.load(); now != idleInTransaction && now != idleInFailure {
 		return 0
 	}

@@ -39,13 +39,13 @@ const (
 	portalBound     portalState = iota
 	portalSuspended             // it has started, and may have more rows
 	portalExhausted             // it has given all its rows
-	portalSpent                 // it cannot run again: it gives no rows, or it failed
+	portalFinished              // it cannot run again: it gives no rows, or it failed
 )
 
 // newPortal returns an empty portal, with the memory of the last one closed.
 func (c *client) newPortal() *portal {
-	p := c.spare
-	if c.spare = nil; p == nil {
+	p := c.sparePortal
+	if c.sparePortal = nil; p == nil {
 		return &portal{client: c}
 	}
 	*p = portal{client: c, message: p.message[:0], formats: p.formats, options: p.options, tag: p.tag}
@@ -67,7 +67,7 @@ func errNoPortal(name []byte) error {
 
 // start runs the statement, as far as its first rows. A page of zero means that all will be read at once.
 func (p *portal) start(page int) (err error) {
-	p.state, p.options.Page = portalSpent, page
+	p.state, p.options.Page = portalFinished, page
 	if p.rows, err = p.client.open(p.statement, p.options); err != nil {
 		p.rows = nil
 		return err
@@ -76,8 +76,8 @@ func (p *portal) start(page int) (err error) {
 	return nil
 }
 
-// finish closes the rows, which have ended or failed.
-func (p *portal) finish(err error) {
+// end closes the rows, which have ended or failed.
+func (p *portal) end(err error) {
 	p.tag = append(p.tag[:0], p.rows.Tag()...)
 	givesRows := p.rows.Columns() != nil
 	if p.stop(); err == nil && givesRows {
@@ -86,7 +86,7 @@ func (p *portal) finish(err error) {
 }
 
 func (p *portal) stop() {
-	if p.state = portalSpent; p.rows != nil {
+	if p.state = portalFinished; p.rows != nil {
 		p.rows.Close()
 		p.rows = nil
 	}
@@ -101,7 +101,7 @@ func (c *client) Portal(name string) executor.Portal {
 }
 
 func (p *portal) Result() ([]wire.Column, wire.Formats) {
-	if !isQuery(p.statement) || p.state == portalSpent {
+	if !isQuery(p.statement) || p.state == portalFinished {
 		return nil, nil
 	}
 	return p.statement.Program.Description.Columns, p.options.Results
@@ -117,7 +117,7 @@ func (p *portal) Next() (wire.Frame, error) {
 	}
 	row, err := p.rows.Next()
 	if row == nil || err != nil {
-		p.finish(err)
+		p.end(err)
 		return nil, err
 	}
 	p.read++
@@ -129,7 +129,7 @@ func (p *portal) Close() {
 	p.client.portalBytes -= p.size
 	delete(p.client.portals, p.name)
 	if isQuery(p.statement) && cap(p.message) <= readBufferSize {
-		p.client.spare = p
+		p.client.sparePortal = p
 	}
 }
 

@@ -162,8 +162,8 @@ func (s *Server) Close() {
 	s.engine.Compiler.Close()
 }
 
-// shutdownPatience is how long clients' goroutines get to roll back before their connections to the databases are cut.
-const shutdownPatience = 3 * time.Second
+// shutdownTimeout is how long clients' goroutines get to roll back before their connections to the databases are cut.
+const shutdownTimeout = 3 * time.Second
 
 // Serve serves clients until ctx or a drain ends. It then closes the listener, every connection and the server.
 // Closing the listener says that another router has taken over, and starts a drain.
@@ -179,8 +179,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.config.Log.Info().Stringer("address", listener.Addr()).Msg("serving")
 	s.running.Go(func() { s.drain(ctx); stop() })
 	s.running.Go(func() { s.cluster.Pool.Run(ctx) })
-	s.running.Go(func() { s.clients.watch(ctx) })
-	s.running.Go(func() { s.clients.trim(ctx) })
+	s.running.Go(func() { s.clients.cancelAbandoned(ctx) })
+	s.running.Go(func() { s.clients.freeMemoryWhenIdle(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
 	s.running.Go(func() { detector.Run(ctx) })
 	s.running.Go(func() { reshape.Tidy(ctx, s.cluster.Watcher, s.config.Log) })
@@ -200,7 +200,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			<-ctx.Done()
 		}
 	}
-	defer time.AfterFunc(shutdownPatience, s.cluster.Pool.Close).Stop()
+	defer time.AfterFunc(shutdownTimeout, s.cluster.Pool.Close).Stop()
 	s.running.Wait()
 	s.config.Log.Info().Msg("stopped")
 	return nil

@@ -25,7 +25,7 @@ func (c *client) query(frame wire.Frame) error {
 	}
 	delete(c.statements, "")
 	c.closePortal("")
-	st := &c.simple
+	st := &c.simpleQuery
 	defer c.forgetLarge()
 	if err := c.executor.Scan(st, text); err != nil {
 		return err
@@ -51,16 +51,16 @@ func (c *client) query(frame wire.Frame) error {
 
 // forgetLarge lets go of a large statement, so that idle clients stay small.
 func (c *client) forgetLarge() {
-	if len(c.simple.Text) > readBufferSize {
-		c.simple = executor.Statement{}
+	if len(c.simpleQuery.Text) > readBufferSize {
+		c.simpleQuery = executor.Statement{}
 	}
 }
 
 func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
-	return c.timed(new(stats.Run), func() error { return c.answer(st, alone, last) })
+	return c.timed(new(stats.Run), func() error { return c.answerSimple(st, alone, last) })
 }
 
-func (c *client) answer(st *executor.Statement, alone, last bool) error {
+func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 	c.undescribed = st
 	rows, err := c.open(st, executor.Options{Simple: true, Alone: alone})
 	if err != nil && pool.StageOf(err) == pool.Running {
@@ -68,7 +68,7 @@ func (c *client) answer(st *executor.Statement, alone, last bool) error {
 	}
 	described := c.undescribed == nil
 	if c.undescribed = nil; err != nil {
-		return c.located(err, st)
+		return c.withPosition(err, st)
 	}
 	mark := c.out.Mark()
 	if columns := rows.Columns(); columns != nil && !described {
@@ -87,7 +87,7 @@ func (c *client) answer(st *executor.Statement, alone, last bool) error {
 	if err == nil {
 		c.complete(tag)
 	}
-	return c.located(err, st)
+	return c.withPosition(err, st)
 }
 
 // describeEarly sends a simple query's columns before what it says while it seeks its first row.
@@ -102,7 +102,7 @@ func (c *client) describeEarly() {
 // open starts a statement. One that ends the transaction ends the portals first. One that
 // writes starts them, so that they do not see the write, and so does a savepoint, which they must outlast.
 func (c *client) open(st *executor.Statement, opts executor.Options) (executor.Rows, error) {
-	if p := c.portals[""]; len(c.portals) == 0 || len(c.portals) == 1 && p != nil && p.state == portalSpent && !st.Control {
+	if p := c.portals[""]; len(c.portals) == 0 || len(c.portals) == 1 && p != nil && p.state == portalFinished && !st.Control {
 		return c.executor.Open(st, opts)
 	}
 	if err := c.executor.Prepare(st); err != nil {

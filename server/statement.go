@@ -64,7 +64,7 @@ func (c *client) parse(frame wire.Frame) error {
 		c.statements = map[string]*executor.Statement{}
 	}
 	if c.statements[name] = st; st.Named && c.statementBytes > maxPlannedSize {
-		c.statements[name] = st.Shed()
+		c.statements[name] = st.WithoutPlan()
 	}
 	c.unchecked = unchecked{statement: st, statementName: name, parsed: c.out.Mark()}
 	c.out.Empty(wire.ParseComplete)

@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// trimAbove is the number of clients from which what they leave behind is worth returning.
-	trimAbove = 200
-	// trimInterval is the least time between two returns.
-	trimInterval = 10 * time.Second
+	// minClientsToFree is the number of clients from which what they leave behind is worth returning.
+	minClientsToFree = 200
+	// freeInterval is the least time between two returns.
+	freeInterval = 10 * time.Second
 )
 
-// trim returns memory to the system when many clients have fallen silent, until ctx ends.
+// freeMemoryWhenIdle returns memory to the system when many clients have fallen silent, until ctx ends.
 // Go's collector would keep as much again as they need, and their grown stacks, for minutes.
-func (r *registry) trim(ctx context.Context) {
+func (r *registry) freeMemoryWhenIdle(ctx context.Context) {
 	var before, trimmedAt uint64
 	for wait := time.Second; ; {
 		select {
@@ -28,10 +28,10 @@ func (r *registry) trim(ctx context.Context) {
 		for _, entry := range clients {
 			activity += 1 + entry.client.phase.Load()
 		}
-		if wait = time.Second; activity == before && activity != trimmedAt && len(clients) >= trimAbove {
+		if wait = time.Second; activity == before && activity != trimmedAt && len(clients) >= minClientsToFree {
 			debug.FreeOSMemory()
 			debug.FreeOSMemory() // each halves the stacks
-			wait, trimmedAt = trimInterval, activity
+			wait, trimmedAt = freeInterval, activity
 		}
 		before = activity
 	}

@@ -38,8 +38,8 @@ func (u *unchecked) continuedBy(frame wire.Frame) bool {
 	return !onPortal && string(fields.CString()) == u.statementName
 }
 
-// check has home look at what is unchecked.
-func (c *client) check() (err error) {
+// checkUnchecked has home look at what is unchecked.
+func (c *client) checkUnchecked() (err error) {
 	u := c.unchecked
 	c.unchecked = unchecked{}
 	if u.portal != nil {

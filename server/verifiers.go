@@ -13,8 +13,8 @@ import (
 	"github.com/pgshunt/pgshunt/mapping/query"
 )
 
-// verifierPatience bounds how long a login waits to hear of the targets' verifiers.
-const verifierPatience = 2 * time.Second
+// verifierTimeout bounds how long a login waits to hear of the targets' verifiers.
+const verifierTimeout = 2 * time.Second
 
 // ownRoleSQL tells whether a target has a role that no router of this home keeps up to date.
 const ownRoleSQL = `
@@ -23,7 +23,7 @@ const ownRoleSQL = `
 
 // verifiersDiffer reports whether a target's verifier for a role is not known to be home's, so that SCRAM's keys would not do there.
 func (s *Server) verifiersDiffer(ctx context.Context, role, atHome string) bool {
-	ctx, cancel := context.WithTimeout(ctx, verifierPatience)
+	ctx, cancel := context.WithTimeout(ctx, verifierTimeout)
 	defer cancel()
 	layout := s.cluster.Watcher.Snapshot()
 	var differ atomic.Bool

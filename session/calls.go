@@ -29,11 +29,11 @@ func (c *Cluster) HomeWrites() uint64 { return c.homeWrites.Load() }
 // WroteHome reports whether the transaction may have changed something at home.
 func (s *Session) WroteHome() bool { return s.tx.wroteHome }
 
-// Routing runs queries that only find a call's partitions, and so count for neither of those.
-func (s *Session) Routing(run func()) {
+// WithoutHomeWrites runs queries that only find a call's partitions, and so count for neither of those.
+func (s *Session) WithoutHomeWrites(run func()) {
 	defer func(wrote bool) { s.tx.wroteHome = wrote }(s.tx.wroteHome)
 	run()
 }
 
 // Reset has a connection's next request begin by ending all that a client's code may have left on it.
-func Reset(conn *pool.Conn) { conn.Settle(reset, nil) }
+func Reset(conn *pool.Conn) { conn.QueueCommitted(reset, nil) }

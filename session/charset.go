@@ -7,7 +7,7 @@ import (
 
 // Encodings returns PostgreSQL's names for the client's encoding and the databases'. The client may not have been told yet.
 func (s *Session) Encodings() (client, server string) {
-	if s.touched {
+	if s.homeDirty {
 		return s.links[mapping.Home].conn.Reported()["client_encoding"], s.reported[serverEncoding]
 	}
 	return s.reported[clientEncoding], s.reported[serverEncoding]

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *Session) commit() error {
-	if s.closeView(); s.tx.block {
+	if s.endAlignment(); s.tx.block {
 		if err := s.commitBlock(); err != nil {
 			s.rollback()
 			return err
@@ -30,18 +30,18 @@ func (s *Session) commitBlock() error {
 			return err
 		}
 	}
-	if err := s.survived(); err != nil {
+	if err := s.checkNotEvicted(); err != nil {
 		return err
 	}
 	writers, err := s.writers()
 	readers := s.tx.enlisted.Minus(writers)
 	switch {
 	case err != nil:
-	case s.tx.layout:
+	case s.tx.changesLayout:
 		return s.commitLayout(writers, readers)
 	case writers.Empty():
 		return s.commitReaders()
-	case writers.Len() > 1 && s.isolation() == serializable && !s.tx.definitions:
+	case writers.Len() > 1 && s.isolation() == serializable && !s.tx.ranDDL:
 		err = s.errSerializable(writers)
 	case writers.Len() > 1:
 		err = s.Commits.Commit(s.ctx, commit.Transaction{Layout: s.Layout, Writers: writers, Conn: s.Held, Warn: s.client.Warn})
@@ -74,13 +74,13 @@ func (s *Session) commitLayout(writers, readers mapping.Set) error {
 	if err := s.broadcast(readers, "COMMIT"); err != nil {
 		return err
 	}
-	p := &s.tx.passage
+	p := &s.tx.layoutUse
 	p.ticket.Return() // or the change's hold would wait for it
-	err := s.Held(mapping.Home).Lend(func(home *pgconn.PgConn) error {
+	err := s.Held(mapping.Home).WithPgConn(func(home *pgconn.PgConn) error {
 		if err := s.Replicas.Admit(s.ctx, home); err != nil {
 			return err
 		}
-		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !p.other, Settings: string(p.settings)}, s.Watcher)
+		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !p.unrepeatable, Settings: string(p.settings)}, s.Watcher)
 	})
 	if err == nil { // a cancel that came after the switch has not undone it
 		return nil
@@ -99,7 +99,7 @@ func (s *Session) writers() (mapping.Set, error) {
 	if tx.enlisted.Len() == 1 {
 		return tx.enlisted, nil
 	}
-	writers := tx.written.Union(tx.suspected).Intersect(tx.enlisted)
+	writers := tx.written.Union(tx.maybeWritten).Intersect(tx.enlisted)
 	for db := range writers.Minus(tx.written).All() {
 		if writers.Len() == 1 {
 			break

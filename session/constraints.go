@@ -27,5 +27,5 @@ func (s *Session) SetConstraints(sql string, names []mapping.Name, deferred bool
 	if err != nil {
 		return err
 	}
-	return s.everywhere(journalEntry{sql: fmt.Sprintf("SELECT shunt.set_constraints(%s, %t)", quote.Literal(fmt.Sprintf(`\x%x`, resolved)), deferred)})
+	return s.runEverywhere(journalEntry{sql: fmt.Sprintf("SELECT shunt.set_constraints(%s, %t)", quote.Literal(fmt.Sprintf(`\x%x`, resolved)), deferred)})
 }

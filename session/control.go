@@ -23,7 +23,7 @@ func (s *Session) Begin(sql, isolation string) error {
 		s.characteristics = nil
 	}
 	s.tx.block, s.tx.alone = true, false
-	return s.everywhere(journalEntry{sql: sql, characteristic: true, isolation: isolation})
+	return s.runEverywhere(journalEntry{sql: sql, characteristic: true, isolation: isolation})
 }
 
 // End runs COMMIT or ROLLBACK, and reports which of the two came of it.
@@ -56,9 +56,9 @@ func (s *Session) End(commit, chain bool) (committed bool, err error) {
 	return do == doCommit, err
 }
 
-// Configure runs SET TRANSACTION or SET CONSTRAINTS in a block.
-func (s *Session) Configure(sql string, characteristic bool, isolation string) error {
-	return s.everywhere(journalEntry{sql: sql, characteristic: characteristic, isolation: isolation})
+// SetCharacteristics runs SET TRANSACTION or SET CONSTRAINTS in a block.
+func (s *Session) SetCharacteristics(sql string, characteristic bool, isolation string) error {
+	return s.runEverywhere(journalEntry{sql: sql, characteristic: characteristic, isolation: isolation})
 }
 
 // Savepoint runs SAVEPOINT.
@@ -66,7 +66,7 @@ func (s *Session) Savepoint(sql, name string) error {
 	if _, err := s.savepointEvent(evSavepoint, "SAVEPOINT", ""); err != nil {
 		return err
 	}
-	return s.everywhere(journalEntry{sql: sql, savepoint: name, written: s.tx.written, serial: s.unique()})
+	return s.runEverywhere(journalEntry{sql: sql, savepoint: name, written: s.tx.written, serial: s.nextSerial()})
 }
 
 // Release runs RELEASE SAVEPOINT.
@@ -81,7 +81,7 @@ func (s *Session) Release(sql, name string) error {
 }
 
 // Mark returns a number that is above those of the savepoints so far, and below those to come.
-func (s *Session) Mark() uint64 { return s.unique() }
+func (s *Session) Mark() uint64 { return s.nextSerial() }
 
 // RollbackTo runs ROLLBACK TO SAVEPOINT. What was marked above the number that it returns is undone.
 func (s *Session) RollbackTo(sql, name string) (uint64, error) {
@@ -90,11 +90,11 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 		return 0, err
 	}
 	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
-	s.stale, s.tx.unfollowed = s.touched, s.tx.changed
+	s.settingsStale, s.tx.unfollowed = s.homeDirty, s.tx.changed
 	s.tx.redefined.undo(s.tx.journal[at].serial)
 	for db := range s.tx.enlisted.All() {
 		l := &s.links[db]
-		l.local = slices.DeleteFunc(l.local, func(t told) bool { return t.after > s.tx.journal[at].serial })
+		l.local = slices.DeleteFunc(l.local, func(t connState) bool { return t.after > s.tx.journal[at].serial })
 	}
 	return s.tx.journal[at].serial, s.broadcast(s.tx.enlisted, sql)
 }
@@ -118,8 +118,8 @@ func (s *Session) savepointEvent(e event, verb, name string) (int, error) {
 	return 0, sqlerr.New(pgerrcode.InvalidSavepointSpecification, fmt.Sprintf("savepoint %q does not exist", name), "")
 }
 
-// everywhere runs a statement on the databases that are enlisted now, and on those that will be.
-func (s *Session) everywhere(entry journalEntry) error {
+// runEverywhere runs a statement on the databases that are enlisted now, and on those that will be.
+func (s *Session) runEverywhere(entry journalEntry) error {
 	for db := range s.tx.enlisted.All() {
 		s.links[db].conn.OnNotice = s.onlyNotifications // the router has given any warning once
 	}

@@ -35,25 +35,25 @@ func (r *redefinitions) undo(savepoint uint64) {
 	r.steps = slices.DeleteFunc(r.steps, func(step redefinition) bool { return step.serial > savepoint })
 }
 
-// See makes a snapshot the session's Layout, as its own transaction has changed it.
-func (s *Session) See(snapshot *mapping.Snapshot) {
+// SetLayout makes a snapshot the session's Layout, as its own transaction has changed it.
+func (s *Session) SetLayout(snapshot *mapping.Snapshot) {
 	if steps := s.tx.redefined.steps; len(steps) > 0 {
 		snapshot = snapshot.WithDefinitionsOf(steps[len(steps)-1].layout)
 	}
 	s.Layout = snapshot
 }
 
-// CatchUp makes sure that Layout is no older than what home has committed.
-func (s *Session) CatchUp() error {
+// RefreshLayout makes sure that Layout is no older than what home has committed.
+func (s *Session) RefreshLayout() error {
 	version, err := s.versionAtHome()
 	if err != nil || version <= s.Layout.Committed {
 		return err
 	}
-	return s.refresh()
+	return s.reloadLayout()
 }
 
-// PredatesLayout reports whether the transaction's snapshot shows home's catalog as it was before the last change.
-func (s *Session) PredatesLayout() bool {
+// CatalogPredatesLayout reports whether the transaction's snapshot shows home's catalog as it was before the last change.
+func (s *Session) CatalogPredatesLayout() bool {
 	if s.SnapshotPerStatement() {
 		return false
 	}
@@ -72,10 +72,10 @@ func (s *Session) versionAtHome() (version int64, err error) {
 	return version, err
 }
 
-func (s *Session) refresh() error {
+func (s *Session) reloadLayout() error {
 	fresh, err := s.Watcher.Refresh(s.ctx)
 	if err == nil {
-		s.See(fresh)
+		s.SetLayout(fresh)
 	}
 	return cmp.Or(s.Canceled(), err)
 }
@@ -83,7 +83,7 @@ func (s *Session) refresh() error {
 // Borrow hands the transaction's connection to a database to code that speaks pgconn, until it is given back.
 func (s *Session) Borrow(db mapping.Database) (*pgconn.PgConn, func(), error) {
 	if db != mapping.Home && s.Layout.Targets[db] == nil {
-		if err := s.refresh(); err != nil {
+		if err := s.reloadLayout(); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -101,20 +101,20 @@ func (s *Session) Redefine(statement reshape.Statement, run func() error) error 
 		return cmp.Or(s.Canceled(), err)
 	}
 	for db := range outcome.Written.All() {
-		s.Write(db, true)
-		s.Touch(db) // a default or a constraint may run any code
+		s.NoteWrite(db, true)
+		s.MarkDirty(db) // a default or a constraint may run any code
 	}
 	layout, err := s.Layout.Following(outcome.Layout, outcome.Objects)
 	if err != nil {
 		return err
 	}
-	s.tx.redefined.steps = append(s.tx.redefined.steps, redefinition{layout, s.unique()})
-	s.See(s.Layout)
+	s.tx.redefined.steps = append(s.tx.redefined.steps, redefinition{layout, s.nextSerial()})
+	s.SetLayout(s.Layout)
 	return nil
 }
 
-// ChangeRoles is called before a statement on roles, which the targets follow once it has committed.
-func (s *Session) ChangeRoles() { s.tx.redefined.roles = true }
+// NoteRoleChange is called before a statement on roles, which the targets follow once it has committed.
+func (s *Session) NoteRoleChange() { s.tx.redefined.roles = true }
 
 // announce has all routers and targets learn of committed DDL before the client does.
 func (s *Session) announce(r redefinitions) {

@@ -42,7 +42,7 @@ func (s *Session) ImportSnapshots(identifier string) error {
 		imported.on = imported.on.Union(mapping.SetOf(db))
 	}
 	for db := range imported.on.All() {
-		if err := s.hold(db); err != nil {
+		if err := s.acquire(db); err != nil {
 			return err
 		}
 		if !s.tx.enlisted.Has(db) {
@@ -57,7 +57,7 @@ func (s *Session) ImportSnapshots(identifier string) error {
 			"Export it through the router, from a REPEATABLE READ transaction, while the target is up.")
 	}
 	s.tx.snapshots = imported
-	return s.dateImport()
+	return s.takeImportedLayout()
 }
 
 // readIdentifier reports false unless each part names a database, and one names home.

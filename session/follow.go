@@ -15,7 +15,7 @@ import (
 type change = *string
 
 // targetChanges returns how a target's settings differ from what it was told, and what they are.
-func (s *Session) targetChanges(db mapping.Database, was told) (changes map[string]change, state serverState, err error) {
+func (s *Session) targetChanges(db mapping.Database, was connState) (changes map[string]change, state serverState, err error) {
 	if state, err = s.stateOf(db); err != nil {
 		return nil, state, err
 	}
@@ -28,7 +28,7 @@ func (s *Session) targetChanges(db mapping.Database, was told) (changes map[stri
 		targetsOwn := slices.Contains(state.Defaults, name) || isCustom(name) && !had && !s.knows(name)
 		if !targetsOwn && (!had || old != value) {
 			changes[name] = &value
-			s.learn(name)
+			s.learnCustomNames(name)
 		}
 	}
 	for _, name := range was.settings.Names() {
@@ -39,14 +39,14 @@ func (s *Session) targetChanges(db mapping.Database, was told) (changes map[stri
 	return changes, state, nil
 }
 
-// bringHome applies a target's changes at home, where a reset means the value that the session began with.
-func (s *Session) bringHome(changes map[string]change, local bool) error {
+// applyAtHome applies a target's changes at home, where a reset means the value that the session began with.
+func (s *Session) applyAtHome(changes map[string]change, local bool) error {
 	for name, value := range changes {
 		if initial, ok := s.initial.Get(name); ok && value == nil {
 			changes[name] = &initial
 		}
 	}
-	s.Touch(mapping.Home)
+	s.MarkDirty(mapping.Home)
 	return s.links[mapping.Home].conn.Apply(s.current.ChangesTo(s.current.With(changes)), local)
 }
 
@@ -54,7 +54,7 @@ func (s *Session) bringHome(changes map[string]change, local bool) error {
 func (s *Session) followTargets() error {
 	for db := range s.tx.unfollowed.All() {
 		l := &s.links[db]
-		was := l.told()
+		was := l.state()
 		changes, _, err := s.targetChanges(db, was)
 		if err != nil {
 			return err
@@ -63,14 +63,14 @@ func (s *Session) followTargets() error {
 			continue
 		}
 		if now := was.settings.With(changes); s.tx.block {
-			l.local = append(l.local, told{now, was.version, s.unique()})
+			l.local = append(l.local, connState{now, was.version, s.nextSerial()})
 		} else {
-			l.conn.Residue.Settings = now
+			l.conn.State.Settings = now
 		}
 		if _, err := s.Conn(mapping.Home); err != nil {
 			return err
 		}
-		if err := s.bringHome(changes, s.tx.block); err != nil {
+		if err := s.applyAtHome(changes, s.tx.block); err != nil {
 			return err
 		}
 	}
@@ -81,15 +81,15 @@ func (s *Session) followTargets() error {
 // settleTarget learns what code has left on a target once the transaction has ended, and home's own state has been read.
 // The session had the settings before when it began, and last when it ended.
 func (s *Session) settleTarget(db mapping.Database, committed bool, before, last *pool.Settings) error {
-	residue := &s.links[db].conn.Residue
-	changes, state, err := s.targetChanges(db, told{settings: residue.Settings, version: residue.Version})
+	residue := &s.links[db].conn.State
+	changes, state, err := s.targetChanges(db, connState{settings: residue.Settings, version: residue.Version})
 	if err != nil {
 		return err
 	}
 	residue.Settings = residue.Settings.With(changes)
-	s.holding = s.holding.Minus(mapping.SetOf(db))
+	s.pinnedByCode = s.pinnedByCode.Minus(mapping.SetOf(db))
 	if state.Temporary || state.Pinned {
-		s.holding = s.holding.Union(mapping.SetOf(db))
+		s.pinnedByCode = s.pinnedByCode.Union(mapping.SetOf(db))
 	}
 	s.Pin(db, false) // a held cursor is among what it has just told
 	for name, value := range changes {
@@ -104,11 +104,11 @@ func (s *Session) settleTarget(db mapping.Database, committed bool, before, last
 	if len(changes) == 0 {
 		return nil
 	}
-	if err := s.hold(mapping.Home); err != nil {
+	if err := s.acquire(mapping.Home); err != nil {
 		return err
 	}
 	s.current = s.committed
-	if err := s.bringHome(changes, false); err != nil {
+	if err := s.applyAtHome(changes, false); err != nil {
 		return err
 	}
 	return s.readState()

@@ -8,8 +8,8 @@ import (
 	"github.com/pgshunt/pgshunt/pool"
 )
 
-// maxForeseenSize bounds the text of a SET whose outcome is remembered.
-const maxForeseenSize = 256
+// maxDeferredSetSize bounds the text of a SET whose outcome is remembered.
+const maxDeferredSetSize = 256
 
 // A setKey is all that decides the value which a SET gives.
 type setKey struct {
@@ -18,31 +18,31 @@ type setKey struct {
 	generation uint64
 }
 
-// Foresee gives a SET its effect without bringing home into the transaction, and reports whether it could.
+// DeferSet gives a SET its effect without bringing home into the transaction, and reports whether it could.
 // Applications that choose a tenant by a setting send one in each transaction.
-func (s *Session) Foresee(sql, name string, local bool) bool {
+func (s *Session) DeferSet(sql, name string, local bool) bool {
 	_, defined := s.committed.Get(name)
-	if !pool.Plain(name) && (!defined || !isCustom(name)) || len(sql) > maxForeseenSize || !s.Unicode() ||
+	if !pool.IsPlain(name) && (!defined || !isCustom(name)) || len(sql) > maxDeferredSetSize || !s.Unicode() ||
 		local && !s.tx.block || s.held.Has(mapping.Home) || s.HasSavepoint() || !s.tx.changed.Empty() {
 		return false
 	}
-	value, err := s.outcomes.get(setKey{sql, s.current.Scope, s.Layout.Generation}, func() (string, error) { return s.tryAtHome(sql, name) })
+	value, err := s.setOutcomes.get(setKey{sql, s.current.Scope, s.Layout.Generation}, func() (string, error) { return s.tryAtHome(sql, name) })
 	if err != nil {
 		return false // home will word the error
 	}
 	tx, change := &s.tx, map[string]*string{name: &value}
-	if tx.lasting == nil {
-		tx.lasting = s.committed
+	if tx.settingsAtCommit == nil {
+		tx.settingsAtCommit = s.committed
 	}
 	if s.current = s.current.With(change); !local {
-		tx.lasting = tx.lasting.With(change)
+		tx.settingsAtCommit = tx.settingsAtCommit.With(change)
 	}
-	tx.foreseen = append(tx.foreseen, foreseen{sql, name, local})
+	tx.deferredSets = append(tx.deferredSets, deferredSet{sql, name, local})
 	return true
 }
 
-// foreseen is a SET that home has not run.
-type foreseen struct {
+// deferredSet is a SET that home has not run.
+type deferredSet struct {
 	sql, name string
 	local     bool
 }
@@ -59,18 +59,18 @@ func (s *Session) tryAtHome(sql, name string) (value string, err error) {
 	return value, err
 }
 
-// replayForeseen has home run the SETs after all, when it joins the transaction. They came before any savepoint.
-func (s *Session) replayForeseen(conn *pool.Conn) {
-	for _, set := range s.tx.foreseen {
+// replayDeferredSets has home run the SETs after all, when it joins the transaction. They came before any savepoint.
+func (s *Session) replayDeferredSets(conn *pool.Conn) {
+	for _, set := range s.tx.deferredSets {
 		if conn.Queue(set.sql); !set.local {
-			s.Touch(mapping.Home)
+			s.MarkDirty(mapping.Home)
 		}
 	}
 }
 
-// reportForeseen tells the client of the reported settings that foreseen SETs have changed, or that have changed back.
-func (s *Session) reportForeseen() {
-	for _, set := range s.tx.foreseen {
+// reportDeferredSets tells the client of the reported settings that foreseen SETs have changed, or that have changed back.
+func (s *Session) reportDeferredSets() {
+	for _, set := range s.tx.deferredSets {
 		if i := slices.IndexFunc(reportedNames[:], func(name string) bool { return strings.EqualFold(name, set.name) }); i >= 0 && s.reported[i] != "" {
 			value, _ := s.current.Get(set.name)
 			s.report(i, value)

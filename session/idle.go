@@ -17,7 +17,7 @@ func (s *Session) IdleTimeout() time.Duration {
 	if idleTimeout(s.current) == 0 {
 		return 0
 	}
-	settings, err := s.shown(idleSetting)
+	settings, err := s.showSettings(idleSetting)
 	if err != nil { // home's transaction has failed
 		settings = s.current
 	}
@@ -39,11 +39,11 @@ var timeUnits = map[string]time.Duration{
 	"": time.Millisecond, "ms": time.Millisecond, "s": time.Second, "min": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
 }
 
-// excuseOthers keeps the transaction's other databases from timing out while the statement uses one.
-func (s *Session) excuseOthers(db mapping.Database) {
-	for other := range s.tx.enlisted.Minus(mapping.SetOf(db)).Minus(s.view.excused).All() {
-		s.view.excused = s.view.excused.Union(mapping.SetOf(other))
-		if l := &s.links[other]; idleTimeout(l.told().settings) > 0 || idleTimeout(s.current) > 0 {
+// stopOtherIdleClocks keeps the transaction's other databases from timing out while the statement uses one.
+func (s *Session) stopOtherIdleClocks(db mapping.Database) {
+	for other := range s.tx.enlisted.Minus(mapping.SetOf(db)).Minus(s.alignment.idleClockStopped).All() {
+		s.alignment.idleClockStopped = s.alignment.idleClockStopped.Union(mapping.SetOf(other))
+		if l := &s.links[other]; idleTimeout(l.state().settings) > 0 || idleTimeout(s.current) > 0 {
 			l.conn.StopIdleClock()
 		}
 	}

@@ -55,8 +55,8 @@ func (s *Session) HoldSnapshots(onlyReads, dry bool) bool {
 	return true
 }
 
-// use refuses the tables of some databases if the isolation level cannot be upheld with them.
-func (s *Session) use(dbs mapping.Set) error {
+// checkIsolation refuses the tables of some databases if the isolation level cannot be upheld with them.
+func (s *Session) checkIsolation(dbs mapping.Set) error {
 	snap := &s.tx.snapshots
 	switch missing := dbs.Minus(snap.on); {
 	case s.isolation() == serializable:
@@ -108,8 +108,8 @@ func (s *Session) TakeSnapshots() error {
 // confinement returns the database that confineSetting names, if any.
 func (s *Session) confinement() (mapping.Set, error) {
 	name, _ := s.current.Get(confineSetting)
-	if s.stale && slices.Contains(s.custom, confineSetting) { // a query would take home's snapshot, and SHOW does not
-		settings, err := s.shown(confineSetting)
+	if s.settingsStale && slices.Contains(s.custom, confineSetting) { // a query would take home's snapshot, and SHOW does not
+		settings, err := s.showSettings(confineSetting)
 		if err != nil {
 			return mapping.Set{}, err
 		}
@@ -143,12 +143,12 @@ func (s *Session) takeSnapshots(dbs mapping.Set) error {
 func (s *Session) alignSnapshots() error {
 	tx, dbs := &s.tx, s.tx.snapshots.on
 	// A snapshot is taken anew only by beginning again, which must lose nothing.
-	restartable := tx.enlisted.Empty() || tx.alone && tx.written.Union(tx.suspected).Empty() && !s.touched
+	restartable := tx.enlisted.Empty() || tx.alone && tx.written.Union(tx.maybeWritten).Empty() && !s.homeDirty
 	for db := range dbs.All() {
-		err := s.hold(db)
+		err := s.acquire(db)
 		if err == nil && !tx.enlisted.Has(db) {
 			s.enlist(db)
-		} else if err := s.goWithout(db, err); err != nil {
+		} else if err := s.deferFailure(db, err); err != nil {
 			return err
 		}
 	}
@@ -164,7 +164,7 @@ func (s *Session) alignSnapshots() error {
 		if err != nil {
 			return err
 		}
-		admitted, err := s.snapshotBy(cut)
+		admitted, err := s.snapshotUnder(cut)
 		if cut.Confirm() && admitted || err != nil {
 			return err
 		}
@@ -185,26 +185,26 @@ func (s *Session) restart(dbs mapping.Set) {
 	}
 }
 
-// snapshotBy takes the snapshots, and reports whether a cut admits them all.
-func (s *Session) snapshotBy(cut *commit.Cut) (admitted bool, err error) {
+// snapshotUnder takes the snapshots, and reports whether a cut admits them all.
+func (s *Session) snapshotUnder(cut *commit.Cut) (admitted bool, err error) {
 	dbs := s.tx.snapshots.on
 	for db := range dbs.All() {
-		_ = s.Held(db).Ask(commit.MarkQuery) // Answer repeats the error
+		_ = s.Held(db).StartCall(commit.MarkQuery) // Answer repeats the error
 	}
 	admitted = true
 	for db := range dbs.All() {
-		mark, err := s.Held(db).Answer()
+		mark, err := s.Held(db).FinishCall()
 		if err == nil {
 			admitted = cut.Admits(db, mark) && admitted
-		} else if err := s.goWithout(db, err); err != nil {
+		} else if err := s.deferFailure(db, err); err != nil {
 			return false, err
 		}
 	}
 	return admitted, nil
 }
 
-// goWithout puts off the error of a database that the transaction may never need.
-func (s *Session) goWithout(db mapping.Database, cause error) error {
+// deferFailure puts off the error of a database that the transaction may never need.
+func (s *Session) deferFailure(db mapping.Database, cause error) error {
 	tx := &s.tx
 	if cause == nil || tx.snapshots.on.Len() == 1 || tx.alone || tx.snapshots.confined || tx.used.Has(db) || s.Canceled() != nil {
 		return cause

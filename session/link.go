@@ -26,25 +26,25 @@ type link struct {
 	conn   *pool.Conn
 	pinned bool
 	// local holds the changes of settings that last until the transaction, or a savepoint before them, is rolled back.
-	local []told
+	local []connState
 	// sequences is nil until the session uses one in this database.
 	sequences *sequences
 	// standbyGroups holds the groups for the replicas that the session has used.
 	standbyGroups map[*replica.Standby]*pool.Group
 }
 
-// told is what a target's connection has been told.
-type told struct {
+// connState is what a target's connection has been told.
+type connState struct {
 	settings *pool.Settings
 	version  int64
 	after    uint64 // above the serial of every earlier savepoint
 }
 
-func (l *link) told() told {
+func (l *link) state() connState {
 	if len(l.local) > 0 {
 		return l.local[len(l.local)-1]
 	}
-	return told{settings: l.conn.Residue.Settings, version: l.conn.Residue.Version}
+	return connState{settings: l.conn.State.Settings, version: l.conn.State.Version}
 }
 
 // ErrNotSent wraps the failure to get a connection. Nothing of the statement has reached that database.
@@ -55,7 +55,7 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 	if err := s.Canceled(); err != nil {
 		return nil, err
 	}
-	if err := s.hold(db); err != nil {
+	if err := s.acquire(db); err != nil {
 		return nil, err
 	}
 	l := &s.links[db]
@@ -63,13 +63,13 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 		s.enlist(db)
 	}
 	s.tx.used = s.tx.used.Union(mapping.SetOf(db))
-	s.excuseOthers(db)
-	if s.view.locking != nil && db != mapping.Home {
-		s.tellForLock(db)
+	s.stopOtherIdleClocks(db)
+	if s.alignment.locking != nil && db != mapping.Home {
+		s.sendLockSettings(db)
 		return l.conn, nil
 	}
 	s.limitLockWait(db)
-	was := l.told()
+	was := l.state()
 	if db == mapping.Home || was.settings.Equal(s.current) && was.version == s.Layout.Version {
 		return l.conn, nil
 	}
@@ -81,12 +81,12 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 	}
 	if s.tx.block {
 		l.conn.QueueChanges(changes, true)
-		l.local = append(l.local, told{s.current, s.Layout.Version, s.unique()})
+		l.local = append(l.local, connState{s.current, s.Layout.Version, s.nextSerial()})
 	} else {
-		l.conn.Settle(nil, changes)
-		l.conn.Residue.Settings, l.conn.Residue.Version = s.current, s.Layout.Version
+		l.conn.QueueCommitted(nil, changes)
+		l.conn.State.Settings, l.conn.State.Version = s.current, s.Layout.Version
 	}
-	l.conn.AwaitEncoding(s.current)
+	l.conn.FlushEncoding(s.current)
 	return l.conn, nil
 }
 
@@ -115,13 +115,13 @@ func (s *Session) enlist(db mapping.Database) {
 		if i > 0 {
 			l.conn.Queue(entry.sql)
 		} else if l.conn.QueueCall(entry.sql); db == mapping.Home {
-			s.replayForeseen(l.conn)
+			s.replayDeferredSets(l.conn)
 		}
 	}
 }
 
-// hold acquires a connection to a database, unless the session has one.
-func (s *Session) hold(db mapping.Database) error {
+// acquire acquires a connection to a database, unless the session has one.
+func (s *Session) acquire(db mapping.Database) error {
 	if s.held.Has(db) {
 		return nil
 	}
@@ -142,10 +142,10 @@ func (s *Session) hold(db mapping.Database) error {
 		s.standbys = s.standbys.Union(mapping.SetOf(db))
 	}
 	s.mu.Unlock()
-	if !conn.Residue.Settings.Equal(s.committed) {
+	if !conn.State.Settings.Equal(s.committed) {
 		s.provideRoles(db, s.committed)
 	}
-	s.adopt(conn, s.committed)
+	s.prepareConn(conn, s.committed)
 	conn.OnNotice = s.notice
 	return nil
 }
@@ -222,20 +222,20 @@ var reset = []string{
 	"SELECT pg_catalog.pg_advisory_unlock_all()", "DISCARD TEMP", "DISCARD SEQUENCES",
 }
 
-// adopt gives a connection that is in no transaction some settings of the session's, and nothing of another's, along with its next request.
-func (s *Session) adopt(conn *pool.Conn, settings *pool.Settings) {
-	residue := &conn.Residue
+// prepareConn gives a connection that is in no transaction some settings of the session's, and nothing of another's, along with its next request.
+func (s *Session) prepareConn(conn *pool.Conn, settings *pool.Settings) {
+	residue := &conn.State
 	var first []string
 	if residue.DirtiedBy != 0 && residue.DirtiedBy != s.id {
-		first, *residue = reset, pool.Residue{}
+		first, *residue = reset, pool.SessionState{}
 	}
 	changes := residue.Settings.ChangesTo(settings)
 	if residue.Settings == nil || residue.Version != s.Layout.Version {
 		changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 	}
 	residue.Settings, residue.Version = settings, s.Layout.Version
-	conn.Settle(first, changes)
-	conn.AwaitEncoding(settings)
+	conn.QueueCommitted(first, changes)
+	conn.FlushEncoding(settings)
 }
 
 func (s *Session) release(db mapping.Database) {
@@ -264,8 +264,8 @@ func (s *Session) releaseUnpinned() {
 		s.leaveSequences(db)
 		if l.pinned { // what pinned it must not reach another client
 			l.conn.Discard()
-		} else if !l.conn.Suits(s.committed) { // the next holder must know which custom settings are defined
-			s.adopt(l.conn, s.committed)
+		} else if !l.conn.HasCustomSettingsOf(s.committed) { // the next holder must know which custom settings are defined
+			s.prepareConn(l.conn, s.committed)
 		}
 		s.release(db)
 	}
@@ -273,7 +273,7 @@ func (s *Session) releaseUnpinned() {
 
 // Pin says whether the session keeps its connection to a database between transactions. What code has left there may do so anyway.
 func (s *Session) Pin(db mapping.Database, pinned bool) {
-	if s.links[db].pinned = pinned || s.holding.Union(s.unnamed).Union(s.seeded).Has(db); s.links[db].pinned {
+	if s.links[db].pinned = pinned || s.pinnedByCode.Union(s.unnamed).Union(s.seeded).Has(db); s.links[db].pinned {
 		s.links[db].conn.Detach()
 	}
 }
@@ -281,11 +281,11 @@ func (s *Session) Pin(db mapping.Database, pinned bool) {
 // Consult lends a connection to home that sees what the session sees, for questions that must leave no trace:
 // whatever ask does is rolled back, and its failure does not fail the transaction.
 func (s *Session) Consult(ask func(*pool.Conn) error) error {
-	if s.view.locking != nil && s.tx.enlisted.Has(mapping.Home) {
-		return s.consultAside(ask)
+	if s.alignment.locking != nil && s.tx.enlisted.Has(mapping.Home) {
+		return s.consultOnSpareConn(ask)
 	}
 	borrowed := !s.held.Has(mapping.Home)
-	if err := s.hold(mapping.Home); err != nil {
+	if err := s.acquire(mapping.Home); err != nil {
 		return err
 	}
 	conn := s.links[mapping.Home].conn
@@ -295,9 +295,9 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 			s.release(mapping.Home)
 		}
 	}()
-	if !s.tx.enlisted.Has(mapping.Home) && s.tx.foreseen != nil {
-		s.adopt(conn, s.current)
-		defer s.adopt(conn, s.committed)
+	if !s.tx.enlisted.Has(mapping.Home) && s.tx.deferredSets != nil {
+		s.prepareConn(conn, s.current)
+		defer s.prepareConn(conn, s.committed)
 	}
 	if !s.tx.enlisted.Has(mapping.Home) || !s.tx.block {
 		return ask(conn)

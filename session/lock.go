@@ -19,32 +19,32 @@ func (s *Session) BeginLock() (err error) {
 	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() || s.temporary && s.tx.enlisted.Has(mapping.Home) {
 		_, _, err = s.Scope()
 	} else {
-		s.view.locking, err = s.shown(append(lockSettings[:], "search_path")...)
+		s.alignment.locking, err = s.showSettings(append(lockSettings[:], "search_path")...)
 	}
 	return err
 }
 
 // EndLock is called after a LOCK. The next statement is compiled in the transaction, since the lock may keep others out.
-func (s *Session) EndLock() { s.view.locking = nil }
+func (s *Session) EndLock() { s.alignment.locking = nil }
 
-// consultAside is Consult on a connection that is not the transaction's.
-func (s *Session) consultAside(ask func(*pool.Conn) error) error {
+// consultOnSpareConn is Consult on a connection that is not the transaction's.
+func (s *Session) consultOnSpareConn(ask func(*pool.Conn) error) error {
 	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, nil, 100*time.Millisecond)
 	if err == nil {
-		conn, err = conn.Suit(s.ctx, s.view.locking)
+		conn, err = conn.Suit(s.ctx, s.alignment.locking)
 	}
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
 	conn.OnNotice = nil
-	s.adopt(conn, s.view.locking)
+	s.prepareConn(conn, s.alignment.locking)
 	return ask(conn)
 }
 
-// shown returns settings in which some, at least, are up to date.
-func (s *Session) shown(names ...string) (*pool.Settings, error) {
-	if !s.stale {
+// showSettings returns settings in which some, at least, are up to date.
+func (s *Session) showSettings(names ...string) (*pool.Settings, error) {
+	if !s.settingsStale {
 		return s.current, nil
 	}
 	values := map[string]*string{}
@@ -58,17 +58,17 @@ func (s *Session) shown(names ...string) (*pool.Settings, error) {
 	return s.current.With(values), nil
 }
 
-// tellForLock gives a target's connection the settings that LOCK depends on.
-func (s *Session) tellForLock(db mapping.Database) {
+// sendLockSettings gives a target's connection the settings that LOCK depends on.
+func (s *Session) sendLockSettings(db mapping.Database) {
 	l, values := &s.links[db], map[string]*string{}
-	was := l.told()
-	s.provideRoles(db, s.view.locking)
+	was := l.state()
+	s.provideRoles(db, s.alignment.locking)
 	for _, name := range lockSettings {
 		old, _ := was.settings.Get(name)
-		if value, ok := s.view.locking.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
+		if value, ok := s.alignment.locking.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
 			l.conn.Queue("SET LOCAL " + name + " = " + quote.Literal(value))
 			values[name] = &value
 		}
 	}
-	l.local = append(l.local, told{was.settings.With(values), was.version, s.unique()})
+	l.local = append(l.local, connState{was.settings.With(values), was.version, s.nextSerial()})
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A beginning is the state in which home leaves a login.
-type beginning struct {
+// A initialState is the state in which home leaves a login.
+type initialState struct {
 	settings *pool.Settings
 	custom   []string
 }
@@ -34,28 +34,28 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	}
 	s.login.Key = s.login.Key.With(row[0])
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d", row, params, s.reported, s.Layout.Generation, time.Now().Unix()))
-	began, err := s.beginnings.get(key, func() (beginning, error) { return s.readBeginning(ctx, home, params) })
+	began, err := s.initialStates.get(key, func() (initialState, error) { return s.readInitialState(ctx, home, params) })
 	s.initial, s.committed, s.current, s.custom = began.settings, began.settings, began.settings, slices.Clip(began.custom)
 	return err
 }
 
-func (s *Session) readBeginning(ctx context.Context, home *pgconn.PgConn, params map[string]string) (beginning, error) {
+func (s *Session) readInitialState(ctx context.Context, home *pgconn.PgConn, params map[string]string) (initialState, error) {
 	for name := range params {
-		s.learn(name)
+		s.learnCustomNames(name)
 	}
-	s.learn(customName.FindAllString(params["options"], -1)...)
+	s.learnCustomNames(customName.FindAllString(params["options"], -1)...)
 	row, err := binaryRow(ctx, home, stateQuery+", shunt.settings_read()", s.customNames())
 	if err != nil {
-		return beginning{}, err
+		return initialState{}, err
 	}
 	var state serverState
 	if err := json.Unmarshal(row[0], &state); err != nil {
-		return beginning{}, err
+		return initialState{}, err
 	}
-	settings := pool.NewSettings(state.Settings)
-	s.learn(settings.Names()...)
-	s.learn(strings.Fields(string(row[1]))...)
-	return beginning{settings, s.custom}, nil
+	settings := pool.New2(state.Settings)
+	s.learnCustomNames(settings.Names()...)
+	s.learnCustomNames(strings.Fields(string(row[1]))...)
+	return initialState{settings, s.custom}, nil
 }
 
 func binaryRow(ctx context.Context, conn *pgconn.PgConn, sql string, params ...[]byte) ([][]byte, error) {

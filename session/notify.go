@@ -20,17 +20,17 @@ type notifiers [1024]atomic.Uint64
 
 func (n *notifiers) entry(process uint32) *atomic.Uint64 { return &n[process%uint32(len(n))] }
 
-// Identify tells the session the process id that its client has been given.
-func (s *Session) Identify(pid uint32) { s.pid = pid }
+// SetProcessID tells the session the process id that its client has been given.
+func (s *Session) SetProcessID(pid uint32) { s.pid = pid }
 
-// Notify is called before a statement that may send a notification.
-func (s *Session) Notify(db mapping.Database) {
+// NoteNotify is called before a statement that may send a notification.
+func (s *Session) NoteNotify(db mapping.Database) {
 	process := s.links[db].conn.PID()
 	s.notifiers.entry(process).Store(uint64(process)<<32 | uint64(s.pid))
 }
 
-// hear passes on a notice, or a notification with its sender's process id as that client knows it.
-func (s *Session) hear(frame wire.Frame) {
+// forwardNotice passes on a notice, or a notification with its sender's process id as that client knows it.
+func (s *Session) forwardNotice(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
 		frame = bytes.Clone(frame)
 		binary.BigEndian.PutUint32(frame.Body(), s.sender(binary.BigEndian.Uint32(frame.Body())))
@@ -52,7 +52,7 @@ func (s *Session) sender(process uint32) uint32 {
 
 func (s *Session) onlyNotifications(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
-		s.hear(frame)
+		s.forwardNotice(frame)
 	}
 }
 
@@ -87,8 +87,8 @@ func (s *Session) listenOnTargets(channels []string) {
 		if !now.targets.Has(db) && (channels == nil || !slices.Contains(notifying, target.Name)) {
 			continue
 		}
-		if err = s.hold(db); err == nil {
-			s.Touch(db)
+		if err = s.acquire(db); err == nil {
+			s.MarkDirty(db)
 			s.tx.changed = s.tx.changed.Union(mapping.SetOf(db)) // so that it is pinned for as long as it listens
 			_, err = s.links[db].conn.Call("SELECT shunt.listen_on($1)", document)
 		}
@@ -112,7 +112,7 @@ func (s *Session) Listen(out *wire.Writer) (stop func()) {
 		conn.OnNotice = func(frame wire.Frame) {
 			client.Lock()
 			defer client.Unlock()
-			s.hear(frame)
+			s.forwardNotice(frame)
 			_ = out.Flush() // its owner sees any error
 		}
 		stop := conn.Listen(func() {})

@@ -48,14 +48,14 @@ func (s *Session) readOnly() bool {
 func (s *Session) BeginDetour(offload *replica.Offload) bool {
 	application, _ := s.current.Get("application_name")
 	lone := s.tx.alone && s.isolation() != serializable
-	if !offload.Covers(application) || !s.tx.enlisted.Empty() || s.stale || !lone && (!s.SnapshotPerStatement() || !s.readOnly()) {
+	if !offload.Covers(application) || !s.tx.enlisted.Empty() || s.settingsStale || !lone && (!s.SnapshotPerStatement() || !s.readOnly()) {
 		return false
 	}
 	if !s.held.Minus(mapping.SetOf(mapping.Home)).Empty() { // what pins a target's connection may be part of the answer
 		return false
 	}
 	s.detour = &detour{offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{}}
-	s.tx.alone, s.tx.block, s.tx.journal, s.tx.foreseen, s.committed = true, false, nil, nil, s.current
+	s.tx.alone, s.tx.block, s.tx.journal, s.tx.deferredSets, s.committed = true, false, nil, nil, s.current
 	return true
 }
 

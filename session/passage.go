@@ -15,40 +15,40 @@ import (
 // sweepPoll is how often a statement that waits for strays to go looks at the layout.
 const sweepPoll = 2 * time.Millisecond
 
-// A passage is what a transaction needs to run while the layout changes.
-type passage struct {
+// A layoutUse is what a transaction needs to run while the layout changes.
+type layoutUse struct {
 	ticket mapping.Ticket
 	// first is the layout of its first statement, which is no newer than any of its snapshots.
 	first *mapping.Snapshot
-	// probed is the version of the layout under which its connections were last known to be alive.
-	probed int64
+	// checkedAt is the version of the layout under which its connections were last known to be alive.
+	checkedAt int64
 	// settings holds its SET statements, and other is true if it has done anything else that a rollback would undo.
-	settings []byte
-	other    bool
+	settings     []byte
+	unrepeatable bool
 }
 
 // Admit reports whether a statement that was planned by Layout may run. If not, it has waited for any hold, and must be planned again.
 func (s *Session) Admit(stops func(*mapping.Hold) bool) (bool, error) {
-	p := &s.tx.passage
+	p := &s.tx.layoutUse
 	if admitted, err := s.Watcher.Admit(s.ctx, &p.ticket, stops); !admitted || s.Watcher.Snapshot().Version != s.Layout.Version && s.tx.redefined.steps == nil {
 		return false, err
 	}
 	if p.first == nil {
-		p.first, p.probed = s.Layout, s.Layout.Version
+		p.first, p.checkedAt = s.Layout, s.Layout.Version
 	}
-	return true, s.survived()
+	return true, s.checkNotEvicted()
 }
 
 var errEvicted = sqlerr.New(pgerrcode.SerializationFailure, "the transaction lost a connection while the layout changed",
 	"Retry the transaction. A change ends those that keep it waiting while they are idle.")
 
-// survived gives a transaction that a change has ended an error which says so, and which leaves no doubt about a COMMIT.
-func (s *Session) survived() error {
-	p := &s.tx.passage
-	if p.first == nil || p.probed == s.Layout.Version {
+// checkNotEvicted gives a transaction that a change has ended an error which says so, and which leaves no doubt about a COMMIT.
+func (s *Session) checkNotEvicted() error {
+	p := &s.tx.layoutUse
+	if p.first == nil || p.checkedAt == s.Layout.Version {
 		return nil
 	}
-	p.probed = s.Layout.Version
+	p.checkedAt = s.Layout.Version
 	for db := range s.tx.enlisted.All() {
 		if conn := s.Held(db); !conn.Busy() && conn.Do(pool.Command("")) != nil && conn.Broken() != nil {
 			return errEvicted
@@ -57,16 +57,16 @@ func (s *Session) survived() error {
 	return nil
 }
 
-// Outlived reports whether the transaction's snapshots may be older than Layout.
-func (s *Session) Outlived() bool {
-	first := s.tx.passage.first
+// SnapshotsPredateLayout reports whether the transaction's snapshots may be older than Layout.
+func (s *Session) SnapshotsPredateLayout() bool {
+	first := s.tx.layoutUse.first
 	return first != nil && first != s.Layout && !s.SnapshotPerStatement()
 }
 
 // RequireUnmoved is for a transaction that has Outlived its layout. It fails if the rows of a table that it needs have changed places since.
 func (s *Session) RequireUnmoved(needs func(mapping.Name) bool) error {
 	for table, count := range s.Layout.Shifts {
-		if s.tx.passage.first.Shifts[table] != count && needs(table) {
+		if s.tx.layoutUse.first.Shifts[table] != count && needs(table) {
 			return errMoved(table)
 		}
 	}
@@ -102,22 +102,22 @@ func (s *Session) AwaitSweep(table mapping.Name, dbs mapping.Set) error {
 // NoteSetting records a SET, which a change of the layout may have to repeat in another transaction.
 func (s *Session) NoteSetting(sql []byte) {
 	const most = 4 << 10
-	p := &s.tx.passage
-	if p.other = p.other || len(p.settings)+len(sql) > most || s.HasSavepoint(); !p.other {
+	p := &s.tx.layoutUse
+	if p.unrepeatable = p.unrepeatable || len(p.settings)+len(sql) > most || s.HasSavepoint(); !p.unrepeatable {
 		p.settings = append(append(p.settings, sql...), "\n;"...)
 	}
 }
 
-// NoteWork records a statement that a change of the layout could not repeat.
-func (s *Session) NoteWork() { s.tx.passage.other = true }
+// NoteUnrepeatable records a statement that a change of the layout could not repeat.
+func (s *Session) NoteUnrepeatable() { s.tx.layoutUse.unrepeatable = true }
 
-// dateImport makes the transaction as old as the snapshots that it has imported, which may show rows where they no longer are.
-func (s *Session) dateImport() error {
+// takeImportedLayout makes the transaction as old as the snapshots that it has imported, which may show rows where they no longer are.
+func (s *Session) takeImportedLayout() error {
 	document, err := s.Held(mapping.Home).Call("SELECT pg_catalog.convert_to((shunt.layout() - 'placements')::pg_catalog.text, 'UTF8')")
 	var then mapping.Layout
 	if err == nil {
 		err = json.Unmarshal(document, &then)
 	}
-	s.tx.passage.first = &mapping.Snapshot{Shifts: then.ShiftCounts()}
+	s.tx.layoutUse.first = &mapping.Snapshot{Shifts: then.ShiftCounts()}
 	return err
 }

@@ -12,7 +12,7 @@ func (s *Session) WarnInPipeline(verb string) {
 	if s.tx.state != txImplicit || !s.tx.block {
 		return
 	}
-	first := s.tx.enlisted.Empty() && s.tx.foreseen == nil && len(s.tx.journal) == 1
+	first := s.tx.enlisted.Empty() && s.tx.deferredSets == nil && len(s.tx.journal) == 1
 	if first || s.ServerVersion() < "18" {
 		s.warn(pgerrcode.NoActiveSQLTransaction, sqlerr.From(ErrNeedsBlock(verb)).Message)
 	}

@@ -40,11 +40,11 @@ func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
 	if l.sequences == nil {
 		l.sequences = &sequences{}
 	}
-	if conn.Residue.Sequences != 0 && conn.Residue.Sequences != l.sequences.mark {
+	if conn.State.Sequences != 0 && conn.State.Sequences != l.sequences.mark {
 		conn.Queue("DISCARD SEQUENCES")
 	}
-	l.sequences.mark = s.unique()
-	conn.Residue.Sequences = l.sequences.mark
+	l.sequences.mark = s.nextSerial()
+	conn.State.Sequences = l.sequences.mark
 }
 
 // ChangeSequence is UseSequences for a statement that may set a sequence, or draw from it. An empty name means any.
@@ -60,7 +60,7 @@ func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name stri
 		q.names = append(q.names, name)
 	}
 	if q.unsaved, q.held = true, true; draws {
-		s.lastDraw = s.unique()
+		s.lastDraw = s.nextSerial()
 		q.mayHaveDrawn = s.lastDraw
 	}
 	return nil

@@ -37,8 +37,8 @@ type Cluster struct {
 	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
 	sequencesAsked atomic.Bool
 	notifiers      notifiers
-	outcomes       memo[setKey, string]
-	beginnings     memo[[sha256.Size]byte, beginning]
+	setOutcomes    memo[setKey, string]
+	initialStates  memo[[sha256.Size]byte, initialState]
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{}
@@ -46,8 +46,8 @@ type Cluster struct {
 	providedRoles map[targetRole]uint64
 }
 
-// unique returns a number that it has not returned before, and is not zero.
-func (c *Cluster) unique() uint64 { return c.serial.Add(1) }
+// nextSerial returns a number that it has not returned before, and is not zero.
+func (c *Cluster) nextSerial() uint64 { return c.serial.Add(1) }
 
 // A Login opens connections as one client. That of the router itself has only Dial.
 type Login struct {
@@ -76,15 +76,15 @@ type Session struct {
 	notice func(wire.Frame) // hear, bound once
 
 	// Layout is the snapshot by which the current statement runs.
-	Layout *mapping.Snapshot
-	tx     transaction
-	view   view
-	leader leader
+	Layout    *mapping.Snapshot
+	tx        transaction
+	alignment alignment
+	leader    leader
 	// detour is nil unless the statement may read on replicas.
 	detour *detour
 	// characteristics holds what AND CHAIN repeats. It outlasts the rollback of a failed transaction.
 	characteristics []journalEntry
-	settings
+	sessionSettings
 	// lastDraw orders the last statement that may have drawn from a sequence, and saves counts how often their values were saved.
 	lastDraw, saves uint64
 	// lost is set once state that the client relies on is gone. The session must then end.
@@ -104,8 +104,8 @@ type Session struct {
 
 // Open starts a session with the settings of home, a fresh connection that the client's own start-up made.
 func (c *Cluster) Open(ctx context.Context, who Login, home *pgconn.PgConn, params map[string]string, client Client) (*Session, error) {
-	s := &Session{Cluster: c, id: c.unique(), login: who, client: client, Layout: c.Watcher.Snapshot()}
-	s.notice = s.hear
+	s := &Session{Cluster: c, id: c.nextSerial(), login: who, client: client, Layout: c.Watcher.Snapshot()}
+	s.notice = s.forwardNotice
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	c.register(s)
 	return s, s.readInitialSettings(ctx, home, params)

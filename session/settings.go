@@ -16,25 +16,25 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// settings is the session's state at home. The router interprets no SET: it lets home run
+// sessionSettings is the session's state at home. The router interprets no SET: it lets home run
 // whatever may change that state, and then asks home what the state is.
-type settings struct {
+type sessionSettings struct {
 	// initial is what RESET returns to, committed what outlasts the transaction, and current what is in force.
 	initial, committed, current *pool.Settings
 	// custom holds the names of the custom settings seen so far, which PostgreSQL does not list.
 	custom []string
-	// guesses holds what may be such names. Those that are not are dropped when the state is next read.
-	guesses []string
+	// candidates holds what may be such names. Those that are not are dropped when the state is next read.
+	candidates []string
 	// reported holds the values that the client was last told, in the order of reportedNames.
 	reported [len(reportedNames)]string
-	// stale is true if current may be out of date, and touched if the transaction may have changed anything.
-	stale, touched bool
+	// settingsStale is true if current may be out of date, and touched if the transaction may have changed anything.
+	settingsStale, homeDirty bool
 	// temporary is true while the session has temporary objects.
 	temporary bool
 	// private changes whenever what only this session can see of home's catalog does.
 	private uint64
-	// holding holds the targets on which code has left something that pins. Home tells that by itself.
-	holding mapping.Set
+	// pinnedByCode holds the targets on which code has left something that pins. Home tells that by itself.
+	pinnedByCode mapping.Set
 	// unnamed and seeded hold the databases with state that cannot be read back, and so pins for good:
 	// a setting whose name was computed, and the seed of random().
 	unnamed, seeded mapping.Set
@@ -67,13 +67,13 @@ type serverState struct {
 
 const stateQuery = "SELECT shunt.session_state($1)"
 
-// maxGuesses bounds the work of reading the state, and maxGuessSize that of guessing.
-const maxGuesses, maxGuessSize = 256, 128
+// maxCandidates bounds the work of reading the state, and maxGuessSize that of guessing.
+const maxCandidates, maxCandidateSize = 256, 128
 
 var customName = regexp.MustCompile(`[A-Za-z_][\w$]*(\.[\w$]+)+`)
 
-// Greet tells the client the initial values of the reported settings.
-func (s *Session) Greet() {
+// ReportInitial tells the client the initial values of the reported settings.
+func (s *Session) ReportInitial() {
 	for i, name := range reportedNames {
 		if s.reported[i] != "" || name == "application_name" {
 			s.client.Parameter(name, s.reported[i])
@@ -81,7 +81,7 @@ func (s *Session) Greet() {
 	}
 }
 
-func (s *Session) learn(names ...string) {
+func (s *Session) learnCustomNames(names ...string) {
 	for _, name := range names {
 		if name = strings.ToLower(name); isCustom(name) && !slices.Contains(s.custom, name) {
 			s.custom = append(s.custom, name)
@@ -89,19 +89,19 @@ func (s *Session) learn(names ...string) {
 	}
 }
 
-// Guess notes a value that a statement may pass to set_config as a name.
-func (s *Session) Guess(value []byte) {
-	if len(value) == 0 || len(value) > maxGuessSize || len(s.guesses) == maxGuesses || len(customName.Find(value)) != len(value) {
+// NoteCandidateName notes a value that a statement may pass to set_config as a name.
+func (s *Session) NoteCandidateName(value []byte) {
+	if len(value) == 0 || len(value) > maxCandidateSize || len(s.candidates) == maxCandidates || len(customName.Find(value)) != len(value) {
 		return
 	}
 	if name := strings.ToLower(string(value)); !s.knows(name) {
-		s.guesses = append(s.guesses, name)
+		s.candidates = append(s.candidates, name)
 	}
 }
 
 // knows reports whether a name is among those by which the state is read.
 func (s *Session) knows(name string) bool {
-	return slices.Contains(s.custom, name) || slices.Contains(s.guesses, name)
+	return slices.Contains(s.custom, name) || slices.Contains(s.candidates, name)
 }
 
 func isCustom(name string) bool { return strings.Contains(name, ".") && !isRouters(name) }
@@ -116,7 +116,7 @@ func errRoutersSetting(name string) error {
 }
 
 func (s *Session) customNames() []byte {
-	document, _ := json.Marshal(slices.DeleteFunc(append(append([]string{}, s.custom...), s.guesses...), isRouters)) // strings cannot fail
+	document, _ := json.Marshal(slices.DeleteFunc(append(append([]string{}, s.custom...), s.candidates...), isRouters)) // strings cannot fail
 	return document
 }
 
@@ -126,25 +126,25 @@ func (s *Session) Settings() *pool.Settings { return s.current }
 // StandardStrings reports whether backslashes in plain strings are just backslashes.
 func (s *Session) StandardStrings() bool { return s.reported[standardStrings] != "off" }
 
-// Touch is called before a statement that may leave something behind in a database's session.
-func (s *Session) Touch(db mapping.Database) {
-	if s.links[db].conn.Residue.DirtiedBy = s.id; db == mapping.Home {
-		s.stale, s.touched = true, true
+// MarkDirty is called before a statement that may leave something behind in a database's session.
+func (s *Session) MarkDirty(db mapping.Database) {
+	if s.links[db].conn.State.DirtiedBy = s.id; db == mapping.Home {
+		s.settingsStale, s.homeDirty = true, true
 	}
 }
 
-// Run is Touch for a statement whose code is known. Its values must have been offered to Guess.
-func (s *Session) Run(db mapping.Database, traces *catalog.Traces) error {
+// NoteCode is Touch for a statement whose code is known. Its values must have been offered to Guess.
+func (s *Session) NoteCode(db mapping.Database, traces *catalog.Traces) error {
 	names, here := traces.Sets, mapping.SetOf(db)
 	if traces.Has(catalog.SetsSettings) {
-		names = slices.Concat(names, s.guesses)
+		names = slices.Concat(names, s.candidates)
 	}
 	if i := slices.IndexFunc(names, isRouters); i >= 0 {
-		s.guesses = slices.DeleteFunc(s.guesses, isRouters)
+		s.candidates = slices.DeleteFunc(s.candidates, isRouters)
 		return errRoutersSetting(names[i])
 	}
-	s.Touch(db)
-	s.learn(traces.Sets...)
+	s.MarkDirty(db)
+	s.learnCustomNames(traces.Sets...)
 	if traces.Has(catalog.Deallocates) {
 		s.links[db].conn.StopPreparing()
 	}
@@ -172,16 +172,16 @@ func (s *Session) HasUnnamed() bool { return !s.unnamed.Union(s.tx.unnamed).Empt
 // FindUnnamed looks for such settings under the given names, and under those that were offered to Guess.
 func (s *Session) FindUnnamed(names []string) error {
 	for _, name := range names {
-		s.Guess([]byte(name))
+		s.NoteCandidateName([]byte(name))
 	}
-	if s.guesses == nil {
+	if s.candidates == nil {
 		return nil
 	}
 	for db := range s.unnamed.Union(s.tx.unnamed).All() {
 		if _, err := s.Conn(db); err != nil {
 			return err
 		}
-		if err := s.Run(db, &catalog.Traces{Signs: catalog.Holds}); err != nil {
+		if err := s.NoteCode(db, &catalog.Traces{Signs: catalog.Holds}); err != nil {
 			return err
 		}
 	}
@@ -191,25 +191,25 @@ func (s *Session) FindUnnamed(names []string) error {
 
 // Scope returns what, besides the layout, decides what a statement means. Sessions whose scopes are equal share plans.
 func (s *Session) Scope() (settings unique.Handle[string], private uint64, err error) {
-	if s.stale || !s.tx.unfollowed.Empty() {
-		err = s.catchUp()
+	if s.settingsStale || !s.tx.unfollowed.Empty() {
+		err = s.refreshSettings()
 	}
-	if s.temporary || s.tx.definitions || s.Seeded() {
+	if s.temporary || s.tx.ranDDL || s.Seeded() {
 		private = s.private
 	}
 	return s.current.Scope, private, err
 }
 
-func (s *Session) catchUp() error {
+func (s *Session) refreshSettings() error {
 	if err := s.TakeSnapshots(); err != nil {
 		return err
 	}
 	err := s.followTargets()
-	if err == nil && s.stale {
+	if err == nil && s.settingsStale {
 		err = s.readState()
 	}
 	if err == nil {
-		s.guesses = nil
+		s.candidates = nil
 	}
 	return err
 }
@@ -230,27 +230,27 @@ func (s *Session) readState() error {
 	if err != nil {
 		return err
 	}
-	s.current, s.temporary, s.private, s.stale = pool.NewSettings(state.Settings), state.Temporary, s.unique(), false
-	if s.guesses != nil {
-		s.learn(s.current.Names()...)
+	s.current, s.temporary, s.private, s.settingsStale = pool.New2(state.Settings), state.Temporary, s.nextSerial(), false
+	if s.candidates != nil {
+		s.learnCustomNames(s.current.Names()...)
 	}
 	if conn := s.links[mapping.Home].conn; !conn.InTransaction() {
-		s.committed, conn.Residue.Settings = s.current, s.current
+		s.committed, conn.State.Settings = s.current, s.current
 		s.Pin(mapping.Home, state.Temporary || state.Pinned)
 		s.listenOnTargets(state.Channels)
 	}
 	return nil
 }
 
-// settle learns what the transaction that has just ended left behind.
-func (s *Session) settle(committed bool) {
+// settleSettings learns what the transaction that has just ended left behind.
+func (s *Session) settleSettings(committed bool) {
 	before, last := s.committed, s.current
-	if s.touched {
+	if s.homeDirty {
 		if err := s.readState(); err != nil {
 			s.lose(mapping.Home, err)
 		}
-	} else if committed && s.tx.lasting != nil {
-		s.committed = s.tx.lasting
+	} else if committed && s.tx.settingsAtCommit != nil {
+		s.committed = s.tx.settingsAtCommit
 	}
 	for db := range s.tx.changed.All() {
 		if err := s.settleTarget(db, committed, before, last); err != nil {
@@ -258,8 +258,8 @@ func (s *Session) settle(committed bool) {
 		}
 	}
 	s.current = s.committed
-	s.Report()
-	s.stale, s.touched, s.guesses = false, false, nil
+	s.ReportChanged()
+	s.settingsStale, s.homeDirty, s.candidates = false, false, nil
 }
 
 // lose ends the session, since what it had in a database is not known.
@@ -268,10 +268,10 @@ func (s *Session) lose(db mapping.Database, cause error) {
 	s.lost = sqlerr.Fatal(cause)
 }
 
-// Report tells the client of the reported settings that have changed.
-func (s *Session) Report() {
-	if !s.touched {
-		s.reportForeseen()
+// ReportChanged tells the client of the reported settings that have changed.
+func (s *Session) ReportChanged() {
+	if !s.homeDirty {
+		s.reportDeferredSets()
 		return
 	}
 	now := s.links[mapping.Home].conn.Reported()
@@ -289,9 +289,9 @@ func (s *Session) report(i int, value string) {
 	}
 }
 
-// Restore completes RESET of one setting, or of all if name is empty. A pooled connection
+// CompleteReset completes RESET of one setting, or of all if name is empty. A pooled connection
 // resets to the server's defaults, where the client expects the values that it started with.
-func (s *Session) Restore(name string, local bool) error {
+func (s *Session) CompleteReset(name string, local bool) error {
 	var changes pool.Changes
 	for _, each := range s.initial.Names() {
 		if each == name || name == "" && each != "role" && each != "session_authorization" {

@@ -12,13 +12,13 @@ func (s *Session) CanShare(db mapping.Database) bool {
 }
 
 // Share runs the statement's only read, perhaps along with those of other sessions. See pool.Lane.
-func (s *Session) Share(db mapping.Database, r *pool.Read) (answered bool, err error) {
+func (s *Session) Share(db mapping.Database, r *pool.SharedRead) (answered bool, err error) {
 	group, err := s.group(db)
 	if err != nil {
 		return false, err
 	}
 	s.leader = leader{s, db}
-	return group.Lane(s.committed, s.Layout.Version).Do(r, &s.leader)
+	return group.Batcher(s.committed, s.Layout.Version).Do(r, &s.leader)
 }
 
 // A leader lends a session's connection to a batch. A cancel reaches it, and the others then repeat their reads.
@@ -30,13 +30,13 @@ type leader struct {
 func (l *leader) Connect() (conn *pool.Conn, clean bool, err error) {
 	s := l.session
 	if err = s.Canceled(); err == nil {
-		err = s.hold(l.db)
+		err = s.acquire(l.db)
 	}
 	if err != nil {
 		return nil, false, err
 	}
 	conn = s.Held(l.db)
-	return conn, conn.Residue.DirtiedBy == 0, nil
+	return conn, conn.State.DirtiedBy == 0, nil
 }
 
 func (l *leader) Disconnect() {

@@ -53,7 +53,7 @@ func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stall
 	}
 	for db := range s.held.Minus(s.standbys).All() {
 		conn := s.links[db].conn
-		tx.Processes, stalled = append(tx.Processes, deadlock.Process{Database: db, PID: conn.PID()}), stalled || conn.Busy() || conn.Lent()
+		tx.Processes, stalled = append(tx.Processes, deadlock.Process{Database: db, PID: conn.PID()}), stalled || conn.Busy() || conn.Borrowed()
 	}
 	tx.Abort = func(cause error) {
 		s.mu.Lock()

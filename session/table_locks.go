@@ -61,8 +61,8 @@ func (s *Session) lockTables(db mapping.Database, locks []ddl.Lock, patient bool
 	return err == nil && answer[0] != 0, err
 }
 
-// TakeTurn waits for other transactions' DDL to end. Whoever holds the turn may need any table, so it comes before their locks.
-func (s *Session) TakeTurn() error {
+// TakeDDLTurn waits for other transactions' DDL to end. Whoever holds the turn may need any table, so it comes before their locks.
+func (s *Session) TakeDDLTurn() error {
 	conn, err := s.Conn(mapping.Home)
 	if err != nil {
 		return err

@@ -31,19 +31,19 @@ type transaction struct {
 	// behind holds the databases that may not yet show a commit that it has seen on another.
 	behind mapping.Set
 	// written holds the databases that were changed, and suspected those that ran code which might have changed them.
-	written, suspected mapping.Set
-	wroteHome          bool // see WroteHome
+	written, maybeWritten mapping.Set
+	wroteHome             bool // see WroteHome
 	// changed holds the targets on which code may have changed the session, and unfollowed those that home has yet to follow.
 	changed, unfollowed mapping.Set
 	// unnamed holds the databases in which code may have set a setting whose name it computed.
 	unnamed mapping.Set
-	// foreseen holds the SETs that came before home joined it, and lasting what they leave if it commits.
-	foreseen []foreseen
-	lasting  *pool.Settings
-	// definitions is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
-	definitions, shared, layout bool
-	redefined                   redefinitions
-	passage                     passage
+	// deferredSets holds the SETs that came before home joined it, and lasting what they leave if it commits.
+	deferredSets     []deferredSet
+	settingsAtCommit *pool.Settings
+	// ranDDL is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
+	ranDDL, ranSharedDDL, changesLayout bool
+	redefined                           redefinitions
+	layoutUse                           layoutUse
 }
 
 type journalEntry struct {
@@ -83,9 +83,9 @@ func (s *Session) Start(alone bool) error {
 	if s.tx.alone = idle && alone; idle && !alone {
 		s.OpenBlock()
 	}
-	s.closeView()
+	s.endAlignment()
 	if !s.tx.unfollowed.Empty() { // SET and SHOW ask for no Scope
-		return s.catchUp()
+		return s.refreshSettings()
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func (s *Session) Sync() error {
 	if s.tx.state, do = s.tx.state.next(evSync); do == doCommit {
 		return s.commit()
 	}
-	s.Report()
+	s.ReportChanged()
 	return nil
 }
 
@@ -145,7 +145,7 @@ func (s *Session) undoSinceSavepoint() {
 }
 
 func (s *Session) stopRequests() {
-	s.closeView()
+	s.endAlignment()
 	for db := range s.held.All() {
 		if s.links[db].conn.Busy() {
 			s.onHeld((*pool.Conn).Cancel)
@@ -157,22 +157,22 @@ func (s *Session) stopRequests() {
 	}
 }
 
-// Write is called before a statement that changes a database, or if not certain, that may.
-func (s *Session) Write(db mapping.Database, certain bool) {
+// NoteWrite is called before a statement that changes a database, or if not certain, that may.
+func (s *Session) NoteWrite(db mapping.Database, certain bool) {
 	if s.tx.wroteHome = s.tx.wroteHome || db == mapping.Home; certain {
-		s.tx.written, s.view.writes = s.tx.written.Union(mapping.SetOf(db)), true
+		s.tx.written, s.alignment.writes = s.tx.written.Union(mapping.SetOf(db)), true
 	} else {
-		s.tx.suspected = s.tx.suspected.Union(mapping.SetOf(db))
+		s.tx.maybeWritten = s.tx.maybeWritten.Union(mapping.SetOf(db))
 	}
 }
 
-// Define is called before DDL. It is shared unless it concerns only temporary objects.
-func (s *Session) Define(shared bool) {
-	s.tx.definitions, s.tx.shared = true, s.tx.shared || shared
+// NoteDDL is called before DDL. It is shared unless it concerns only temporary objects.
+func (s *Session) NoteDDL(shared bool) {
+	s.tx.ranDDL, s.tx.ranSharedDDL = true, s.tx.ranSharedDDL || shared
 }
 
-// ChangeLayout is called before one of the router's procedures, whose work is done at commit.
-func (s *Session) ChangeLayout() { s.tx.layout = true }
+// NoteLayoutChange is called before one of the router's procedures, whose work is done at commit.
+func (s *Session) NoteLayoutChange() { s.tx.changesLayout = true }
 
 // OwnsClock reports whether now() in a database gives the transaction's time. The first database enlisted keeps the clock.
 func (s *Session) OwnsClock(db mapping.Database) bool {
@@ -228,21 +228,21 @@ func (s *Session) rollBackDatabases() {
 
 func (s *Session) end(committed bool) {
 	// A lone statement may have committed some of its work before it failed.
-	if s.tx.shared && (committed || !s.tx.block) {
+	if s.tx.ranSharedDDL && (committed || !s.tx.block) {
 		s.Watcher.DefinitionsChanged()
 	}
 	if s.tx.wroteHome {
 		s.homeWrites.Add(1)
 	}
-	s.closeView()
-	s.settle(committed)
+	s.endAlignment()
+	s.settleSettings(committed)
 	s.releaseUnpinned()
 	if committed {
 		s.announce(s.tx.redefined)
 	}
-	if s.detour = nil; committed && s.tx.layout {
+	if s.detour = nil; committed && s.tx.changesLayout {
 		s.Replicas.Follow(s.ctx)
 	}
-	s.tx.passage.ticket.Return()
+	s.tx.layoutUse.ticket.Return()
 	s.tx = transaction{state: s.tx.state, journal: s.tx.journal[:0]}
 }

@@ -17,16 +17,16 @@ const (
 	maxAttempts = 5
 	// startLease bounds how long commits wait for a database to start executing a request.
 	startLease = 2 * time.Second
-	// startPatience is how long a request may run without a reply before its database is asked whether it has its snapshot.
-	startPatience = 3 * time.Millisecond
+	// startTimeout is how long a request may run without a reply before its database is asked whether it has its snapshot.
+	startTimeout = 3 * time.Millisecond
 )
 
 var errUnaligned = sqlerr.New(pgerrcode.SerializationFailure,
 	"a commit that spans databases came between this statement's reads of them",
 	"Retry the transaction. Under REPEATABLE READ, it takes all of its snapshots at the start.")
 
-// A view makes the snapshots of a READ COMMITTED statement agree. Each database takes one for each step that it runs.
-type view struct {
+// A alignment makes the snapshots of a READ COMMITTED statement agree. Each database takes one for each step that it runs.
+type alignment struct {
 	// reads holds the databases whose tables the statement reads, if there are several or one may be behind, and due those that no step has reached.
 	reads, due mapping.Set
 	// pure is true if the statement can be given up and repeated without a trace.
@@ -37,8 +37,8 @@ type view struct {
 	cut *commit.Cut
 	// locking holds the settings of a LOCK that must take no snapshot at all.
 	locking *pool.Settings
-	// excused holds the databases that have been told not to take the statement's time for idleness.
-	excused mapping.Set
+	// idleClockStopped holds the databases that have been told not to take the statement's time for idleness.
+	idleClockStopped mapping.Set
 }
 
 // A Step is the requests that a statement sends at one time, one to each of some databases.
@@ -65,31 +65,31 @@ const (
 // Align is called before a statement reads the tables of some databases. If it then sends
 // its requests by Send, it sees each commit on all of them or on none.
 func (s *Session) Align(reads mapping.Set, access Access) error {
-	if err := s.use(reads); err != nil || s.tx.snapshots.taken {
+	if err := s.checkIsolation(reads); err != nil || s.tx.snapshots.taken {
 		return err
 	}
 	if reads.Len() < 2 {
-		return s.keepUp(reads, access)
+		return s.alignOne(reads, access)
 	}
 	s.tx.behind = mapping.Everywhere
 	if s.isolation() == repeatableRead {
 		s.OpenBlock()
 		return s.takeSnapshots(reads)
 	}
-	if s.closeView(); access != Pure {
+	if s.endAlignment(); access != Pure {
 		s.OpenBlock() // it may fail after it has run
 	}
-	s.view = view{reads: reads, due: reads, pure: access == Pure}
+	s.alignment = alignment{reads: reads, due: reads, pure: access == Pure}
 	for db := range reads.All() { // commits are not to wait while the pool does
-		if err := s.hold(db); err != nil {
+		if err := s.acquire(db); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// keepUp makes a read of one target see the commits that the transaction may have seen, or waited for, elsewhere.
-func (s *Session) keepUp(one mapping.Set, access Access) error {
+// alignOne makes a read of one target see the commits that the transaction may have seen, or waited for, elsewhere.
+func (s *Session) alignOne(one mapping.Set, access Access) error {
 	tx := &s.tx
 	behind := tx.behind.Intersect(one).Minus(mapping.SetOf(mapping.Home)) // home commits first
 	tx.behind = tx.behind.Union(mapping.Everywhere.Minus(one))
@@ -98,7 +98,7 @@ func (s *Session) keepUp(one mapping.Set, access Access) error {
 	}
 	guess := s.Commits.Guess(one)
 	if guess != nil && access == Pure { // the mark can be read along with the rows
-		s.view = view{reads: one, due: one, pure: true}
+		s.alignment = alignment{reads: one, due: one, pure: true}
 		return nil
 	}
 	tx.behind = tx.behind.Minus(one)
@@ -119,25 +119,25 @@ func (s *Session) keepUp(one mapping.Set, access Access) error {
 }
 
 // Aligning reports whether the statement's requests must go by Send.
-func (s *Session) Aligning() bool { return !s.view.reads.Empty() }
+func (s *Session) Aligning() bool { return !s.alignment.reads.Empty() }
 
-func (s *Session) closeView() {
-	if s.view.cut != nil {
-		s.view.cut.Release()
+func (s *Session) endAlignment() {
+	if s.alignment.cut != nil {
+		s.alignment.cut.Release()
 	}
-	s.view = view{}
+	s.alignment = alignment{}
 }
 
 // Send starts a step on connections that Conn has given.
 func (s *Session) Send(step Step) error {
-	v := &s.view
+	v := &s.alignment
 	reads, writes := step.Databases.Intersect(v.reads), v.writes
 	v.writes, step.Utility = false, step.Utility || writes
 	switch first := v.due == v.reads; {
 	case reads.Empty(), reads.Len() == 1 && v.due.Empty():
 	case first && (reads != v.reads || step.Utility) && s.HoldSnapshots(v.pure, false):
 		all := v.reads
-		s.closeView()
+		s.endAlignment()
 		if err := s.takeSnapshots(all); err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (s *Session) newCut(dbs mapping.Set, mayGuess bool) (cut *commit.Cut, err e
 }
 
 func (s *Session) sendAligned(step Step, writes bool) (err error) {
-	v, b := &s.view, binding{Session: s, Step: step, opened: make([]pool.Request, 0, step.Databases.Len())}
+	v, b := &s.alignment, alignedStep{Session: s, Step: step, opened: make([]pool.Request, 0, step.Databases.Len())}
 	// A write may see more commits than the steps before it, as it sees newer versions of the rows that it waits for.
 	bound := v.cut != nil && !writes
 	needed := v.due.Union(step.Databases.Intersect(v.reads))
@@ -202,8 +202,8 @@ func (s *Session) sendAligned(step Step, writes bool) (err error) {
 	return errUnaligned
 }
 
-// A binding is a step whose portals are being opened.
-type binding struct {
+// A alignedStep is a step whose portals are being opened.
+type alignedStep struct {
 	*Session
 	Step
 	opened []pool.Request // in the order of the databases
@@ -213,7 +213,7 @@ type binding struct {
 
 // open opens the portals, in place of any earlier ones, and reports whether a cut admits their snapshots.
 // If eager, they run without waiting for that, which saves a round trip.
-func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
+func (b *alignedStep) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 	earlier := b.opened
 	b.opened = b.opened[:0]
 	for db := range b.Databases.All() {
@@ -226,10 +226,10 @@ func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 			return false, err
 		}
 		b.running = eager || r.BindOnly
-		if conn.Open(&r, commit.MarkQuery); b.running {
-			err = conn.Run(&r)
+		if conn.BindAndProbe(&r, commit.MarkQuery); b.running {
+			err = conn.Execute(&r)
 		} else {
-			err = conn.Pause()
+			err = conn.FlushBind()
 		}
 		if err != nil {
 			return false, err
@@ -238,11 +238,11 @@ func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 	}
 	admitted = true
 	for db := range b.Databases.All() {
-		mark, err := b.Held(db).Probed()
+		mark, err := b.Held(db).ProbeResult()
 		if err != nil {
 			return false, err
 		}
-		admitted = (!b.view.reads.Has(db) || cut.Admits(db, mark)) && admitted
+		admitted = (!b.alignment.reads.Has(db) || cut.Admits(db, mark)) && admitted
 	}
 	for db := range b.Databases.All() {
 		switch {
@@ -257,13 +257,13 @@ func (b *binding) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
 }
 
 // run runs the portals, and lets commits go on as soon as the statement has all of its snapshots.
-func (b *binding) run() error {
-	v, cut := &b.view, b.view.cut
+func (b *alignedStep) run() error {
+	v, cut := &b.alignment, b.alignment.cut
 	if v.due.Empty() && !b.Utility {
 		cut.Release()
 	}
 	for i := 0; i < len(b.opened) && !b.running; i++ {
-		if err := b.Held(b.Databases.Nth(i)).Run(&b.opened[i]); err != nil {
+		if err := b.Held(b.Databases.Nth(i)).Execute(&b.opened[i]); err != nil {
 			return err
 		}
 	}
@@ -285,14 +285,14 @@ func (b *binding) run() error {
 }
 
 // awaitSnapshots returns once each request has replied or is seen to hold a snapshot, as one that is slow or waits for a row does.
-func (b *binding) awaitSnapshots() error {
-	patience := startPatience
+func (b *alignedStep) awaitSnapshots() error {
+	patience := startTimeout
 	if b.Portals {
 		patience = commit.Lease // a snapshot may then be another's, and only time tells
 	}
 	began := time.Now()
-	for db := range b.Databases.Intersect(b.view.reads).All() {
-		for conn := b.Held(db); !conn.Answers(max(patience-time.Since(began), startPatience/3)); {
+	for db := range b.Databases.Intersect(b.alignment.reads).All() {
+		for conn := b.Held(db); !conn.RepliesWithin(max(patience-time.Since(began), startTimeout/3)); {
 			has, err := b.Commits.HasSnapshot(b.ctx, db, conn.PID())
 			if err != nil {
 				return cmp.Or(b.Canceled(), mapping.ErrUnreachable(b.Layout.DatabaseName(db), err))

@@ -40,7 +40,7 @@ type Caller struct {
 	// These are reused, so that a call allocates little.
 	chosen [1]*Partition
 	buffer [64]byte
-	read   pool.Read
+	read   pool.SharedRead
 	leader leader
 }
 

@@ -68,7 +68,7 @@ func (x *exchange) run(ctx context.Context, s *share) {
 			s.err = x.errConnect(s.Partition, cmp.Or(context.Cause(ctx), err))
 			return
 		}
-		stop := conn.SeverWhenDone(ctx)
+		stop := conn.CloseWhenDone(ctx)
 		err = x.query(conn, s)
 		stop()
 		if again = err != nil && sqlerr.From(err).Routine == "RevalidateCachedQuery" && pool.StageOf(err) == pool.Binding; again {
@@ -93,7 +93,7 @@ func (x *exchange) connect(ctx context.Context, p *Partition) (*pool.Conn, error
 			return nil, context.Cause(ctx)
 		}
 		conn, err := x.directory.acquire(ctx, x.session.Pool, p)
-		if err != nil || x.cluster.lifetime == 0 || conn.Residue.Settings == nil || time.Since(conn.Opened) < x.cluster.lifetime {
+		if err != nil || x.cluster.lifetime == 0 || conn.State.Settings == nil || time.Since(conn.Opened) < x.cluster.lifetime {
 			p.last = conn
 			return conn, err
 		}
@@ -105,7 +105,7 @@ var defaultsQuery = "SELECT pg_catalog.concat_ws(';', pg_catalog.current_setting
 
 // adopt rids a connection of what other clients' calls have left on it. Its Residue holds the server's defaults for what is carried.
 func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
-	residue := &conn.Residue
+	residue := &conn.State
 	if residue.Settings == nil {
 		text, err := conn.Call(defaultsQuery)
 		if err != nil {
@@ -115,7 +115,7 @@ func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
 		for i, value := range strings.SplitN(string(text), ";", len(carried)) {
 			defaults[carried[i]] = value
 		}
-		residue.Settings = pool.NewSettings(defaults)
+		residue.Settings = pool.New2(defaults)
 	}
 	if residue.DirtiedBy != 0 && (residue.DirtiedBy != client || drifted(conn)) {
 		session.Reset(conn)
@@ -127,7 +127,7 @@ func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
 // drifted reports whether a call has changed, for good, how a connection writes values.
 func drifted(conn *pool.Conn) bool {
 	for _, name := range [...][2]string{{encodingSetting, encodingSetting}, {"datestyle", "DateStyle"}, {"timezone", "TimeZone"}, {"intervalstyle", "IntervalStyle"}} {
-		if value, _ := conn.Residue.Settings.Get(name[0]); value != conn.Reported()[name[1]] {
+		if value, _ := conn.State.Settings.Get(name[0]); value != conn.Reported()[name[1]] {
 			return true
 		}
 	}
@@ -144,7 +144,7 @@ func (x *exchange) carry(conn *pool.Conn, p *Partition) {
 	}
 	for _, name := range carried {
 		value, ok := x.session.Settings().Get(name)
-		if usual, _ := conn.Residue.Settings.Get(name); ok && value != usual {
+		if usual, _ := conn.State.Settings.Get(name); ok && value != usual {
 			set(name, value)
 		}
 	}
@@ -172,7 +172,7 @@ func (x *exchange) describesFirst() bool {
 func (x *exchange) request(s *share, wished bool) pool.Request {
 	f := x.function
 	r := pool.Request{
-		SQL: []byte(f.Remote), Keep: pool.Meaning{Generation: math.MaxUint64, Reading: x.session.Settings().Reading},
+		SQL: []byte(f.Remote), Plan: pool.PlanKey{Generation: math.MaxUint64, Reading: x.session.Settings().Reading},
 		Types: make([]uint32, len(s.args)), Params: make([]pool.Param, len(s.args)),
 	}
 	for i, arg := range s.args {

@@ -108,7 +108,7 @@ func (c *Caller) evaluateSplit(f *plproxy.Function, args []Value, n int) ([]colu
 
 // ask runs a query whose writes, such as those of a hash function that assigns partitions, are not taken to change any cluster.
 func (c *Caller) ask(sql string, args []Value) (rows [][][]byte, err error) {
-	c.session.Routing(func() { rows, err = c.querier(sql, args) })
+	c.session.WithoutHomeWrites(func() { rows, err = c.querier(sql, args) })
 	return rows, err
 }
 
@@ -165,7 +165,7 @@ func (c *Caller) asDefiner(f *plproxy.Function, sql string, args [][]byte) ([][]
 		return nil, cmp.Or(context.Cause(c.ctx), err)
 	}
 	defer conn.Release()
-	defer conn.SeverWhenDone(c.ctx)()
+	defer conn.CloseWhenDone(c.ctx)()
 
 	var settings [][2]string
 	for _, name := range append([]string{"search_path"}, carried...) {

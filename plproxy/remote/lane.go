@@ -84,7 +84,7 @@ func (l *leader) Connect() (_ *pool.Conn, clean bool, err error) {
 	if l.conn, err = l.connect(l.ctx, l.share.Partition); err != nil {
 		return nil, false, err
 	}
-	l.stop = l.conn.SeverWhenDone(l.ctx)
+	l.stop = l.conn.CloseWhenDone(l.ctx)
 	// The batches of one period are as one client, which no session's number reaches.
 	if err := l.adopt(l.conn, math.MaxUint64-uint64(l.now.UnixNano()/int64(period))); err != nil {
 		l.Disconnect()
@@ -145,7 +145,7 @@ func (x *exchange) runShared(ctx context.Context, s *share) bool {
 	read := &x.read
 	read.Request = x.request(s, x.wish != nil)
 	read.Request.SQL = u.limited
-	answered, _ := g.Lane(x.session.Settings(), version).Do(read, l) // an error comes again when the share runs by itself
+	answered, _ := g.Batcher(x.session.Settings(), version).Do(read, l) // an error comes again when the share runs by itself
 	for frame, rest := wire.CutFrame(read.Reply); answered && frame != nil; frame, rest = wire.CutFrame(rest) {
 		answered = x.take(s, frame, x.wish != nil) == nil
 	}
