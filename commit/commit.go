@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
@@ -78,7 +79,7 @@ func (t *twoPhase) propose() (id, error) {
 func (t *twoPhase) commitHome() error {
 	home := t.Conn(mapping.Home)
 	home.QueueCall("SELECT shunt.pass_gate()")
-	err := home.Do(pool.Command("COMMIT"))
+	err := home.Do(backend.Command("COMMIT"))
 	if home.Broken() != nil {
 		return InDoubt(err)
 	}
@@ -90,7 +91,7 @@ func (t *twoPhase) prepare() (ready mapping.Set, first error) {
 	for db := range t.targets.All() {
 		conn := t.Conn(db)
 		conn.QueueCall("SELECT shunt.join_commit($1)", []byte(t.Layout.Targets[db].Config.User))
-		_ = conn.Send(pool.Command("PREPARE TRANSACTION " + quote.Literal(t.nameOn(db)))) // Drain repeats the error
+		_ = conn.Send(backend.Command("PREPARE TRANSACTION " + quote.Literal(t.nameOn(db)))) // Drain repeats the error
 	}
 	for db := range t.targets.All() {
 		if err := t.Conn(db).Drain(); err != nil {
@@ -107,7 +108,7 @@ func (t *twoPhase) nameOn(db mapping.Database) string { return t.id.name(t.Layou
 // conclude ends the prepared transactions. The outcome is fixed by now, so what fails here is left to recovery.
 func (t *twoPhase) conclude(ready mapping.Set, commits bool) {
 	for db := range ready.All() {
-		_ = t.Conn(db).Send(pool.Command(endStatement(t.nameOn(db), commits))) // Drain repeats the error
+		_ = t.Conn(db).Send(backend.Command(endStatement(t.nameOn(db), commits))) // Drain repeats the error
 	}
 	for db := range ready.All() {
 		err := t.Conn(db).Drain()

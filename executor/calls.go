@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/plproxy/remote"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/rewrite"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/wire"
@@ -66,7 +66,7 @@ func (x *Executor) callsOnAny(query *compiler.Query, match func(mapping.Name, ma
 func (x *Executor) nestedQuery(sql string, args []remote.Value) (values [][][]byte, err error) {
 	st, opts := &Statement{Named: true}, Options{}
 	for _, arg := range args {
-		st.Declared, opts.Params = append(st.Declared, arg.Type), append(opts.Params, pool.Param{Format: arg.Format, Value: arg.Bytes})
+		st.Declared, opts.Params = append(st.Declared, arg.Type), append(opts.Params, backend.Param{Format: arg.Format, Value: arg.Bytes})
 	}
 	if err = x.Scan(st, []byte(sql)); err == nil {
 		err = x.prepare(st)

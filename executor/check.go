@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -56,7 +57,7 @@ func (x *Executor) CheckBind(st *Statement, opts Options) error {
 	}
 	return x.session.Consult(func(conn *pool.Conn) error {
 		liftGuards(conn)
-		return conn.Do(&pool.Request{SQL: st.Text, Types: st.Known().Params, Params: opts.Params, BindOnly: true})
+		return conn.Do(&backend.Request{SQL: st.Text, Types: st.Known().Params, Params: opts.Params, BindOnly: true})
 	})
 }
 

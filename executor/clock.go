@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/typemap"
@@ -52,7 +53,7 @@ func (e *execution) resolveClockParams() error {
 }
 
 // readTime has the database that keeps the transaction's clock read a value, if its type is a time or a domain over one.
-func (e *execution) readTime(oid uint32, param pool.Param) ([]byte, error) {
+func (e *execution) readTime(oid uint32, param backend.Param) ([]byte, error) {
 	s := e.session
 	if !timeTypes[oid] {
 		var base []byte
@@ -75,7 +76,7 @@ func (e *execution) readTime(oid uint32, param pool.Param) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, rows, err := conn.Rows(&pool.Request{SQL: []byte("SELECT shunt.exact_text($1)"), Types: []uint32{oid}, Params: []pool.Param{param}})
+	_, rows, err := conn.Rows(&backend.Request{SQL: []byte("SELECT shunt.exact_text($1)"), Types: []uint32{oid}, Params: []backend.Param{param}})
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package executor
 import (
 	"sync"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -80,9 +81,9 @@ func (l *valueList) reset() { l.length, l.elements = 0, l.elements[:0] }
 
 // mapAtHome runs a query that gives a value for each element of $1, which is the list as an array of a type.
 func (x *Executor) mapAtHome(sql string, element uint32, list *valueList) (values [][]byte, err error) {
-	param := pool.Param{Format: wire.Binary, Value: append(arrayHeader(element, list.length), list.elements...)}
+	param := backend.Param{Format: wire.Binary, Value: append(arrayHeader(element, list.length), list.elements...)}
 	err = x.session.Consult(func(conn *pool.Conn) error {
-		_, rows, err := conn.Rows(&pool.Request{SQL: []byte(sql), Params: []pool.Param{param}, Results: allBinary})
+		_, rows, err := conn.Rows(&backend.Request{SQL: []byte(sql), Params: []backend.Param{param}, Results: allBinary})
 		for _, row := range rows {
 			values = append(values, row[0])
 		}

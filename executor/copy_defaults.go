@@ -3,10 +3,10 @@ package executor
 import (
 	"strconv"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 )
 
 // A defaulter writes into a load's rows the defaults that are not left to the databases.
@@ -45,7 +45,7 @@ func newDefaulter(l *load) (*defaulter, error) {
 
 // evaluate returns so many values of a default, as fields.
 func (d *defaulter) evaluate(planned compiler.CopyDefault, count int) ([][]byte, error) {
-	rows, err := d.openPart(planned.Values, Options{Params: []pool.Param{{Value: strconv.AppendInt(nil, int64(count), 10)}}, Results: allBinary})
+	rows, err := d.openPart(planned.Values, Options{Params: []backend.Param{{Value: strconv.AppendInt(nil, int64(count), 10)}}, Results: allBinary})
 	if err != nil {
 		return nil, withoutPosition(err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -42,7 +43,7 @@ type intake struct {
 }
 
 func (in *intake) start(sql []byte, failed *atomic.Bool) error {
-	if err := in.conn.Send(&pool.Request{SQL: sql, Simple: true}); err != nil {
+	if err := in.conn.Send(&backend.Request{SQL: sql, Simple: true}); err != nil {
 		return err
 	}
 	if response, err := in.conn.Next(); response == nil {

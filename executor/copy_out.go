@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/pool"
@@ -55,7 +56,7 @@ func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
 // sample has home check the statement, and takes from it the messages that come before the rows.
 func (u *unload) sample(conn *pool.Conn) error {
 	liftGuards(conn) // a policy has the twin planned
-	if err := conn.Send(&pool.Request{SQL: u.Sample, Simple: true}); err != nil {
+	if err := conn.Send(&backend.Request{SQL: u.Sample, Simple: true}); err != nil {
 		return err
 	}
 	for header := u.Format.Header; ; {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -199,7 +199,7 @@ func (x *Executor) closeAllCursors() error {
 		}
 		conn, err := x.session.Conn(c.db)
 		if err == nil {
-			err = conn.Do(&pool.Request{SQL: []byte("CLOSE " + quote.Ident(name)), Simple: true})
+			err = conn.Do(&backend.Request{SQL: []byte("CLOSE " + quote.Ident(name)), Simple: true})
 		}
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -141,7 +142,7 @@ func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows
 		if err != nil {
 			return nil, err
 		}
-		return rows, x.session.Held(mapping.Home).Do(pool.Command("SELECT shunt.drop_copied_guards()"))
+		return rows, x.session.Held(mapping.Home).Do(backend.Command("SELECT shunt.drop_copied_guards()"))
 	}
 }
 
@@ -152,7 +153,7 @@ func (e *execution) ownTextAtHome(sql string) (Rows, error) {
 	if err := e.requireEncodable(sql); err != nil {
 		return nil, err
 	}
-	return e.single(mapping.Home, pool.Command(sql), false)
+	return e.single(mapping.Home, backend.Command(sql), false)
 }
 
 func (x *Executor) requireEncodable(sql string) error {

@@ -1,10 +1,10 @@
 package executor
 
 import (
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -147,7 +147,7 @@ func (e *execution) runScript(db mapping.Database, sql string, said map[string]b
 		}
 		pass(frame)
 	}
-	result, request := &stream{verbatim: sql == string(e.st.Text)}, pool.Command(sql)
+	result, request := &stream{verbatim: sql == string(e.st.Text)}, backend.Command(sql)
 	result.attach(e, db, conn, request, 0)
 	if err := conn.Send(request); err != nil {
 		return nil, err

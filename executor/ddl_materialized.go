@@ -3,6 +3,7 @@ package executor
 import (
 	"encoding/json"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -81,7 +82,7 @@ func (e *execution) withStagedRows(script []string, fill func(home *pool.Conn) (
 	if err != nil {
 		return nil, err
 	}
-	return rows, home.Do(pool.Command("DROP TABLE " + ddl.Staging))
+	return rows, home.Do(backend.Command("DROP TABLE " + ddl.Staging))
 }
 
 // runOwn plans and runs a statement of the router's own, which gives no rows.

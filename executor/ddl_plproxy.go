@@ -3,6 +3,7 @@ package executor
 import (
 	"strings"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
@@ -24,7 +25,7 @@ func (e *execution) defineProxy(action *compiler.Define) (Rows, error) {
 		case extension != nil:
 			return e.textAtHome()
 		}
-		switch err := conn.Do(pool.Command(p.Call)); {
+		switch err := conn.Do(backend.Command(p.Call)); {
 		case err != nil:
 			return nil, err
 		case p.Tag != "":
@@ -39,7 +40,7 @@ func (e *execution) defineProxy(action *compiler.Define) (Rows, error) {
 
 // createProxy creates a function with its body, which is one of the statement's literals, guarded. It then checks the function.
 func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
-	_, body, err := conn.Rows(&pool.Request{SQL: append([]byte("SELECT "), e.st.Source(literal)...)})
+	_, body, err := conn.Rows(&backend.Request{SQL: append([]byte("SELECT "), e.st.Source(literal)...)})
 	if err != nil {
 		return nil, withoutPosition(err)
 	}
@@ -47,7 +48,7 @@ func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
 	for strings.Contains(guarded, tag) {
 		tag = tag[:len(tag)-1] + "_$"
 	}
-	rows, err := discardRows(e.single(mapping.Home, &pool.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
+	rows, err := discardRows(e.single(mapping.Home, &backend.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
 	if err != nil {
 		return nil, err
 	}

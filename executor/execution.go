@@ -9,12 +9,12 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/typemap"
@@ -186,16 +186,16 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 }
 
 // request returns the request that runs some templates on a database, as one UNION ALL. It is valid until the next.
-func (e *execution) request(db mapping.Database, templates ...*parser.Template) (pool.Request, error) {
+func (e *execution) request(db mapping.Database, templates ...*parser.Template) (backend.Request, error) {
 	var used []int
 	for _, t := range templates {
 		if !t.Fits(e.session.Charset()) {
-			return pool.Request{}, charset.ErrUntranslatable
+			return backend.Request{}, charset.ErrUntranslatable
 		}
 		if t.Has(parser.ClockHole) && e.clock == nil && !e.dry {
 			var err error
 			if e.clock, err = e.session.Clock(); err != nil {
-				return pool.Request{}, err
+				return backend.Request{}, err
 			}
 		}
 		used = append(used, t.Params...)
@@ -209,7 +209,7 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		}
 		e.sql = t.Append(e.sql, e)
 	}
-	r := pool.Request{SQL: e.sql}
+	r := backend.Request{SQL: e.sql}
 	if used = e.shares.used; used == nil {
 		return r, nil
 	}
@@ -225,8 +225,8 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 }
 
 // original returns the request that runs the client's own text on a database.
-func (e *execution) original(db mapping.Database) (pool.Request, error) {
-	r := pool.Request{SQL: e.st.Text, Simple: e.Simple, Results: e.Results, Types: e.st.Declared, Params: e.Params}
+func (e *execution) original(db mapping.Database) (backend.Request, error) {
+	r := backend.Request{SQL: e.st.Text, Simple: e.Simple, Results: e.Results, Types: e.st.Declared, Params: e.Params}
 	if d := e.st.Program.Description; d != nil && !e.Simple {
 		return r, e.bind(&r, db, d.Params, nil)
 	}
@@ -235,10 +235,10 @@ func (e *execution) original(db mapping.Database) (pool.Request, error) {
 
 // bind gives a request its parameters, with the OIDs that their types have in a database.
 // Those that are not wanted are NULL, of a type that any database has. A nil list wants all.
-func (e *execution) bind(r *pool.Request, db mapping.Database, types []uint32, wanted []bool) error {
+func (e *execution) bind(r *backend.Request, db mapping.Database, types []uint32, wanted []bool) error {
 	e.types, e.params = e.types[:0], e.params[:0]
 	for i, oid := range types {
-		var param pool.Param
+		var param backend.Param
 		var err error
 		switch array := e.arrays[i]; {
 		case wanted != nil && !wanted[i]:
@@ -260,7 +260,7 @@ func (e *execution) bind(r *pool.Request, db mapping.Database, types []uint32, w
 	return nil
 }
 
-func (e *execution) translateParam(db mapping.Database, oid uint32, param pool.Param) (pool.Param, error) {
+func (e *execution) translateParam(db mapping.Database, oid uint32, param backend.Param) (backend.Param, error) {
 	if db == mapping.Home || param.Format == wire.Text || param.Value == nil || typemap.Portable(oid) {
 		return param, nil
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -62,7 +63,7 @@ type Executor struct {
 	spare  *execution
 	sql    []byte
 	types  []uint32
-	params []pool.Param
+	params []backend.Param
 	bound  []int
 	shared pool.SharedRead
 }
@@ -86,7 +87,7 @@ type Statement struct {
 type Options struct {
 	// Simple is true for a simple query, which has no parameters and whose client has not seen its columns.
 	Simple  bool
-	Params  []pool.Param
+	Params  []backend.Param
 	Results wire.Formats
 	// Alone is true if no other statement shares its implicit transaction.
 	Alone bool

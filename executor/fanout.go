@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -45,7 +45,7 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 		e.session.OpenBlock()
 		e.Page = 1
 	}
-	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (pool.Request, error) {
+	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (backend.Request, error) {
 		r, err := e.request(db, script.Final)
 		r.BindOnly, r.FewRows = e.prefix != nil, script.Merge != nil && spread.Limit != nil
 		if r.Results = formats; !script.Clock && script.Steps == nil {

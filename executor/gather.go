@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -51,15 +52,15 @@ func arrayHeader(element uint32, length int) []byte {
 	return header
 }
 
-func (a *array) param(x *Executor, db mapping.Database) (pool.Param, error) {
+func (a *array) param(x *Executor, db mapping.Database) (backend.Param, error) {
 	element, err := x.translateOID(db, a.element, false)
 	if !a.dealt {
 		db = mapping.Home
 	}
 	if s := a.shares[db]; s != nil {
-		return pool.Param{Format: wire.Binary, Value: arrayHeader(element, s.length), Stream: s.elements}, err
+		return backend.Param{Format: wire.Binary, Value: arrayHeader(element, s.length), Stream: s.elements}, err
 	}
-	return pool.Param{Format: wire.Binary, Value: arrayHeader(element, 0)}, err
+	return backend.Param{Format: wire.Binary, Value: arrayHeader(element, 0)}, err
 }
 
 func (e *execution) closeArrays() {
@@ -143,7 +144,7 @@ func (e *execution) gatherWave(due func(*rewrite.Step) bool, dbs []mapping.Set, 
 			e.noteMappedCode(step, db)
 		}
 	}
-	streams, err := e.scatter(all, 0, e.gatherConn, func(db mapping.Database) (pool.Request, error) {
+	streams, err := e.scatter(all, 0, e.gatherConn, func(db mapping.Database) (backend.Request, error) {
 		r, err := e.request(db, templates[db]...)
 		r.Results = allBinary
 		return r, err

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
@@ -56,7 +57,7 @@ func (h homeCatalog) LookUp(keys []catalog.Key) (entries []catalog.Entry, err er
 func (h homeCatalog) Probe(sql []byte, types []uint32) (row [][]byte, err error) {
 	err = h.session.Consult(func(conn *pool.Conn) error {
 		liftGuards(conn)
-		_, rows, err := conn.Rows(&pool.Request{SQL: sql, Types: types, Params: make([]pool.Param, len(types)), Results: allBinary})
+		_, rows, err := conn.Rows(&backend.Request{SQL: sql, Types: types, Params: make([]backend.Param, len(types)), Results: allBinary})
 		if err == nil {
 			row = rows[0]
 		}

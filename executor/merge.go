@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/rewrite"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -186,9 +186,9 @@ func (r *homeSorted) sort() error {
 	if owners == nil {
 		return nil
 	}
-	request := pool.Request{SQL: []byte(merge.Referee), Types: merge.RefereeParams, Results: allBinary}
+	request := backend.Request{SQL: []byte(merge.Referee), Types: merge.RefereeParams, Results: allBinary}
 	for _, key := range merge.Keys {
-		request.Params = append(request.Params, pool.Param{Format: wire.Binary, Value: arrayHeader(key.Element, len(owners))})
+		request.Params = append(request.Params, backend.Param{Format: wire.Binary, Value: arrayHeader(key.Element, len(owners))})
 	}
 	var values [][]byte
 	for _, l := range r.inputs {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -16,7 +16,7 @@ import (
 const maxSharedReply, bulkPenalty = 16 << 10, 1000
 
 // relayPoint relays a point as a prepared statement, given the request for the client's own text.
-func (e *execution) relayPoint(db mapping.Database, original *pool.Request) (Rows, error) {
+func (e *execution) relayPoint(db mapping.Database, original *backend.Request) (Rows, error) {
 	request := *original
 	if request.Simple = false; len(request.Params) == 0 {
 		e.bindLiterals(&request)
@@ -36,11 +36,11 @@ func (e *execution) relayPoint(db mapping.Database, original *pool.Request) (Row
 }
 
 // bindLiterals makes parameters of the literals that the point allows, but for values that a database might refuse.
-func (e *execution) bindLiterals(r *pool.Request) {
+func (e *execution) bindLiterals(r *backend.Request) {
 	e.bound, e.types, e.params = e.bound[:0], e.types[:0], e.params[:0]
 	for _, literal := range e.query.Point.Literals {
 		if value, ok := e.st.Value(literal.Position); ok && e.accepted(literal, value) {
-			e.bound, e.types, e.params = append(e.bound, literal.Position), append(e.types, literal.Type), append(e.params, pool.Param{Value: value})
+			e.bound, e.types, e.params = append(e.bound, literal.Position), append(e.types, literal.Type), append(e.params, backend.Param{Value: value})
 		}
 	}
 	e.sql = e.st.AppendParameterized(e.sql[:0], e.bound)
@@ -57,11 +57,11 @@ func (e *execution) accepted(literal compiler.BoundLiteral, value []byte) bool {
 }
 
 // share runs a read along with other sessions' reads. It returns nothing if the statement must run by itself.
-func (e *execution) share(db mapping.Database, request *pool.Request) (Rows, error) {
+func (e *execution) share(db mapping.Database, request *backend.Request) (Rows, error) {
 	read := &e.shared
 	read.Request = *request
 	answered, err := e.session.Share(db, read)
-	if read.Request = (pool.Request{}); len(read.Reply) > maxSharedReply {
+	if read.Request = (backend.Request{}); len(read.Reply) > maxSharedReply {
 		e.query.Backoff.Skip(bulkPenalty)
 	}
 	switch {
@@ -82,12 +82,12 @@ func (e *execution) share(db mapping.Database, request *pool.Request) (Rows, err
 // planKey returns what a client must share with this one to use the statement that a database has prepared for it.
 // It is zero for a statement that is not to stay prepared. Unless the client asked for that, it takes one whose
 // plan is as good for all the values of its parameters.
-func (e *execution) planKey(planHolds bool) pool.PlanKey {
+func (e *execution) planKey(planHolds bool) backend.PlanKey {
 	if !e.st.Named && !planHolds || e.st.ReadsClock {
-		return pool.PlanKey{}
+		return backend.PlanKey{}
 	}
 	scope := &e.st.Program.Scope
-	m := pool.PlanKey{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
+	m := backend.PlanKey{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
 	if planHolds {
 		m.Epoch = time.Now().UnixNano() / int64(compiler.EstimateLifetime)
 	}

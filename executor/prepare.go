@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 )
 
 // A prepared is a statement that SQL's PREPARE made.
@@ -66,12 +66,12 @@ func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
 		if err != nil {
 			return nil, err
 		}
-		_, rows, err := conn.Rows(&pool.Request{SQL: sql[:len(sql)-1], Simple: true})
+		_, rows, err := conn.Rows(&backend.Request{SQL: sql[:len(sql)-1], Simple: true})
 		if err != nil {
 			return nil, withoutPosition(err)
 		}
 		for _, value := range rows[0] {
-			opts.Params = append(opts.Params, pool.Param{Value: value})
+			opts.Params = append(opts.Params, backend.Param{Value: value})
 		}
 	}
 	rows, err := e.newExecution(&p.Statement, opts).run()

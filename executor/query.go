@@ -4,10 +4,10 @@ import (
 	"errors"
 	"math/rand/v2"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/stats"
 )
 
@@ -100,7 +100,7 @@ func (e *execution) prefer(choice, used mapping.Set) mapping.Set {
 }
 
 // relayRequest returns the request for the whole statement: the client's own text, if that means the same there.
-func (e *execution) relayRequest(db mapping.Database) (r pool.Request, verbatim bool, err error) {
+func (e *execution) relayRequest(db mapping.Database) (r backend.Request, verbatim bool, err error) {
 	script := e.query.Script
 	if !script.Reworded.Has(db) && (!script.Clock || e.session.OwnsClock(db)) {
 		r, err = e.original(db)

@@ -5,12 +5,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/explain"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/rewrite"
 )
 
@@ -175,7 +175,7 @@ func (r *reporter) ownPlan(sql *parser.Template, db mapping.Database) (lines []s
 	}
 	for i := len(r.st.Program.Description.Params); i < len(request.Params); i++ {
 		if slices.Contains(sql.Params, i) {
-			request.Params[i] = pool.Param{Value: []byte("{NULL}")}
+			request.Params[i] = backend.Param{Value: []byte("{NULL}")}
 		}
 	}
 	request.SQL = append([]byte(r.ownPlans), request.SQL...)

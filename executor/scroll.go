@@ -12,9 +12,10 @@ import (
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
@@ -30,7 +31,7 @@ type scroller struct {
 	columns []wire.Column
 	// formats and settings are those under which the rows are written.
 	formats  wire.Formats
-	settings *pool.Settings
+	settings *guc.Settings
 	scrolls  bool
 
 	// Rows count from 1. Position 0 is before the first, and read+1 after the last.
@@ -276,7 +277,7 @@ func (f *fetchRows) asWritten() bool {
 
 // convert has home read some rows and write them anew.
 func (f *fetchRows) convert() error {
-	request := pool.Request{SQL: []byte("VALUES "), Results: f.results}
+	request := backend.Request{SQL: []byte("VALUES "), Results: f.results}
 	for len(request.Params)+len(f.columns) <= max(4096, len(f.columns)) {
 		row, err := f.next()
 		if err != nil {
@@ -287,7 +288,7 @@ func (f *fetchRows) convert() error {
 		}
 		separator := "("
 		for i, value := range slices.Clone(row).Values(nil) {
-			request.Params, request.Types = append(request.Params, pool.Param{Format: f.formats.Of(i), Value: value}), append(request.Types, f.columns[i].Type)
+			request.Params, request.Types = append(request.Params, backend.Param{Format: f.formats.Of(i), Value: value}), append(request.Types, f.columns[i].Type)
 			request.SQL, separator = fmt.Appendf(request.SQL, "%s$%d", separator, len(request.Params)), ","
 		}
 		request.SQL = append(request.SQL, "),"...)

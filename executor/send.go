@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
@@ -33,7 +34,7 @@ func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 }
 
 // single runs the statement itself on one database.
-func (e *execution) single(db mapping.Database, request *pool.Request, verbatim bool) (Rows, error) {
+func (e *execution) single(db mapping.Database, request *backend.Request, verbatim bool) (Rows, error) {
 	if !e.session.Aligning() && e.usesTables(db) {
 		if err := e.align(mapping.SetOf(db)); err != nil {
 			return nil, err
@@ -45,11 +46,11 @@ func (e *execution) single(db mapping.Database, request *pool.Request, verbatim 
 	}
 	s, want := &e.relayStream, e.st.Program.Description
 	if s.verbatim, s.endsExecution = verbatim, true; e.prefix != nil {
-		request.SQL, request.Plan, want = slices.Concat(e.prefix, request.SQL), pool.PlanKey{}, nil
+		request.SQL, request.Plan, want = slices.Concat(e.prefix, request.SQL), backend.PlanKey{}, nil
 	}
 	if s.attach(e, db, conn, request, e.Page); e.session.Aligning() {
 		r := *request // a copy, so that a relay's own stays off the heap
-		err = e.send(mapping.SetOf(db), e.prefix != nil, func(mapping.Database) (pool.Request, error) { return r, nil })
+		err = e.send(mapping.SetOf(db), e.prefix != nil, func(mapping.Database) (backend.Request, error) { return r, nil })
 	} else {
 		err = conn.Send(request)
 	}
@@ -63,7 +64,7 @@ func (e *execution) single(db mapping.Database, request *pool.Request, verbatim 
 }
 
 // scatter sends each database its request before it waits for any, so that they all work at once.
-func (e *execution) scatter(dbs mapping.Set, page int, connect func(mapping.Database) (*pool.Conn, error), request func(mapping.Database) (pool.Request, error)) ([]*stream, error) {
+func (e *execution) scatter(dbs mapping.Set, page int, connect func(mapping.Database) (*pool.Conn, error), request func(mapping.Database) (backend.Request, error)) ([]*stream, error) {
 	streams := make([]*stream, 0, dbs.Len())
 	for db := range dbs.All() {
 		conn, err := connect(db)
@@ -72,7 +73,7 @@ func (e *execution) scatter(dbs mapping.Set, page int, connect func(mapping.Data
 		}
 		streams = append(streams, &stream{db: db, conn: conn})
 	}
-	err := e.send(dbs, false, func(db mapping.Database) (pool.Request, error) {
+	err := e.send(dbs, false, func(db mapping.Database) (backend.Request, error) {
 		r, err := request(db)
 		s := streams[slices.IndexFunc(streams, func(s *stream) bool { return s.db == db })]
 		s.attach(e, db, s.conn, &r, page)
@@ -85,7 +86,7 @@ func (e *execution) scatter(dbs mapping.Set, page int, connect func(mapping.Data
 }
 
 // send starts one step of the statement. It is wrapped if the requests are inside EXPLAIN or DECLARE.
-func (e *execution) send(dbs mapping.Set, wrapped bool, request func(mapping.Database) (pool.Request, error)) error {
+func (e *execution) send(dbs mapping.Set, wrapped bool, request func(mapping.Database) (backend.Request, error)) error {
 	return e.session.Send(session.Step{
 		Databases: dbs, Request: request,
 		Utility: wrapped || e.query == nil || e.query.Copies,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
@@ -50,7 +51,7 @@ type stream struct {
 }
 
 // attach makes s the stream of a request that is about to be sent.
-func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, request *pool.Request, page int) {
+func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, request *backend.Request, page int) {
 	s.execution, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
 	if page > 0 && !request.Simple {
 		e.portals++

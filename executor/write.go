@@ -9,10 +9,10 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/rewrite"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
@@ -106,7 +106,7 @@ func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Templa
 		}
 	}
 	var err error
-	c.streams, err = e.scatter(dbs, opts.Page, e.connFor, func(db mapping.Database) (pool.Request, error) {
+	c.streams, err = e.scatter(dbs, opts.Page, e.connFor, func(db mapping.Database) (backend.Request, error) {
 		if rows != nil {
 			sql = rows.With(func(row int) bool { return c.order[row] == db })
 		}

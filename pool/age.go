@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// Run closes the idle connections that have reached their idle time or their lifetime, or that their server has ended, until ctx ends.
+// Run closes idle connections until ctx ends: those that have reached their idle time or their lifetime,
+// and those that their server has ended.
 func (p *Pool) Run(ctx context.Context) {
 	ticker := time.NewTicker(max(min(p.limits.Idle, p.limits.Lifetime)/10, time.Millisecond))
 	defer ticker.Stop()
@@ -38,7 +39,7 @@ func (p *Pool) closeIdle(due func(*Conn) bool) {
 			old = append(old, c)
 			return true
 		})
-		maps.DeleteFunc(g.batchers, func(_ batcherKey, l *Batcher) bool { return l.unused() })
+		maps.DeleteFunc(g.batchers, func(_ batcherKey, b *Batcher) bool { return b.unused() })
 		g.mu.Unlock()
 	}
 	p.mu.Unlock()
@@ -52,8 +53,11 @@ func (p *Pool) expiry() time.Time {
 	return time.Now().Add(p.limits.Lifetime - rand.N(p.limits.Lifetime/20+1))
 }
 
-// fit reports whether a connection that was idle can be used.
-func (c *Conn) fit() bool { return time.Since(c.idleSince) <= trustedIdle || c.quiet() }
+// trustedIdle is how long a connection is taken to be alive without a look, so that a busy one is spared the system call.
+const trustedIdle = time.Millisecond
+
+// seemsAlive reports whether a connection that was idle can be used.
+func (c *Conn) seemsAlive() bool { return time.Since(c.idleSince) <= trustedIdle || c.quiet() }
 
 // quietCheck returns a function that reports whether nothing has arrived on an idle connection, and allocates nothing.
 // A server that went away has said so, or hung up.

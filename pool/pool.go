@@ -1,23 +1,20 @@
-// Package pool keeps the connections to home and the targets, and speaks the client's side of the protocol on them.
+// Package pool shares the connections to home and the targets among sessions.
 //
 // A connection belongs to one goroutine from Acquire to Release. It goes back only if it is idle and outside a transaction.
+// Connections open on demand, are looked at before they are used again, and end by idle time and by age.
 package pool
 
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 	"weak"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/login"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 const (
@@ -29,8 +26,6 @@ const (
 	DefaultIdle = 30 * time.Second
 	// DefaultLifetime is how long a connection is used again.
 	DefaultLifetime = 2 * time.Hour
-	// trustedIdle is how long a connection is taken to be alive without a look, so that a busy one is spared the system call.
-	trustedIdle = time.Millisecond
 )
 
 // Limits bound each group of a pool. Zero values mean the defaults.
@@ -50,9 +45,9 @@ type Key struct {
 
 // A Pool holds a Group for each database and login. It is safe for concurrent use.
 type Pool struct {
-	waits, waited atomic.Int64
-
 	limits Limits
+	// waits counts the waits for a free connection, and waited adds up their nanoseconds.
+	waits, waited atomic.Int64
 
 	mu     sync.Mutex
 	groups map[Key]weak.Pointer[Group] // each lasts for as long as a session or a connection has it
@@ -61,8 +56,14 @@ type Pool struct {
 
 // New returns a pool that has no connection yet.
 func New(l Limits) *Pool {
-	l = Limits{cmp.Or(l.Size, DefaultSize), cmp.Or(l.Wait, DefaultWait), cmp.Or(l.Idle, DefaultIdle), cmp.Or(l.Lifetime, DefaultLifetime)}
-	return &Pool{limits: l, groups: map[Key]weak.Pointer[Group]{}, open: map[*Conn]struct{}{}}
+	return &Pool{
+		limits: Limits{
+			Size: cmp.Or(l.Size, DefaultSize), Wait: cmp.Or(l.Wait, DefaultWait),
+			Idle: cmp.Or(l.Idle, DefaultIdle), Lifetime: cmp.Or(l.Lifetime, DefaultLifetime),
+		},
+		groups: map[Key]weak.Pointer[Group]{},
+		open:   map[*Conn]struct{}{},
+	}
 }
 
 // Group returns the group for a key. If it is new, it takes the database's name and the way to connect.
@@ -75,6 +76,23 @@ func (p *Pool) Group(key Key, name string, dial Dialer) *Group {
 		p.groups[key] = weak.Make(g)
 	}
 	return g
+}
+
+// Forget drops a group that nobody is using and that has no connection, and reports whether it was one.
+func (p *Pool) Forget(key Key) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	g := p.groups[key].Value()
+	if g == nil {
+		return true
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	unused := len(g.idle) == 0 && len(g.slots) == 0
+	if unused {
+		delete(p.groups, key)
+	}
+	return unused
 }
 
 // allGroups yields the groups that are left, and forgets the others. The caller holds the mutex.
@@ -94,127 +112,6 @@ func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for c := range p.open {
-		c.raw.Conn.Close()
-	}
-}
-
-// A Group holds the connections of one login to one database.
-type Group struct {
-	pool *Pool
-	name string
-	dial Dialer
-	// slots holds a token for each connection in use. Its senders wait in turn, so the pool is fair.
-	slots   chan struct{}
-	waiting atomic.Int64
-
-	mu       sync.Mutex
-	idle     []*Conn // the most recently used is last
-	batchers map[batcherKey]*Batcher
-}
-
-// Acquire returns a connection: preferred if that is idle. Given a time for overdraft, it then goes beyond
-// the group's size rather than wait, which keeps those who hold some connections and need more from deadlocking.
-func (g *Group) Acquire(ctx context.Context, preferred *Conn, overdraft time.Duration) (*Conn, error) {
-	counted, err := g.takeSlot(ctx, overdraft)
-	if err != nil {
-		return nil, err
-	}
-	c := g.takeIdle(preferred)
-	for c != nil && !c.fit() {
-		c.close()
-		c = g.takeIdle(nil)
-	}
-	if c == nil {
-		if c, err = g.open(ctx); err != nil {
-			if counted {
-				<-g.slots
-			}
-			return nil, err
-		}
-	}
-	c.counted = counted
-	return c, nil
-}
-
-func (g *Group) takeSlot(ctx context.Context, overdraft time.Duration) (taken bool, err error) {
-	select {
-	case g.slots <- struct{}{}:
-		return true, nil
-	default:
-	}
-	defer g.countWait()()
-	timer := time.NewTimer(cmp.Or(overdraft, g.pool.limits.Wait))
-	defer timer.Stop()
-	select {
-	case g.slots <- struct{}{}:
-		return true, nil
-	case <-ctx.Done():
-		return false, context.Cause(ctx)
-	case <-timer.C:
-	}
-	if overdraft > 0 {
-		return false, nil
-	}
-	return false, sqlerr.New(pgerrcode.TooManyConnections,
-		fmt.Sprintf("no connection to %s became free in %s", g.name, g.pool.limits.Wait),
-		"End the transactions that are left open, or raise --pool-size or --pool-timeout.")
-}
-
-func (g *Group) takeIdle(preferred *Conn) *Conn {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	i := slices.Index(g.idle, preferred)
-	if i < 0 {
-		if i = len(g.idle) - 1; i < 0 {
-			return nil
-		}
-	}
-	c := g.idle[i]
-	g.idle = slices.Delete(g.idle, i, i+1)
-	return c
-}
-
-func (g *Group) open(ctx context.Context) (*Conn, error) {
-	raw, err := g.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c := newConn(g, raw)
-	c.expires, c.quiet = g.pool.expiry(), quietCheck(raw.Conn)
-	g.pool.mu.Lock()
-	defer g.pool.mu.Unlock()
-	g.pool.open[c] = struct{}{}
-	return c, nil
-}
-
-// Release gives a connection back, or closes it if it is not fit for another.
-func (c *Conn) Release() {
-	g := c.group
-	c.OnNotice = nil
-	c.idleSince = time.Now()
-	keep := c.broken == nil && !c.stateUnknown && !c.Busy() && !c.InTransaction() && c.idleSince.Before(c.expires)
-	if keep {
-		g.mu.Lock()
-		if keep = len(g.idle) < cap(g.slots); keep {
-			g.idle = append(g.idle, c)
-		}
-		counted := c.counted
-		c.counted = false // under the lock, since the next holder sets it
-		g.mu.Unlock()
-		if counted {
-			<-g.slots
-		}
-	}
-	if !keep {
-		c.close()
-		c.Detach()
-	}
-}
-
-// Detach stops counting a connection against its group's size, for a client that will keep it indefinitely.
-func (c *Conn) Detach() {
-	if c.counted {
-		c.counted = false
-		<-c.group.slots
+		c.CloseSocket()
 	}
 }

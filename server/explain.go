@@ -7,10 +7,10 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/explain"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
@@ -59,7 +59,7 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 	}
 	var opts executor.Options
 	for _, param := range params {
-		opts.Params = append(opts.Params, pool.Param{Value: []byte(param)})
+		opts.Params = append(opts.Params, backend.Param{Value: []byte(param)})
 	}
 	return x.Report(&st, opts)
 }

@@ -6,9 +6,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/executor"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
@@ -22,7 +22,7 @@ var errFormatCode = sqlerr.New(pgerrcode.InvalidParameterValue, "unsupported for
 
 // readParams reads the counted lists of formats and of values that Bind and FunctionCall have.
 // It reuses the memory of two earlier lists.
-func readParams(fields *wire.Fields, size int, formats wire.Formats, params []pool.Param) (wire.Formats, []pool.Param) {
+func readParams(fields *wire.Fields, size int, formats wire.Formats, params []backend.Param) (wire.Formats, []backend.Param) {
 	formats = fields.Formats(formats[:0])
 	count := min(int(fields.Uint16()), size)
 	params = slices.Grow(params[:0], count)[:count]

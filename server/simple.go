@@ -5,10 +5,10 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
@@ -63,7 +63,7 @@ func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
 func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 	c.undescribed = st
 	rows, err := c.open(st, executor.Options{Simple: true, Alone: alone})
-	if err != nil && pool.StageOf(err) == pool.Running {
+	if err != nil && backend.StageOf(err) == backend.Running {
 		c.describeEarly()
 	}
 	described := c.undescribed == nil
@@ -75,7 +75,7 @@ func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 		c.out.Columns(columns, nil)
 	}
 	sent, _, err := c.sendRows(rows, 0)
-	if err != nil && sent == 0 && pool.StageOf(err) == pool.Binding {
+	if err != nil && sent == 0 && backend.StageOf(err) == backend.Binding {
 		c.out.Retract(mark)
 	}
 	var buf [32]byte

@@ -1,8 +1,8 @@
 package server
 
 import (
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/executor"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -56,7 +56,7 @@ func (c *client) checkUnchecked() (err error) {
 // retract undoes the messages that an error would have met in PostgreSQL, and takes back their replies.
 func (c *client) retract(u unchecked, err error) {
 	switch {
-	case pool.StageOf(err) != pool.Binding:
+	case backend.StageOf(err) != backend.Binding:
 	case u.statement != nil && executor.InText(err) && c.out.Retract(u.parsed):
 		if c.closeStatement(u.statementName); u.portal != nil {
 			c.closePortal(u.portal.name)

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 )
 
@@ -17,7 +17,7 @@ func (s *Session) SetConstraints(sql string, names []mapping.Name, deferred bool
 	}
 	home, err := s.Conn(mapping.Home)
 	if err == nil {
-		err = home.Do(pool.Command(sql))
+		err = home.Do(backend.Command(sql))
 	}
 	if err != nil {
 		return err

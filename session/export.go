@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -48,7 +48,7 @@ func (s *Session) ImportSnapshots(identifier string) error {
 		if !s.tx.enlisted.Has(db) {
 			s.enlist(db)
 		}
-		if err := s.Held(db).Do(pool.Command("SET TRANSACTION SNAPSHOT " + quote.Literal(parts[db]))); err != nil {
+		if err := s.Held(db).Do(backend.Command("SET TRANSACTION SNAPSHOT " + quote.Literal(parts[db]))); err != nil {
 			return err
 		}
 	}

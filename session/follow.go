@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 )
 
 // Code on a target can change the session too. Home stays the one place that has the session's settings,
@@ -80,7 +80,7 @@ func (s *Session) followTargets() error {
 
 // settleTarget learns what code has left on a target once the transaction has ended, and home's own state has been read.
 // The session had the settings before when it began, and last when it ended.
-func (s *Session) settleTarget(db mapping.Database, committed bool, before, last *pool.Settings) error {
+func (s *Session) settleTarget(db mapping.Database, committed bool, before, last *guc.Settings) error {
 	residue := &s.links[db].conn.State
 	changes, state, err := s.targetChanges(db, connState{settings: residue.Settings, version: residue.Version})
 	if err != nil {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 )
@@ -14,7 +16,7 @@ const maxDeferredSetSize = 256
 // A setKey is all that decides the value which a SET gives.
 type setKey struct {
 	sql        string
-	scope      pool.Scope
+	scope      guc.Digest
 	generation uint64
 }
 
@@ -22,7 +24,7 @@ type setKey struct {
 // Applications that choose a tenant by a setting send one in each transaction.
 func (s *Session) DeferSet(sql, name string, local bool) bool {
 	_, defined := s.committed.Get(name)
-	if !pool.IsPlain(name) && (!defined || !isCustom(name)) || len(sql) > maxDeferredSetSize || !s.Unicode() ||
+	if !guc.IsPlain(name) && (!defined || !isCustom(name)) || len(sql) > maxDeferredSetSize || !s.Unicode() ||
 		local && !s.tx.block || s.held.Has(mapping.Home) || s.HasSavepoint() || !s.tx.changed.Empty() {
 		return false
 	}
@@ -53,7 +55,7 @@ func (s *Session) tryAtHome(sql, name string) (value string, err error) {
 		conn.Queue(sql)
 		shown, err := conn.Call("SELECT pg_catalog.convert_to(pg_catalog.current_setting($1), 'UTF8')", []byte(name))
 		value = string(shown)
-		_ = conn.Do(pool.Command("ROLLBACK")) // a connection that this fails on is closed, to the same effect
+		_ = conn.Do(backend.Command("ROLLBACK")) // a connection that this fails on is closed, to the same effect
 		return err
 	})
 	return value, err

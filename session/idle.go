@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 )
 
 const idleSetting = "idle_in_transaction_session_timeout"
@@ -25,7 +25,7 @@ func (s *Session) IdleTimeout() time.Duration {
 }
 
 // idleTimeout reads a number of milliseconds, or what SHOW gives.
-func idleTimeout(settings *pool.Settings) time.Duration {
+func idleTimeout(settings *guc.Settings) time.Duration {
 	value, _ := settings.Get(idleSetting)
 	digits := strings.TrimRight(value, "msinhd")
 	if digits == "" {

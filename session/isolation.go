@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -213,7 +213,7 @@ func (s *Session) deferFailure(db mapping.Database, cause error) error {
 		return cause
 	}
 	if tx.enlisted.Has(db) {
-		_ = s.Held(db).Do(pool.Command("ROLLBACK")) // a connection that this fails on is closed, to the same effect
+		_ = s.Held(db).Do(backend.Command("ROLLBACK")) // a connection that this fails on is closed, to the same effect
 	}
 	if tx.snapshots.refused == nil {
 		tx.snapshots.refused = map[mapping.Database]error{}

@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/replica"
@@ -35,7 +37,7 @@ type link struct {
 
 // connState is what a target's connection has been told.
 type connState struct {
-	settings *pool.Settings
+	settings *guc.Settings
 	version  int64
 	after    uint64 // above the serial of every earlier savepoint
 }
@@ -130,10 +132,7 @@ func (s *Session) acquire(db mapping.Database) error {
 		return err
 	}
 	l := &s.links[db]
-	conn, err := group.Acquire(s.ctx, l.conn, s.overdraft(db))
-	if err == nil {
-		conn, err = conn.Suit(s.ctx, s.current)
-	}
+	conn, err := group.Acquire(s.ctx, pool.Want{Preferred: l.conn, Settings: s.current, Overdraft: s.overdraft(db)})
 	if err != nil {
 		return err
 	}
@@ -223,7 +222,7 @@ var reset = []string{
 }
 
 // prepareConn gives a connection that is in no transaction some settings of the session's, and nothing of another's, along with its next request.
-func (s *Session) prepareConn(conn *pool.Conn, settings *pool.Settings) {
+func (s *Session) prepareConn(conn *pool.Conn, settings *guc.Settings) {
 	residue := &conn.State
 	var first []string
 	if residue.DirtiedBy != 0 && residue.DirtiedBy != s.id {
@@ -264,7 +263,7 @@ func (s *Session) releaseUnpinned() {
 		s.leaveSequences(db)
 		if l.pinned { // what pinned it must not reach another client
 			l.conn.Discard()
-		} else if !l.conn.HasCustomSettingsOf(s.committed) { // the next holder must know which custom settings are defined
+		} else if !s.committed.SameCustomNames(l.conn.State.Settings) { // the next holder must know which custom settings are defined
 			s.prepareConn(l.conn, s.committed)
 		}
 		s.release(db)
@@ -307,5 +306,5 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 	}
 	conn.Queue("SAVEPOINT pgshunt")
 	err := ask(conn)
-	return errors.Join(err, conn.Do(pool.Command("ROLLBACK TO pgshunt; RELEASE pgshunt")))
+	return errors.Join(err, conn.Do(backend.Command("ROLLBACK TO pgshunt; RELEASE pgshunt")))
 }

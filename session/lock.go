@@ -3,6 +3,8 @@ package session
 import (
 	"time"
 
+	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
@@ -29,10 +31,7 @@ func (s *Session) EndLock() { s.alignment.locking = nil }
 
 // consultOnSpareConn is Consult on a connection that is not the transaction's.
 func (s *Session) consultOnSpareConn(ask func(*pool.Conn) error) error {
-	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, nil, 100*time.Millisecond)
-	if err == nil {
-		conn, err = conn.Suit(s.ctx, s.alignment.locking)
-	}
+	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, pool.Want{Settings: s.alignment.locking, Overdraft: 100 * time.Millisecond})
 	if err != nil {
 		return err
 	}
@@ -43,13 +42,13 @@ func (s *Session) consultOnSpareConn(ask func(*pool.Conn) error) error {
 }
 
 // showSettings returns settings in which some, at least, are up to date.
-func (s *Session) showSettings(names ...string) (*pool.Settings, error) {
+func (s *Session) showSettings(names ...string) (*guc.Settings, error) {
 	if !s.settingsStale {
 		return s.current, nil
 	}
 	values := map[string]*string{}
 	for _, name := range names {
-		_, rows, err := s.Held(mapping.Home).Rows(pool.Command("SHOW " + name))
+		_, rows, err := s.Held(mapping.Home).Rows(backend.Command("SHOW " + name))
 		if err != nil {
 			return nil, err
 		}

@@ -12,13 +12,13 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
 // A initialState is the state in which home leaves a login.
 type initialState struct {
-	settings *pool.Settings
+	settings *guc.Settings
 	custom   []string
 }
 
@@ -52,7 +52,7 @@ func (s *Session) readInitialState(ctx context.Context, home *pgconn.PgConn, par
 	if err := json.Unmarshal(row[0], &state); err != nil {
 		return initialState{}, err
 	}
-	settings := pool.New2(state.Settings)
+	settings := guc.New(state.Settings)
 	s.learnCustomNames(settings.Names()...)
 	s.learnCustomNames(strings.Fields(string(row[1]))...)
 	return initialState{settings, s.custom}, nil

@@ -115,7 +115,7 @@ func (s *Session) Listen(out *wire.Writer) (stop func()) {
 			s.forwardNotice(frame)
 			_ = out.Flush() // its owner sees any error
 		}
-		stop := conn.Listen(func() {})
+		stop := conn.Listen()
 		stops = append(stops, func() {
 			stop()
 			if conn.OnNotice = s.notice; conn.Broken() != nil { // a lock may have gone with it

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/replica"
@@ -20,7 +21,7 @@ type detour struct {
 	offload *replica.Offload
 	// tx and committed are the session's, set aside.
 	tx        transaction
-	committed *pool.Settings
+	committed *guc.Settings
 	// standbys holds the choice for each target so far, which is nil for its primary.
 	standbys map[mapping.Database]*replica.Standby
 	// repeatable is true once a replica has been chosen or missed, so that the primaries might succeed where it fails.

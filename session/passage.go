@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -50,7 +50,7 @@ func (s *Session) checkNotEvicted() error {
 	}
 	p.checkedAt = s.Layout.Version
 	for db := range s.tx.enlisted.All() {
-		if conn := s.Held(db); !conn.Busy() && conn.Do(pool.Command("")) != nil && conn.Broken() != nil {
+		if conn := s.Held(db); !conn.Busy() && conn.Do(backend.Command("")) != nil && conn.Broken() != nil {
 			return errEvicted
 		}
 	}

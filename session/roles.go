@@ -1,8 +1,8 @@
 package session
 
 import (
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/reshape"
 )
 
@@ -12,7 +12,7 @@ type targetRole struct {
 }
 
 // provideRoles gives a target the roles that the session has taken on, which need not be any that its tables name.
-func (s *Session) provideRoles(db mapping.Database, settings *pool.Settings) {
+func (s *Session) provideRoles(db mapping.Database, settings *guc.Settings) {
 	for _, setting := range [...]string{"session_authorization", "role"} {
 		name, _ := settings.Get(setting)
 		if db == mapping.Home || name == "none" || name == s.login.Role || s.login.Role == "" {

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -20,7 +20,7 @@ import (
 // whatever may change that state, and then asks home what the state is.
 type sessionSettings struct {
 	// initial is what RESET returns to, committed what outlasts the transaction, and current what is in force.
-	initial, committed, current *pool.Settings
+	initial, committed, current *guc.Settings
 	// custom holds the names of the custom settings seen so far, which PostgreSQL does not list.
 	custom []string
 	// candidates holds what may be such names. Those that are not are dropped when the state is next read.
@@ -121,7 +121,7 @@ func (s *Session) customNames() []byte {
 }
 
 // Settings returns the settings in force, as of the last Scope.
-func (s *Session) Settings() *pool.Settings { return s.current }
+func (s *Session) Settings() *guc.Settings { return s.current }
 
 // StandardStrings reports whether backslashes in plain strings are just backslashes.
 func (s *Session) StandardStrings() bool { return s.reported[standardStrings] != "off" }
@@ -230,7 +230,7 @@ func (s *Session) readState() error {
 	if err != nil {
 		return err
 	}
-	s.current, s.temporary, s.private, s.settingsStale = pool.New2(state.Settings), state.Temporary, s.nextSerial(), false
+	s.current, s.temporary, s.private, s.settingsStale = guc.New(state.Settings), state.Temporary, s.nextSerial(), false
 	if s.candidates != nil {
 		s.learnCustomNames(s.current.Names()...)
 	}
@@ -292,7 +292,7 @@ func (s *Session) report(i int, value string) {
 // CompleteReset completes RESET of one setting, or of all if name is empty. A pooled connection
 // resets to the server's defaults, where the client expects the values that it started with.
 func (s *Session) CompleteReset(name string, local bool) error {
-	var changes pool.Changes
+	var changes guc.Changes
 	for _, each := range s.initial.Names() {
 		if each == name || name == "" && each != "role" && each != "session_authorization" {
 			value, _ := s.initial.Get(each)

@@ -11,7 +11,7 @@ func (s *Session) CanShare(db mapping.Database) bool {
 	return s.tx.alone && !s.tx.block && s.tx.enlisted.Empty() && !s.held.Has(db) && s.isolation() != serializable
 }
 
-// Share runs the statement's only read, perhaps along with those of other sessions. See pool.Lane.
+// Share runs the statement's only read, perhaps along with those of other sessions. See pool.Batcher.
 func (s *Session) Share(db mapping.Database, r *pool.SharedRead) (answered bool, err error) {
 	group, err := s.group(db)
 	if err != nil {

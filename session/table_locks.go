@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 )
 
 // yieldingRounds is how often LockTogether gives way. Steady traffic across databases could otherwise hold it off for good.
@@ -67,7 +67,7 @@ func (s *Session) TakeDDLTurn() error {
 	if err != nil {
 		return err
 	}
-	return conn.Do(pool.Command("SELECT shunt.take_turn()"))
+	return conn.Do(backend.Command("SELECT shunt.take_turn()"))
 }
 
 // SnapshotPerStatement reports whether a query now would leave later statements' snapshots alone.

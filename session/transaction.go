@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
@@ -39,7 +41,7 @@ type transaction struct {
 	unnamed mapping.Set
 	// deferredSets holds the SETs that came before home joined it, and lasting what they leave if it commits.
 	deferredSets     []deferredSet
-	settingsAtCommit *pool.Settings
+	settingsAtCommit *guc.Settings
 	// ranDDL is true if it ran DDL, shared if others will see that, and layout if it called the router's procedures.
 	ranDDL, ranSharedDDL, changesLayout bool
 	redefined                           redefinitions
@@ -196,7 +198,7 @@ func (s *Session) Clock() ([]byte, error) {
 
 // broadcast runs a statement on some of the enlisted databases at once, and returns the first error.
 func (s *Session) broadcast(dbs mapping.Set, sql string) error {
-	request := pool.Command(sql)
+	request := backend.Command(sql)
 	for db := range dbs.All() {
 		_ = s.links[db].conn.Send(request) // Drain repeats the error
 	}

@@ -6,9 +6,10 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/commit"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -36,7 +37,7 @@ type alignment struct {
 	// cut is kept from the first step for as long as any database is due.
 	cut *commit.Cut
 	// locking holds the settings of a LOCK that must take no snapshot at all.
-	locking *pool.Settings
+	locking *guc.Settings
 	// idleClockStopped holds the databases that have been told not to take the statement's time for idleness.
 	idleClockStopped mapping.Set
 }
@@ -45,7 +46,7 @@ type alignment struct {
 type Step struct {
 	Databases mapping.Set
 	// Request may be called again for a database. Its result is valid until the next call.
-	Request func(mapping.Database) (pool.Request, error)
+	Request func(mapping.Database) (backend.Request, error)
 	// Utility is true if the requests are not plain queries. Like writes, they take their snapshots only when executed.
 	Utility bool
 	// Portals is true if the session may have others open, which hold snapshots of their own.
@@ -174,7 +175,7 @@ func (s *Session) newCut(dbs mapping.Set, mayGuess bool) (cut *commit.Cut, err e
 }
 
 func (s *Session) sendAligned(step Step, writes bool) (err error) {
-	v, b := &s.alignment, alignedStep{Session: s, Step: step, opened: make([]pool.Request, 0, step.Databases.Len())}
+	v, b := &s.alignment, alignedStep{Session: s, Step: step, opened: make([]backend.Request, 0, step.Databases.Len())}
 	// A write may see more commits than the steps before it, as it sees newer versions of the rows that it waits for.
 	bound := v.cut != nil && !writes
 	needed := v.due.Union(step.Databases.Intersect(v.reads))
@@ -206,7 +207,7 @@ func (s *Session) sendAligned(step Step, writes bool) (err error) {
 type alignedStep struct {
 	*Session
 	Step
-	opened []pool.Request // in the order of the databases
+	opened []backend.Request // in the order of the databases
 	// running is true if the requests were completed along with being opened.
 	running bool
 }

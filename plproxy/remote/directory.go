@@ -80,7 +80,7 @@ type group struct {
 // acquire returns a connection to a partition. Calls share none with transactions, which hold theirs while they wait for a call.
 func (d *Directory) acquire(ctx context.Context, connections *pool.Pool, p *Partition) (*pool.Conn, error) {
 	g := d.group(connections, p)
-	conn, err := g.Acquire(ctx, p.last, 0)
+	conn, err := g.Acquire(ctx, pool.Want{Preferred: p.last, Overdraft: 0})
 	if err == nil && !g.reached.Load() {
 		g.reached.Store(true)
 	} else if err != nil && !g.reached.Load() { // arguments can make any number of strings that lead nowhere

@@ -16,7 +16,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/charset"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
 	"github.com/pgshunt/pgshunt/pool"
@@ -71,7 +73,7 @@ func (x *exchange) run(ctx context.Context, s *share) {
 		stop := conn.CloseWhenDone(ctx)
 		err = x.query(conn, s)
 		stop()
-		if again = err != nil && sqlerr.From(err).Routine == "RevalidateCachedQuery" && pool.StageOf(err) == pool.Binding; again {
+		if again = err != nil && sqlerr.From(err).Routine == "RevalidateCachedQuery" && backend.StageOf(err) == backend.Binding; again {
 			conn.Discard() // the columns have changed since it prepared the query
 		} else if err != nil {
 			s.committed = s.committed || conn.Broken() != nil
@@ -115,7 +117,7 @@ func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
 		for i, value := range strings.SplitN(string(text), ";", len(carried)) {
 			defaults[carried[i]] = value
 		}
-		residue.Settings = pool.New2(defaults)
+		residue.Settings = guc.New(defaults)
 	}
 	if residue.DirtiedBy != 0 && (residue.DirtiedBy != client || drifted(conn)) {
 		session.Reset(conn)
@@ -169,14 +171,14 @@ func (x *exchange) describesFirst() bool {
 }
 
 // request returns a share's request: for what is wished, or else for exact text. If the share has been described, it goes by that.
-func (x *exchange) request(s *share, wished bool) pool.Request {
+func (x *exchange) request(s *share, wished bool) backend.Request {
 	f := x.function
-	r := pool.Request{
-		SQL: []byte(f.Remote), Plan: pool.PlanKey{Generation: math.MaxUint64, Reading: x.session.Settings().Reading},
-		Types: make([]uint32, len(s.args)), Params: make([]pool.Param, len(s.args)),
+	r := backend.Request{
+		SQL: []byte(f.Remote), Plan: backend.PlanKey{Generation: math.MaxUint64, Reading: x.session.Settings().Reading},
+		Types: make([]uint32, len(s.args)), Params: make([]backend.Param, len(s.args)),
 	}
 	for i, arg := range s.args {
-		if r.Types[i], r.Params[i] = arg.Type, (pool.Param{Format: arg.Format, Value: arg.Bytes}); !f.Arguments[i].BuiltIn() {
+		if r.Types[i], r.Params[i] = arg.Type, (backend.Param{Format: arg.Format, Value: arg.Bytes}); !f.Arguments[i].BuiltIn() {
 			r.Types[i] = pgtype.TextOID // the query casts it
 		}
 	}

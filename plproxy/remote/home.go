@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/plproxy"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -128,10 +129,10 @@ func (c *Caller) evaluationArgs(settings [][2]string, sql string, args [][]byte)
 // encode returns a name or a text of the catalog's as a parameter, which is in the client's encoding.
 func (c *Caller) encode(text string) []byte { return []byte(c.session.Charset().Lossy(text)) }
 
-func requestFor(sql string, args []Value) *pool.Request {
-	r := &pool.Request{SQL: []byte(sql)}
+func requestFor(sql string, args []Value) *backend.Request {
+	r := &backend.Request{SQL: []byte(sql)}
 	for _, arg := range args {
-		r.Types, r.Params = append(r.Types, arg.Type), append(r.Params, pool.Param{Value: arg.Bytes})
+		r.Types, r.Params = append(r.Types, arg.Type), append(r.Params, backend.Param{Value: arg.Bytes})
 	}
 	return r
 }
@@ -182,5 +183,5 @@ func (c *Caller) asDefiner(f *plproxy.Function, sql string, args [][]byte) ([][]
 	if err = cmp.Or(context.Cause(c.ctx), err); err != nil {
 		err = sqlerr.From(err)
 	}
-	return rows, errors.Join(err, conn.Do(pool.Command("ROLLBACK; DISCARD SEQUENCES; SELECT pg_catalog.pg_advisory_unlock_all()")))
+	return rows, errors.Join(err, conn.Do(backend.Command("ROLLBACK; DISCARD SEQUENCES; SELECT pg_catalog.pg_advisory_unlock_all()")))
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/wire"
@@ -121,7 +122,7 @@ func (l *leader) survey() bool {
 	return err == nil && passed[0] == 1
 }
 
-// runShared runs a call's only share along with other sessions' calls, if it is frequent and only reads. See pool.Lane.
+// runShared runs a call's only share along with other sessions' calls, if it is frequent and only reads. See pool.Batcher.
 // It reports false if the share has yet to run.
 func (x *exchange) runShared(ctx context.Context, s *share) bool {
 	if len(s.settings) > 0 || x.describesFirst() || !x.session.Settings().PrintsExactly() || !charset.ASCII([]byte(x.function.Remote)) {
@@ -149,7 +150,7 @@ func (x *exchange) runShared(ctx context.Context, s *share) bool {
 	for frame, rest := wire.CutFrame(read.Reply); answered && frame != nil; frame, rest = wire.CutFrame(rest) {
 		answered = x.take(s, frame, x.wish != nil) == nil
 	}
-	if read.Request = (pool.Request{}); s.rows > maxSharedRows || len(read.Reply) > maxSharedBytes {
+	if read.Request = (backend.Request{}); s.rows > maxSharedRows || len(read.Reply) > maxSharedBytes {
 		u.judge(l.now, false)
 		answered, read.Reply = answered && s.rows <= maxSharedRows, nil
 	}

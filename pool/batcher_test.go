@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -32,28 +33,28 @@ func (m *mockLeader) Connect() (*Conn, bool, error) {
 			}
 		}
 	}()
-	m.conn = newConn(&Group{}, &pgconn.HijackedConn{Conn: near})
+	m.conn = &Conn{Conn: backend.New(&pgconn.HijackedConn{Conn: near}, "mock")}
 	time.AfterFunc(time.Second, func() { near.Close() })
 	return m.conn, true, nil
 }
 
 func (*mockLeader) Disconnect() {}
 
-// The clock is synctest's, so the test measures the lane's rules and not the machine.
+// The clock is synctest's, so the test measures the batcher's rules and not the machine.
 func TestNoReadWaitsTenMillisecondsForABlockedOne(t *testing.T) {
 	const readers = 200
 	for blockedAt := range readers {
 		synctest.Test(t, func(t *testing.T) {
-			lane := &Batcher{riders: maxBatchReads}
+			batcher := &Batcher{meanFollowers: maxBatchReads}
 			var all sync.WaitGroup
 			for i := range readers {
 				time.Sleep(25 * time.Microsecond)
 				all.Go(func() {
-					read, began := &SharedRead{Request: Request{SQL: []byte("quick")}}, time.Now()
+					read, began := &SharedRead{Read: backend.Read{Request: backend.Request{SQL: []byte("quick")}}}, time.Now()
 					if i == blockedAt {
 						read.Request.SQL = []byte("blocked")
 					}
-					answered, err := lane.Do(read, &mockLeader{})
+					answered, err := batcher.Do(read, &mockLeader{})
 					switch took := time.Since(began); {
 					case i == blockedAt && answered:
 						t.Error("the blocked read was answered")

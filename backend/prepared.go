@@ -1,23 +1,25 @@
-package pool
+package backend
 
 import (
 	"hash/maphash"
 	"slices"
 	"strconv"
-	"unique"
 
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
 // maxPrepared bounds the statements that stay prepared on one connection.
 const maxPrepared = 500
 
-// A PlanKey is what, besides its text, went into a prepared statement.
+// A PlanKey is what, besides its text, went into a prepared statement. One that was prepared under another key is prepared again.
 type PlanKey struct {
 	// Generation counts changes to the definitions that all see, and Private to those of one session.
 	Generation, Private uint64
-	Reading             unique.Handle[string]
-	// Epoch is not zero if preparing is the router's idea. It changes now and then, so that plans follow their tables' growth.
+	// Reading stands for the settings under which its text was read.
+	Reading guc.Digest
+	// Epoch is zero if the client asked for a prepared statement. If the router chose to prepare it,
+	// Epoch changes now and then, so that the plan follows its tables' growth.
 	Epoch int64
 }
 
@@ -25,7 +27,8 @@ type PlanKey struct {
 type preparedStatements struct {
 	byHash map[uint64]*preparedStatement
 	count  int
-	// recent holds the hashes of some statements that were not kept. One that is not among them is too rare to keep.
+	// recent holds the hashes of some statements that ran unnamed. One that the router chose to prepare is kept only
+	// on its second use, so that rare ones do not push out the others.
 	recent [256]uint64
 	// unconfirmed holds the hash of each Parse that the server has not answered, or zero for an unnamed one.
 	unconfirmed []uint64
@@ -64,7 +67,7 @@ func (c *Conn) prepare(r *Request) string {
 		p.byHash = map[uint64]*preparedStatement{}
 	}
 	if old != nil {
-		c.out.Begin(wire.Close).Byte(wire.Statement).CString(old.name).End()
+		c.CloseStatement(old.name)
 	}
 	p.count++
 	p.byHash[hash] = &preparedStatement{"pgshunt " + strconv.Itoa(p.count), string(r.SQL), r.Plan, slices.Clone(r.Types)}
@@ -96,3 +99,8 @@ func (p *preparedStatements) dropUnconfirmed() {
 }
 
 func (p *preparedStatements) forget() { clear(p.byHash) }
+
+// CloseStatement closes a statement along with the next request.
+func (c *Conn) CloseStatement(name string) {
+	c.out.Begin(wire.Close).Byte(wire.Statement).CString(name).End()
+}

@@ -1,0 +1,153 @@
+package backend
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// Next returns the next reply to the outstanding request, or nil once the server is ready again.
+// An error, too, comes only then. A frame is valid until the next call.
+func (c *Conn) Next() (wire.Frame, error) {
+	if c.bound {
+		_ = c.start(false) // its error is returned below
+	}
+	for c.Busy() {
+		frame, err := c.in.Next()
+		if err != nil {
+			return nil, c.fail(err)
+		}
+		if c.concernsRequest(frame) {
+			return frame, nil
+		}
+	}
+	err := c.failure
+	c.failure = nil
+	if c.broken != nil {
+		err = c.broken
+	}
+	return nil, err
+}
+
+// concernsRequest reports whether a frame is a reply to the outstanding request itself. It handles any other.
+func (c *Conn) concernsRequest(frame wire.Frame) bool {
+	if c.absorb(frame) {
+		return false
+	}
+	if c.queued == 0 {
+		return true
+	}
+	if frame.Type() == wire.CommandComplete {
+		c.queued--
+		c.committing = max(c.committing-1, 0)
+	}
+	return false
+}
+
+// absorb handles a frame that concerns the connection rather than the result, and reports whether it is one.
+func (c *Conn) absorb(frame wire.Frame) bool {
+	switch frame.Type() {
+	case wire.ParseComplete:
+		c.prepared.confirm()
+	case wire.BindComplete, wire.RowDescription:
+		c.running = c.queued == 0
+		return frame.Type() == wire.BindComplete
+	case wire.CloseComplete:
+	case wire.ParameterStatus:
+		fields := frame.Fields()
+		name := string(fields.CString())
+		c.raw.ParameterStatuses[name] = string(fields.CString())
+	case wire.NoticeResponse, wire.NotificationResponse:
+		if c.OnNotice != nil && (c.queued == 0 && !c.muted || frame.Type() == wire.NotificationResponse) {
+			c.OnNotice(frame)
+		}
+	case wire.ErrorResponse:
+		c.noteError(frame.Report())
+	case wire.ReadyForQuery:
+		c.raw.TxStatus = frame.Body()[0]
+		c.running, c.muted = false, false
+		c.prepared.dropUnconfirmed()
+		c.busy.Store(false)
+		c.interrupted.Store(nil)
+	case wire.CommandComplete:
+		if tag := string(frame.Body()); tag == "DEALLOCATE ALL\x00" || tag == "DISCARD ALL\x00" {
+			c.prepared.forget()
+		}
+		return false
+	default:
+		return false
+	}
+	return true
+}
+
+func (c *Conn) noteError(report *pgconn.PgError) {
+	if report.SeverityUnlocalized != "ERROR" {
+		_ = c.fail(report) // Next returns it
+		return
+	}
+	if c.queued > 0 && c.simple { // the server skips the query, and waits for a Sync
+		c.out.Empty(wire.Sync)
+		_ = c.flush()
+	}
+	mapping.RestoreCode(report)
+	c.failure = c.staged(report)
+	c.queued, c.stateUnknown = 0, c.committing > 0
+	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
+		c.failure = *cause
+	}
+}
+
+// Mute drops the outstanding request's notices.
+func (c *Conn) Mute() { c.muted = true }
+
+// Drain reads and drops the rest of the outstanding request's replies.
+func (c *Conn) Drain() error {
+	for {
+		if frame, err := c.Next(); frame == nil {
+			return err
+		}
+	}
+}
+
+// Buffered reports whether a reply has already arrived.
+func (c *Conn) Buffered() bool { return !c.Busy() || c.in.Buffered() }
+
+// Wait returns when a reply has arrived, or the connection has failed. It invalidates the last frame.
+func (c *Conn) Wait() { _, _ = c.in.Peek() }
+
+// RepliesWithin reports whether a reply arrives, or the connection fails, within a time.
+func (c *Conn) RepliesWithin(within time.Duration) bool {
+	_ = c.raw.Conn.SetReadDeadline(time.Now().Add(within)) // on a closed connection, Peek fails too
+	_, err := c.in.Peek()
+	_ = c.raw.Conn.SetReadDeadline(time.Time{})
+	return !errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// Listen passes notifications to OnNotice while the connection is otherwise idle, until stop is called.
+func (c *Conn) Listen() (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for c.broken == nil {
+			switch frame, err := c.in.Next(); {
+			case errors.Is(err, os.ErrDeadlineExceeded):
+				return
+			case err != nil:
+				_ = c.fail(err) // the next request returns it
+			default:
+				c.absorb(frame)
+			}
+		}
+	}()
+	return func() {
+		_ = c.raw.Conn.SetReadDeadline(time.Now())
+		<-done
+		_ = c.raw.Conn.SetReadDeadline(time.Time{})
+	}
+}
