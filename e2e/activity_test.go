@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
@@ -53,12 +52,12 @@ func TestStatementsShowTheirPlansAndWhatTheyGather(t *testing.T) {
 		pgtest.Exec(t, conn, sql)
 	}
 	_, err := conn.CopyFrom(t.Context(), strings.NewReader("5\t6\n"), "COPY a FROM STDIN")
-	must(t, err)
+	pgtest.Must(t, err)
 	pgtest.Fails(t, conn, "SELECT n / 0 FROM a WHERE id = 1", pgerrcode.DivisionByZero)
 	_, err = conn.Prepare(t.Context(), "one", "SELECT id FROM a WHERE id = $1", nil)
-	must(t, err)
+	pgtest.Must(t, err)
 	for range 3 {
-		must(t, conn.ExecPrepared(t.Context(), "one", [][]byte{[]byte("2")}, nil, nil).Read().Err)
+		pgtest.Must(t, conn.ExecPrepared(t.Context(), "one", [][]byte{[]byte("2")}, nil, nil).Read().Err)
 	}
 	pgtest.Want(t, conn, `SELECT statement, plan, calls, errors, rows, gathered_rows, coalesce(gathered_tables, '{}') FROM shunt.statements
 		WHERE statement ~ '(FROM|INTO|COPY) a\M' AND role = user AND total_ms >= max_ms AND max_ms >= mean_ms AND mean_ms > 0
@@ -89,15 +88,15 @@ func TestStatementsShowTheirPlansAndWhatTheyGather(t *testing.T) {
 	pgtest.Exec(t, conn, "COMMIT; CREATE TABLE kept AS TABLE shunt.statements; EXPLAIN ANALYZE TABLE shunt.clients; EXPLAIN (ROUTING) TABLE shunt.pools")
 	var copied strings.Builder
 	_, err = conn.CopyTo(t.Context(), &copied, "COPY (SELECT database FROM shunt.pools) TO STDOUT")
-	if must(t, err); copied.String() != "home\nt1\nt2\n" {
+	if pgtest.Must(t, err); copied.String() != "home\nt1\nt2\n" {
 		t.Errorf("COPY gave %q", &copied)
 	}
 	pgtest.Exec(t, conn, `SELECT café FROM (SELECT 1) s (café)`)
 	latin := r.Connect(t)
 	pgtest.Exec(t, latin, "SET client_encoding = 'LATIN1'")
 	pgtest.Want(t, latin, "SELECT left(statement, 11) FROM shunt.statements WHERE statement LIKE 'SELECT caf%'", "SELECT caf\xe9")
-	refused(t, pgtest.Connect(t, r.Home.URL), "TABLE shunt.clients", pgerrcode.ObjectNotInPrerequisiteState, "router")
-	refused(t, conn, "DO $$ BEGIN PERFORM FROM shunt.pools; END $$", pgerrcode.ObjectNotInPrerequisiteState, "function")
+	pgtest.Refused(t, pgtest.Connect(t, r.Home.URL), "TABLE shunt.clients", pgerrcode.ObjectNotInPrerequisiteState, "router")
+	pgtest.Refused(t, conn, "DO $$ BEGIN PERFORM FROM shunt.pools; END $$", pgerrcode.ObjectNotInPrerequisiteState, "function")
 }
 
 func TestActivityIsShownByRole(t *testing.T) {
@@ -105,18 +104,18 @@ func TestActivityIsShownByRole(t *testing.T) {
 	admin := r.Connect(t)
 	pgtest.Exec(t, admin, "CREATE ROLE seen_ann LOGIN; CREATE ROLE seen_bob LOGIN; CREATE ROLE seen_boss LOGIN IN ROLE seen_ann")
 	pgtest.Exec(t, admin, "CREATE ROLE seen_monitor LOGIN IN ROLE pg_monitor")
-	ann := pgtest.Connect(t, as(t, r.URL, url.User("seen_ann")))
+	ann := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("seen_ann")))
 	pgtest.Exec(t, ann, "SET application_name = 'till'; BEGIN; SELECT 1 AS merger")
 	const (
 		clients    = "SELECT application_name, client_addr IS NOT NULL, coalesce(state, ''), statement FROM shunt.clients WHERE role = 'seen_ann'"
 		statements = "SELECT statement, calls FROM shunt.statements WHERE role = 'seen_ann'"
 	)
 	for _, role := range []string{"seen_boss", "seen_monitor"} {
-		conn := pgtest.Connect(t, as(t, r.URL, url.User(role)))
+		conn := pgtest.Connect(t, pgtest.As(t, r.URL, url.User(role)))
 		pgtest.Want(t, conn, clients, "till|t|idle in transaction|SELECT ? AS merger")
 		pgtest.Want(t, conn, statements, "SELECT ? AS merger|1")
 	}
-	bob := pgtest.Connect(t, as(t, r.URL, url.User("seen_bob")))
+	bob := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("seen_bob")))
 	pgtest.Want(t, admin, "SELECT pid FROM shunt.clients WHERE role = 'seen_bob'", fmt.Sprint(bob.PID()))
 	pgtest.Want(t, bob, clients, "till|f||<insufficient privilege>")
 	pgtest.Want(t, bob, statements, "<insufficient privilege>|1")
@@ -137,13 +136,13 @@ func TestPoolsShowWhoWaits(t *testing.T) {
 	holder, waiter, observer := r.Connect(t), r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, holder, "CREATE TABLE a (id integer); CALL shunt.add_mapping('public', 'a', 't1')")
 	pgtest.Exec(t, holder, "BEGIN; INSERT INTO a VALUES (1)")
-	inserted := background(t, waiter, "INSERT INTO a VALUES (2)")
-	eventually(t, time.Minute, "a client waits", func() bool { return hasMetric(r, `pool_waiting{database="t1"} 1`) })
+	inserted := pgtest.Background(t, waiter, "INSERT INTO a VALUES (2)")
+	pgtest.Eventually(t, "a client waits", func() bool { return hasMetric(r, `pool_waiting{database="t1"} 1`) })
 	wantMetrics(t, r, `pool_connections{database="t1",state="in use"} 1`, `clients{state="idle in transaction"} 1`, `clients{state="active"} 1`)
 	const pool = "SELECT role, size, in_use, idle, waiting FROM shunt.pools WHERE database = 't1'"
 	pgtest.Want(t, observer, pool, "postgres|1|1|0|1")
 	pgtest.Exec(t, holder, "COMMIT")
-	must(t, <-inserted)
+	pgtest.Must(t, <-inserted)
 	pgtest.Want(t, observer, pool, "postgres|1|0|1|0")
 	if hasMetric(r, "pool_waits_total 0") {
 		t.Error("the wait was not counted")
@@ -153,15 +152,15 @@ func TestPoolsShowWhoWaits(t *testing.T) {
 func TestReadinessFollowsHome(t *testing.T) {
 	home := pgtest.Start(t, fixtures.Options{})
 	c, err := cluster.New(t.Context(), home.URL("postgres"))
-	must(t, err)
+	pgtest.Must(t, err)
 	r := routertest.Serve(t, c, server.Config{})
 	answers := func(path string, want int) func() bool {
 		return func() bool { got, _ := fetch(r, path); return got == want }
 	}
-	must(t, home.Stop())
-	eventually(t, time.Minute, "it is not ready", answers("/readyz", http.StatusServiceUnavailable))
-	eventually(t, time.Minute, "it is healthy", answers("/healthz", http.StatusOK))
+	pgtest.Must(t, home.Stop())
+	pgtest.Eventually(t, "it is not ready", answers("/readyz", http.StatusServiceUnavailable))
+	pgtest.Eventually(t, "it is healthy", answers("/healthz", http.StatusOK))
 	wantMetrics(t, r, "ready 0", `database_up{database="home"} 0`)
-	must(t, home.Resume(t.Context()))
-	eventually(t, time.Minute, "it is ready", answers("/readyz", http.StatusOK))
+	pgtest.Must(t, home.Resume(t.Context()))
+	pgtest.Eventually(t, "it is ready", answers("/readyz", http.StatusOK))
 }

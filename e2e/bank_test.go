@@ -77,7 +77,7 @@ func (b *bank) transfer(conn *pgconn.PgConn) error {
 	if receipt {
 		sql += fmt.Sprintf("; INSERT INTO receipts VALUES (%d)", id)
 	}
-	err := try(b, conn, sql)
+	err := pgtest.Try(b, conn, sql)
 	if err == nil {
 		b.committed.Add(1)
 	}
@@ -104,15 +104,15 @@ func (b *bank) audit(conn *pgconn.PgConn) error {
 // awaitBusiness returns once more transfers and audits have succeeded.
 func (b *bank) awaitBusiness() {
 	committed, audited := b.committed.Load(), b.audited.Load()
-	eventually(b, time.Minute, "business goes on", func() bool { return b.committed.Load() > committed+100 && b.audited.Load() > audited+30 })
+	pgtest.Eventually(b, "business goes on", func() bool { return b.committed.Load() > committed+100 && b.audited.Load() > audited+30 })
 }
 
 func TestTheBankSurvivesCrashes(t *testing.T) {
 	c, err := cluster.Start(t.Context(), "bank", 2, fixtures.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
+	pgtest.Must(t, err)
+	t.Cleanup(func() { pgtest.Must(t, c.Close()) })
 	routers := []*routerProcess{startRouterProcess(t, c), startRouterProcess(t, c)}
-	must(t, errors.Join(c.Accept(t.Context(), "public"), c.AddTargets(t.Context(), routers[0].url),
+	pgtest.Must(t, errors.Join(c.Accept(t.Context(), "public"), c.AddTargets(t.Context(), routers[0].url),
 		fixtures.Exec(t.Context(), routers[0].url, "CALL shunt.enable_routing()", bankSchema)))
 
 	b := &bank{T: t, present: map[string]bool{}}
@@ -133,7 +133,7 @@ func TestTheBankSurvivesCrashes(t *testing.T) {
 		}
 		for _, db := range c.Databases() {
 			b.awaitBusiness()
-			must(t, errors.Join(db.Server.Stop(), db.Server.Resume(t.Context())))
+			pgtest.Must(t, errors.Join(db.Server.Stop(), db.Server.Resume(t.Context())))
 		}
 	}
 	b.awaitBusiness()
@@ -146,7 +146,7 @@ func TestTheBankSurvivesCrashes(t *testing.T) {
 func (b *bank) checkBooks(c *cluster.Cluster, router *pgconn.PgConn) {
 	for _, db := range c.Databases() {
 		conn := pgtest.Connect(b, db.URL)
-		eventually(b, 5*time.Second, db.Name+" has no lock and no decision left", func() bool {
+		pgtest.Within(b, 5*time.Second, db.Name+" has no lock and no decision left", func() bool {
 			return pgtest.Rows(b, conn, "SELECT 1 FROM pg_locks WHERE pid IS NULL OR locktype = 'transactionid' UNION ALL SELECT 1 FROM shunt.decision") == nil
 		})
 	}

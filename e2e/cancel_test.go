@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,18 +25,18 @@ func TestHangingUpStopsEveryFragment(t *testing.T) {
 	r := spread(t, server.Config{PoolSize: 1})
 	targets := []*pgconn.PgConn{pgtest.Connect(t, r.Targets[0].URL), pgtest.Connect(t, r.Targets[1].URL)}
 	for _, c := range []struct{ sql, lastWords string }{
-		{"SELECT pg_sleep(60) FROM d", "Flush"},
-		{"SELECT count(*) FROM d WHERE pg_sleep(60) IS NULL", "Terminate"},
-		{"BEGIN; DELETE FROM d WHERE pg_sleep(60) IS NOT NULL", "Query | ROLLBACK; DELETE FROM d"},
+		{"SELECT pg_sleep(600) FROM d", "Flush"},
+		{"SELECT count(*) FROM d WHERE pg_sleep(600) IS NULL", "Terminate"},
+		{"BEGIN; DELETE FROM d WHERE pg_sleep(600) IS NOT NULL", "Query | ROLLBACK; DELETE FROM d"},
 	} {
 		p := dialPeer(t, r.URL)
 		p.send(t, "Query | "+c.sql, c.lastWords)
 		for _, target := range targets {
-			eventually(t, 10*time.Second, "the target sleeps", sleepers(t, target, 1))
+			pgtest.Eventually(t, "the target sleeps", sleepers(t, target, 1))
 		}
-		must(t, p.Close())
+		pgtest.Must(t, p.Close())
 		for _, target := range targets {
-			eventually(t, 10*time.Second, "the target wakes", sleepers(t, target, 0))
+			pgtest.Eventually(t, "the target wakes", sleepers(t, target, 0))
 		}
 		pgtest.Want(t, r.Connect(t), "SELECT count(*) FROM d", "100")
 	}
@@ -51,19 +50,19 @@ func TestCancelKeysOfEachProtocol(t *testing.T) {
 		if got := len(conn.SecretKey()); got != size {
 			t.Errorf("protocol %s has a key of %d bytes", version, got)
 		}
-		must(t, conn.CancelRequest(t.Context())) // an idle client's has no effect
+		pgtest.Must(t, conn.CancelRequest(t.Context())) // an idle client's has no effect
 		failed := make(chan error)
-		go func() { failed <- try(t, conn, "SELECT pg_sleep(60) FROM d") }()
-		eventually(t, 10*time.Second, "the target sleeps", sleepers(t, target, 1))
+		go func() { failed <- pgtest.Try(t, conn, "SELECT pg_sleep(600) FROM d") }()
+		pgtest.Eventually(t, "the target sleeps", sleepers(t, target, 1))
 
 		conn.SecretKey()[size-1]++
-		must(t, conn.CancelRequest(t.Context()))
+		pgtest.Must(t, conn.CancelRequest(t.Context()))
 		if !sleepers(t, target, 1)() {
 			t.Errorf("a wrong key of protocol %s canceled", version)
 		}
 		conn.SecretKey()[size-1]--
-		must(t, conn.CancelRequest(t.Context()))
-		hasCode(t, <-failed, pgerrcode.QueryCanceled)
+		pgtest.Must(t, conn.CancelRequest(t.Context()))
+		pgtest.WantCode(t, <-failed, pgerrcode.QueryCanceled)
 	}
 }
 
@@ -88,12 +87,12 @@ func TestACancelNeverHitsTheNextClient(t *testing.T) {
 	}
 	repeat(func(int) { _ = victim.CancelRequest(t.Context()) }) // the hits are counted below
 	repeat(func(i int) {
-		if err := try(t, bystander, statements[i%len(statements)]); err != nil {
+		if err := pgtest.Try(t, bystander, statements[i%len(statements)]); err != nil {
 			t.Errorf("the bystander got %v", err)
 		}
 	})
 	for i, hits := 0, 0; hits < 200 && !t.Failed(); i++ {
-		if err := try(t, victim, statements[i%len(statements)]); err != nil {
+		if err := pgtest.Try(t, victim, statements[i%len(statements)]); err != nil {
 			if hits++; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
 				t.Errorf("the victim got %v", err)
 			}

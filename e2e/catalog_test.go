@@ -25,7 +25,7 @@ func TestSizesAreThoseOfTheTargets(t *testing.T) {
 				sum := 0
 				for _, target := range r.Targets[:c.holders] {
 					size, err := strconv.Atoi(pgtest.Rows(t, pgtest.Connect(t, target.URL), sql)[0])
-					must(t, err)
+					pgtest.Must(t, err)
 					sum += size
 				}
 				return strconv.Itoa(sum)
@@ -51,7 +51,7 @@ func TestSizesAreThoseOfTheTargets(t *testing.T) {
 			pgtest.Want(t, conn, "SELECT pg_database_size(current_database()) >= "+homes+" + "+total, "t")
 
 			pgtest.Exec(t, conn, "CALL shunt.disable_routing()")
-			refused(t, conn, "SELECT pg_table_size('books')", pgerrcode.SQLClientUnableToEstablishSQLConnection, "books")
+			pgtest.Refused(t, conn, "SELECT pg_table_size('books')", pgerrcode.SQLClientUnableToEstablishSQLConnection, "books")
 		})
 	}
 }

@@ -40,10 +40,10 @@ func TestATransactionCommitsEverywhereOrNowhere(t *testing.T) {
 func TestATargetThatCannotPrepareIsRefused(t *testing.T) {
 	plain := pgtest.Start(t, fixtures.Options{})
 	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, pgtest.Shared(t, 1)), pgtest.Database(t, plain))
-	must(t, err)
+	pgtest.Must(t, err)
 	conn := routertest.Ready(t, c, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, threeTables)
-	refused(t, conn, "UPDATE a SET n = 1; UPDATE b SET n = 1", pgerrcode.ObjectNotInPrerequisiteState, "t2", "max_prepared_transactions")
+	pgtest.Refused(t, conn, "UPDATE a SET n = 1; UPDATE b SET n = 1", pgerrcode.ObjectNotInPrerequisiteState, "t2", "max_prepared_transactions")
 	pgtest.Want(t, conn, "UPDATE b SET n = 2; "+sums, "0|0|2")
 	pgtest.Want(t, pgtest.Connect(t, c.Targets[0].URL), countPrepared, "0")
 }
@@ -53,20 +53,20 @@ const countPrepared = "SELECT count(*) FROM pg_prepared_xacts WHERE database = c
 func TestCommitsNeedNoSuperuser(t *testing.T) {
 	home, targets := pgtest.Shared(t, 0), pgtest.Shared(t, 1)
 	const roles = "CREATE ROLE keeper LOGIN CREATEROLE; CREATE ROLE teller LOGIN; CREATE ROLE clerk LOGIN; GRANT clerk TO teller"
-	must(t, errors.Join(fixtures.Exec(t.Context(), home.URL("postgres"), roles), fixtures.Exec(t.Context(), targets.URL("postgres"), roles)))
+	pgtest.Must(t, errors.Join(fixtures.Exec(t.Context(), home.URL("postgres"), roles), fixtures.Exec(t.Context(), targets.URL("postgres"), roles)))
 	urls := []string{pgtest.Database(t, home), pgtest.Database(t, targets), pgtest.Database(t, targets)}
 	for i, superuser := range urls {
-		must(t, fixtures.Exec(t.Context(), superuser, "DO $$BEGIN EXECUTE format('ALTER DATABASE %I OWNER TO keeper', current_database()); END$$"))
-		urls[i] = as(t, superuser, url.User("keeper"))
+		pgtest.Must(t, fixtures.Exec(t.Context(), superuser, "DO $$BEGIN EXECUTE format('ALTER DATABASE %I OWNER TO keeper', current_database()); END$$"))
+		urls[i] = pgtest.As(t, superuser, url.User("keeper"))
 	}
 	c, err := cluster.New(t.Context(), urls[0], urls[1:]...)
-	must(t, err)
+	pgtest.Must(t, err)
 	r := routertest.Ready(t, c, server.Config{})
 	pgtest.Exec(t, r.Connect(t), threeTables+"; GRANT ALL ON h, a, b TO clerk")
 
-	teller := pgtest.Connect(t, as(t, r.URL, url.User("teller")))
-	refused(t, teller, "UPDATE a SET n = 1; UPDATE b SET n = 1", pgerrcode.InsufficientPrivilege, "t1", "GRANT teller TO keeper")
-	must(t, fixtures.Exec(t.Context(), targets.URL("postgres"), "GRANT teller TO keeper"))
+	teller := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("teller")))
+	pgtest.Refused(t, teller, "UPDATE a SET n = 1; UPDATE b SET n = 1", pgerrcode.InsufficientPrivilege, "t1", "GRANT teller TO keeper")
+	pgtest.Must(t, fixtures.Exec(t.Context(), targets.URL("postgres"), "GRANT teller TO keeper"))
 	pgtest.Exec(t, teller, "UPDATE h SET n = 1; UPDATE a SET n = 1; UPDATE b SET n = 1")
 	pgtest.Want(t, teller, sums, "1|1|1")
 	// The role that prepares is gone by the second phase, which the router's login must then do.

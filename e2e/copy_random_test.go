@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"testing/quick"
+
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
 // randomLoad returns what follows COPY's table, and a file that is mostly right for that.
@@ -61,5 +63,5 @@ func TestRandomFilesLoadAsOnOnePostgreSQL(t *testing.T) {
 		r.sameLoad(t, tables[dice.Intn(len(tables))], rest, file)
 		return !t.Failed()
 	}
-	must(t, quick.Check(loadsAlike, &quick.Config{MaxCountScale: 3, Rand: rand.New(rand.NewSource(1))}))
+	pgtest.Must(t, quick.Check(loadsAlike, &quick.Config{MaxCountScale: 3, Rand: rand.New(rand.NewSource(1))}))
 }

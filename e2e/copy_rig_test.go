@@ -62,10 +62,10 @@ func everyLayout(t *testing.T) *copyRig {
 func (r *copyRig) listen(t *testing.T, url string) *pgconn.PgConn {
 	t.Helper()
 	config, err := pgconn.ParseConfig(url)
-	must(t, err)
+	pgtest.Must(t, err)
 	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { *r.notices = append(*r.notices, n.Message+" "+n.Where) }
 	conn, err := pgconn.ConnectConfig(t.Context(), config)
-	must(t, err)
+	pgtest.Must(t, err)
 	t.Cleanup(func() { conn.Close(t.Context()) })
 	return conn
 }
@@ -168,7 +168,7 @@ func (r *copyRig) dump(t *testing.T, query, options string) string {
 	t.Helper()
 	var file bytes.Buffer
 	_, err := r.reference.CopyTo(t.Context(), &file, "COPY ("+query+") TO STDOUT "+options)
-	must(t, err)
+	pgtest.Must(t, err)
 	return file.String()
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -83,7 +82,7 @@ func TestCopyTo(t *testing.T) {
 	for _, conn := range []*pgconn.PgConn{r.router, r.reference} {
 		for table := range copyLayouts {
 			_, err := conn.CopyFrom(t.Context(), strings.NewReader(file), "COPY "+table+" (id, name) FROM STDIN")
-			must(t, err)
+			pgtest.Must(t, err)
 		}
 	}
 	for table := range copyLayouts {
@@ -122,7 +121,7 @@ func TestCopyEvaluatesDefaultsOnce(t *testing.T) {
 	pgtest.Exec(t, r.router, "BEGIN; SELECT FROM c")
 	for _, table := range []string{"c", "d", "m", "h"} {
 		_, err := r.router.CopyFrom(t.Context(), strings.NewReader(countedLines(1, 9000, "%d\n")), "COPY "+table+" (id) FROM STDIN")
-		must(t, err)
+		pgtest.Must(t, err)
 		pgtest.Want(t, r.router, "SELECT lastval()", "9000")
 		pgtest.Want(t, r.router, "SELECT count(DISTINCT u), count(DISTINCT x), bool_and(at = now() AND i = id) FROM "+table, "9000|9000|t")
 	}
@@ -157,10 +156,10 @@ func TestCopyMeetsConstraintsAndTriggers(t *testing.T) {
 func TestCopyRefusals(t *testing.T) {
 	r := everyLayout(t)
 	for _, sql := range []string{"COPY mapped FROM 'rows.txt'", "COPY hashed TO PROGRAM 'true'", "COPY (TABLE copied) TO '/dev/null'"} {
-		refused(t, r.router, sql, "0A000", `\copy`)
+		pgtest.Refused(t, r.router, sql, "0A000", `\copy`)
 	}
-	refused(t, r.router, "COPY copied FROM STDIN WHERE random() < 0.5", "0A000", "random", "INSERT")
-	refused(t, r.router, "COPY hashed FROM STDIN (ON_ERROR ignore, REJECT_LIMIT 5)", "0A000", "REJECT_LIMIT")
+	pgtest.Refused(t, r.router, "COPY copied FROM STDIN WHERE random() < 0.5", "0A000", "random", "INSERT")
+	pgtest.Refused(t, r.router, "COPY hashed FROM STDIN (ON_ERROR ignore, REJECT_LIMIT 5)", "0A000", "REJECT_LIMIT")
 	for _, table := range []string{"ranged", "copied"} {
 		got := verdict(r.router.CopyFrom(t.Context(), strings.NewReader("2026-01-01\ntoday\n"), "COPY "+table+" (at) FROM STDIN"))
 		if !strings.HasPrefix(got, "0A000") || !strings.HasSuffix(got, "COPY "+table+", line 2") {
@@ -168,15 +167,15 @@ func TestCopyRefusals(t *testing.T) {
 		}
 	}
 	pgtest.Exec(t, r.router, "CALL shunt.remove_mapping('public', 'mapped'); CALL shunt.disable_routing()")
-	refused(t, r.router, "COPY mapped TO STDOUT", "0A000", "not at home")
-	refused(t, r.router, "COPY hashed TO STDOUT", "0A000", "not at home")
+	pgtest.Refused(t, r.router, "COPY mapped TO STDOUT", "0A000", "not at home")
+	pgtest.Refused(t, r.router, "COPY hashed TO STDOUT", "0A000", "not at home")
 }
 
 func TestCopyToStopsAtAGuardThatTheRouterDoesNotKnow(t *testing.T) {
 	r := newCopyRig(t, "CREATE TABLE t (id integer)", "")
 	r.sameUnload(t, "COPY t TO STDOUT", true)
 	pgtest.Exec(t, pgtest.Connect(t, r.Home.URL), "SELECT shunt.set_guards('t')")
-	refused(t, r.router, "COPY t TO STDOUT", "0A000", "not at home")
+	pgtest.Refused(t, r.router, "COPY t TO STDOUT", "0A000", "not at home")
 }
 
 func TestCopyInTheExtendedProtocol(t *testing.T) {
@@ -193,13 +192,13 @@ func TestCopyInTheExtendedProtocol(t *testing.T) {
 
 	var file strings.Builder
 	_, err := r.router.CopyTo(t.Context(), &file, "COPY t TO STDOUT BINARY")
-	must(t, err)
+	pgtest.Must(t, err)
 	oid := pgtest.Rows(t, r.router, "SELECT encode(oidsend('mood'::regtype), 'hex')")[0]
 	if got := strings.Count(hex.EncodeToString([]byte(file.String())), oid); got != 3 {
 		t.Errorf("%d of 3 binary arrays have home's OID", got)
 	}
 	_, err = r.router.CopyFrom(t.Context(), strings.NewReader(file.String()), "COPY t FROM STDIN BINARY")
-	must(t, err)
+	pgtest.Must(t, err)
 	pgtest.Want(t, r.router, "SELECT count(*) FROM t WHERE moods = '{glad}'", "6")
 }
 
@@ -213,10 +212,10 @@ func TestAWaitingLoadCanBeCanceled(t *testing.T) {
 		ended <- verdict(r.router.CopyFrom(t.Context(), strings.NewReader(file), "COPY t FROM STDIN"))
 	}()
 	watcher := pgtest.Connect(t, r.Targets[0].URL)
-	eventually(t, 10*time.Second, "the load waits for the row", func() bool {
+	pgtest.Eventually(t, "the load waits for the row", func() bool {
 		return pgtest.Rows(t, watcher, "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query ^@ 'COPY'") != nil
 	})
-	must(t, r.router.CancelRequest(t.Context()))
+	pgtest.Must(t, r.router.CancelRequest(t.Context()))
 	if got := <-ended; !strings.HasPrefix(got, "57014") {
 		t.Errorf("the load ended with %s", got)
 	}
@@ -227,12 +226,12 @@ func TestCopyKeepsARolesRights(t *testing.T) {
 	r := newCopyRig(t, "", `CREATE ROLE loader LOGIN; CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY, v integer, secret text);
 		GRANT INSERT, SELECT (id, v) ON t TO loader; INSERT INTO t (v) VALUES (0);
 		CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')`)
-	conn := pgtest.Connect(t, as(t, r.URL, url.User("loader")))
+	conn := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("loader")))
 	_, err := conn.CopyFrom(t.Context(), strings.NewReader("7\n8\n"), "COPY t (v) FROM STDIN")
-	must(t, err)
+	pgtest.Must(t, err)
 	var file strings.Builder
 	_, err = conn.CopyTo(t.Context(), &file, "COPY t (id, v) TO STDOUT CSV")
-	must(t, err)
+	pgtest.Must(t, err)
 	pgtest.SameRows(t, strings.Fields(file.String()), []string{"1,0", "2,7", "3,8"})
 	if got := verdict(conn.CopyTo(t.Context(), &file, "COPY t TO STDOUT")); !strings.HasPrefix(got, "42501") {
 		t.Errorf("a column without the privilege gave %s", got)

@@ -34,7 +34,7 @@ func TestRandomCursorMoves(t *testing.T) {
 		}
 		cases = append(cases, c)
 	}
-	allSame(t, routertest.Reference(t, table), r.URL, cases)
+	pgtest.SameIn(t, compare.Extended, routertest.Reference(t, table), r.URL, cases...)
 }
 
 // The targets would sleep on any row but the first few.

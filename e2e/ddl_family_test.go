@@ -43,8 +43,8 @@ func TestInheritanceStaysOnOneTarget(t *testing.T) {
 		INSERT INTO capitals VALUES ('')`)
 	pgtest.Want(t, conn, "SELECT * FROM cities ORDER BY 1", "|7", "a|7", "b|7", "c|8")
 	pgtest.Want(t, conn, "TRUNCATE ONLY cities; SELECT count(*) FROM cities", "3")
-	refused(t, conn, "CALL shunt.add_mapping('public', 'cities', 't2')", pgerrcode.FeatureNotSupported, "one target")
-	refused(t, conn, "CREATE TEMP TABLE camps () INHERITS (cities)", pgerrcode.FeatureNotSupported, "would be split")
-	refused(t, conn, "CREATE TABLE places (); ALTER TABLE cities INHERIT places", pgerrcode.FeatureNotSupported, "would be split")
+	pgtest.Refused(t, conn, "CALL shunt.add_mapping('public', 'cities', 't2')", pgerrcode.FeatureNotSupported, "one target")
+	pgtest.Refused(t, conn, "CREATE TEMP TABLE camps () INHERITS (cities)", pgerrcode.FeatureNotSupported, "would be split")
+	pgtest.Refused(t, conn, "CREATE TABLE places (); ALTER TABLE cities INHERIT places", pgerrcode.FeatureNotSupported, "would be split")
 	requireAgreement(t, r)
 }

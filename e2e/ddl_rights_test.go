@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/url"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -15,7 +14,7 @@ func TestGrantsAndPoliciesReachTheTargets(t *testing.T) {
 	r, admin := placedLibrary(t, distributed)
 	pgtest.Exec(t, admin, `CREATE ROLE ddl_readers; CREATE ROLE ddl_reader LOGIN PASSWORD 'secret' IN ROLE ddl_readers;
 		GRANT SELECT ON ALL TABLES IN SCHEMA public TO ddl_readers`)
-	reader := pgtest.Connect(t, as(t, r.URL, url.UserPassword("ddl_reader", "secret")))
+	reader := pgtest.Connect(t, pgtest.As(t, r.URL, url.UserPassword("ddl_reader", "secret")))
 	const count = "SELECT count(id) FROM books"
 	for _, step := range []struct{ ddl, want string }{
 		{"", "30"},
@@ -31,13 +30,13 @@ func TestGrantsAndPoliciesReachTheTargets(t *testing.T) {
 		{"BEGIN; GRANT SELECT ON books TO ddl_reader; GRANT pg_read_all_data TO ddl_reader; ROLLBACK", ""},
 	} {
 		if pgtest.Exec(t, admin, step.ddl); step.want == "" {
-			_ = pgtest.Fails(t, reader, count, pgerrcode.InsufficientPrivilege)
+			pgtest.Fails(t, reader, count, pgerrcode.InsufficientPrivilege)
 		} else {
 			pgtest.Want(t, reader, count, step.want)
 		}
 	}
 	for _, sql := range []string{"ALTER TABLE books ADD n integer", "TRUNCATE books", "DROP TABLE books", "CREATE INDEX ON books (title)"} {
-		_ = pgtest.Fails(t, reader, sql, pgerrcode.InsufficientPrivilege)
+		pgtest.Fails(t, reader, sql, pgerrcode.InsufficientPrivilege)
 	}
 	requireAgreement(t, r)
 
@@ -46,11 +45,11 @@ func TestGrantsAndPoliciesReachTheTargets(t *testing.T) {
 	pgtest.Exec(t, admin, "ALTER ROLE ddl_reader PASSWORD 'another'")
 	pgtest.Want(t, target, role, pgtest.Rows(t, home, role)...)
 	pgtest.Exec(t, home, "ALTER ROLE ddl_reader NOLOGIN")
-	eventually(t, 10*time.Second, "a change made directly at home arrives", func() bool {
+	pgtest.Eventually(t, "a change made directly at home arrives", func() bool {
 		return pgtest.Rows(t, target, role)[0] == pgtest.Rows(t, home, role)[0]
 	})
 	pgtest.Exec(t, admin, "GRANT SELECT ON books TO ddl_readers")
-	refused(t, admin, "ALTER ROLE ddl_readers RENAME TO ddl_others", pgerrcode.FeatureNotSupported, "renamed")
+	pgtest.Refused(t, admin, "ALTER ROLE ddl_readers RENAME TO ddl_others", pgerrcode.FeatureNotSupported, "renamed")
 	pgtest.Exec(t, admin, "DROP OWNED BY ddl_readers; DROP ROLE ddl_reader, ddl_readers")
 	pgtest.Want(t, target, "SELECT rolname FROM pg_roles WHERE rolname LIKE 'ddl_reader%'")
 }
@@ -60,7 +59,7 @@ func TestAnOwnerNeedsNoSuperuser(t *testing.T) {
 	r, admin := placedLibrary(t, distributed+wholeSchema)
 	pgtest.Exec(t, admin, `CREATE ROLE ddl_owner LOGIN PASSWORD 'secret'; CREATE ROLE ddl_guest; GRANT CREATE ON SCHEMA public TO ddl_owner;
 		ALTER TABLE authors OWNER TO ddl_owner; ALTER TABLE books OWNER TO ddl_owner`)
-	owner := pgtest.Connect(t, as(t, r.URL, url.UserPassword("ddl_owner", "secret")))
+	owner := pgtest.Connect(t, pgtest.As(t, r.URL, url.UserPassword("ddl_owner", "secret")))
 	pgtest.Exec(t, owner, `ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO ddl_guest;
 		CREATE TYPE state AS ENUM ('in', 'out'); ALTER TABLE books ADD state state DEFAULT 'in', ADD n serial;
 		CREATE INDEX ON books (state); ALTER TABLE books ADD FOREIGN KEY (author) REFERENCES authors; ALTER TABLE books RENAME author TO writer;
@@ -73,7 +72,7 @@ func TestAnOwnerNeedsNoSuperuser(t *testing.T) {
 	requireAgreement(t, r)
 
 	pgtest.Exec(t, admin, "REASSIGN OWNED BY ddl_owner TO ddl_guest")
-	_ = pgtest.Fails(t, owner, "TABLE books", pgerrcode.InsufficientPrivilege)
+	pgtest.Fails(t, owner, "TABLE books", pgerrcode.InsufficientPrivilege)
 	requireAgreement(t, r)
 	pgtest.Exec(t, admin, "DROP OWNED BY ddl_guest")
 	pgtest.Want(t, admin, "TABLE shunt.placements")

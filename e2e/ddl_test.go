@@ -54,7 +54,7 @@ func requireAgreement(t *testing.T, r *routertest.Router) {
 		for _, table := range tables {
 			parts := fmt.Sprintf("SELECT definition FROM shunt.parts('%s') UNION ALL SELECT reloptions::text FROM pg_class WHERE oid = '%[1]s'::regclass", table)
 			pgtest.SameRows(t, pgtest.Rows(t, conn, parts), pgtest.Rows(t, home, parts))
-			_ = pgtest.Fails(t, home, "TABLE "+table, pgerrcode.FeatureNotSupported)
+			pgtest.Fails(t, home, "TABLE "+table, pgerrcode.FeatureNotSupported)
 			if pgtest.Rows(t, home, fmt.Sprintf("SELECT FROM shunt.partitions WHERE object_owner || '.' || object_name = '%s'", table)) != nil {
 				continue
 			}
@@ -71,10 +71,10 @@ func requireAgreement(t *testing.T, r *routertest.Router) {
 func requireSameDDL(t *testing.T, r *routertest.Router, schema, file string, mode compare.Mode) {
 	t.Helper()
 	pair, err := compare.Open(t.Context(), routertest.Reference(t, schema), r.URL, mode)
-	must(t, err)
+	pgtest.Must(t, err)
 	for _, c := range pgtest.Cases(t, testdata, "testdata/ddl/"+file+".sql") {
 		report, err := pair.Run(t.Context(), c)
-		must(t, err)
+		pgtest.Must(t, err)
 		if report.Verdict != compare.Same {
 			t.Errorf("%s: %s", c.Name, report)
 		}
@@ -93,7 +93,7 @@ func TestDDLGivesOnePostgreSQLsAnswers(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			r, _ := placedLibrary(t, c.layout)
-			must(t, r.Accept(t.Context(), "archive", "attic"))
+			pgtest.Must(t, r.Accept(t.Context(), "archive", "attic"))
 			requireSameDDL(t, r, library, "tables", c.mode)
 		})
 	}
@@ -130,17 +130,17 @@ func TestDDLThatTheLayoutCannotUphold(t *testing.T) {
 		"CREATE OR REPLACE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS " +
 			"'BEGIN INSERT INTO local VALUES (1); RETURN NEW; END'": "public.local",
 	} {
-		refused(t, conn, sql, pgerrcode.FeatureNotSupported, reason)
+		pgtest.Refused(t, conn, sql, pgerrcode.FeatureNotSupported, reason)
 	}
-	refused(t, conn, "ALTER TABLE books SET SCHEMA closed", pgerrcode.InsufficientPrivilege, "accept_mapping('closed'")
-	_ = pgtest.Fails(t, conn, "CREATE UNIQUE INDEX CONCURRENTLY ON books (author)", pgerrcode.UniqueViolation)
+	pgtest.Refused(t, conn, "ALTER TABLE books SET SCHEMA closed", pgerrcode.InsufficientPrivilege, "accept_mapping('closed'")
+	pgtest.Fails(t, conn, "CREATE UNIQUE INDEX CONCURRENTLY ON books (author)", pgerrcode.UniqueViolation)
 	for _, target := range r.Targets {
 		pgtest.Want(t, pgtest.Connect(t, target.URL), "SELECT count(*) FROM pg_index WHERE indrelid = 'books'::regclass", "1")
 	}
 
 	pgtest.Exec(t, conn, `CREATE TABLE notes (author integer REFERENCES authors);
 		CALL shunt.distribute_table('notes', key => 'author', colocate_with => 'authors')`)
-	_ = pgtest.Fails(t, conn, "INSERT INTO notes VALUES (99)", pgerrcode.ForeignKeyViolation)
+	pgtest.Fails(t, conn, "INSERT INTO notes VALUES (99)", pgerrcode.ForeignKeyViolation)
 	requireAgreement(t, r)
 }
 
@@ -181,7 +181,7 @@ func TestNewObjectsOfAMappedSchemaAreOnItsTarget(t *testing.T) {
 	requireAgreement(t, r)
 
 	pgtest.Exec(t, target, "CREATE TABLE theirs (id integer)")
-	refused(t, conn, "CREATE TABLE theirs (id integer)", pgerrcode.DuplicateTable, `"t2"`, "add_mapping")
+	pgtest.Refused(t, conn, "CREATE TABLE theirs (id integer)", pgerrcode.DuplicateTable, `"t2"`, "add_mapping")
 }
 
 func TestWhatATargetHasOfItsOwnStays(t *testing.T) {
@@ -201,14 +201,14 @@ func TestEveryRouterFollowsDDLAtOnce(t *testing.T) {
 	first, a := placedLibrary(t, distributed)
 	b := routertest.Serve(t, first.Cluster, server.Config{}).Connect(t)
 	_, err := b.Prepare(t.Context(), "add", "INSERT INTO authors (id) VALUES ($1) RETURNING name", nil)
-	must(t, err)
+	pgtest.Must(t, err)
 	row := "1|author 1"
 	for i := range 5 {
 		pgtest.Want(t, b, "SELECT * FROM authors ORDER BY id LIMIT 1", row)
 		pgtest.Exec(t, a, fmt.Sprintf("ALTER TABLE authors ADD c%d integer DEFAULT %[1]d, ALTER name SET DEFAULT 'n%[1]d'", i))
 		row += fmt.Sprint("|", i)
 		result := b.ExecPrepared(t.Context(), "add", [][]byte{fmt.Append(nil, 20+i)}, nil, nil).Read()
-		if must(t, result.Err); !slices.Equal(result.Rows[0][0], fmt.Append(nil, "n", i)) {
+		if pgtest.Must(t, result.Err); !slices.Equal(result.Rows[0][0], fmt.Append(nil, "n", i)) {
 			t.Errorf("the default is %s after change %d", result.Rows[0][0], i)
 		}
 	}
@@ -216,7 +216,7 @@ func TestEveryRouterFollowsDDLAtOnce(t *testing.T) {
 	version := pgtest.Rows(t, a, "SELECT shunt.layout_version()")[0]
 	pgtest.Exec(t, a, "ALTER TABLE authors ALTER name DROP DEFAULT")
 	outdated := pgtest.Connect(t, first.Targets[0].URL)
-	err = try(t, outdated, "SET shunt.layout_version = "+version+"; DELETE FROM authors")
+	err = pgtest.Try(t, outdated, "SET shunt.layout_version = "+version+"; DELETE FROM authors")
 	if mapping.RestoreCode(sqlerr.From(err)); !mapping.Outdated(err) {
 		t.Errorf("a write by the earlier definition gave %v", err)
 	}
@@ -227,7 +227,7 @@ func TestPgbenchInitializesDistributedTables(t *testing.T) {
 	r := routertest.New(t, 2)
 	conn := r.Connect(t)
 	path, err := fixtures.Binary("pgbench")
-	must(t, err)
+	pgtest.Must(t, err)
 	initialize := func(steps string) {
 		if output, err := exec.CommandContext(t.Context(), path, "-i", "-I", steps, r.URL).CombinedOutput(); err != nil {
 			t.Fatalf("pgbench -I %s: %v\n%s", steps, err, output)
@@ -239,7 +239,7 @@ func TestPgbenchInitializesDistributedTables(t *testing.T) {
 	}
 	initialize("gvp")
 	pgtest.Want(t, conn, "SELECT count(*) FROM pgbench_accounts", "100000")
-	_ = pgtest.Fails(t, conn, "INSERT INTO pgbench_accounts (aid) VALUES (7)", pgerrcode.UniqueViolation)
+	pgtest.Fails(t, conn, "INSERT INTO pgbench_accounts (aid) VALUES (7)", pgerrcode.UniqueViolation)
 	for _, target := range r.Targets {
 		pgtest.Want(t, pgtest.Connect(t, target.URL), "SELECT reltuples > 0 FROM pg_class WHERE relname = 'pgbench_accounts'", "t")
 	}
@@ -255,7 +255,7 @@ func TestDDLAndWritersThatDeadlockAcrossTargets(t *testing.T) {
 	pgtest.Exec(t, b, "BEGIN; UPDATE books SET title = 'b'")
 	outcomes := make(chan error, 2)
 	for conn, sql := range map[*pgconn.PgConn]string{a: "CREATE INDEX ON books (title)", b: "UPDATE authors SET name = 'b'"} {
-		go func() { outcomes <- try(t, conn, sql) }()
+		go func() { outcomes <- pgtest.Try(t, conn, sql) }()
 	}
 	first, second := <-outcomes, <-outcomes
 	if (first == nil) == (second == nil) || sqlerr.From(errors.Join(first, second)).Code != pgerrcode.DeadlockDetected {
@@ -278,10 +278,10 @@ func TestDDLLetsAnOpenTransactionFinish(t *testing.T) {
 	} {
 		pgtest.Exec(t, a, "BEGIN; UPDATE authors SET name = 'a' WHERE id = "+onLast)
 		outcome := make(chan error, 1)
-		go func() { outcome <- try(t, b, sql) }()
+		go func() { outcome <- pgtest.Try(t, b, sql) }()
 		awaitWaiter(t, "Lock", targets...)
 		pgtest.Exec(t, a, fmt.Sprintf("UPDATE authors AS unplanned%d SET name = 'b'; COMMIT", i))
-		must(t, <-outcome)
+		pgtest.Must(t, <-outcome)
 	}
 	requireAgreement(t, r)
 }
@@ -295,8 +295,8 @@ func TestHomesCopyOfASequenceStaysRetired(t *testing.T) {
 		"DO $$ BEGIN ALTER SEQUENCE books_id_seq RESTART; END $$",
 		"SELECT setval(oid::regclass, 1000) FROM pg_class WHERE relname = 'books_id_seq'",
 	} {
-		refused(t, conn, sql, pgerrcode.FeatureNotSupported)
-		_ = pgtest.Fails(t, home, "SELECT nextval('books_id_seq')", pgerrcode.SequenceGeneratorLimitExceeded)
+		pgtest.Refused(t, conn, sql, pgerrcode.FeatureNotSupported)
+		pgtest.Fails(t, home, "SELECT nextval('books_id_seq')", pgerrcode.SequenceGeneratorLimitExceeded)
 	}
 	pgtest.Exec(t, conn, "DO $$ BEGIN PERFORM setval('local', 5); END $$")
 	pgtest.Want(t, conn, "SELECT setval('books_id_seq', 40)", "40")
@@ -309,11 +309,11 @@ func TestErrorsAfterOtherDDLTellTheCause(t *testing.T) {
 	r, a := placedLibrary(t, distributed)
 	pgtest.Exec(t, a, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 	pgtest.Exec(t, r.Connect(t), "ALTER TABLE authors ADD born date")
-	_ = pgtest.Fails(t, a, "TABLE authors", pgerrcode.SerializationFailure)
+	pgtest.Fails(t, a, "TABLE authors", pgerrcode.SerializationFailure)
 	pgtest.Exec(t, a, "ROLLBACK")
 
 	pgtest.Exec(t, a, "BEGIN; ALTER TABLE authors ADD died date; ROLLBACK; BEGIN")
-	refused(t, a, "DO $$ BEGIN DELETE FROM books; END $$", pgerrcode.FeatureNotSupported, "not at home")
+	pgtest.Refused(t, a, "DO $$ BEGIN DELETE FROM books; END $$", pgerrcode.FeatureNotSupported, "not at home")
 }
 
 func TestForeignKeyIsAddedBeforeItsTableIsPlaced(t *testing.T) {
@@ -321,9 +321,9 @@ func TestForeignKeyIsAddedBeforeItsTableIsPlaced(t *testing.T) {
 	r, conn := placedLibrary(t, distributed+"CREATE TABLE filled AS SELECT 1 AS author")
 	pgtest.Exec(t, conn, `BEGIN; CREATE TABLE notes (author integer); ALTER TABLE notes ADD FOREIGN KEY (author) REFERENCES authors;
 		CALL shunt.distribute_table('notes', key => 'author', colocate_with => 'authors'); COMMIT`)
-	_ = pgtest.Fails(t, conn, "INSERT INTO notes VALUES (99)", pgerrcode.ForeignKeyViolation)
-	refused(t, conn, "ALTER TABLE filled ADD FOREIGN KEY (author) REFERENCES authors", pgerrcode.FeatureNotSupported, "Place the table")
-	refused(t, conn, "CREATE TABLE stray (author integer); ALTER TABLE stray ADD FOREIGN KEY (author) REFERENCES authors",
+	pgtest.Fails(t, conn, "INSERT INTO notes VALUES (99)", pgerrcode.ForeignKeyViolation)
+	pgtest.Refused(t, conn, "ALTER TABLE filled ADD FOREIGN KEY (author) REFERENCES authors", pgerrcode.FeatureNotSupported, "Place the table")
+	pgtest.Refused(t, conn, "CREATE TABLE stray (author integer); ALTER TABLE stray ADD FOREIGN KEY (author) REFERENCES authors",
 		pgerrcode.FeatureNotSupported, "would be split")
 	requireAgreement(t, r)
 }

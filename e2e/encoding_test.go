@@ -67,7 +67,7 @@ func TestClientEncodings(t *testing.T) {
 	}
 
 	pgtest.Exec(t, router, `CREATE VIEW hidden AS SELECT count(*) FROM "漢字"; SET client_encoding = 'LATIN1'`)
-	refused(t, router, "TABLE hidden", pgerrcode.FeatureNotSupported, "UTF8")
+	pgtest.Refused(t, router, "TABLE hidden", pgerrcode.FeatureNotSupported, "UTF8")
 	if err := pgtest.Fails(t, router, "BEGIN; RELEASE \xe9", pgerrcode.InvalidSavepointSpecification); !strings.Contains(err.Message, "\"\xe9\"") {
 		t.Errorf("the router's own message is %q", err.Message)
 	}

@@ -24,9 +24,9 @@ func TestHashTextAdoptsWhatPLProxyPartitioned(t *testing.T) {
 		versions[i] = pgtest.Rows(t, direct, "SELECT xmin, ctid, name FROM users ORDER BY name")
 	}
 
-	refused(t, conn, "CALL shunt.distribute_table('users', key => 'name', method => 'hashtext', targets => '{t1,t2}')", "23514")
-	refused(t, conn, "CALL shunt.distribute_table('users', key => 'name', method => 'hashtext', targets => '{t1,t1,t2}')", "22023", "power of two")
-	refused(t, conn, "CALL shunt.distribute_table('days', key => 'day', method => 'hashtext', targets => '{t1,t2}')", "0A000", "text")
+	pgtest.Refused(t, conn, "CALL shunt.distribute_table('users', key => 'name', method => 'hashtext', targets => '{t1,t2}')", "23514")
+	pgtest.Refused(t, conn, "CALL shunt.distribute_table('users', key => 'name', method => 'hashtext', targets => '{t1,t1,t2}')", "22023", "power of two")
+	pgtest.Refused(t, conn, "CALL shunt.distribute_table('days', key => 'day', method => 'hashtext', targets => '{t1,t2}')", "0A000", "text")
 	pgtest.Exec(t, conn, `CALL shunt.distribute_table('users', key => 'name', method => 'hashtext', targets => '{t1,t1,t2,t2}');
 		CALL shunt.distribute_table('ids', key => 'id', method => 'hashtext', targets => '{t1,t2}')`)
 	for i, target := range r.Targets {

@@ -19,5 +19,5 @@ func TestATransactionIsIdleOnlyWhileItsClientIs(t *testing.T) {
 	pgtest.Exec(t, conn, "BEGIN; UPDATE d SET n = 1; SELECT 1")
 	pgtest.Want(t, r.Connect(t), "WITH u AS (UPDATE d SET n = n + 2 RETURNING n) SELECT DISTINCT n FROM u", "2") // it waits for the locks
 	_, err := conn.ReceiveMessage(t.Context())
-	hasCode(t, err, pgerrcode.IdleInTransactionSessionTimeout)
+	pgtest.WantCode(t, err, pgerrcode.IdleInTransactionSessionTimeout)
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,7 +19,7 @@ const addOne = "UPDATE h SET n = n + 1; UPDATE a SET n = n + 1; UPDATE b SET n =
 // awaitWaiter returns once a process in one of some databases waits for something of a kind.
 func awaitWaiter(t *testing.T, kind string, databases ...*pgconn.PgConn) {
 	t.Helper()
-	eventually(t, 10*time.Second, "a process waits for "+kind, func() bool {
+	pgtest.Eventually(t, "a process waits for "+kind, func() bool {
 		return slices.ContainsFunc(databases, func(conn *pgconn.PgConn) bool {
 			return pgtest.Rows(t, conn, "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = '"+kind+"'") != nil
 		})
@@ -71,12 +70,12 @@ func TestNoStatementSeesHalfACommit(t *testing.T) {
 			close(stalled)
 			<-resume
 		}})
-		committed := background(t, writer, addOne+"; INSERT INTO pairs VALUES (1), (-1)")
+		committed := pgtest.Background(t, writer, addOne+"; INSERT INTO pairs VALUES (1), (-1)")
 		<-stalled
-		eventually(t, 10*time.Second, "t1 has committed", nothingPrepared(t, r.direct[1:2]))
+		pgtest.Eventually(t, "t1 has committed", nothingPrepared(t, r.direct[1:2]))
 		balanced()
 		close(resume)
-		must(t, <-committed)
+		pgtest.Must(t, <-committed)
 	}
 }
 
@@ -88,7 +87,7 @@ func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
 		const sql = "BEGIN; SELECT FROM (SELECT FROM a) a, (SELECT FROM b FOR UPDATE) b, h; COMMIT"
 		pgtest.Exec(t, slow, sql) // or else planning it would wait instead
 		pgtest.Exec(t, writer, "BEGIN;"+addOne+";"+lock)
-		read := background(t, slow, sql)
+		read := pgtest.Background(t, slow, sql)
 		awaitWaiter(t, "Lock", r.direct...)
 		pgtest.Exec(t, writer, "COMMIT")
 		if err := <-read; err != nil && sqlerr.From(err).Code != pgerrcode.SerializationFailure {
@@ -99,16 +98,16 @@ func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
 	pgtest.Exec(t, writer, `CREATE TABLE d AS SELECT g AS id, 0 AS n FROM generate_series(1, 20) g;
 		CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
 	pgtest.Exec(t, writer, "BEGIN; UPDATE d SET n = n + 1")
-	written := background(t, slow, "UPDATE d SET n = n + 1")
+	written := pgtest.Background(t, slow, "UPDATE d SET n = n + 1")
 	awaitWaiter(t, "Lock", r.direct[2])
 	pgtest.Exec(t, writer, "COMMIT")
-	must(t, <-written)
+	pgtest.Must(t, <-written)
 	pgtest.Want(t, writer, "SELECT DISTINCT n FROM d", "2")
 
-	read := background(t, slow, "SELECT FROM (SELECT pg_sleep(60) FROM a) a, b")
+	read := pgtest.Background(t, slow, "SELECT FROM (SELECT pg_sleep(600) FROM a) a, b")
 	awaitWaiter(t, "Timeout", r.direct[1])
 	pgtest.Exec(t, writer, addOne)
-	must(t, slow.CancelRequest(t.Context()))
+	pgtest.Must(t, slow.CancelRequest(t.Context()))
 	if err := <-read; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
 		t.Errorf("the slow statement gave %v", err)
 	}
@@ -138,21 +137,21 @@ func TestIsolationLevels(t *testing.T) {
 		pgtest.Want(t, conn, "SELECT n FROM a", "4")
 		pgtest.Want(t, pgtest.Connect(t, r.Targets[1].URL),
 			"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'", "0")
-		refused(t, conn, "TABLE b", pgerrcode.FeatureNotSupported, "t1", "t2", "shunt.confine_to")
-		refused(t, conn, "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL shunt.confine_to = t9; TABLE a", pgerrcode.InvalidParameterValue, "t9")
+		pgtest.Refused(t, conn, "TABLE b", pgerrcode.FeatureNotSupported, "t1", "t2", "shunt.confine_to")
+		pgtest.Refused(t, conn, "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL shunt.confine_to = t9; TABLE a", pgerrcode.InvalidParameterValue, "t9")
 		pgtest.Exec(t, conn, "ROLLBACK")
 	})
 	t.Run("snapshots that were cut short are never used", func(t *testing.T) {
 		gate := pgtest.Connect(t, r.Home.URL)
 		pgtest.Exec(t, gate, "BEGIN; SELECT shunt.pass_gate()")
-		read := background(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL work_mem = '1MB'; SAVEPOINT s; TABLE a")
+		read := pgtest.Background(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL work_mem = '1MB'; SAVEPOINT s; TABLE a")
 		awaitWaiter(t, "Lock", pgtest.Connect(t, r.Home.URL))
-		must(t, conn.CancelRequest(t.Context()))
+		pgtest.Must(t, conn.CancelRequest(t.Context()))
 		if err := <-read; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
 			t.Errorf("the first statement gave %v", err)
 		}
 		pgtest.Exec(t, gate, "ROLLBACK")
-		refused(t, conn, "ROLLBACK TO s; TABLE a", pgerrcode.SerializationFailure, "t1")
+		pgtest.Refused(t, conn, "ROLLBACK TO s; TABLE a", pgerrcode.SerializationFailure, "t1")
 		pgtest.Exec(t, conn, "ROLLBACK")
 	})
 	t.Run("serializable works on one database", func(t *testing.T) {
@@ -161,11 +160,11 @@ func TestIsolationLevels(t *testing.T) {
 		pgtest.Exec(t, other, begin+"INSERT INTO a VALUES (9, 9); COMMIT")
 		pgtest.Fails(t, conn, "COMMIT", pgerrcode.SerializationFailure)
 		for _, sql := range []string{"TABLE b", "TABLE h", "UPDATE b SET n = 0", "SELECT FROM a, b"} {
-			refused(t, conn, begin+sql, pgerrcode.FeatureNotSupported, "SERIALIZABLE", "t1")
+			pgtest.Refused(t, conn, begin+sql, pgerrcode.FeatureNotSupported, "SERIALIZABLE", "t1")
 			pgtest.Exec(t, conn, "ROLLBACK")
 		}
 		pgtest.Exec(t, conn, "SET default_transaction_isolation = serializable")
-		refused(t, conn, sums, pgerrcode.FeatureNotSupported, "SERIALIZABLE")
+		pgtest.Refused(t, conn, sums, pgerrcode.FeatureNotSupported, "SERIALIZABLE")
 	})
 }
 
@@ -182,19 +181,19 @@ func TestDeadlocksThatSpanDatabases(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			pgtest.Exec(t, one, "BEGIN;"+c.oneHolds)
 			pgtest.Exec(t, two, "BEGIN;"+c.twoHolds)
-			first := background(t, one, c.oneWants)
+			first := pgtest.Background(t, one, c.oneWants)
 			awaitWaiter(t, "Lock", r.direct[2])
-			refused(t, two, c.twoWants, pgerrcode.DeadlockDetected)
-			must(t, <-first)
+			pgtest.Refused(t, two, c.twoWants, pgerrcode.DeadlockDetected)
+			pgtest.Must(t, <-first)
 			pgtest.Exec(t, one, "ROLLBACK")
 			pgtest.Exec(t, two, "ROLLBACK")
 		})
 	}
 	t.Run("a plain wait is left alone", func(t *testing.T) {
 		pgtest.Exec(t, one, "BEGIN;"+lockH+lockB)
-		waited := background(t, two, lockA+lockB)
+		waited := pgtest.Background(t, two, lockA+lockB)
 		awaitWaiter(t, "Lock", r.direct[2])
 		pgtest.Exec(t, one, "SELECT pg_sleep(2); COMMIT")
-		must(t, <-waited)
+		pgtest.Must(t, <-waited)
 	})
 }

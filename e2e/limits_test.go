@@ -18,15 +18,7 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
-
-func hasCode(t testing.TB, err error, code string) {
-	t.Helper()
-	if err == nil || sqlerr.From(err).Code != code {
-		t.Errorf("got %.200v, want SQLSTATE %s", err, code)
-	}
-}
 
 func TestDeepStatementsAreRefused(t *testing.T) {
 	conn := spread(t, server.Config{}).Connect(t)
@@ -36,24 +28,24 @@ func TestDeepStatementsAreRefused(t *testing.T) {
 		"COPY (%s) TO STDOUT", "CREATE FUNCTION f() RETURNS void BEGIN ATOMIC %s; END",
 	} {
 		sql := fmt.Sprintf(around, "SELECT 1"+strings.Repeat(tails[i%len(tails)], 200000))
-		hasCode(t, try(t, conn, sql), pgerrcode.StatementTooComplex)
-		hasCode(t, conn.ExecParams(t.Context(), sql, nil, nil, nil, nil).Read().Err, pgerrcode.StatementTooComplex)
+		pgtest.WantCode(t, pgtest.Try(t, conn, sql), pgerrcode.StatementTooComplex)
+		pgtest.WantCode(t, conn.ExecParams(t.Context(), sql, nil, nil, nil, nil).Read().Err, pgerrcode.StatementTooComplex)
 	}
-	refused(t, conn, "SELECT "+strings.Repeat("(", 200000), pgerrcode.StatementTooComplex)
+	pgtest.Refused(t, conn, "SELECT "+strings.Repeat("(", 200000), pgerrcode.StatementTooComplex)
 	pgtest.Want(t, conn, "SELECT count(*) FROM d WHERE id = 0"+strings.Repeat(" OR id = 7", 3000), "1")
 }
 
 // A body is a string, which only home and the checks for mapping a function read as code.
 func TestDeepFunctionBodiesAreRefused(t *testing.T) {
 	conn, deep := spread(t, server.Config{}).Connect(t), "1"+strings.Repeat("+1", 200000)
-	hasCode(t, try(t, conn, "CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'SELECT "+deep+"'"), pgerrcode.StatementTooComplex)
-	refused(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'", pgerrcode.StatementTooComplex, "levels deep")
+	pgtest.WantCode(t, pgtest.Try(t, conn, "CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'SELECT "+deep+"'"), pgerrcode.StatementTooComplex)
+	pgtest.Refused(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'", pgerrcode.StatementTooComplex, "levels deep")
 	pgtest.Exec(t, conn, "SET check_function_bodies = off")
 	for language, body := range map[string]string{"sql": "SELECT " + deep, "plpgsql": "BEGIN RETURN " + deep + "; END"} {
 		pgtest.Exec(t, conn, fmt.Sprintf("CREATE FUNCTION deep_%s() RETURNS integer LANGUAGE %[1]s IMMUTABLE PARALLEL SAFE AS '%s'", language, body))
-		hasCode(t, try(t, conn, "SELECT deep_"+language+"() + id FROM d"), pgerrcode.StatementTooComplex)
-		_ = try(t, conn, "CALL shunt.add_mapping('public', 'deep_"+language+"', 't1')") // it need only be answered
-		hasCode(t, try(t, conn, "SELECT deep_"+language+"()"), pgerrcode.StatementTooComplex)
+		pgtest.WantCode(t, pgtest.Try(t, conn, "SELECT deep_"+language+"() + id FROM d"), pgerrcode.StatementTooComplex)
+		_ = pgtest.Try(t, conn, "CALL shunt.add_mapping('public', 'deep_"+language+"', 't1')") // it need only be answered
+		pgtest.WantCode(t, pgtest.Try(t, conn, "SELECT deep_"+language+"()"), pgerrcode.StatementTooComplex)
 	}
 }
 
@@ -64,7 +56,7 @@ func TestViewsCannotAddUpToAnyDepth(t *testing.T) {
 		pgtest.Exec(t, conn, fmt.Sprintf("CREATE VIEW v%d AS SELECT (SELECT n FROM v%d)%s AS n", i+1, i, strings.Repeat("+1", 500)))
 	}
 	pgtest.Want(t, conn, "TABLE v2", "1100")
-	hasCode(t, try(t, conn, "TABLE v20"), pgerrcode.StatementTooComplex)
+	pgtest.WantCode(t, pgtest.Try(t, conn, "TABLE v20"), pgerrcode.StatementTooComplex)
 }
 
 var insertRows = flag.Int("insert.rows", 10000, "how many rows a long INSERT has")
@@ -85,16 +77,16 @@ func TestClientsAreLimited(t *testing.T) {
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{MaxClients: 2})
 	first, second := r.Connect(t), r.Connect(t)
 	_, err := pgconn.Connect(t.Context(), r.URL)
-	hasCode(t, err, pgerrcode.TooManyConnections)
+	pgtest.WantCode(t, err, pgerrcode.TooManyConnections)
 
 	failed := make(chan error)
-	go func() { failed <- try(t, first, "SELECT pg_sleep(60)") }()
-	eventually(t, 10*time.Second, "it sleeps", sleepers(t, second, 1))
-	must(t, first.CancelRequest(t.Context())) // needs no room
-	hasCode(t, <-failed, pgerrcode.QueryCanceled)
+	go func() { failed <- pgtest.Try(t, first, "SELECT pg_sleep(600)") }()
+	pgtest.Eventually(t, "it sleeps", sleepers(t, second, 1))
+	pgtest.Must(t, first.CancelRequest(t.Context())) // needs no room
+	pgtest.WantCode(t, <-failed, pgerrcode.QueryCanceled)
 
-	must(t, second.Close(t.Context()))
-	eventually(t, 10*time.Second, "there is room again", func() bool {
+	pgtest.Must(t, second.Close(t.Context()))
+	pgtest.Eventually(t, "there is room again", func() bool {
 		conn, err := pgconn.Connect(t.Context(), r.URL)
 		return err == nil && conn.Close(t.Context()) == nil
 	})
@@ -103,11 +95,11 @@ func TestClientsAreLimited(t *testing.T) {
 func TestALoginTimesOut(t *testing.T) {
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{LoginTimeout: 50 * time.Millisecond})
 	address, err := url.Parse(r.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	conn, err := net.Dial("tcp", address.Host)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
+	pgtest.Must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
 	replies := (&peer{conn, pgproto3.NewFrontend(conn, conn)}).until(connectionEnded)
 	if len(replies) != 2 || !strings.HasPrefix(replies[0], "ErrorResponse FATAL") {
 		t.Errorf("got %q", replies)
@@ -118,7 +110,7 @@ func TestTheWaitForAConnectionIsLimited(t *testing.T) {
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{PoolSize: 1, PoolTimeout: 50 * time.Millisecond})
 	holder, waiter := r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, holder, "BEGIN; CREATE TABLE t ()")
-	refused(t, waiter, "SELECT 1", pgerrcode.TooManyConnections, "--pool-timeout")
+	pgtest.Refused(t, waiter, "SELECT 1", pgerrcode.TooManyConnections, "--pool-timeout")
 	pgtest.Exec(t, holder, "COMMIT")
 	pgtest.Want(t, waiter, "SELECT 1", "1")
 }
@@ -160,7 +152,7 @@ func TestAMessageIsLimited(t *testing.T) {
 	p := dialPeer(t, routertest.Serve(t, routertest.Cluster(t, 0), server.Config{}).URL)
 	defer p.Close()
 	_, err := p.Write([]byte("Q\x10\x00\x00\x01"))
-	must(t, err)
+	pgtest.Must(t, err)
 	if replies := p.until(connectionEnded); !strings.HasPrefix(replies[0], "ErrorResponse FATAL "+pgerrcode.ProgramLimitExceeded) {
 		t.Errorf("got %q", replies)
 	}

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -24,9 +23,9 @@ import (
 // connection needs a password and TLS. Its URLs log in as the role that owns the databases, with verify-full.
 func managed(t *testing.T) *routertest.Router {
 	certificate, err := fixtures.NewCertificate("pgshunt")
-	must(t, err)
+	pgtest.Must(t, err)
 	root := filepath.Join(t.TempDir(), "root.crt")
-	must(t, os.WriteFile(root, []byte(certificate.Cert), 0o600))
+	pgtest.Must(t, os.WriteFile(root, []byte(certificate.Cert), 0o600))
 	var urls []string
 	for range 3 {
 		s := pgtest.Start(t, fixtures.Options{
@@ -34,14 +33,14 @@ func managed(t *testing.T) *routertest.Router {
 			Settings: map[string]string{"ssl": "on", "max_prepared_transactions": "20"},
 			Files:    map[string]string{"server.crt": certificate.Cert, "server.key": certificate.Key},
 		})
-		must(t, fixtures.Exec(t.Context(), s.URL("postgres"), "CREATE DATABASE shop"))
-		must(t, fixtures.Exec(t.Context(), s.URL("postgres"), `CREATE ROLE admin LOGIN CREATEROLE PASSWORD 'admin secret';
+		pgtest.Must(t, fixtures.Exec(t.Context(), s.URL("postgres"), "CREATE DATABASE shop"))
+		pgtest.Must(t, fixtures.Exec(t.Context(), s.URL("postgres"), `CREATE ROLE admin LOGIN CREATEROLE PASSWORD 'admin secret';
 			ALTER DATABASE shop OWNER TO admin; ALTER ROLE postgres NOLOGIN`))
 		address := fmt.Sprintf("postgres://admin:admin%%20secret@127.0.0.1:%d/shop?sslmode=verify-full&sslrootcert=%s", s.Port, url.QueryEscape(root))
 		urls = append(urls, address)
 	}
 	c, err := cluster.New(t.Context(), urls[0], urls[1:]...)
-	must(t, err)
+	pgtest.Must(t, err)
 	return routertest.Ready(t, c, server.Config{TLS: certificate.TLS})
 }
 
@@ -56,7 +55,7 @@ func TestWithoutASuperuser(t *testing.T) {
 	t.Parallel()
 	r := managed(t)
 	admin := r.Connect(t)
-	login := func(role, password string) string { return as(t, r.URL, url.UserPassword(role, password)) }
+	login := func(role, password string) string { return pgtest.As(t, r.URL, url.UserPassword(role, password)) }
 	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "CREATE ROLE app LOGIN PASSWORD 'two'; GRANT app TO admin") // it was there before the router
 	pgtest.Exec(t, admin, `CREATE ROLE owner LOGIN PASSWORD 'one'; CREATE ROLE users; CREATE ROLE app LOGIN PASSWORD 'two' IN ROLE users;
 		GRANT owner TO admin; GRANT CREATE ON SCHEMA public TO owner`)
@@ -85,7 +84,7 @@ func TestWithoutASuperuser(t *testing.T) {
 	t.Run("a deadlock across targets", func(t *testing.T) {
 		pgtest.Exec(t, app, "BEGIN; UPDATE a SET n = 1")
 		pgtest.Exec(t, owner, "BEGIN; UPDATE b SET n = 1")
-		first, second := background(t, app, "UPDATE b SET n = 1"), background(t, owner, "UPDATE a SET n = 1")
+		first, second := pgtest.Background(t, app, "UPDATE b SET n = 1"), pgtest.Background(t, owner, "UPDATE a SET n = 1")
 		if one, other := <-first, <-second; (one == nil) == (other == nil) || !strings.Contains(fmt.Sprint(one, other), pgerrcode.DeadlockDetected) {
 			t.Errorf("got %v and %v, want one deadlock", one, other)
 		}
@@ -94,17 +93,17 @@ func TestWithoutASuperuser(t *testing.T) {
 	})
 
 	t.Run("recovery", func(t *testing.T) {
-		home, target := pgtest.Connect(t, r.Home.URL), pgtest.Connect(t, as(t, r.Targets[0].URL, url.UserPassword("app", "two")))
+		home, target := pgtest.Connect(t, r.Home.URL), pgtest.Connect(t, pgtest.As(t, r.Targets[0].URL, url.UserPassword("app", "two")))
 		watcher := pgtest.Connect(t, r.Targets[0].URL)
 		routerID, err := r.RouterID(t.Context())
-		must(t, err)
+		pgtest.Must(t, err)
 		// Two parts that a router left behind, of which it had decided one.
 		pgtest.Exec(t, home, "BEGIN; INSERT INTO shunt.decision VALUES ('1.1', '{1}'); SELECT pg_advisory_xact_lock(1)")
 		for i, id := range []string{"1.1", "1.2"} {
 			pgtest.Exec(t, target, fmt.Sprintf("BEGIN; INSERT INTO a VALUES (%d, 0); PREPARE TRANSACTION 'pgshunt %s %s 1'", 10+i, routerID, id))
 		}
 		pgtest.Exec(t, home, "COMMIT")
-		eventually(t, 20*time.Second, "recovery is done", nothingPrepared(t, []*pgconn.PgConn{watcher}))
+		pgtest.Eventually(t, "recovery is done", nothingPrepared(t, []*pgconn.PgConn{watcher}))
 		pgtest.Want(t, app, "SELECT id FROM a WHERE id >= 10", "10")
 	})
 
@@ -143,7 +142,7 @@ func TestWithoutASuperuser(t *testing.T) {
 
 	t.Run("a target must be who it says", func(t *testing.T) {
 		elsewhere := strings.Replace(r.Targets[0].URL, "127.0.0.1", "localhost", 1)
-		refused(t, admin, "CALL shunt.alter_target('t1', '"+elsewhere+"')", pgerrcode.SQLClientUnableToEstablishSQLConnection, "certificate")
+		pgtest.Refused(t, admin, "CALL shunt.alter_target('t1', '"+elsewhere+"')", pgerrcode.SQLClientUnableToEstablishSQLConnection, "certificate")
 	})
 }
 
@@ -152,7 +151,7 @@ func TestNoRoleGainsARightFromTheShuntSchema(t *testing.T) {
 	r := spread(t, server.Config{})
 	admin := r.Connect(t)
 	pgtest.Exec(t, admin, "CREATE ROLE schema_guest LOGIN; CREATE ROLE schema_reader LOGIN IN ROLE pg_read_all_data")
-	guest := pgtest.Connect(t, as(t, r.URL, url.User("schema_guest")))
+	guest := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("schema_guest")))
 	pgtest.Want(t, guest, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
 		AND has_function_privilege(oid, 'EXECUTE') AND (prosecdef OR proname NOT LIKE 'plproxy%')`)
 	pgtest.Want(t, guest, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace
@@ -166,18 +165,18 @@ func TestNoRoleGainsARightFromTheShuntSchema(t *testing.T) {
 		"SELECT shunt.follow_key('public', 'd', 'n'), shunt.follow_family('public', 'd')", "SELECT shunt.next_identity('d_n_seq')",
 		"SELECT shunt.drop_plan_check('d', 'shunt_')", "SELECT shunt.follow_holders('table', 'public', 'm', '[]')",
 	} {
-		_ = pgtest.Fails(t, guest, sql, pgerrcode.InsufficientPrivilege)
+		pgtest.Fails(t, guest, sql, pgerrcode.InsufficientPrivilege)
 	}
-	_ = pgtest.Fails(t, guest, "SELECT shunt.finish_change(9, '[]', '{}')", pgerrcode.ObjectNotInPrerequisiteState)
+	pgtest.Fails(t, guest, "SELECT shunt.finish_change(9, '[]', '{}')", pgerrcode.ObjectNotInPrerequisiteState)
 	pgtest.Want(t, guest, "SELECT shunt.follow_name('table', 'public', 'd', '', ''); SELECT count(*) FROM shunt.placements WHERE object_name = 'd'", "", "2")
-	pgtest.Want(t, pgtest.Connect(t, as(t, r.URL, url.User("schema_reader"))), "SELECT conninfo FROM shunt.target")
+	pgtest.Want(t, pgtest.Connect(t, pgtest.As(t, r.URL, url.User("schema_reader"))), "SELECT conninfo FROM shunt.target")
 }
 
 func TestTheRoutersConnectionsIgnoreWhatUsersSet(t *testing.T) {
 	t.Parallel()
 	c := routertest.Cluster(t, 2)
 	for _, db := range c.Databases() {
-		must(t, fixtures.Exec(t.Context(), db.URL, `
+		pgtest.Must(t, fixtures.Exec(t.Context(), db.URL, `
 			CREATE FUNCTION to_jsonb(record) RETURNS jsonb LANGUAGE plpgsql AS $$BEGIN RAISE 'a user''s function ran'; END$$;
 			DO $$BEGIN EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog', current_database()); END$$`))
 	}
@@ -190,16 +189,16 @@ func TestTheRoutersConnectionsIgnoreWhatUsersSet(t *testing.T) {
 func TestVerifiersThatDiffer(t *testing.T) {
 	t.Parallel()
 	certificate, err := fixtures.NewCertificate("pgshunt")
-	must(t, err)
+	pgtest.Must(t, err)
 	r := spread(t, server.Config{TLS: certificate.TLS})
 	const create = "CREATE ROLE %s LOGIN PASSWORD 'sesame' IN ROLE password_login"
-	must(t, fixtures.Exec(t.Context(), r.Targets[0].URL, fmt.Sprintf(create, "salted_twice")))
+	pgtest.Must(t, fixtures.Exec(t.Context(), r.Targets[0].URL, fmt.Sprintf(create, "salted_twice")))
 	pgtest.Exec(t, r.Connect(t), fmt.Sprintf(create+";"+create+"; GRANT SELECT ON d TO salted_twice, salted_once", "salted_twice", "salted_once"))
 	login := func(role, options string) *pgconn.PgConn {
-		return pgtest.Connect(t, strings.Replace(as(t, r.URL, url.UserPassword(role, "sesame")), "sslmode=disable", options, 1))
+		return pgtest.Connect(t, strings.Replace(pgtest.As(t, r.URL, url.UserPassword(role, "sesame")), "sslmode=disable", options, 1))
 	}
 	const count = "SELECT count(*) FROM d"
 	pgtest.Want(t, login("salted_once", "sslmode=require&require_auth=scram-sha-256"), count, "100")
 	pgtest.Want(t, login("salted_twice", "sslmode=require&require_auth=password"), count, "100")
-	refused(t, login("salted_twice", "sslmode=disable&require_auth=scram-sha-256"), count, pgerrcode.InvalidPassword, "TLS")
+	pgtest.Refused(t, login("salted_twice", "sslmode=disable&require_auth=scram-sha-256"), count, pgerrcode.InvalidPassword, "TLS")
 }

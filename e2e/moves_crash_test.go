@@ -43,8 +43,8 @@ var moveSteps = []moveStep{
 // TestTheBankSurvivesMoves runs the bank through two routers, while a third splits and moves its partitions and is killed at each step.
 func TestTheBankSurvivesMoves(t *testing.T) {
 	c, err := cluster.Start(t.Context(), "bank", 3, fixtures.Options{Settings: map[string]string{"wal_level": "logical"}})
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
+	pgtest.Must(t, err)
+	t.Cleanup(func() { pgtest.Must(t, c.Close()) })
 	tapped, taps, servers := &cluster.Cluster{Home: c.Home, Targets: append([]cluster.Database{}, c.Targets...)}, map[string]*wiretap{}, map[string]*fixtures.Server{}
 	for _, db := range tapped.Databases() {
 		taps[db.Name], servers[db.Name] = tap(t, db.URL), db.Server
@@ -53,7 +53,7 @@ func TestTheBankSurvivesMoves(t *testing.T) {
 	third := tapped.Targets[2]
 	tapped.Targets = tapped.Targets[:2]
 	routers, mover := []*routerProcess{startRouterProcess(t, c), startRouterProcess(t, c)}, startRouterProcess(t, tapped)
-	must(t, errors.Join(c.Accept(t.Context(), "public"), tapped.AddTargets(t.Context(), routers[0].url),
+	pgtest.Must(t, errors.Join(c.Accept(t.Context(), "public"), tapped.AddTargets(t.Context(), routers[0].url),
 		fixtures.Exec(t.Context(), routers[0].url, "CALL shunt.enable_routing()", bankSchema)))
 
 	b := &bank{T: t, present: map[string]bool{}}
@@ -67,7 +67,7 @@ func TestTheBankSurvivesMoves(t *testing.T) {
 		}
 	}
 	b.awaitBusiness()
-	must(t, fixtures.Exec(t.Context(), mover.url, alwaysOnline, fmt.Sprintf("CALL shunt.add_target('t3', '%s')", third.URL),
+	pgtest.Must(t, fixtures.Exec(t.Context(), mover.url, alwaysOnline, fmt.Sprintf("CALL shunt.add_target('t3', '%s')", third.URL),
 		"CALL shunt.rebalance('accounts'); CALL shunt.rebalance('transfers')"))
 
 	atHome := func(sql string) []string {
@@ -89,7 +89,7 @@ func TestTheBankSurvivesMoves(t *testing.T) {
 			roles := map[string]string{"home": "home", "source": source, "destination": map[string]string{"t1": "t2", "t2": "t3", "t3": "t1"}[source]}
 			blow := mover.kill
 			if victim != "mover" {
-				blow = func() { must(t, servers[roles[victim]].Stop()) }
+				blow = func() { pgtest.Must(t, servers[roles[victim]].Stop()) }
 			}
 			sprung := make(chan struct{})
 			taps[roles[step.to]].trap.Store(&trap{text: step.text, late: step.late, spring: func() { blow(); close(sprung) }})
@@ -104,7 +104,7 @@ func TestTheBankSurvivesMoves(t *testing.T) {
 				b.awaitTidy(atHome) // the other routers must see to it
 				mover.start(t)
 			} else {
-				must(t, servers[roles[victim]].Resume(t.Context()))
+				pgtest.Must(t, servers[roles[victim]].Resume(t.Context()))
 				b.awaitTidy(atHome)
 			}
 			outcomes[atHome(where)[0] != source]++
@@ -124,7 +124,7 @@ func TestTheBankSurvivesMoves(t *testing.T) {
 
 // awaitTidy returns once no move is left, and a few more transfers and audits have succeeded.
 func (b *bank) awaitTidy(atHome func(sql string) []string) {
-	eventually(b, time.Minute, "the move is tidied", func() bool { return atHome("TABLE shunt.move") == nil })
+	pgtest.Eventually(b, "the move is tidied", func() bool { return atHome("TABLE shunt.move") == nil })
 	committed, audited := b.committed.Load(), b.audited.Load()
-	eventually(b, time.Minute, "business goes on", func() bool { return b.committed.Load() > committed+5 && b.audited.Load() > audited+5 })
+	pgtest.Eventually(b, "business goes on", func() bool { return b.committed.Load() > committed+5 && b.audited.Load() > audited+5 })
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -19,16 +18,16 @@ func TestDDLFollowsATableThatIsLeavingHome(t *testing.T) {
 		named := func(sql string) string { return strings.ReplaceAll(sql, "?", table) }
 		m.call(t, named("CREATE TABLE ? (id integer PRIMARY KEY, n integer); INSERT INTO ? VALUES (1, 1)"))
 		pgtest.Exec(t, reader, named("BEGIN; TABLE ?"))
-		moved := background(t, m.PgConn, alwaysOnline+named("CALL shunt.move_table('?', 't1')"))
-		eventually(t, time.Minute, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
-		altered := background(t, migrator, ddl)
-		eventually(t, time.Minute, "the DDL waits", func() bool {
+		moved := pgtest.Background(t, m.PgConn, alwaysOnline+named("CALL shunt.move_table('?', 't1')"))
+		pgtest.Eventually(t, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+		altered := pgtest.Background(t, migrator, ddl)
+		pgtest.Eventually(t, "the DDL waits", func() bool {
 			return pgtest.Rows(t, home, "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'") != nil
 		})
 		pgtest.Exec(t, other, named("UPDATE ? SET n = 2"))
 		pgtest.Exec(t, reader, "COMMIT")
-		must(t, <-moved)
-		must(t, <-altered)
+		pgtest.Must(t, <-moved)
+		pgtest.Must(t, <-altered)
 		pgtest.Want(t, other, named("SELECT n FROM ?"), "2")
 	}
 	pgtest.Want(t, pgtest.Connect(t, r.Targets[0].URL), "SELECT count(*) FROM pg_indexes WHERE indexname IN ('a_n_idx', 'b_n_idx'); SELECT count(note) FROM c", "2", "0")
@@ -41,8 +40,8 @@ func TestDDLThatAMoveOvertakesFails(t *testing.T) {
 	m, migrator, reader, home := newMover(t, r.URL), r.Connect(t), r.Connect(t), pgtest.Connect(t, r.Home.URL)
 	m.call(t, "CREATE TABLE busy (); CREATE TABLE t AS SELECT 1 AS n")
 	pgtest.Exec(t, reader, "BEGIN; TABLE busy")
-	dropped := background(t, migrator, "DROP TABLE busy, t")
-	eventually(t, time.Minute, "the DDL waits", func() bool {
+	dropped := pgtest.Background(t, migrator, "DROP TABLE busy, t")
+	pgtest.Eventually(t, "the DDL waits", func() bool {
 		return pgtest.Rows(t, home, "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'") != nil
 	})
 	m.call(t, "CALL shunt.move_table('t', 't1')")
@@ -69,7 +68,7 @@ func TestWhatAMoveLeavesIsInNobodysWay(t *testing.T) {
 	pgtest.Want(t, t1, "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1", "renamed", "reused", "same")
 
 	m.call(t, "DROP TABLE same; CREATE TABLE same (n integer)")
-	refused(t, m.PgConn, "CREATE TABLE reused ()", pgerrcode.DuplicateTable)
+	pgtest.Refused(t, m.PgConn, "CREATE TABLE reused ()", pgerrcode.DuplicateTable)
 
 	// The table that is made anew stops the reads that the dropped one did.
 	m.call(t, "CALL shunt.distribute_table('b', key => 'n', targets => '{t1,t2}')")
@@ -82,7 +81,7 @@ func TestARowThatBreaksANotValidCheckStaysWhereItIs(t *testing.T) {
 	r := routertest.New(t, 1)
 	m := newMover(t, r.URL)
 	m.call(t, "CREATE TABLE t AS SELECT -1 AS n; ALTER TABLE t ADD CONSTRAINT positive CHECK (n > 0) NOT VALID; CALL shunt.move_table('t', 't1')")
-	refused(t, m.PgConn, "CALL shunt.move_table('t', 'home')", pgerrcode.CheckViolation, "NOT VALID")
+	pgtest.Refused(t, m.PgConn, "CALL shunt.move_table('t', 'home')", pgerrcode.CheckViolation, "NOT VALID")
 	m.call(t, "ALTER TABLE t DROP CONSTRAINT positive")
 	m.call(t, "CALL shunt.move_table('t', 'home')")
 	pgtest.Want(t, m.PgConn, "TABLE t", "-1")

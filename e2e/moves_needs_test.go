@@ -22,11 +22,11 @@ func TestWhatAMoveNeedsToGoOnline(t *testing.T) {
 		CREATE TABLE family (id int PRIMARY KEY REFERENCES parents) PARTITION BY RANGE (id); CREATE TABLE low PARTITION OF family FOR VALUES FROM (0) TO (900);
 		CREATE TABLE rest PARTITION OF family DEFAULT; INSERT INTO family TABLE bare; SET shunt.short_hold_limit = '16kB'`)
 	const state = pgerrcode.ObjectNotInPrerequisiteState
-	refused(t, m.PgConn, "CALL shunt.move_table('bare', 't1')", state, "no replica identity", "hold_writers => true")
-	refused(t, m.PgConn, "CALL shunt.move_table('fleeting', 't1')", state, "unlogged", "hold_writers => true")
+	pgtest.Refused(t, m.PgConn, "CALL shunt.move_table('bare', 't1')", state, "no replica identity", "hold_writers => true")
+	pgtest.Refused(t, m.PgConn, "CALL shunt.move_table('fleeting', 't1')", state, "unlogged", "hold_writers => true")
 	const distribute = `CALL shunt.distribute_table('parents', key => 'id', targets => '{t1,t2}');
 		CALL shunt.distribute_table('family', key => 'id', colocate_with => 'parents'); CALL shunt.move_table('small', 't2')`
-	refused(t, m.PgConn, "INSERT INTO small VALUES (2);"+distribute, state, "other work")
+	pgtest.Refused(t, m.PgConn, "INSERT INTO small VALUES (2);"+distribute, state, "other work")
 
 	// What the transaction has set and read is no obstacle, and nor is a small table without a key.
 	if said := m.call(t, "SET application_name = 'kept'; SET LOCAL work_mem = '9MB'; TABLE small;"+distribute); !strings.Contains(said, "switching") {
@@ -51,19 +51,19 @@ func TestMovesWithoutASuperuser(t *testing.T) {
 		database := pgtest.Database(t, pgtest.Logical(t, n))
 		conn := pgtest.Connect(t, database)
 		pgtest.Exec(t, conn, fmt.Sprintf("ALTER DATABASE %s OWNER TO humble_mover", pgtest.Rows(t, conn, "SELECT current_database()")[0]))
-		urls = append(urls, as(t, database, url.User("humble_mover")))
+		urls = append(urls, pgtest.As(t, database, url.User("humble_mover")))
 	}
 	c, err := cluster.New(t.Context(), urls[0], urls[1:]...)
-	must(t, err)
+	pgtest.Must(t, err)
 	m := newMover(t, routertest.Ready(t, c, server.Config{}).URL)
 	m.call(t, alwaysOnline+`CREATE TABLE a (id serial PRIMARY KEY); CREATE TABLE b (a int PRIMARY KEY REFERENCES a ON DELETE CASCADE);
 		INSERT INTO a SELECT FROM generate_series(1, 200); INSERT INTO b TABLE a`)
 	const distribute = "CALL shunt.distribute_table('a', key => 'id', targets => '{t1,t2}'); CALL shunt.distribute_table('b', key => 'a', colocate_with => 'a')"
-	refused(t, m.PgConn, distribute, pgerrcode.ObjectNotInPrerequisiteState, "ALTER ROLE humble_mover REPLICATION")
+	pgtest.Refused(t, m.PgConn, distribute, pgerrcode.ObjectNotInPrerequisiteState, "ALTER ROLE humble_mover REPLICATION")
 	grant("ALTER ROLE humble_mover REPLICATION")
 	m.call(t, distribute)
 	const needed = "GRANT SET ON PARAMETER session_replication_role TO humble_mover"
-	refused(t, m.PgConn, "CALL shunt.move_partition('a', 0, 't2')", pgerrcode.InsufficientPrivilege, needed)
+	pgtest.Refused(t, m.PgConn, "CALL shunt.move_partition('a', 0, 't2')", pgerrcode.InsufficientPrivilege, needed)
 	grant(needed)
 	m.call(t, "CALL shunt.move_partition('a', 0, 't2')")
 	m.call(t, "CALL shunt.move_table('a', 'home')")

@@ -46,7 +46,7 @@ func TestAPausedRouterNeverAnswersByTheOldLayout(t *testing.T) {
 		for i := 0; i < 8 && err == nil; i++ {
 			err = conns[sql].ExecPrepared(t.Context(), "s", nil, nil, nil).Read().Err
 		}
-		must(t, err)
+		pgtest.Must(t, err)
 	}
 	pgtest.Exec(t, repeatable, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 	reached, resume := pause(t, home, "shunt.settled")
@@ -65,7 +65,7 @@ func TestAPausedRouterNeverAnswersByTheOldLayout(t *testing.T) {
 	}
 	time.AfterFunc(300*time.Millisecond, resume)
 	asking.Wait()
-	refused(t, repeatable, "SELECT count(*) FROM t", pgerrcode.SerializationFailure)
+	pgtest.Refused(t, repeatable, "SELECT count(*) FROM t", pgerrcode.SerializationFailure)
 }
 
 func TestAMoveWaitsForOpenCursorsAndWriters(t *testing.T) {
@@ -73,14 +73,14 @@ func TestAMoveWaitsForOpenCursorsAndWriters(t *testing.T) {
 	m, reader, other := newMover(t, r.URL), r.Connect(t), r.Connect(t)
 	m.call(t, shelves)
 	pgtest.Want(t, reader, "BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY id; FETCH c", "1")
-	moved := background(t, m.PgConn, moveShelf)
-	eventually(t, time.Minute, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+	moved := pgtest.Background(t, m.PgConn, moveShelf)
+	pgtest.Eventually(t, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
 	pgtest.Want(t, other, "SELECT tables, sources, targets, online, rows_copied FROM shunt.moves", "{public.t}|{t1}|{t2}|t|50")
 	pgtest.Want(t, other, "DELETE FROM t WHERE id = 60; SELECT count(*) FROM t", "149")
 	if rest := pgtest.Rows(t, reader, "FETCH ALL FROM c; UPDATE t SET n = 7 WHERE id = 70; COMMIT"); len(rest) != 149 {
 		t.Errorf("the cursor gave %d more rows", len(rest))
 	}
-	must(t, <-moved)
+	pgtest.Must(t, <-moved)
 	pgtest.Want(t, pgtest.Connect(t, r.Targets[1].URL), "SELECT count(*), sum(n) FROM t", "100|106")
 	if said := strings.Join(m.notices, "\n"); !strings.Contains(said, "50 of 50 rows") || !strings.Contains(said, "rows/s, 0s left") {
 		t.Errorf("the notices were:\n%s", said)
@@ -88,13 +88,13 @@ func TestAMoveWaitsForOpenCursorsAndWriters(t *testing.T) {
 
 	// A cancel undoes it, however far it has come.
 	pgtest.Exec(t, reader, "BEGIN; TABLE t")
-	moved = background(t, m.PgConn, "CALL shunt.move_table('t', 'home')")
-	eventually(t, time.Minute, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
-	must(t, m.CancelRequest(t.Context()))
+	moved = pgtest.Background(t, m.PgConn, "CALL shunt.move_table('t', 'home')")
+	pgtest.Eventually(t, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+	pgtest.Must(t, m.CancelRequest(t.Context()))
 	if err := <-moved; err == nil || !strings.Contains(err.Error(), pgerrcode.QueryCanceled) {
 		t.Errorf("a canceled move gave %v", err)
 	}
-	refused(t, m.PgConn, "SET LOCAL lock_timeout = '300ms'; CALL shunt.move_table('t', 't1')", pgerrcode.LockNotAvailable)
+	pgtest.Refused(t, m.PgConn, "SET LOCAL lock_timeout = '300ms'; CALL shunt.move_table('t', 't1')", pgerrcode.LockNotAvailable)
 	pgtest.Want(t, other, "SELECT count(*) FROM t; SELECT sum(rows), min(bytes) FROM shunt.partitions", "149", "149|1568")
 	requireTidy(t, r.Cluster)
 }
@@ -109,8 +109,8 @@ func TestAMoveEndsIdleTransactions(t *testing.T) {
 	if said := m.call(t, "CALL shunt.move_partition('t', 1, 't2')"); !strings.Contains(said, "waiting for process") {
 		t.Errorf("the notices were:\n%s", said)
 	}
-	refused(t, reader, "FETCH ALL FROM c", pgerrcode.SerializationFailure)
-	refused(t, writer, "COMMIT", pgerrcode.SerializationFailure)
+	pgtest.Refused(t, reader, "FETCH ALL FROM c", pgerrcode.SerializationFailure)
+	pgtest.Refused(t, writer, "COMMIT", pgerrcode.SerializationFailure)
 	pgtest.Want(t, writer, "SELECT sum(n) FROM t", "150")
 }
 
@@ -122,12 +122,12 @@ func TestOnlyStatementsThatSpanTargetsWaitForTheSweep(t *testing.T) {
 	m, conn := newMover(t, r.URL), r.Connect(t)
 	m.call(t, shelves)
 	reached, resume := pause(t, source, "DELETE FROM ONLY")
-	moved := background(t, m.PgConn, moveShelf)
+	moved := pgtest.Background(t, m.PgConn, moveShelf)
 	<-reached
 	pgtest.Want(t, conn, "UPDATE t SET n = 5 WHERE id = 70; INSERT INTO t VALUES (0, 1), (200, 1); SELECT sum(n) FROM t WHERE id < 50", "50")
 	time.AfterFunc(200*time.Millisecond, resume)
 	pgtest.Want(t, conn, "SELECT count(*), sum(n) FROM t", "152|156")
-	must(t, <-moved)
+	pgtest.Must(t, <-moved)
 }
 
 func TestAnOldSnapshotNeverFindsAMovedTableEmpty(t *testing.T) {
@@ -146,7 +146,7 @@ func TestAnOldSnapshotNeverFindsAMovedTableEmpty(t *testing.T) {
 	pgtest.Exec(t, m, "CALL shunt.move_table('t', 'home')")
 	for sql, reader := range readers {
 		pgtest.Exec(t, reader, "TABLE other")
-		refused(t, reader, sql, pgerrcode.SerializationFailure)
+		pgtest.Refused(t, reader, sql, pgerrcode.SerializationFailure)
 	}
-	refused(t, importer, begin+"SET TRANSACTION SNAPSHOT '"+snapshot+"'; TABLE t", pgerrcode.SerializationFailure)
+	pgtest.Refused(t, importer, begin+"SET TRANSACTION SNAPSHOT '"+snapshot+"'; TABLE t", pgerrcode.SerializationFailure)
 }

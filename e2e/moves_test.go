@@ -27,7 +27,7 @@ func logicalCluster(t *testing.T, targets int) *cluster.Cluster {
 		urls[i] = pgtest.Database(t, pgtest.Logical(t, 1))
 	}
 	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Logical(t, 0)), urls...)
-	must(t, err)
+	pgtest.Must(t, err)
 	return c
 }
 
@@ -44,10 +44,10 @@ func newMover(t *testing.T, url string) *mover {
 	t.Helper()
 	m := &mover{}
 	config, err := pgconn.ParseConfig(url)
-	must(t, err)
+	pgtest.Must(t, err)
 	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { m.notices = append(m.notices, n.Severity+": "+n.Message) }
 	m.PgConn, err = pgconn.ConnectConfig(t.Context(), config)
-	must(t, err)
+	pgtest.Must(t, err)
 	t.Cleanup(func() { m.Close(context.Background()) })
 	return m
 }
@@ -67,9 +67,9 @@ func (m *mover) call(t *testing.T, sql string) string {
 func runCheck(t *testing.T, c *cluster.Cluster) *check.Report {
 	t.Helper()
 	config, err := pgconn.ParseConfig(c.Home.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	report, err := check.Run(t.Context(), config)
-	must(t, err)
+	pgtest.Must(t, err)
 	return report
 }
 
@@ -161,7 +161,7 @@ func TestMovesUnderWrites(t *testing.T) {
 			for !stop.Load() && !t.Failed() {
 				sql := officeWork(dice)
 				for _, conn := range []*pgconn.PgConn{writer, reference} {
-					if err := try(t, conn, sql); err != nil {
+					if err := pgtest.Try(t, conn, sql); err != nil {
 						t.Errorf("%s\nduring %s\n%v", sql, calls, err)
 					}
 				}

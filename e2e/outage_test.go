@@ -67,7 +67,7 @@ func goesOnWithoutT2(t *testing.T, r *routertest.Router, conn *pgconn.PgConn) {
 
 func awaitService(t *testing.T, conn *pgconn.PgConn, sql string) {
 	t.Helper()
-	eventually(t, 5*time.Second, "service resumes", func() bool { return try(t, conn, sql) == nil })
+	pgtest.Within(t, 5*time.Second, "service resumes", func() bool { return pgtest.Try(t, conn, sql) == nil })
 }
 
 func TestWhatDoesNotNeedADeadTargetGoesOn(t *testing.T) {
@@ -88,15 +88,15 @@ func TestASilentTargetIsGivenUpAndASlowOneIsNot(t *testing.T) {
 	conn, slow, reader, writer := r.Connect(t), r.Connect(t), r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, writer, "BEGIN; UPDATE b SET n = 5")
 	pgtest.Exec(t, reader, "BEGIN; SELECT n FROM b")
-	slept := background(t, slow, "SELECT pg_sleep(6) FROM a")
+	slept := pgtest.Background(t, slow, "SELECT pg_sleep(6) FROM a")
 	thaw := taps[2].freeze(t)
 	var copies []<-chan error
 	for range 8 { // some of these begin on t2
-		copies = append(copies, background(t, r.Connect(t), "SELECT n FROM c"))
+		copies = append(copies, pgtest.Background(t, r.Connect(t), "SELECT n FROM c"))
 	}
 	for code, result := range map[string]<-chan error{
-		pgerrcode.ConnectionFailure:            background(t, reader, "SELECT n FROM b"),
-		pgerrcode.TransactionResolutionUnknown: background(t, writer, "COMMIT"),
+		pgerrcode.ConnectionFailure:            pgtest.Background(t, reader, "SELECT n FROM b"),
+		pgerrcode.TransactionResolutionUnknown: pgtest.Background(t, writer, "COMMIT"),
 	} {
 		select {
 		case err := <-result:
@@ -108,7 +108,7 @@ func TestASilentTargetIsGivenUpAndASlowOneIsNot(t *testing.T) {
 		}
 	}
 	for _, result := range append(copies, slept) {
-		must(t, <-result)
+		pgtest.Must(t, <-result)
 	}
 	goesOnWithoutT2(t, r, conn)
 	thaw()
@@ -127,7 +127,7 @@ func TestWhatGoesOnWithoutHome(t *testing.T) {
 		pgtest.Want(t, conn, "BEGIN; SET LOCAL work_mem = '5MB'; UPDATE a SET n = "+n+"; SAVEPOINT s; SELECT n FROM a; COMMIT", n)
 		pgtest.Want(t, conn, "UPDATE d SET n = "+n+" WHERE id = 2 RETURNING n", n)
 		pgtest.Want(t, conn, "SELECT n FROM c", "0")
-		eventually(t, 5*time.Second, "the targets are known to have no commit under way", func() bool { return try(t, conn, "TABLE d") == nil })
+		pgtest.Within(t, 5*time.Second, "the targets are known to have no commit under way", func() bool { return pgtest.Try(t, conn, "TABLE d") == nil })
 		pgtest.Want(t, conn, "SELECT n FROM d ORDER BY id LIMIT 2", "0", n)
 		pgtest.Want(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT n FROM a; SELECT n FROM b; COMMIT", n, "5")
 	}
@@ -140,13 +140,13 @@ func TestWhatGoesOnWithoutHome(t *testing.T) {
 	for _, sql := range []string{"SELECT n FROM h", "SELECT n AS new_shape FROM a"} {
 		lacks(t, conn, sql, "home")
 	}
-	if err := try(t, conn, spanning); err == nil {
+	if err := pgtest.Try(t, conn, spanning); err == nil {
 		t.Error("a commit that spans targets did without home")
 	}
 	if _, err := pgconn.Connect(t.Context(), r.URL); err == nil || sqlerr.From(err).Code != pgerrcode.CannotConnectNow {
 		t.Errorf("a login gave %v", err)
 	}
-	if try(t, pinned, "SELECT n FROM a") == nil {
+	if pgtest.Try(t, pinned, "SELECT n FROM a") == nil {
 		t.Error("a session has outlasted its advisory lock")
 	}
 

@@ -20,7 +20,7 @@ func differingCopies(t *testing.T, r *routertest.Router) {
 	t.Helper()
 	for i, tables := range [][]string{{"emp", "tab_dup", "tab1"}, {"emp", "tab_dup", "tab2", "dept"}} {
 		for _, table := range tables {
-			must(t, fixtures.Exec(t.Context(), r.Targets[i].URL,
+			pgtest.Must(t, fixtures.Exec(t.Context(), r.Targets[i].URL,
 				fmt.Sprintf("CREATE TABLE %[1]s (id integer PRIMARY KEY, place text); INSERT INTO %[1]s VALUES (1, '%[1]s on t%[2]d')", table, i+1)))
 			pgtest.Exec(t, r.Connect(t), fmt.Sprintf("CALL shunt.add_mapping('public', '%s', 't%d')", table, i+1))
 		}
@@ -53,11 +53,11 @@ func TestACopyIsChosenAtEachExecution(t *testing.T) {
 	differingCopies(t, r)
 	conn := r.Connect(t)
 	_, err := conn.Prepare(t.Context(), "read", "SELECT place FROM tab_dup", nil)
-	must(t, err)
+	pgtest.Must(t, err)
 	seen := map[string]bool{}
 	for range 60 {
 		result := conn.ExecPrepared(t.Context(), "read", nil, nil, nil).Read()
-		must(t, result.Err)
+		pgtest.Must(t, result.Err)
 		seen[string(result.Rows[0][0])] = true
 	}
 	if len(seen) != 2 {
@@ -70,15 +70,15 @@ func TestARejectionTakesHold(t *testing.T) {
 	differingCopies(t, r)
 	conn, t2 := r.Connect(t), pgtest.Connect(t, r.Targets[1].URL)
 	id, err := r.RouterID(t.Context())
-	must(t, err)
+	pgtest.Must(t, err)
 	_, err = conn.Prepare(t.Context(), "read", "SELECT place FROM tab2", nil)
-	must(t, err)
+	pgtest.Must(t, err)
 
 	pgtest.Exec(t, t2, "CALL shunt.reject_mapping('public', '"+id+"')")
-	eventually(t, 5*time.Second, "the prepared statement fails", func() bool {
+	pgtest.Within(t, 5*time.Second, "the prepared statement fails", func() bool {
 		return conn.ExecPrepared(t.Context(), "read", nil, nil, nil).Read().Err != nil
 	})
-	refused(t, conn, "SELECT * FROM tab2", pgerrcode.InsufficientPrivilege, `"t2"`, "shunt.accept_mapping('public', '"+id+"')")
+	pgtest.Refused(t, conn, "SELECT * FROM tab2", pgerrcode.InsufficientPrivilege, `"t2"`, "shunt.accept_mapping('public', '"+id+"')")
 	for range 10 {
 		pgtest.Want(t, conn, "SELECT place FROM tab_dup", "tab_dup on t1")
 	}
@@ -90,23 +90,23 @@ func TestARejectionTakesHold(t *testing.T) {
 func TestADeadTarget(t *testing.T) {
 	mortal := pgtest.Start(t, fixtures.Options{})
 	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, pgtest.Shared(t, 1)), pgtest.Database(t, mortal))
-	must(t, err)
+	pgtest.Must(t, err)
 	r := routertest.Ready(t, c, server.Config{})
 	differingCopies(t, r)
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, `CREATE TABLE d AS SELECT generate_series(1, 50) AS id; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
 	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
 
-	must(t, mortal.Stop())
+	pgtest.Must(t, mortal.Stop())
 	time.Sleep(100 * time.Millisecond) // a connection that has only just been used is trusted
 	for range 10 {
 		pgtest.Want(t, conn, "SELECT place FROM tab_dup", "tab_dup on t1")
 	}
-	refused(t, conn, "SELECT * FROM tab2", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
-	refused(t, conn, "SELECT count(*) FROM d", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
+	pgtest.Refused(t, conn, "SELECT * FROM tab2", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
+	pgtest.Refused(t, conn, "SELECT count(*) FROM d", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
 	pgtest.Want(t, conn, "SELECT place FROM tab1", "tab1 on t1")
 
-	must(t, mortal.Resume(t.Context()))
+	pgtest.Must(t, mortal.Resume(t.Context()))
 	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
 }
 
@@ -114,11 +114,11 @@ func TestLayoutsThatCannotHold(t *testing.T) {
 	conn := routertest.New(t, 2).Connect(t)
 	pgtest.Exec(t, conn, `CREATE TABLE parent (id integer PRIMARY KEY, email text UNIQUE); CREATE TABLE child (id integer REFERENCES parent);
 		CREATE SCHEMA other; CREATE TABLE other.t (id integer); CREATE TABLE floats (x float8)`)
-	refused(t, conn, "CALL shunt.add_mapping('public', 'floats', 't9')", pgerrcode.UndefinedObject, "t9", "add_target")
-	refused(t, conn, "CALL shunt.add_mapping('other', 't', 't1')", pgerrcode.InsufficientPrivilege, "other", "accept_mapping")
-	refused(t, conn, "CALL shunt.distribute_table('parent', key => 'id', targets => '{t1,t2}')", pgerrcode.FeatureNotSupported, "parent_email_key")
-	refused(t, conn, "CALL shunt.add_mapping('public', 'child', 't1')", pgerrcode.FeatureNotSupported, "child_id_fkey")
-	refused(t, conn, "CALL shunt.distribute_table('floats', key => 'x', targets => '{t1,t2}')", pgerrcode.FeatureNotSupported, "double precision")
+	pgtest.Refused(t, conn, "CALL shunt.add_mapping('public', 'floats', 't9')", pgerrcode.UndefinedObject, "t9", "add_target")
+	pgtest.Refused(t, conn, "CALL shunt.add_mapping('other', 't', 't1')", pgerrcode.InsufficientPrivilege, "other", "accept_mapping")
+	pgtest.Refused(t, conn, "CALL shunt.distribute_table('parent', key => 'id', targets => '{t1,t2}')", pgerrcode.FeatureNotSupported, "parent_email_key")
+	pgtest.Refused(t, conn, "CALL shunt.add_mapping('public', 'child', 't1')", pgerrcode.FeatureNotSupported, "child_id_fkey")
+	pgtest.Refused(t, conn, "CALL shunt.distribute_table('floats', key => 'x', targets => '{t1,t2}')", pgerrcode.FeatureNotSupported, "double precision")
 	pgtest.Want(t, conn, "SELECT count(*) FROM shunt.mappings", "0")
 }
 
@@ -173,7 +173,7 @@ func TestTwinsNeverPassForTheData(t *testing.T) {
 		"SELECT how_many()", "DO $$BEGIN DELETE FROM t; END$$", "DO $$BEGIN TRUNCATE t; END$$", "CREATE PUBLICATION p FOR TABLE t",
 		"DO $$BEGIN DROP TYPE mood CASCADE; END$$",
 	} {
-		refused(t, conn, sql, pgerrcode.FeatureNotSupported)
+		pgtest.Refused(t, conn, sql, pgerrcode.FeatureNotSupported)
 	}
 	pgtest.Exec(t, conn, "UPDATE t SET m = 'ok'; DO $$BEGIN ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'; END$$")
 	pgtest.Want(t, conn, "SELECT id, m FROM t", "1|fine")
@@ -182,13 +182,13 @@ func TestTwinsNeverPassForTheData(t *testing.T) {
 	pgtest.Want(t, conn, "SELECT how_many()", "1")
 
 	pgtest.Exec(t, conn, "CALL shunt.disable_routing()")
-	refused(t, conn, "SELECT * FROM t", pgerrcode.FeatureNotSupported, "t1", "enable_routing")
-	refused(t, conn, "COPY t TO STDOUT", pgerrcode.FeatureNotSupported)
+	pgtest.Refused(t, conn, "SELECT * FROM t", pgerrcode.FeatureNotSupported, "t1", "enable_routing")
+	pgtest.Refused(t, conn, "COPY t TO STDOUT", pgerrcode.FeatureNotSupported)
 	pgtest.Exec(t, conn, "CALL shunt.enable_routing()")
 
 	pgtest.Exec(t, conn, "DO $$BEGIN ALTER TABLE t ADD c integer; END$$")
-	refused(t, conn, "SELECT id FROM t", pgerrcode.ObjectNotInPrerequisiteState, "public.t")
-	refused(t, conn, "ALTER TABLE t ADD d integer", pgerrcode.InvalidObjectDefinition, "public.t")
+	pgtest.Refused(t, conn, "SELECT id FROM t", pgerrcode.ObjectNotInPrerequisiteState, "public.t")
+	pgtest.Refused(t, conn, "ALTER TABLE t ADD d integer", pgerrcode.InvalidObjectDefinition, "public.t")
 	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "ALTER TABLE t ADD c integer")
 	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 't', 't1')")
 	pgtest.Want(t, conn, "SELECT id, c FROM t", "1|NULL")
@@ -200,13 +200,13 @@ func TestCodeCannotSwallowTheGuard(t *testing.T) {
 		AS 'BEGIN RETURN (SELECT count(*) FROM d); EXCEPTION WHEN OTHERS THEN RETURN -1; END'`)
 	for _, before := range []string{"SELECT", "RESET ALL", "DISCARD ALL"} {
 		pgtest.Exec(t, conn, before)
-		refused(t, conn, "SELECT lenient()", pgerrcode.FeatureNotSupported, "not at home")
+		pgtest.Refused(t, conn, "SELECT lenient()", pgerrcode.FeatureNotSupported, "not at home")
 	}
 }
 
 func TestColumnsOfOIDsStayAtHome(t *testing.T) {
 	conn := spread(t, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, "CREATE DOMAIN relations AS regclass[]; CREATE TABLE audit (id integer, seen relations)")
-	refused(t, conn, "CALL shunt.add_mapping('public', 'audit', 't1')", pgerrcode.FeatureNotSupported, "seen")
-	refused(t, conn, "ALTER TABLE d ADD kind regtype", pgerrcode.FeatureNotSupported, "kind")
+	pgtest.Refused(t, conn, "CALL shunt.add_mapping('public', 'audit', 't1')", pgerrcode.FeatureNotSupported, "seen")
+	pgtest.Refused(t, conn, "ALTER TABLE d ADD kind regtype", pgerrcode.FeatureNotSupported, "kind")
 }

@@ -29,7 +29,7 @@ var createProxyRoles sync.Once
 func newProxyRig(t *testing.T, config server.Config) *proxyRig {
 	createProxyRoles.Do(func() {
 		for i := range 2 {
-			must(t, fixtures.Exec(t.Context(), pgtest.Shared(t, i).URL("postgres"), proxyRoles))
+			pgtest.Must(t, fixtures.Exec(t.Context(), pgtest.Shared(t, i).URL("postgres"), proxyRoles))
 		}
 	})
 	r := &proxyRig{Router: routertest.Ready(t, routertest.Cluster(t, 2), config)}
@@ -37,20 +37,20 @@ func newProxyRig(t *testing.T, config server.Config) *proxyRig {
 	pairs := []string{"@URL@", r.urls[3]}
 	for i, address := range r.urls {
 		u, err := url.Parse(address)
-		must(t, err)
+		pgtest.Must(t, err)
 		r.conninfos = append(r.conninfos, fmt.Sprintf("host=%s port=%s dbname=%s", u.Hostname(), u.Port(), u.Path[1:]))
 		pairs = append(pairs, fmt.Sprintf("@%d@", i), r.conninfos[i])
-		must(t, fixtures.Exec(t.Context(), address, strings.ReplaceAll(proxyScript(t, "partition.sql"), "@NUMBER@", strconv.Itoa(i))))
+		pgtest.Must(t, fixtures.Exec(t.Context(), address, strings.ReplaceAll(proxyScript(t, "partition.sql"), "@NUMBER@", strconv.Itoa(i))))
 	}
 	r.filler = strings.NewReplacer(pairs...)
-	must(t, fixtures.Exec(t.Context(), r.URL, r.fill(proxyScript(t, "proxy.sql")),
+	pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, r.fill(proxyScript(t, "proxy.sql")),
 		"CALL shunt.distribute_table('people', key => 'id', targets => '{t1,t2}')"))
 	return r
 }
 
 func proxyScript(t *testing.T, name string) string {
 	script, err := testdata.ReadFile("testdata/plproxy/" + name)
-	must(t, err)
+	pgtest.Must(t, err)
 	return string(script)
 }
 
@@ -60,6 +60,6 @@ func (r *proxyRig) fill(sql string) string { return r.filler.Replace(sql) }
 // realProxy returns the URL of an empty database on a server that has the real extension.
 func realProxy(t *testing.T) string {
 	address := pgtest.Database(t, pgtest.Start(t, fixtures.Options{Installation: fixtures.WithPLProxy}))
-	must(t, fixtures.Exec(t.Context(), address, proxyRoles))
+	pgtest.Must(t, fixtures.Exec(t.Context(), address, proxyRoles))
 	return address
 }

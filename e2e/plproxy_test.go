@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +27,7 @@ import (
 func TestPLProxyIsTheRealOne(t *testing.T) {
 	t.Parallel()
 	r, oracle := newProxyRig(t, server.Config{}), realProxy(t)
-	must(t, fixtures.Exec(t.Context(), oracle, r.fill(proxyScript(t, "proxy.sql"))))
+	pgtest.Must(t, fixtures.Exec(t.Context(), oracle, r.fill(proxyScript(t, "proxy.sql"))))
 	pgtest.Want(t, pgtest.Connect(t, oracle), "SELECT count(*) FROM pg_extension WHERE extname = 'plproxy'", "1")
 	pgtest.Want(t, r.Connect(t), "SELECT count(*) FROM pg_proc WHERE probin ~ 'plproxy'", "0")
 
@@ -47,34 +46,19 @@ func TestPLProxyIsTheRealOne(t *testing.T) {
 	for name, source := range map[string]string{"a dump of the real one": oracle, "a dump through the router": r.URL} {
 		t.Run(name, func(t *testing.T) {
 			fresh := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{})
-			runClient(t, runClient(t, "", "pg_dump", source), "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", fresh.URL)
-			allSame(t, oracle, fresh.URL, calls)
+			pgtest.Run(t, pgtest.Run(t, "", "pg_dump", source), "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", fresh.URL)
+			pgtest.SameIn(t, compare.Extended, oracle, fresh.URL, calls...)
 		})
 	}
 	t.Run("a dump restores with no router", func(t *testing.T) {
 		plain := routertest.Reference(t)
-		runClient(t, runClient(t, "", "pg_dump", r.URL), "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", plain)
-		refused(t, pgtest.Connect(t, plain), "SELECT age_of('user1')", "0A000", "router")
+		pgtest.Run(t, pgtest.Run(t, "", "pg_dump", r.URL), "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", plain)
+		pgtest.Refused(t, pgtest.Connect(t, plain), "SELECT age_of('user1')", "0A000", "router")
 	})
 	list := []string{"--no-psqlrc", "--no-align", `--command=\df public.o*`}
-	if got, want := runClient(t, "", "psql", append(list, r.URL)...), runClient(t, "", "psql", append(list, oracle)...); got != want {
+	if got, want := pgtest.Run(t, "", "psql", append(list, r.URL)...), pgtest.Run(t, "", "psql", append(list, oracle)...); got != want {
 		t.Errorf("\\df gave\n%s\nwant\n%s", got, want)
 	}
-}
-
-// runClient runs one of PostgreSQL's programs, and returns its output.
-func runClient(t *testing.T, input, program string, args ...string) string {
-	t.Helper()
-	path, err := fixtures.Binary(program)
-	must(t, err)
-	var complaints strings.Builder
-	cmd := exec.CommandContext(t.Context(), path, args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaints
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", program, err, &complaints)
-	}
-	return string(out)
 }
 
 func TestPLProxy(t *testing.T) {
@@ -106,11 +90,11 @@ func TestPLProxy(t *testing.T) {
 func (r *proxyRig) insideTheDatabase(t *testing.T, conn *pgconn.PgConn) {
 	const says = "does not pass through the router"
 	pgtest.Exec(t, conn, "CREATE FUNCTION wrapper() RETURNS integer LANGUAGE sql AS $$ SELECT age_of('user1') $$")
-	refused(t, conn, "SELECT wrapper()", "0A000", says)
-	refused(t, conn, "DO $$ BEGIN PERFORM * FROM all_users(); EXCEPTION WHEN OTHERS THEN NULL; END $$", "0A000", says)
+	pgtest.Refused(t, conn, "SELECT wrapper()", "0A000", says)
+	pgtest.Refused(t, conn, "DO $$ BEGIN PERFORM * FROM all_users(); EXCEPTION WHEN OTHERS THEN NULL; END $$", "0A000", says)
 	home := pgtest.Connect(t, r.Home.URL)
-	refused(t, home, "SELECT quoting('a', 1)", "0A000", says)
-	refused(t, home, "CREATE FUNCTION unchecked() RETURNS integer LANGUAGE plproxy AS 'nonsense'", "0A000", "only through the router")
+	pgtest.Refused(t, home, "SELECT quoting('a', 1)", "0A000", says)
+	pgtest.Refused(t, home, "CREATE FUNCTION unchecked() RETURNS integer LANGUAGE plproxy AS 'nonsense'", "0A000", "only through the router")
 
 	// The partitions' functions of the same names are their own.
 	pgtest.Exec(t, conn, `CREATE OR REPLACE FUNCTION age_of(name text) RETURNS integer LANGUAGE plproxy AS $$ CLUSTER 'four'; RUN ON hashtext($1); $$;
@@ -124,11 +108,11 @@ func (r *proxyRig) errorsAndNotices(t *testing.T, conn *pgconn.PgConn) {
 		t.Errorf("got %#v", err)
 	}
 	config, parseErr := pgconn.ParseConfig(r.URL)
-	must(t, parseErr)
+	pgtest.Must(t, parseErr)
 	var notices []string
 	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { notices = append(notices, n.Severity+" "+n.Message) }
 	listening, parseErr := pgconn.ConnectConfig(t.Context(), config)
-	must(t, parseErr)
+	pgtest.Must(t, parseErr)
 	defer listening.Close(t.Context())
 	err = pgtest.Fails(t, listening, "SELECT fails('23514')", "23514")
 	_, database, _ := strings.Cut(r.conninfos[0], "dbname=")
@@ -153,34 +137,34 @@ func (r *proxyRig) refusedForms(t *testing.T, conn *pgconn.PgConn) {
 		"WITH gone AS (DELETE FROM local RETURNING id) SELECT note(id) FROM gone":                        "exactly once",
 		"CREATE PROCEDURE proxied() LANGUAGE plproxy AS $$ CLUSTER 'one'; SELECT 1; $$; CALL proxied();": "procedure",
 	} {
-		refused(t, conn, sql, "0A000", why)
+		pgtest.Refused(t, conn, sql, "0A000", why)
 	}
-	refused(t, conn, "SELECT note(1)"+strings.Repeat(", note(1)", stage.MaxCalls), "54001", "VALUES")
-	pgtest.Fails(t, pgtest.Connect(t, as(t, r.URL, url.User("proxy_bob"))), "SELECT note(1), (SELECT count(*) FROM people)", "42501")
+	pgtest.Refused(t, conn, "SELECT note(1)"+strings.Repeat(", note(1)", stage.MaxCalls), "54001", "VALUES")
+	pgtest.Fails(t, pgtest.Connect(t, pgtest.As(t, r.URL, url.User("proxy_bob"))), "SELECT note(1), (SELECT count(*) FROM people)", "42501")
 	pgtest.Want(t, conn, "SELECT * FROM noted()")
 }
 
 func (r *proxyRig) stringsFromArguments(t *testing.T, conn *pgconn.PgConn) {
 	for _, function := range []string{"by_argument", "by_passing"} {
-		refused(t, conn, r.fill("SELECT "+function+"('@2@')"), "42501", "registered target")
+		pgtest.Refused(t, conn, r.fill("SELECT "+function+"('@2@')"), "42501", "registered target")
 		for _, setting := range []string{"passfile=pgpass", "service=a", "sslkey=a", "sslrootcert=a", "options=''-c role=postgres''"} {
-			refused(t, conn, r.fill("SELECT "+function+"('@0@ "+setting+"')"), "42501", "keyword")
+			pgtest.Refused(t, conn, r.fill("SELECT "+function+"('@0@ "+setting+"')"), "42501", "keyword")
 		}
 	}
 	pgtest.Want(t, conn, "SELECT by_string(), by_function(2)", "2|2")
-	refused(t, conn, r.fill("SELECT by_argument('@2@')"), "42501", "registered target")
+	pgtest.Refused(t, conn, r.fill("SELECT by_argument('@2@')"), "42501", "registered target")
 
 	// The target trusts the router's address for any role, which must not let one client be another.
-	alice := pgtest.Connect(t, as(t, r.URL, url.User("proxy_alice")))
+	alice := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("proxy_alice")))
 	pgtest.Want(t, alice, r.fill("SELECT by_argument('@0@')"), "0 proxy_alice")
-	refused(t, alice, r.fill("SELECT by_argument('@0@ user=postgres')"), "XX000", "cannot connect")
-	refused(t, alice, r.fill("SELECT by_argument('@0@ user=proxy_mapped password=wrong')"), "XX000", "password authentication failed")
+	pgtest.Refused(t, alice, r.fill("SELECT by_argument('@0@ user=postgres')"), "XX000", "cannot connect")
+	pgtest.Refused(t, alice, r.fill("SELECT by_argument('@0@ user=proxy_mapped password=wrong')"), "XX000", "password authentication failed")
 	pgtest.Want(t, alice, r.fill(`SELECT by_argument($$@0@ user=proxy_mapped password='it\'s secret'$$)`), "0 proxy_mapped")
-	refused(t, alice, r.fill("SELECT by_argument('@0@ user=proxy_mapped')"), "XX000", "cannot connect")
+	pgtest.Refused(t, alice, r.fill("SELECT by_argument('@0@ user=proxy_mapped')"), "XX000", "cannot connect")
 }
 
 func (r *proxyRig) secrets(t *testing.T, conn *pgconn.PgConn) {
-	alice := pgtest.Connect(t, as(t, r.URL, url.User("proxy_alice")))
+	alice := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("proxy_alice")))
 	pgtest.Want(t, alice, "SELECT who('served')", "proxy_mapped")
 	pgtest.Want(t, alice, "SELECT convert_from(decode(shunt.plproxy_find('served', '{}'), 'base64'), 'UTF8') ~ 'secret'", "f")
 	pgtest.Exec(t, conn, r.fill(`
@@ -228,14 +212,14 @@ func (r *proxyRig) settings(t *testing.T, conn *pgconn.PgConn) {
 
 func (r *proxyRig) binaryParameters(t *testing.T, _ *pgconn.PgConn) {
 	conn, err := pgx.Connect(t.Context(), r.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer conn.Close(t.Context())
 	for n := range int32(6) {
 		var direct, hashed, age int32
 		var name string
-		must(t, conn.QueryRow(t.Context(), "SELECT on_bigint('four', $1)", n).Scan(&direct))
-		must(t, conn.QueryRow(t.Context(), "SELECT * FROM on_printed($1::integer)", n).Scan(&hashed))
-		must(t, conn.QueryRow(t.Context(), "SELECT name, age FROM reordered($1)", fmt.Sprint("user", n+1)).Scan(&name, &age))
+		pgtest.Must(t, conn.QueryRow(t.Context(), "SELECT on_bigint('four', $1)", n).Scan(&direct))
+		pgtest.Must(t, conn.QueryRow(t.Context(), "SELECT * FROM on_printed($1::integer)", n).Scan(&hashed))
+		pgtest.Must(t, conn.QueryRow(t.Context(), "SELECT name, age FROM reordered($1)", fmt.Sprint("user", n+1)).Scan(&name, &age))
 		pgtest.Want(t, conn.PgConn(), fmt.Sprintf("SELECT %d & 3, hashtext('%[1]d') & 3, 'user' || %[1]d + 1, %[1]d + 1", n),
 			fmt.Sprintf("%d|%d|%s|%d", direct, hashed, name, age))
 	}
@@ -247,19 +231,19 @@ func (r *proxyRig) sleepers(t *testing.T, want int) {
 	direct := pgtest.Connect(t, r.urls[0])
 	sql := fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND position('dbname=' || datname || ' ' IN '%s ') > 0",
 		strings.Join(r.conninfos, " "))
-	eventually(t, 10*time.Second, fmt.Sprint(want, " calls run"), func() bool { return pgtest.Rows(t, direct, sql)[0] == strconv.Itoa(want) })
+	pgtest.Eventually(t, fmt.Sprint(want, " calls run"), func() bool { return pgtest.Rows(t, direct, sql)[0] == strconv.Itoa(want) })
 }
 
 func (r *proxyRig) cancelsAndTimeouts(t *testing.T, conn *pgconn.PgConn) {
-	running := conn.Exec(t.Context(), "SELECT * FROM nap('four', 60)")
+	running := conn.Exec(t.Context(), "SELECT * FROM nap('four', 600)")
 	r.sleepers(t, 4) // all at once
-	must(t, conn.CancelRequest(t.Context()))
+	pgtest.Must(t, conn.CancelRequest(t.Context()))
 	if err := running.Close(); err == nil || sqlerr.From(err).Code != "57014" {
 		t.Errorf("a canceled call gave %v", err)
 	}
 	r.sleepers(t, 0)
 
-	refused(t, conn, "SELECT nap('slow', 60)", "XX000", "query timeout")
+	pgtest.Refused(t, conn, "SELECT nap('slow', 600)", "XX000", "query timeout")
 	r.sleepers(t, 0)
 	pgtest.Exec(t, conn, "SET statement_timeout = '500ms'")
 	pgtest.Fails(t, conn, "SELECT * FROM generate_series(1, 600) n, nap('one', 0.1 + 0 * n)", "57014")
@@ -318,7 +302,7 @@ func (r *proxyRig) frequentCalls(t *testing.T, conn *pgconn.PgConn) {
 	batched := func() bool { // a batch is read-only
 		return pgtest.Rows(t, conn, "SELECT bool_or(h LIKE '%on') FROM generate_series(1, 300) n, hot(n) h")[0] == "t"
 	}
-	eventually(t, 30*time.Second, "a function that only reads goes in batches", batched)
+	pgtest.Eventually(t, "a function that only reads goes in batches", batched)
 
 	var clients sync.WaitGroup
 	for c := range 8 {
@@ -336,14 +320,14 @@ func (r *proxyRig) frequentCalls(t *testing.T, conn *pgconn.PgConn) {
 	clients.Wait()
 
 	// A function that starts to write while it is taken for a read loses no write, and makes none twice.
-	eventually(t, 30*time.Second, "it still goes in batches", batched)
+	pgtest.Eventually(t, "it still goes in batches", batched)
 	pgtest.Exec(t, direct, define+"plpgsql AS $$ BEGIN PERFORM note(n); "+mode)
 	pgtest.Want(t, conn, "SELECT count(*) FROM generate_series(1, 300) n, hot(n) h WHERE h LIKE '%off'", "300")
 	pgtest.Want(t, conn, "SELECT count(*), count(DISTINCT n) FROM noted() n", "300|300")
 
 	pgtest.Exec(t, direct, "CREATE FUNCTION hot_set(n integer) RETURNS SETOF text LANGUAGE plpgsql AS $$ BEGIN "+mode)
 	pgtest.Exec(t, conn, "CREATE OR REPLACE FUNCTION hot(n integer) RETURNS SETOF text LANGUAGE plproxy AS $$ CLUSTER 'one'; TARGET hot_set; $$")
-	eventually(t, 30*time.Second, "another goes in batches", batched)
+	pgtest.Eventually(t, "another goes in batches", batched)
 	if rows := pgtest.Rows(t, conn, "SELECT * FROM hot(900)"); len(rows) != 200 {
 		t.Errorf("got %d rows of 200", len(rows))
 	}
@@ -363,7 +347,7 @@ func (r *proxyRig) noTripToHome(t *testing.T, conn *pgconn.PgConn) {
 	last := func() string {
 		return pgtest.Rows(t, home, "SELECT query_start FROM pg_stat_activity WHERE application_name = 'counted' AND datname = current_database()")[0]
 	}
-	eventually(t, 30*time.Second, "calls go by with no query at home", func() bool {
+	pgtest.Eventually(t, "calls go by with no query at home", func() bool {
 		run(1)
 		before := last()
 		run(2)
@@ -393,8 +377,8 @@ func (r *proxyRig) tableAsCluster(t *testing.T, conn *pgconn.PgConn) {
 	pgtest.Want(t, conn, "SELECT count(*) FROM days, on_day(day)", "10")
 	pgtest.Want(t, conn, "SELECT on_day('January 9, 2020')", "2020-01-09")
 	pgtest.Want(t, conn, "SELECT * FROM on_all('people') ORDER BY 1", "0", "1")
-	refused(t, conn, "SELECT person(NULL)", "XX000", "NULL")
-	refused(t, conn, "SELECT misplaced('a')", "XX000", "no key of public.people")
+	pgtest.Refused(t, conn, "SELECT person(NULL)", "XX000", "NULL")
+	pgtest.Refused(t, conn, "SELECT misplaced('a')", "XX000", "no key of public.people")
 }
 
 // moves checks that calls on a table lose no row, and see none twice, while its partitions move.
@@ -404,7 +388,7 @@ func (r *proxyRig) moves(t *testing.T, conn *pgconn.PgConn) {
 		CREATE FUNCTION visited() RETURNS SETOF bigint LANGUAGE plproxy AS $$ CLUSTER 'visits'; RUN ON ALL; SELECT count(*) FROM visits; $$`)
 	pgtest.Exec(t, conn, "CALL shunt.distribute_table('visits', key => 'id', method => 'hashtext', targets => '{t1,t2,t1,t2}')")
 	for _, target := range r.Targets {
-		must(t, fixtures.Exec(t.Context(), target.URL,
+		pgtest.Must(t, fixtures.Exec(t.Context(), target.URL,
 			"CREATE FUNCTION visit(key integer) RETURNS integer LANGUAGE plpgsql AS 'BEGIN INSERT INTO visits VALUES (key); RETURN key; END'"))
 	}
 	moved := make(chan error, 1)
@@ -421,7 +405,7 @@ func (r *proxyRig) moves(t *testing.T, conn *pgconn.PgConn) {
 		pgtest.Exec(t, conn, fmt.Sprintf("SELECT visit(%d)", n))
 		pgtest.Want(t, conn, "SELECT sum(v) FROM visited() v", strconv.Itoa(n))
 	}
-	must(t, <-moved)
+	pgtest.Must(t, <-moved)
 	pgtest.Want(t, conn, "SELECT count(*) FROM visits", strconv.Itoa(n))
 }
 
@@ -429,7 +413,7 @@ func (r *proxyRig) explain(t *testing.T, conn *pgconn.PgConn) {
 	pgtest.Want(t, conn, "EXPLAIN (ROUTING) SELECT * FROM note('a')",
 		`Call on t1: public.note runs on any one of cluster "one"`, `    SELECT "r"::pg_catalog.text FROM public.note($1::pg_catalog.text) r`)
 	report, err := r.Server.Explain(t.Context(), "SELECT * FROM on_smallint($1)", []string{"5"})
-	must(t, err)
+	pgtest.Must(t, err)
 	pgtest.SameRows(t, append(report.Targets, report.Plan.Kind), []string{"t2", "call"})
 
 	lines := strings.Join(pgtest.Rows(t, conn, "EXPLAIN SELECT sum(note(id)), (SELECT count(*) FROM on_all('four')) FROM people"), "\n")

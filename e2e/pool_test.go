@@ -36,7 +36,7 @@ func TestConnectionsOpenLazilyAndEndWhenIdle(t *testing.T) {
 
 	pgtest.Exec(t, t1, "SELECT pg_terminate_backend("+first[0]+", 10000)")
 	pgtest.Want(t, conn, "UPDATE a SET n = n + 1 RETURNING n", "2")
-	eventually(t, 10*time.Second, "the idle connection is closed", func() bool { return pgtest.Rows(t, t1, pooled) == nil })
+	pgtest.Within(t, 10*time.Second, "the idle connection is closed", func() bool { return pgtest.Rows(t, t1, pooled) == nil })
 }
 
 func TestABusyConnectionEndsAtItsLifetimeBetweenTransactions(t *testing.T) {
@@ -46,7 +46,7 @@ func TestABusyConnectionEndsAtItsLifetimeBetweenTransactions(t *testing.T) {
 	pgtest.Exec(t, conn, "BEGIN; SELECT pg_sleep(0.4) FROM a; UPDATE a SET n = 1")
 	first := pgtest.Rows(t, t1, pooled)
 	pgtest.Exec(t, conn, "COMMIT")
-	eventually(t, 10*time.Second, "another connection serves", func() bool {
+	pgtest.Eventually(t, "another connection serves", func() bool {
 		pgtest.Want(t, conn, "SELECT n FROM a", "1")
 		return !slices.Contains(pgtest.Rows(t, t1, pooled), first[0])
 	})
@@ -59,14 +59,14 @@ func TestClientsGetConnectionsInTurn(t *testing.T) {
 	pgtest.Exec(t, holder, "BEGIN; UPDATE a SET n = 0")
 	var results []<-chan error
 	for i := 1; i <= 6; i++ {
-		results = append(results, background(t, r.Connect(t), fmt.Sprintf("UPDATE a SET n = 10 * n + %d", i)))
-		eventually(t, 10*time.Second, "the client waits", func() bool {
+		results = append(results, pgtest.Background(t, r.Connect(t), fmt.Sprintf("UPDATE a SET n = 10 * n + %d", i)))
+		pgtest.Eventually(t, "the client waits", func() bool {
 			return pgtest.Rows(t, watcher, "SELECT sum(waiting) FROM shunt.pools WHERE database = 't1'")[0] == fmt.Sprint(i)
 		})
 	}
 	pgtest.Want(t, holder, "COMMIT; SELECT n FROM a", "123456")
 	for _, result := range results {
-		must(t, <-result)
+		pgtest.Must(t, <-result)
 	}
 }
 
@@ -81,7 +81,7 @@ func TestPoolsOfOneDoNotDeadlock(t *testing.T) {
 		conn := r.Connect(t)
 		all.Go(func() {
 			for range 3 {
-				if err := try(t, conn, sql); err != nil {
+				if err := pgtest.Try(t, conn, sql); err != nil {
 					t.Error(sql, err)
 				}
 			}
@@ -93,8 +93,8 @@ func TestPoolsOfOneDoNotDeadlock(t *testing.T) {
 	locker, waiter := r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, locker, "SELECT pg_advisory_lock(1)")
 	pgtest.Exec(t, waiter, "BEGIN; TABLE a")
-	waited := background(t, waiter, "SELECT pg_advisory_xact_lock(1); COMMIT")
+	waited := pgtest.Background(t, waiter, "SELECT pg_advisory_xact_lock(1); COMMIT")
 	pgtest.Want(t, locker, "SELECT n FROM a", "3")
 	pgtest.Exec(t, locker, "SELECT pg_advisory_unlock(1)")
-	must(t, <-waited)
+	pgtest.Must(t, <-waited)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/fixtures/cluster"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/server"
 )
 
@@ -57,13 +58,13 @@ type routerProcess struct {
 
 func startRouterProcess(t *testing.T, c *cluster.Cluster) *routerProcess {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
+	pgtest.Must(t, err)
 	defer listener.Close()
 	p := &routerProcess{home: c.Home.URL}
 	p.url, err = c.RouterURL(listener.Addr().String())
-	must(t, err)
+	pgtest.Must(t, err)
 	p.listener, err = listener.File()
-	must(t, err)
+	pgtest.Must(t, err)
 	p.start(t)
 	t.Cleanup(func() {
 		p.kill()
@@ -78,7 +79,7 @@ func (p *routerProcess) start(t *testing.T) {
 	p.cmd.ExtraFiles, p.cmd.Stderr = []*os.File{p.listener}, os.Stderr
 	questions, inErr := p.cmd.StdinPipe()
 	answers, outErr := p.cmd.StdoutPipe()
-	must(t, errors.Join(inErr, outErr, p.cmd.Start()))
+	pgtest.Must(t, errors.Join(inErr, outErr, p.cmd.Start()))
 	p.questions, p.answers = questions, json.NewDecoder(answers)
 }
 
@@ -102,6 +103,6 @@ func ownUsage() (u usage) {
 
 func (p *routerProcess) usage(t *testing.T) (u usage) {
 	_, err := p.questions.Write([]byte{0})
-	must(t, errors.Join(err, p.answers.Decode(&u)))
+	pgtest.Must(t, errors.Join(err, p.answers.Decode(&u)))
 	return u
 }

@@ -21,8 +21,8 @@ var canPrepare = fixtures.Options{Installation: fixtures.ForTargets, Settings: m
 func standbyOf(t *testing.T, primary *fixtures.Server, settings map[string]string) *fixtures.Server {
 	t.Helper()
 	standby, err := primary.StartStandby(t.Context(), settings)
-	must(t, err)
-	t.Cleanup(func() { must(t, standby.Close()) })
+	pgtest.Must(t, err)
+	t.Cleanup(func() { pgtest.Must(t, standby.Close()) })
 	return standby
 }
 
@@ -31,7 +31,7 @@ func awaitReplay(t *testing.T, primary, standby *fixtures.Server) {
 	t.Helper()
 	lsn := pgtest.Rows(t, pgtest.Connect(t, primary.URL("postgres")), "SELECT pg_current_wal_flush_lsn()")[0]
 	conn := pgtest.Connect(t, standby.URL("postgres"))
-	eventually(t, 30*time.Second, "the standby catches up", func() bool {
+	pgtest.Eventually(t, "the standby catches up", func() bool {
 		return pgtest.Rows(t, conn, "SELECT pg_last_wal_replay_lsn() >= '"+lsn+"'")[0] == "t"
 	})
 }
@@ -40,10 +40,10 @@ func awaitReplay(t *testing.T, primary, standby *fixtures.Server) {
 func TestServiceFollowsAPromotion(t *testing.T) {
 	t.Parallel()
 	servers := []*fixtures.Server{pgtest.Start(t, canPrepare)}
-	must(t, fixtures.Exec(t.Context(), servers[0].URL("postgres"), "CREATE DATABASE home", "CREATE DATABASE t1"))
+	pgtest.Must(t, fixtures.Exec(t.Context(), servers[0].URL("postgres"), "CREATE DATABASE home", "CREATE DATABASE t1"))
 	c, err := cluster.New(t.Context(), servers[0].URL("home"), servers[0].URL("t1"), pgtest.Database(t, pgtest.Shared(t, 1)))
-	must(t, err)
-	must(t, c.Accept(t.Context(), "public"))
+	pgtest.Must(t, err)
+	pgtest.Must(t, c.Accept(t.Context(), "public"))
 	for i := range 3 {
 		servers = append(servers, standbyOf(t, servers[i], nil))
 	}
@@ -52,7 +52,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 	for i, s := range servers {
 		taps = append(taps, tap(t, s.URL("postgres")))
 		address, err := url.Parse(taps[i].url)
-		must(t, err)
+		pgtest.Must(t, err)
 		hosts = append(hosts, address.Host)
 	}
 	anyOf := func(database string) string { // neither the first primary nor the last comes first
@@ -60,7 +60,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 	}
 	c.Home.URL, c.Targets[0].URL = anyOf("home"), anyOf("t1")
 	r := routertest.Serve(t, c, server.Config{})
-	must(t, c.AddTargets(t.Context(), r.URL))
+	pgtest.Must(t, c.AddTargets(t.Context(), r.URL))
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, "CALL shunt.enable_routing();"+threeTables)
 	const increment = "UPDATE h SET n = n + 1; UPDATE a SET n = n + 1; UPDATE b SET n = n + 1"
@@ -69,7 +69,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 	taps[0].trap.Store(&trap{text: "COMMIT PREPARED", spring: func() { taps[0].setDown(true) }})
 	pgtest.Exec(t, conn, increment)
 	failures := []func(){
-		func() { must(t, servers[0].Stop()) },
+		func() { pgtest.Must(t, servers[0].Stop()) },
 		func() { taps[1].freeze(t) },
 		func() {}, // it does not know that it has been replaced
 	}
@@ -77,9 +77,9 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 		old, next := servers[i], servers[i+1]
 		awaitReplay(t, old, next)
 		fail()
-		must(t, next.Promote(t.Context()))
+		pgtest.Must(t, next.Promote(t.Context()))
 		promoted, port := time.Now(), fmt.Sprint(next.Port)
-		eventually(t, 5*time.Second, "home and t1 are on the new primary", func() bool {
+		pgtest.Within(t, 5*time.Second, "home and t1 are on the new primary", func() bool {
 			fresh, err := pgconn.Connect(t.Context(), r.URL)
 			if err != nil {
 				return false
@@ -99,7 +99,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 
 	// Now two replaced primaries answer, and they serve neither a new router nor one that has lost the true primary.
 	taps[0].setDown(false)
-	must(t, servers[0].Resume(t.Context()))
+	pgtest.Must(t, servers[0].Resume(t.Context()))
 	pgtest.Want(t, routertest.Serve(t, c, server.Config{}).Connect(t), sums, "4|4|4")
 	taps[3].setDown(true)
 	for range 10 {
@@ -115,13 +115,13 @@ func TestADemotedServerServesNothing(t *testing.T) {
 	t.Parallel()
 	first := pgtest.Start(t, canPrepare)
 	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, first), pgtest.Database(t, pgtest.Shared(t, 1)))
-	must(t, err)
+	pgtest.Must(t, err)
 	conn := routertest.Ready(t, c, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, threeTables)
 	pgtest.Exec(t, conn, "SELECT n FROM a")
-	must(t, first.Stop())
-	must(t, first.ResumeAsStandby(t.Context(), &fixtures.Server{Port: first.Port}))
+	pgtest.Must(t, first.Stop())
+	pgtest.Must(t, first.ResumeAsStandby(t.Context(), &fixtures.Server{Port: first.Port}))
 	lacks(t, conn, "SELECT n FROM a", `"t1"`)
-	must(t, first.Promote(t.Context()))
+	pgtest.Must(t, first.Promote(t.Context()))
 	awaitService(t, conn, "UPDATE a SET n = 1")
 }

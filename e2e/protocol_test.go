@@ -20,10 +20,10 @@ func TestTypesHaveHomesOIDs(t *testing.T) {
 		INSERT INTO t SELECT g, '{sad,glad}', ROW('glad', '{sad}')::pair FROM generate_series(1, 9) g;
 		CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')`)
 	conn, err := pgx.Connect(t.Context(), r.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer conn.Close(t.Context())
 	types, err := conn.LoadTypes(t.Context(), []string{"mood", "_mood", "pair"})
-	must(t, err)
+	pgtest.Must(t, err)
 	conn.TypeMap().RegisterTypes(types)
 
 	type pair struct {
@@ -44,13 +44,13 @@ func TestTypesHaveHomesOIDs(t *testing.T) {
 func TestCopyOnOneTarget(t *testing.T) {
 	conn := spread(t, server.Config{}).Connect(t)
 	_, err := conn.CopyFrom(t.Context(), strings.NewReader("a\nb\n"), "COPY m (body) FROM STDIN")
-	must(t, err)
+	pgtest.Must(t, err)
 	if _, err = conn.CopyFrom(t.Context(), strings.NewReader("c\nd\te\n"), "COPY m (body) FROM STDIN"); err == nil {
 		t.Error("a line with too many fields was accepted")
 	}
 	var out bytes.Buffer
 	_, err = conn.CopyTo(t.Context(), &out, "COPY (SELECT id, body FROM m ORDER BY id) TO STDOUT (FORMAT csv)")
-	if must(t, err); out.String() != "1,a\n2,b\n" {
+	if pgtest.Must(t, err); out.String() != "1,a\n2,b\n" {
 		t.Errorf("copied out %q", out.String())
 	}
 }

@@ -95,25 +95,19 @@ type way struct {
 
 func newTrial(t *testing.T, seed uint64, w workload, results *tally) *trial {
 	const noJIT = `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET jit = off', current_database()); END $$`
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	schema := sqlgen.NewSchema(seed)
 	reference := routertest.Reference(t, noJIT, sqlgen.Functions, schema.Definitions, "ANALYZE")
 	cluster := routertest.Cluster(t, schema.Targets)
 	for _, database := range cluster.Databases() {
-		must(fixtures.Exec(t.Context(), database.URL, noJIT, sqlgen.Functions))
+		pgtest.Must(t, fixtures.Exec(t.Context(), database.URL, noJIT, sqlgen.Functions))
 	}
-	must(fixtures.Exec(t.Context(), cluster.Home.URL, schema.Definitions, "ANALYZE"))
+	pgtest.Must(t, fixtures.Exec(t.Context(), cluster.Home.URL, schema.Definitions, "ANALYZE"))
 	router := routertest.Ready(t, cluster, server.Config{})
 	if err := fixtures.Exec(t.Context(), router.URL, schema.Layout); err != nil {
 		t.Fatalf("%v\n%s", err, schema.Layout)
 	}
 	for _, target := range cluster.Targets {
-		must(fixtures.Exec(t.Context(), target.URL, "ANALYZE"))
+		pgtest.Must(t, fixtures.Exec(t.Context(), target.URL, "ANALYZE"))
 	}
 	floor := routertest.Serve(t, cluster, server.Config{NoPushdown: true})
 
@@ -123,11 +117,11 @@ func newTrial(t *testing.T, seed uint64, w workload, results *tally) *trial {
 	}
 	for i, mode := range compare.Modes {
 		pair, err := compare.Open(t.Context(), reference, router.URL, mode)
-		must(err)
+		pgtest.Must(t, err)
 		tr.ways = append(tr.ways, way{string(mode), pair, tr.router, false}, way{string(mode) + ", in a transaction", pair, tr.router, true})
 		if uint64(i) == seed%uint64(len(compare.Modes)) {
 			pair, err = compare.Open(t.Context(), reference, floor.URL, mode)
-			must(err)
+			pgtest.Must(t, err)
 			tr.ways = append(tr.ways, way{string(mode) + ", without pushdown", pair, floor.Connect(t), false})
 		}
 	}

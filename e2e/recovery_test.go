@@ -40,9 +40,9 @@ type trap struct {
 
 func tap(t *testing.T, database string) *wiretap {
 	u, err := url.Parse(database)
-	must(t, err)
+	pgtest.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	pgtest.Must(t, err)
 	w, address := &wiretap{}, u.Host
 	u.Host = listener.Addr().String()
 	w.url = u.String()
@@ -205,7 +205,7 @@ func TestACommitCutAtEachStep(t *testing.T) {
 						w.setDown(dies)
 					}
 				}})
-				err := try(t, conn, "COMMIT")
+				err := pgtest.Try(t, conn, "COMMIT")
 				if on.trap.Load() != nil || (err == nil) != (step.answer == acknowledged) || err != nil && sqlerr.From(err).Code != step.answer {
 					t.Fatalf("COMMIT gave %v, want %q", err, step.answer)
 				}
@@ -220,14 +220,14 @@ func TestACommitCutAtEachStep(t *testing.T) {
 					}
 				}
 				want, reader := fmt.Sprintf("%d|%d|%[2]d", atHome, onTargets), survivor.Connect(t)
-				eventually(t, 5*time.Second, "the targets are back", func() bool { return try(t, reader, sums) == nil })
+				pgtest.Within(t, 5*time.Second, "the targets are back", func() bool { return pgtest.Try(t, reader, sums) == nil })
 				pgtest.Want(t, reader, sums, want)
-				eventually(t, 5*time.Second, "recovery is done", nothingPrepared(t, survivor.direct))
+				pgtest.Within(t, 5*time.Second, "recovery is done", nothingPrepared(t, survivor.direct))
 				pgtest.Want(t, reader, sums, want)
 			})
 		}
 	}
-	eventually(t, 5*time.Second, "the log is empty", func() bool { return pgtest.Rows(t, survivor.direct[0], "TABLE shunt.decision") == nil })
+	pgtest.Within(t, 5*time.Second, "the log is empty", func() bool { return pgtest.Rows(t, survivor.direct[0], "TABLE shunt.decision") == nil })
 }
 
 func TestRecoveryLeavesASlowCommitAlone(t *testing.T) {
@@ -235,18 +235,12 @@ func TestRecoveryLeavesASlowCommitAlone(t *testing.T) {
 	routertest.Serve(t, r.Cluster, server.Config{})
 	conn := r.Connect(t)
 	pgtest.Exec(t, r.direct[2], "BEGIN; INSERT INTO b VALUES (8, 7)")
-	committed := background(t, conn, "UPDATE a SET n = 7; INSERT INTO b VALUES (9, 7)") // its deferred check waits for that row
-	eventually(t, 10*time.Second, "t1 has been prepared for several rounds of recovery", func() bool {
+	committed := pgtest.Background(t, conn, "UPDATE a SET n = 7; INSERT INTO b VALUES (9, 7)") // its deferred check waits for that row
+	pgtest.Eventually(t, "t1 has been prepared for several rounds of recovery", func() bool {
 		return pgtest.Rows(t, r.direct[1], countPrepared+" AND prepared < now() - interval '1.5 s'")[0] == "1"
 	})
 	pgtest.Want(t, r.Connect(t), sums, "0|0|0")
 	pgtest.Exec(t, r.direct[2], "ROLLBACK")
-	must(t, <-committed)
+	pgtest.Must(t, <-committed)
 	pgtest.Want(t, conn, sums, "0|7|7")
-}
-
-func background(t *testing.T, conn *pgconn.PgConn, sql string) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- try(t, conn, sql) }()
-	return result
 }

@@ -42,9 +42,9 @@ const where = "SELECT current_setting('cluster_name') FROM a WHERE id = 1"
 func TestReplicas(t *testing.T) {
 	t.Parallel()
 	r := &replicated{primary: pgtest.Start(t, canPrepare)}
-	must(t, fixtures.Exec(t.Context(), r.primary.URL("postgres"), "CREATE DATABASE t1", "CREATE DATABASE t2"))
+	pgtest.Must(t, fixtures.Exec(t.Context(), r.primary.URL("postgres"), "CREATE DATABASE t1", "CREATE DATABASE t2"))
 	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), r.primary.URL("t1"), r.primary.URL("t2"))
-	must(t, err)
+	pgtest.Must(t, err)
 	r.first = standbyOf(t, r.primary, map[string]string{"cluster_name": "first", "max_standby_streaming_delay": "0"})
 	r.second = standbyOf(t, r.primary, map[string]string{"cluster_name": "second"})
 	r.Router, r.secondTap = routertest.Ready(t, c, server.Config{}), tap(t, r.second.URL("t1")+"&connect_timeout=2")
@@ -65,7 +65,7 @@ func TestReplicas(t *testing.T) {
 // awaitReplica waits until a query that gives its server's name is served by the first standby. On a busy machine, that may lag.
 func awaitReplica(t *testing.T, conn *pgconn.PgConn, sql string) {
 	t.Helper()
-	eventually(t, 30*time.Second, "the replica serves "+sql, func() bool {
+	pgtest.Eventually(t, "the replica serves "+sql, func() bool {
 		return slices.Equal(slices.Compact(pgtest.Rows(t, conn, sql)), []string{"first"})
 	})
 }
@@ -86,16 +86,16 @@ func (r *replicated) pauseReplay(t *testing.T) (resume func()) {
 
 func (r *replicated) badCalls(t *testing.T, conn *pgconn.PgConn) {
 	awaitReplay(t, r.primary, r.first)
-	refused(t, conn, addReplica("t9", r.first.URL("t1"), 1), pgerrcode.UndefinedObject, "t9")
-	refused(t, conn, addReplica("home", r.first.URL("t1"), 1), pgerrcode.FeatureNotSupported)
-	refused(t, conn, addReplica("t1", r.first.URL("t1"), -1), pgerrcode.InvalidParameterValue, "weight")
-	refused(t, conn, addReplica("t1", r.primary.URL("t1"), 1), pgerrcode.InvalidParameterValue, "not a standby")
-	refused(t, conn, addReplica("t1", r.first.URL("t2"), 1), pgerrcode.InvalidParameterValue, "dbname")
-	refused(t, conn, addReplica("t1", r.first.URL("absent"), 1), pgerrcode.SQLClientUnableToEstablishSQLConnection, `replica of target "t1"`)
-	refused(t, conn, addReplica("t1", "password=secret port=x", 1), pgerrcode.InvalidParameterValue, "not valid")
-	refused(t, conn, "CALL shunt.remove_replica('t1')", pgerrcode.UndefinedObject)
-	refused(t, pgtest.Connect(t, r.Home.URL), addReplica("t1", r.first.URL("t1"), 1), pgerrcode.ObjectNotInPrerequisiteState, "router")
-	refused(t, conn, "CALL shunt.add_target('t3', "+quote.Literal(pgtest.Database(t, pgtest.Shared(t, 1)))+");"+addReplica("t3", r.first.URL("t1"), 1),
+	pgtest.Refused(t, conn, addReplica("t9", r.first.URL("t1"), 1), pgerrcode.UndefinedObject, "t9")
+	pgtest.Refused(t, conn, addReplica("home", r.first.URL("t1"), 1), pgerrcode.FeatureNotSupported)
+	pgtest.Refused(t, conn, addReplica("t1", r.first.URL("t1"), -1), pgerrcode.InvalidParameterValue, "weight")
+	pgtest.Refused(t, conn, addReplica("t1", r.primary.URL("t1"), 1), pgerrcode.InvalidParameterValue, "not a standby")
+	pgtest.Refused(t, conn, addReplica("t1", r.first.URL("t2"), 1), pgerrcode.InvalidParameterValue, "dbname")
+	pgtest.Refused(t, conn, addReplica("t1", r.first.URL("absent"), 1), pgerrcode.SQLClientUnableToEstablishSQLConnection, `replica of target "t1"`)
+	pgtest.Refused(t, conn, addReplica("t1", "password=secret port=x", 1), pgerrcode.InvalidParameterValue, "not valid")
+	pgtest.Refused(t, conn, "CALL shunt.remove_replica('t1')", pgerrcode.UndefinedObject)
+	pgtest.Refused(t, pgtest.Connect(t, r.Home.URL), addReplica("t1", r.first.URL("t1"), 1), pgerrcode.ObjectNotInPrerequisiteState, "router")
+	pgtest.Refused(t, conn, "CALL shunt.add_target('t3', "+quote.Literal(pgtest.Database(t, pgtest.Shared(t, 1)))+");"+addReplica("t3", r.first.URL("t1"), 1),
 		pgerrcode.InvalidParameterValue, "another server")
 	pgtest.Want(t, conn, "TABLE shunt.replicas")
 }
@@ -216,14 +216,14 @@ func (r *replicated) wholeCommits(t *testing.T, conn *pgconn.PgConn) {
 		writing := r.Connect(t)
 		writer.Go(func() {
 			for !done.Load() {
-				if err := try(t, writing, "UPDATE a SET n = n + 1; UPDATE b SET n = n - 1"); err != nil {
+				if err := pgtest.Try(t, writing, "UPDATE a SET n = n + 1; UPDATE b SET n = n - 1"); err != nil {
 					t.Error(err)
 				}
 				time.Sleep(time.Millisecond)
 			}
 		})
 		offloaded := 0
-		eventually(t, 60*time.Second, "the replica serves queries that span targets", func() bool {
+		pgtest.Eventually(t, "the replica serves queries that span targets", func() bool {
 			for _, sql := range []string{"SELECT n FROM a UNION ALL SELECT n FROM b", "SELECT a.n + b.n FROM a, b", "SELECT sum(n) FROM (TABLE a UNION ALL SELECT id, n FROM b) u"} {
 				if total, err := addUp(t, conn, sql); total != 0 || err != nil {
 					t.Errorf("%s\ngave a total of %d, and %v", sql, total, err)
@@ -247,9 +247,9 @@ func (r *replicated) conflicts(t *testing.T, conn *pgconn.PgConn) {
 		generate_series(1, 100000) y`
 	standby, primary := pgtest.Connect(t, r.first.URL("t1")), pgtest.Connect(t, r.primary.URL("t1"))
 	pgtest.Exec(t, conn, "SET max_parallel_workers_per_gather = 0; SET jit = off")
-	eventually(t, 60*time.Second, "a query meets a conflict with recovery", func() bool {
+	pgtest.Eventually(t, "a query meets a conflict with recovery", func() bool {
 		awaitReplica(t, conn, where)
-		answer, conflicted := background(t, conn, slowThere), false
+		answer, conflicted := pgtest.Background(t, conn, slowThere), false
 		for len(answer) == 0 {
 			if !conflicted && pgtest.Rows(t, standby, "SELECT 1 FROM pg_locks WHERE relation = 'a'::regclass AND granted") != nil {
 				pgtest.Exec(t, primary, "BEGIN; LOCK a; CREATE TEMPORARY TABLE flushed () ON COMMIT DROP; COMMIT")
@@ -257,7 +257,7 @@ func (r *replicated) conflicts(t *testing.T, conn *pgconn.PgConn) {
 			}
 			time.Sleep(10 * time.Millisecond)
 		}
-		must(t, <-answer)
+		pgtest.Must(t, <-answer)
 		return conflicted
 	})
 }
@@ -271,7 +271,7 @@ func (r *replicated) weightsAndFailures(t *testing.T, conn *pgconn.PgConn) {
 		return served
 	}
 	pgtest.Exec(t, conn, addReplica("t1", r.secondTap.url, 3))
-	eventually(t, 30*time.Second, "the reads follow the weights", func() bool {
+	pgtest.Eventually(t, "the reads follow the weights", func() bool {
 		served := shares(100)
 		return served["first"] >= 23 && served["second"] >= 73
 	})
@@ -279,11 +279,11 @@ func (r *replicated) weightsAndFailures(t *testing.T, conn *pgconn.PgConn) {
 	if served := shares(100); served["second"] > 0 {
 		t.Errorf("a replica that hangs has served: %v", served)
 	}
-	must(t, r.first.Stop())
+	pgtest.Must(t, r.first.Stop())
 	staysOnPrimary(t, conn, where)
-	must(t, r.first.Resume(t.Context()))
+	pgtest.Must(t, r.first.Resume(t.Context()))
 	awaitReplica(t, conn, where)
-	must(t, r.first.Promote(t.Context()))
+	pgtest.Must(t, r.first.Promote(t.Context()))
 	pgtest.Exec(t, conn, "UPDATE a SET n = 0")
 	staysOnPrimary(t, conn, where)
 }

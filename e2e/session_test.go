@@ -64,9 +64,9 @@ func TestPreparedLiteralsAreReadUnderEachClientsSettings(t *testing.T) {
 		for zone, want := range map[string]string{"Asia/Tokyo": "-32400", "UTC": "0"} {
 			conn := pgtest.Connect(t, r.URL+"&timezone="+zone)
 			_, err := conn.Prepare(t.Context(), "s", "SELECT extract(epoch FROM timestamptz '1970-01-01')::integer FROM "+from, nil)
-			must(t, err)
+			pgtest.Must(t, err)
 			result := conn.ExecPrepared(t.Context(), "s", nil, nil, nil).Read()
-			if must(t, result.Err); string(result.Rows[0][0]) != want {
+			if pgtest.Must(t, result.Err); string(result.Rows[0][0]) != want {
 				t.Errorf("%s in %s: got %s, want %s", from, zone, result.Rows[0][0], want)
 			}
 		}
@@ -78,7 +78,7 @@ func TestCustomSettingsFollowWhenNoConstantNamesThem(t *testing.T) {
 	pgtest.Exec(t, r.Connect(t), `CREATE TABLE owned (owner text DEFAULT current_setting('app.owner', true));
 		CREATE FUNCTION put(name text, value text) RETURNS text LANGUAGE sql AS 'SELECT set_config(name, value, false)'`)
 	conn := r.Connect(t)
-	must(t, conn.ExecParams(t.Context(), "SELECT set_config($1, $2, false)", [][]byte{[]byte("app.a"), []byte("x.y")}, nil, nil, nil).Read().Err)
+	pgtest.Must(t, conn.ExecParams(t.Context(), "SELECT set_config($1, $2, false)", [][]byte{[]byte("app.a"), []byte("x.y")}, nil, nil, nil).Read().Err)
 	pgtest.Exec(t, conn, "SELECT put('app.b', '2'), put('app.' || 'owner', '3')")
 	pgtest.Want(t, conn, "SELECT DISTINCT current_setting('app.a'), current_setting('app.b'), current_setting('app.owner') FROM d", "x.y|2|3")
 }
@@ -90,11 +90,11 @@ func TestWhatCannotFollowPinsHome(t *testing.T) {
 	pgtest.Fails(t, b, "SELECT count(*) FROM mine JOIN d USING (id)", pgerrcode.UndefinedTable)
 	pgtest.Want(t, b, "SELECT pg_try_advisory_lock(1)", "f")
 	pgtest.Want(t, a, "SELECT count(*) FROM mine JOIN d USING (id)", "3")
-	must(t, a.Close(t.Context()))
-	eventually(t, 5*time.Second, "the lock ends with its client", func() bool { return pgtest.Rows(t, b, "SELECT pg_try_advisory_lock(1)")[0] == "t" })
+	pgtest.Must(t, a.Close(t.Context()))
+	pgtest.Within(t, 5*time.Second, "the lock ends with its client", func() bool { return pgtest.Rows(t, b, "SELECT pg_try_advisory_lock(1)")[0] == "t" })
 
 	listener, err := pgx.Connect(t.Context(), r.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer listener.Close(t.Context())
 	pgtest.Exec(t, listener.PgConn(), "LISTEN news")
 	pgtest.Exec(t, b, "NOTIFY news, 'hello'")
@@ -133,18 +133,18 @@ func TestClientsLogInAsThemselves(t *testing.T) {
 		GRANT SELECT ON docs, all_docs, my_docs, peephole TO ann, bob;
 		CALL shunt.distribute_table('docs', key => 'id', targets => '{t1,t2}'); CALL shunt.add_mapping('public', 'secret', 't1')`)
 
-	if _, err := pgconn.Connect(t.Context(), as(t, r.URL, url.UserPassword("ann", "wrong"))); sqlerr.From(err).Code != pgerrcode.InvalidPassword {
+	if _, err := pgconn.Connect(t.Context(), pgtest.As(t, r.URL, url.UserPassword("ann", "wrong"))); sqlerr.From(err).Code != pgerrcode.InvalidPassword {
 		t.Errorf("a wrong password gave %v", err)
 	}
-	ann := pgtest.Connect(t, as(t, r.URL, url.UserPassword("ann", "sesame")))
+	ann := pgtest.Connect(t, pgtest.As(t, r.URL, url.UserPassword("ann", "sesame")))
 	pgtest.Want(t, ann, "SELECT current_user, count(*) FROM docs GROUP BY 1", "ann|10")
 	pgtest.Want(t, ann, "SELECT count(*) FROM my_docs", "10")
 	pgtest.Want(t, admin, "SELECT count(*) FROM my_docs; SET ROLE bob; SELECT count(*) FROM my_docs; RESET ROLE; SELECT count(*) FROM my_docs", "30", "20", "30")
 	for _, sql := range []string{"TABLE secret", "SELECT * FROM docs, secret", "TABLE hidden", "CALL shunt.disable_routing()"} {
 		pgtest.Fails(t, ann, sql, pgerrcode.InsufficientPrivilege)
 	}
-	refused(t, ann, "TABLE all_docs", pgerrcode.FeatureNotSupported, "public.docs")
-	refused(t, ann, "TABLE peephole", pgerrcode.FeatureNotSupported, "add_mapping")
+	pgtest.Refused(t, ann, "TABLE all_docs", pgerrcode.FeatureNotSupported, "public.docs")
+	pgtest.Refused(t, ann, "TABLE peephole", pgerrcode.FeatureNotSupported, "add_mapping")
 	pgtest.Exec(t, admin, "CALL shunt.add_mapping('public', 'peephole', 't1')")
 	pgtest.Want(t, ann, "TABLE peephole", "1")
 }
@@ -157,18 +157,18 @@ func TestCancelStopsEveryFragment(t *testing.T) {
 			return pgtest.Rows(t, watcher, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")[0] == n
 		}
 	}
-	for _, sql := range []string{"SELECT pg_sleep(60) FROM d", "SELECT count(*) FROM d WHERE pg_sleep(60) IS NULL", "SELECT pg_sleep(60) FROM d ORDER BY id"} {
+	for _, sql := range []string{"SELECT pg_sleep(600) FROM d", "SELECT count(*) FROM d WHERE pg_sleep(600) IS NULL", "SELECT pg_sleep(600) FROM d ORDER BY id"} {
 		failed := make(chan error)
-		go func() { failed <- try(t, conn, sql) }()
-		eventually(t, 10*time.Second, "both targets sleep", sleepers("2"))
-		must(t, conn.CancelRequest(t.Context()))
+		go func() { failed <- pgtest.Try(t, conn, sql) }()
+		pgtest.Eventually(t, "both targets sleep", sleepers("2"))
+		pgtest.Must(t, conn.CancelRequest(t.Context()))
 		if err := <-failed; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
 			t.Errorf("%s gave %v", sql, err)
 		}
-		eventually(t, 10*time.Second, "no target sleeps", sleepers("0"))
+		pgtest.Eventually(t, "no target sleeps", sleepers("0"))
 		pgtest.Want(t, conn, "SELECT count(*) FROM d", "100")
 	}
-	pgtest.Fails(t, conn, "SELECT 1 / (id - 1), pg_sleep(CASE WHEN id > 1 THEN 60 END) FROM d", pgerrcode.DivisionByZero)
+	pgtest.Fails(t, conn, "SELECT 1 / (id - 1), pg_sleep(CASE WHEN id > 1 THEN 600 END) FROM d", pgerrcode.DivisionByZero)
 }
 
 // Each client takes the databases in its own order, from pools of one connection.
@@ -195,7 +195,7 @@ func TestAKnownShapeIsNotParsedAgain(t *testing.T) {
 	conn := r.Connect(t)
 	run := func(id int) {
 		pgtest.Want(t, conn, fmt.Sprintf("SELECT id /* request %d */ FROM d WHERE id = %[1]d", id), fmt.Sprint(id))
-		must(t, conn.ExecParams(t.Context(), "SELECT n FROM d WHERE id = $1", [][]byte{[]byte(fmt.Sprint(id))}, nil, nil, nil).Read().Err)
+		pgtest.Must(t, conn.ExecParams(t.Context(), "SELECT n FROM d WHERE id = $1", [][]byte{[]byte(fmt.Sprint(id))}, nil, nil, nil).Read().Err)
 	}
 	before := r.Server.Parsed()
 	for id := 1; id <= 100; id++ {

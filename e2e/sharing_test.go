@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -68,7 +67,7 @@ func gatherCrowd(t *testing.T) *crowd {
 func (c *crowd) goesOn(t *testing.T) {
 	t.Helper()
 	enough := c.answers.Load() + 1000
-	eventually(t, time.Minute, "the other clients go on", func() bool { return c.answers.Load() > enough })
+	pgtest.Eventually(t, "the other clients go on", func() bool { return c.answers.Load() > enough })
 }
 
 func TestClientsWhoseReadsShareAConnection(t *testing.T) {
@@ -76,7 +75,7 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 
 	t.Run("share transactions", func(t *testing.T) {
 		target := pgtest.Connect(t, c.Targets[0].URL)
-		eventually(t, time.Minute, "a batch of several reads", func() bool {
+		pgtest.Eventually(t, "a batch of several reads", func() bool {
 			return len(pgtest.Rows(t, target, `SELECT FROM pg_stat_activity
 				WHERE datname = current_database() AND query LIKE 'SELECT square%= $1' AND query_start > xact_start`)) > 0
 		})
@@ -96,9 +95,9 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 		pgtest.Exec(t, locker, "BEGIN; LOCK locked")
 		for range 5 {
 			ended := make(chan error, 1)
-			go func() { ended <- try(t, blocked, "SELECT id FROM locked WHERE id = 1") }()
+			go func() { ended <- pgtest.Try(t, blocked, "SELECT id FROM locked WHERE id = 1") }()
 			c.goesOn(t)
-			eventually(t, time.Minute, "the cancel", func() bool { return blocked.CancelRequest(t.Context()) == nil && len(ended) > 0 })
+			pgtest.Eventually(t, "the cancel", func() bool { return blocked.CancelRequest(t.Context()) == nil && len(ended) > 0 })
 			if err := <-ended; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
 				t.Fatalf("got %v", err)
 			}
@@ -112,7 +111,7 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 			var canceling sync.WaitGroup
 			canceling.Go(func() { _ = conn.CancelRequest(t.Context()) })
 			for range 10 {
-				if err := try(t, conn, "SELECT square FROM cells WHERE id = 2"); err != nil && sqlerr.From(err).Code != pgerrcode.QueryCanceled {
+				if err := pgtest.Try(t, conn, "SELECT square FROM cells WHERE id = 2"); err != nil && sqlerr.From(err).Code != pgerrcode.QueryCanceled {
 					t.Fatal(err)
 				}
 			}
@@ -122,11 +121,11 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 
 	t.Run("do not wait for a client that does not read", func(t *testing.T) {
 		deaf, err := pgconn.Connect(t.Context(), c.URL)
-		must(t, err)
+		pgtest.Must(t, err)
 		defer deaf.Conn().Close()
 		query, _ := (&pgproto3.Query{String: "SELECT filling FROM locked WHERE id = 1"}).Encode(nil)
 		_, err = deaf.Conn().Write([]byte(strings.Repeat(string(query), 1500))) // more answers than the sockets hold
-		must(t, err)
+		pgtest.Must(t, err)
 		for range 3 {
 			c.goesOn(t)
 		}
@@ -194,7 +193,7 @@ func TestLiteralsThatDoNotFitAreRefusedThoughNoRowIsFound(t *testing.T) {
 func TestACachedRelayAllocatesNothing(t *testing.T) {
 	r := spread(t, server.Config{})
 	conn, err := r.Connect(t).Hijack()
-	must(t, err)
+	pgtest.Must(t, err)
 	defer conn.Conn.Close()
 	replies := wire.NewReader(conn.Conn, 1024, 1024)
 	parse, execute := &pgproto3.Parse{Query: "SELECT id FROM d WHERE id = $1"}, &pgproto3.Execute{}
@@ -221,6 +220,6 @@ func TestACachedRelayAllocatesNothing(t *testing.T) {
 			}
 		}
 		// The count includes what the router does in the background, so one quiet stretch must do.
-		eventually(t, time.Minute, fmt.Sprintf("%q allocates nothing", request), func() bool { return testing.AllocsPerRun(20, ask) == 0 })
+		pgtest.Eventually(t, fmt.Sprintf("%q allocates nothing", request), func() bool { return testing.AllocsPerRun(20, ask) == 0 })
 	}
 }

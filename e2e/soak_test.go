@@ -27,10 +27,10 @@ const soakWarmUp = 30 * time.Second
 
 func TestSoak(t *testing.T) {
 	c, err := cluster.Start(t.Context(), "soak", 2, fixtures.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
+	pgtest.Must(t, err)
+	t.Cleanup(func() { pgtest.Must(t, c.Close()) })
 	standby, router := standbyOf(t, c.Targets[0].Server, nil), startRouterProcess(t, c)
-	must(t, errors.Join(c.Accept(t.Context(), "public"), c.AddTargets(t.Context(), router.url),
+	pgtest.Must(t, errors.Join(c.Accept(t.Context(), "public"), c.AddTargets(t.Context(), router.url),
 		fixtures.Exec(t.Context(), router.url, "CALL shunt.enable_routing()", fmt.Sprintf(soakSchema, *soakClients, soakFacts),
 			"CALL shunt.add_replica('t1', "+quote.Literal(standby.URL("soak"))+"); CALL shunt.enable_read_only_offload('offloaded')")))
 	before := router.usage(t)
@@ -73,10 +73,10 @@ func TestSoak(t *testing.T) {
 	conn := pgtest.Connect(t, router.url)
 	awaitService(t, conn, "SELECT count(*) FROM accounts")
 	pgtest.Want(t, conn, "SELECT sum(balance) FROM accounts", "0")
-	must(t, conn.Close(t.Context()))
+	pgtest.Must(t, conn.Close(t.Context()))
 	var after usage
 	defer func() { t.Logf("before: %+v; after: %+v", before, after) }()
-	eventually(t, 45*time.Second, "the router has let go of all that its clients needed", func() bool {
+	pgtest.Within(t, 45*time.Second, "the router has let go of all that its clients needed", func() bool {
 		time.Sleep(200 * time.Millisecond)
 		after = router.usage(t)
 		return after.Goroutines <= before.Goroutines+2 && after.Descriptors <= before.Descriptors+housekeeping

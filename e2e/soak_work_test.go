@@ -15,6 +15,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
 const soakFacts = 2000
@@ -63,7 +65,7 @@ func (s *soaker) run(ctx context.Context) {
 			err = jobs[s.IntN(len(jobs))]()
 		}
 		if s.judge(err); err != nil && s.conn != nil && s.conn.TxStatus() != 'I' {
-			s.judge(try(s, s.conn, "ROLLBACK"))
+			s.judge(pgtest.Try(s, s.conn, "ROLLBACK"))
 		}
 	}
 	if s.conn != nil {

@@ -32,7 +32,7 @@ func (c *cast) say(t *testing.T, who, sql string) string {
 	if c.clients[who] == nil {
 		address := c.url
 		if _, role, ok := strings.Cut(who, "@"); ok {
-			address = as(t, address, url.User(role))
+			address = pgtest.As(t, address, url.User(role))
 		}
 		c.clients[who] = pgtest.Connect(t, address)
 	}
@@ -70,7 +70,7 @@ func (c *cast) say(t *testing.T, who, sql string) string {
 // A statement that begins with "!" must fail, and no other may.
 func playScenes(t *testing.T, file string, poolSize int) {
 	text, err := testdata.ReadFile(file)
-	must(t, err)
+	pgtest.Must(t, err)
 	parts := strings.Split(string(text), "----\n")
 	reference := routertest.Reference(t, parts[0])
 	r := routertest.Ready(t, routertest.Cluster(t, 2), server.Config{PoolSize: poolSize})
@@ -103,11 +103,11 @@ func TestRightsAreAsInOnePostgreSQL(t *testing.T) { playScenes(t, "testdata/stat
 func TestNotificationsNameTheirSender(t *testing.T) {
 	r := spread(t, server.Config{PoolSize: 1})
 	config, err := pgconn.ParseConfig(r.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	var senders []uint32
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { senders = append(senders, n.PID) }
 	listener, err := pgconn.ConnectConfig(t.Context(), config)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer listener.Close(t.Context())
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -117,7 +117,7 @@ func TestNotificationsNameTheirSender(t *testing.T) {
 	for _, sql := range []string{"NOTIFY news", "SELECT pg_notify('news', max(id)::text) FROM d", "DO $$BEGIN NOTIFY news; END$$"} {
 		sender := r.Connect(t)
 		pgtest.Exec(t, sender, sql)
-		must(t, listener.WaitForNotification(ctx))
+		pgtest.Must(t, listener.WaitForNotification(ctx))
 		want = append(want, sender.PID())
 	}
 	// A mapped trigger notifies on its target.
@@ -130,7 +130,7 @@ func TestNotificationsNameTheirSender(t *testing.T) {
 	pgtest.Exec(t, listener, insert)
 	pgtest.Exec(t, writer, "BEGIN;"+insert+"; ROLLBACK")
 	pgtest.Exec(t, writer, insert)
-	must(t, listener.WaitForNotification(ctx))
+	pgtest.Must(t, listener.WaitForNotification(ctx))
 	pgtest.Exec(t, listener, "UNLISTEN m")
 	pgtest.Exec(t, listener, insert)
 	want = append(want, listener.PID(), writer.PID())
@@ -165,21 +165,21 @@ func TestClientsCannotSetTheRoutersSettings(t *testing.T) {
 		"SELECT put('shunt.pass_guards', 'on')", "DO $$BEGIN SET shunt.layout_version = 99; END$$",
 		"SELECT set_config('shunt.pass' || '_guards', 'on', true); SELECT peek()", "SELECT unfence(); DELETE FROM m",
 	} {
-		refused(t, conn, sql, "42501", "only by the router")
+		pgtest.Refused(t, conn, sql, "42501", "only by the router")
 	}
-	refused(t, conn, "SELECT peek()", "0A000", "not at home")
+	pgtest.Refused(t, conn, "SELECT peek()", "0A000", "not at home")
 }
 
 func TestPooledConnectionsKeepNothingOfAChangedRole(t *testing.T) {
 	r := spread(t, server.Config{PoolSize: 1})
 	admin := r.Connect(t)
-	login := func() *pgconn.PgConn { return pgtest.Connect(t, as(t, r.URL, url.User("state_changed"))) }
+	login := func() *pgconn.PgConn { return pgtest.Connect(t, pgtest.As(t, r.URL, url.User("state_changed"))) }
 	pgtest.Exec(t, admin, "CREATE ROLE state_changed LOGIN SUPERUSER; ALTER ROLE state_changed SET lock_timeout = '7s'")
 	pgtest.Want(t, login(), "SHOW lock_timeout", "7s")
 	pgtest.Exec(t, admin, "ALTER ROLE state_changed RESET ALL")
 	pgtest.Want(t, login(), "SHOW lock_timeout", "0")
 	pgtest.Exec(t, admin, "ALTER ROLE state_changed NOSUPERUSER")
-	_ = pgtest.Fails(t, login(), "SET SESSION AUTHORIZATION postgres", "42501")
+	pgtest.Fails(t, login(), "SET SESSION AUTHORIZATION postgres", "42501")
 	pgtest.Exec(t, admin, "ALTER ROLE state_changed RENAME TO state_renamed; CREATE ROLE state_changed LOGIN")
 	pgtest.Want(t, login(), "SELECT current_user", "state_changed")
 }

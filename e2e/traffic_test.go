@@ -38,7 +38,7 @@ func placeWarehouse(t *testing.T, config server.Config) *routertest.Router {
 		CALL shunt.add_mapping('public', 'kinds', 't1');
 		CALL shunt.add_mapping('public', 'kinds', 't2');
 		CALL shunt.add_mapping('public', 'few', 't1')`)
-	must(t, fixtures.Exec(t.Context(), r.Home.URL, "ANALYZE local"))
+	pgtest.Must(t, fixtures.Exec(t.Context(), r.Home.URL, "ANALYZE local"))
 	return r
 }
 
@@ -116,12 +116,12 @@ func TestRowsLeavingTheTargets(t *testing.T) {
 func TestGatheredRowsSpillAndAreBounded(t *testing.T) {
 	conn := placeWarehouse(t, server.Config{GatherMemory: 1, MaxGathered: 1 << 20}).Connect(t)
 	pgtest.Want(t, conn, "SELECT length(string_agg(name, '')) FROM big", fmt.Sprint(6000*32))
-	refused(t, conn, "SELECT length(string_agg(padding, '')) FROM big", pgerrcode.ProgramLimitExceeded, "public.big", "an aggregate spans targets")
+	pgtest.Refused(t, conn, "SELECT length(string_agg(padding, '')) FROM big", pgerrcode.ProgramLimitExceeded, "public.big", "an aggregate spans targets")
 	pgtest.Want(t, conn, "SELECT count(*) FROM big", "6000")
 
 	pgtest.Exec(t, conn, "BEGIN; DECLARE c CURSOR FOR SELECT id, padding FROM big ORDER BY id; MOVE 5999 IN c")
 	pgtest.Want(t, conn, "FETCH c", "6000|"+strings.Repeat("x", 200))
-	refused(t, conn, "FETCH FIRST FROM c", pgerrcode.ProgramLimitExceeded, "cursor")
+	pgtest.Refused(t, conn, "FETCH FIRST FROM c", pgerrcode.ProgramLimitExceeded, "cursor")
 }
 
 func TestPlainExplainShowsTheTargetsPlans(t *testing.T) {
@@ -152,7 +152,7 @@ func TestReadsOfOneDatabaseShareASnapshot(t *testing.T) {
 	conn, writer := r.Connect(t), pgtest.Connect(t, r.Targets[0].URL)
 	done := make(chan error)
 	go func() {
-		done <- try(t, writer, `DO $$BEGIN FOR i IN 1..1500 LOOP
+		done <- pgtest.Try(t, writer, `DO $$BEGIN FOR i IN 1..1500 LOOP
 			UPDATE big SET amount = amount + 1 WHERE id = (SELECT min(id) FROM big); COMMIT; PERFORM pg_sleep(0.0001); END LOOP; END$$`)
 	}()
 	for running := true; running; {
@@ -164,7 +164,7 @@ func TestReadsOfOneDatabaseShareASnapshot(t *testing.T) {
 		}
 		select {
 		case err := <-done:
-			must(t, err)
+			pgtest.Must(t, err)
 			running = false
 		default:
 		}

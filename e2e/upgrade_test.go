@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -25,14 +24,14 @@ import (
 func restoreFormat1(t *testing.T, name string, on *fixtures.Server) cluster.Database {
 	t.Helper()
 	file, err := testdata.Open("testdata/format1/" + name + ".sql.gz")
-	must(t, err)
+	pgtest.Must(t, err)
 	defer file.Close()
 	unzipped, err := gzip.NewReader(file)
-	must(t, err)
+	pgtest.Must(t, err)
 	dump, err := io.ReadAll(unzipped)
-	must(t, err)
+	pgtest.Must(t, err)
 	db := cluster.Database{Name: name, URL: pgtest.Database(t, on)}
-	must(t, fixtures.Exec(t.Context(), db.URL, "SET "+mapping.GuardSetting+" = on;"+string(dump)))
+	pgtest.Must(t, fixtures.Exec(t.Context(), db.URL, "SET "+mapping.GuardSetting+" = on;"+string(dump)))
 	return db
 }
 
@@ -68,14 +67,14 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	if err == nil || !strings.Contains(sqlerr.From(err).Hint, "pgshunt install") {
 		t.Fatalf("a router on a home of format 1 gave %v", err)
 	}
-	must(t, mapping.Install(t.Context(), home))
-	must(t, mapping.Install(t.Context(), pgtest.Connect(t, c.Targets[0].URL)))
+	pgtest.Must(t, mapping.Install(t.Context(), home))
+	pgtest.Must(t, mapping.Install(t.Context(), pgtest.Connect(t, c.Targets[0].URL)))
 	conn := routertest.Serve(t, c, server.Config{}).Connect(t)
-	refused(t, conn, "TABLE notes", pgerrcode.ObjectNotInPrerequisiteState, "t2 has format 1", "pgshunt install")
-	must(t, mapping.Install(t.Context(), pgtest.Connect(t, c.Targets[1].URL)))
+	pgtest.Refused(t, conn, "TABLE notes", pgerrcode.ObjectNotInPrerequisiteState, "t2 has format 1", "pgshunt install")
+	pgtest.Must(t, mapping.Install(t.Context(), pgtest.Connect(t, c.Targets[1].URL)))
 
-	eventually(t, time.Minute, "the decision is carried out", func() bool {
-		return pgtest.Rows(t, home, "SELECT count(*) FROM shunt.decision")[0] == "0" && try(t, conn, "TABLE notes") == nil
+	pgtest.Eventually(t, "the decision is carried out", func() bool {
+		return pgtest.Rows(t, home, "SELECT count(*) FROM shunt.decision")[0] == "0" && pgtest.Try(t, conn, "TABLE notes") == nil
 	})
 	pgtest.Want(t, home, layout, before...)
 	pgtest.Want(t, home, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
@@ -96,10 +95,10 @@ func TestARouterRefusesANewerFormat(t *testing.T) {
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, "CREATE TABLE t (); CALL shunt.add_mapping('public', 't', 't1')")
 	for _, db := range r.Databases() {
-		must(t, fixtures.Exec(t.Context(), db.URL, "UPDATE shunt.installation SET format = format + 1"))
+		pgtest.Must(t, fixtures.Exec(t.Context(), db.URL, "UPDATE shunt.installation SET format = format + 1"))
 	}
-	eventually(t, time.Minute, "the target is refused", func() bool { return try(t, conn, "TABLE t") != nil })
-	refused(t, conn, "TABLE t", pgerrcode.ObjectNotInPrerequisiteState, "Upgrade pgshunt")
+	pgtest.Eventually(t, "the target is refused", func() bool { return pgtest.Try(t, conn, "TABLE t") != nil })
+	pgtest.Refused(t, conn, "TABLE t", pgerrcode.ObjectNotInPrerequisiteState, "Upgrade pgshunt")
 	if _, err := server.New(t.Context(), server.Config{Home: r.Home.URL}); err == nil || sqlerr.From(err).Hint != "Upgrade pgshunt." {
 		t.Errorf("a router on a newer home gave %v", err)
 	}

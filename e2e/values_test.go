@@ -22,7 +22,7 @@ func TestAParameterThatNamesTheClockIsReadOnce(t *testing.T) {
 		for _, value := range values {
 			params = append(params, []byte(value))
 		}
-		must(t, conn.ExecParams(t.Context(), sql, params, nil, nil, nil).Read().Err)
+		pgtest.Must(t, conn.ExecParams(t.Context(), sql, params, nil, nil, nil).Read().Err)
 	}
 	run("INSERT INTO c VALUES ($1, $2, $3, $4, $5)", "now", " NOW ", "[now,)", "tomorrow", "now")
 	pgtest.Want(t, conn, "SELECT at = m, at = lower(span), day - at::date, w FROM c", "t|t|1|now")
@@ -67,6 +67,6 @@ func TestLastValFollowsTheLastSequence(t *testing.T) {
 	pgtest.Exec(t, conn, "EXPLAIN SELECT lastval()")
 
 	// In PostgreSQL these see the new row's own id.
-	refused(t, conn, "INSERT INTO h (n) VALUES (lastval())", pgerrcode.FeatureNotSupported, "currval")
-	refused(t, conn, home+"INSERT INTO m (body) VALUES (lastval())", pgerrcode.FeatureNotSupported, "lastval")
+	pgtest.Refused(t, conn, "INSERT INTO h (n) VALUES (lastval())", pgerrcode.FeatureNotSupported, "currval")
+	pgtest.Refused(t, conn, home+"INSERT INTO m (body) VALUES (lastval())", pgerrcode.FeatureNotSupported, "lastval")
 }

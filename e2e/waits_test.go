@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -20,7 +19,7 @@ func awaitWaiters(t *testing.T, r *routertest.Router, count int) {
 	const sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 	for _, target := range r.Targets[:2] {
 		conn := pgtest.Connect(t, target.URL)
-		eventually(t, 10*time.Second, "the statement waits", func() bool { return pgtest.Rows(t, conn, sql)[0] == strconv.Itoa(count) })
+		pgtest.Eventually(t, "the statement waits", func() bool { return pgtest.Rows(t, conn, sql)[0] == strconv.Itoa(count) })
 	}
 }
 
@@ -33,20 +32,20 @@ func TestWaitingOnSeveralTargets(t *testing.T) {
 		var queue []<-chan error
 		// They roll back, since waiters race for a row's new version and could then truly deadlock.
 		for _, sql := range []string{update, "SELECT FROM d FOR UPDATE", update} {
-			queue = append(queue, background(t, r.Connect(t), "BEGIN;"+sql+"; ROLLBACK"))
+			queue = append(queue, pgtest.Background(t, r.Connect(t), "BEGIN;"+sql+"; ROLLBACK"))
 			awaitWaiters(t, r, len(queue))
 		}
 		pgtest.Exec(t, holder, "SELECT pg_sleep(1.5); ROLLBACK")
 		for _, done := range queue {
-			must(t, <-done)
+			pgtest.Must(t, <-done)
 		}
 	})
 	t.Run("a cycle still is one", func(t *testing.T) {
 		pgtest.Exec(t, holder, "BEGIN;"+update)
-		done := background(t, r.Connect(t), "BEGIN; SELECT pg_advisory_xact_lock(1);"+update+"; COMMIT")
+		done := pgtest.Background(t, r.Connect(t), "BEGIN; SELECT pg_advisory_xact_lock(1);"+update+"; COMMIT")
 		awaitWaiters(t, r, 1)
-		refused(t, holder, "SELECT pg_advisory_xact_lock(1)", pgerrcode.DeadlockDetected)
-		must(t, <-done)
+		pgtest.Refused(t, holder, "SELECT pg_advisory_xact_lock(1)", pgerrcode.DeadlockDetected)
+		pgtest.Must(t, <-done)
 	})
 }
 
@@ -69,7 +68,7 @@ func TestCopiedTablesTakeTurnsByGroup(t *testing.T) {
 
 	pgtest.Exec(t, holder, "BEGIN; DELETE FROM child")
 	pgtest.Exec(t, other, "DELETE FROM apart; SELECT FROM apart FOR SHARE")
-	must(t, load("apart"))
+	pgtest.Must(t, load("apart"))
 	for _, sql := range []string{"DELETE FROM child", "DELETE FROM parent", "DELETE FROM sibling", "SELECT FROM parent FOR SHARE"} {
 		pgtest.Fails(t, other, sql, pgerrcode.LockNotAvailable)
 	}

@@ -30,7 +30,7 @@ func TestEachTargetGetsItsOwnKeys(t *testing.T) {
 	const first, count = 5000, 400
 	r := placeWarehouse(t, server.Config{})
 	conn, err := pgx.Connect(t.Context(), r.URL)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer conn.Close(t.Context())
 	ids := make([]int32, count)
 	args := make([]any, count)
@@ -49,12 +49,12 @@ func TestEachTargetGetsItsOwnKeys(t *testing.T) {
 	} {
 		sql := "SELECT count(*) FROM big WHERE id " + condition
 		var found int
-		if must(t, conn.QueryRow(t.Context(), sql, args...).Scan(&found)); found != count {
+		if pgtest.Must(t, conn.QueryRow(t.Context(), sql, args...).Scan(&found)); found != count {
 			t.Errorf("%.20s found %d rows", condition, found)
 		}
 		rows, _ := conn.Query(t.Context(), "EXPLAIN (COSTS off) "+sql, args...)
 		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
-		must(t, err)
+		pgtest.Must(t, err)
 		lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "(id = ANY") })
 		for _, line := range lines {
 			if sent := len(keys.FindAllString(line, -1)); sent < count/3 || sent > 2*count/3 {
@@ -130,5 +130,5 @@ func TestAJoinShipsInABlockAndSeesEachCommitWhole(t *testing.T) {
 		}
 		pgtest.Want(t, conn, "SELECT kind FROM apart JOIN big ON big.id = big_id WHERE apart.id IN (1, 2, 3)", "-1", "-1", "-1")
 	}
-	must(t, writer.Wait())
+	pgtest.Must(t, writer.Wait())
 }

@@ -73,10 +73,10 @@ type peer struct {
 func dialPeer(t testing.TB, url string) *peer {
 	t.Helper()
 	conn, err := pgconn.Connect(t.Context(), url)
-	must(t, err)
+	pgtest.Must(t, err)
 	raw, err := conn.Hijack()
-	must(t, err)
-	must(t, raw.Conn.SetDeadline(time.Now().Add(time.Minute)))
+	pgtest.Must(t, err)
+	pgtest.Must(t, raw.Conn.SetDeadline(time.Now().Add(time.Minute)))
 	return &peer{raw.Conn, raw.Frontend}
 }
 
@@ -88,7 +88,7 @@ func (p *peer) send(t testing.TB, lines ...string) {
 		frames = append(frames, encodeLine(t, line)...)
 	}
 	_, err := p.Write(frames)
-	must(t, err)
+	pgtest.Must(t, err)
 }
 
 const connectionEnded = "the connection ended"
@@ -211,7 +211,7 @@ func encodeLine(t testing.TB, line string) []byte {
 		t.Fatalf("no such message: %s", line)
 	}
 	frame, err := m.Encode(nil)
-	must(t, err)
+	pgtest.Must(t, err)
 	return frame
 }
 
@@ -219,7 +219,7 @@ func numbers[N int16 | uint16 | uint32](t testing.TB, words []string) (list []N)
 	t.Helper()
 	for _, word := range words {
 		n, err := strconv.Atoi(word)
-		must(t, err)
+		pgtest.Must(t, err)
 		list = append(list, N(n))
 	}
 	return list

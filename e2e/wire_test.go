@@ -11,18 +11,19 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
 func TestMessagesAreThoseOfPostgreSQL(t *testing.T) {
 	rig := newWireRig(t)
 	paths, err := fs.Glob(testdata, "testdata/wire/*.txt")
-	if must(t, err); len(paths) == 0 {
+	if pgtest.Must(t, err); len(paths) == 0 {
 		t.Fatal("there are no scripts")
 	}
 	for _, path := range paths {
 		text, err := testdata.ReadFile(path)
-		must(t, err)
+		pgtest.Must(t, err)
 		for block := range strings.SplitSeq(strings.TrimSpace(string(text)), "\n\n") {
 			lines, tables := strings.Split(block, "\n"), placements
 			if !strings.Contains(block, "$T") {
@@ -140,7 +141,7 @@ func FuzzMessages(f *testing.F) {
 		p := dialPeer(t, rig.router.URL+"&statement_timeout=5s")
 		defer p.Close()
 		_, err := p.Write(frames)
-		must(t, err)
+		pgtest.Must(t, err)
 		replies := p.until(`CommandComplete "NOTIFY`)
 		if n := len(replies); replies[n-1] == connectionEnded && (n < 2 || !strings.HasPrefix(replies[n-2], "ErrorResponse FATAL 08P01")) {
 			t.Errorf("got %q", replies)

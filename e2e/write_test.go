@@ -29,7 +29,7 @@ func TestConcurrentWritersKeepCopiesAlike(t *testing.T) {
 		conn := r.Connect(t)
 		writers.Go(func() {
 			for range 15 {
-				if err := try(t, conn, sql); err != nil {
+				if err := pgtest.Try(t, conn, sql); err != nil {
 					t.Errorf("%s: %v", sql, err)
 					return
 				}
@@ -52,7 +52,7 @@ func TestConcurrentWritersOfAllTargetsDoNotDeadlock(t *testing.T) {
 		conn := r.Connect(t)
 		writers.Go(func() {
 			for range 25 {
-				if err := try(t, conn, "UPDATE d SET n = n + 1"); err != nil {
+				if err := pgtest.Try(t, conn, "UPDATE d SET n = n + 1"); err != nil {
 					t.Error(err)
 					return
 				}
@@ -67,7 +67,7 @@ func TestAWriteToCopiesThatDifferFails(t *testing.T) {
 	r := routertest.New(t, 2)
 	differingCopies(t, r)
 	conn := r.Connect(t)
-	refused(t, conn, "DELETE FROM tab_dup WHERE place LIKE '%t1'", pgerrcode.ObjectNotInPrerequisiteState, "public.tab_dup", "1 rows on t1 and 0 on t2")
+	pgtest.Refused(t, conn, "DELETE FROM tab_dup WHERE place LIKE '%t1'", pgerrcode.ObjectNotInPrerequisiteState, "public.tab_dup", "1 rows on t1 and 0 on t2")
 	pgtest.Want(t, conn, "SELECT d.place FROM tab_dup d, tab1", "tab_dup on t1")
 }
 
@@ -87,10 +87,10 @@ func TestAnIdentityNeedsNoPrivilegeOnItsSequence(t *testing.T) {
 	r := routertest.New(t, 2)
 	pgtest.Exec(t, r.Connect(t), `CREATE ROLE typist LOGIN; CREATE ROLE visitor LOGIN; CREATE TABLE d (id bigint GENERATED ALWAYS AS IDENTITY, n integer);
 		GRANT SELECT, INSERT ON d TO typist; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
-	typist := pgtest.Connect(t, as(t, r.URL, url.User("typist")))
+	typist := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("typist")))
 	pgtest.Want(t, typist, "INSERT INTO d (n) VALUES (1), (2) RETURNING id; INSERT INTO d (n) SELECT 3 RETURNING id", "1", "2", "3")
 	pgtest.Fails(t, typist, "INSERT INTO d VALUES (9, 9)", pgerrcode.GeneratedAlways)
-	pgtest.Fails(t, pgtest.Connect(t, as(t, r.URL, url.User("visitor"))), "SELECT shunt.next_identity('d_id_seq')", pgerrcode.InsufficientPrivilege)
+	pgtest.Fails(t, pgtest.Connect(t, pgtest.As(t, r.URL, url.User("visitor"))), "SELECT shunt.next_identity('d_id_seq')", pgerrcode.InsufficientPrivilege)
 }
 
 func TestAKeyDoesNotMoveWhereThatWouldCascade(t *testing.T) {
@@ -99,7 +99,7 @@ func TestAKeyDoesNotMoveWhereThatWouldCascade(t *testing.T) {
 		INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1);
 		CALL shunt.distribute_table('parent', method => 'range', key => 'id', bounds => '{10}', targets => '{t1,t2}');
 		CALL shunt.distribute_table('child', key => 'id', colocate_with => 'parent')`)
-	refused(t, conn, "UPDATE parent SET id = 11 WHERE id = 1", pgerrcode.FeatureNotSupported, "foreign key")
+	pgtest.Refused(t, conn, "UPDATE parent SET id = 11 WHERE id = 1", pgerrcode.FeatureNotSupported, "foreign key")
 	for id := 2; id <= 3; id++ {
 		pgtest.Want(t, conn, fmt.Sprintf("UPDATE parent SET id = %d WHERE id = %d; TABLE child", id, id-1), fmt.Sprint(id))
 	}
@@ -132,5 +132,5 @@ func TestCopiesStayAlikeWhenTheirRowsAreInAnotherOrder(t *testing.T) {
 			pgtest.SameRows(t, pgtest.Rows(t, second, "TABLE x"), pgtest.Rows(t, pgtest.Connect(t, r.Targets[0].URL), "TABLE x"))
 		})
 	}
-	refused(t, conn, "DELETE FROM src p USING src q WHERE p.x = q.x AND p.ctid > q.ctid", pgerrcode.FeatureNotSupported, "primary key")
+	pgtest.Refused(t, conn, "DELETE FROM src p USING src q WHERE p.x = q.x AND p.ctid > q.ctid", pgerrcode.FeatureNotSupported, "primary key")
 }

@@ -38,7 +38,7 @@ func onEveryLayout(t *testing.T, run program) {
 	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
 			r := routertest.New(t, 2)
-			must(t, fixtures.Exec(t.Context(), r.URL, schema, layout))
+			pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, schema, layout))
 			sameTranscript(t, run(t, r.URL), want)
 		})
 	}
@@ -68,16 +68,9 @@ func output(t *testing.T, command ...string) string {
 	return string(out) + complaints.String()
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestPsql(t *testing.T) {
 	psql, err := fixtures.Binary("psql")
-	must(t, err)
+	pgtest.Must(t, err)
 	onEveryLayout(t, func(t *testing.T, url string) string {
 		return output(t, psql, "--no-psqlrc", "--echo-queries", "--file=session.psql", url)
 	})

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 )
 
@@ -51,9 +52,9 @@ func TestDjango(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := routertest.New(t, 2)
-			must(t, fixtures.Exec(t.Context(), r.URL, layout.first))
+			pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, layout.first))
 			got := manage(t, r.URL, "begin")
-			must(t, fixtures.Exec(t.Context(), r.URL, layout.between))
+			pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, layout.between))
 			sameTranscript(t, got+manage(t, r.URL, "finish"), want)
 		})
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
 type address struct {
@@ -30,16 +32,16 @@ func TestPgx(t *testing.T) {
 		for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
 			var err error
 			p.conn, err = pgx.Connect(t.Context(), url+"&default_query_exec_mode="+mode)
-			must(t, err)
+			pgtest.Must(t, err)
 			types, err := p.conn.LoadTypes(t.Context(), []string{"mood", "_mood", "address", "_address", "amount"})
-			must(t, err)
+			pgtest.Must(t, err)
 			p.conn.TypeMap().RegisterTypes(types)
 			p.conn.TypeMap().RegisterDefaultPgType(address{}, "address")
 			p.load()
 			p.batches()
 			p.savepoints()
 			p.note(p.conn.Exec(t.Context(), "TRUNCATE accounts RESTART IDENTITY CASCADE"))
-			must(t, p.conn.Close(t.Context()))
+			pgtest.Must(t, p.conn.Close(t.Context()))
 		}
 		return p.transcript.String()
 	})
@@ -49,7 +51,7 @@ func TestPgx(t *testing.T) {
 func (p *pgxProgram) note(outcome any, err error) {
 	p.Helper()
 	if _, refused := errors.AsType[*pgconn.PgError](err); !refused {
-		must(p, err)
+		pgtest.Must(p, err)
 	}
 	fmt.Fprintln(&p.transcript, outcome, err)
 }
