@@ -40,6 +40,7 @@ func wantMetrics(t *testing.T, r *routertest.Router, lines ...string) {
 }
 
 func TestStatementsShowTheirPlansAndWhatTheyGather(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, `CREATE TABLE a (id integer, n integer);
@@ -100,6 +101,7 @@ func TestStatementsShowTheirPlansAndWhatTheyGather(t *testing.T) {
 }
 
 func TestActivityIsShownByRole(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 0)
 	admin := r.Connect(t)
 	pgtest.Exec(t, admin, "CREATE ROLE seen_ann LOGIN; CREATE ROLE seen_bob LOGIN; CREATE ROLE seen_boss LOGIN IN ROLE seen_ann")
@@ -132,6 +134,7 @@ func TestActivityIsShownByRole(t *testing.T) {
 }
 
 func TestPoolsShowWhoWaits(t *testing.T) {
+	t.Parallel()
 	r := routertest.Ready(t, routertest.Cluster(t, 1), server.Config{PoolSize: 1})
 	holder, waiter, observer := r.Connect(t), r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, holder, "CREATE TABLE a (id integer); CALL shunt.add_mapping('public', 'a', 't1')")
@@ -150,6 +153,7 @@ func TestPoolsShowWhoWaits(t *testing.T) {
 }
 
 func TestReadinessFollowsHome(t *testing.T) {
+	t.Parallel()
 	home := pgtest.Start(t, fixtures.Options{})
 	c, err := cluster.New(t.Context(), home.URL("postgres"))
 	pgtest.Must(t, err)

@@ -1,165 +1,37 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"flag"
-	"fmt"
-	"math/rand/v2"
-	"strconv"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
-
-	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/fixtures"
-	"github.com/pgshunt/pgshunt/fixtures/cluster"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
 )
 
 var bankRounds = flag.Int("bank.rounds", 1, "how often the bank's test kills each router, each target and home")
 
-// In the bank, the balances add up to zero, and home's receipts are those of the transfers that asked for one.
-const bankSchema = `
-	CREATE TABLE accounts (id integer PRIMARY KEY, balance integer NOT NULL);
-	CREATE TABLE transfers (id integer PRIMARY KEY, payer integer, payee integer, receipt boolean);
-	CREATE TABLE receipts (id integer PRIMARY KEY);
-	INSERT INTO accounts SELECT generate_series(0, 19), 0;
-	CALL shunt.distribute_table('accounts', key => 'id', targets => '{t1,t2}');
-	CALL shunt.distribute_table('transfers', key => 'id', targets => '{t1,t2}')`
-
-const missingReceipts = "SELECT (SELECT count(*) FROM transfers WHERE receipt) - (SELECT count(*) FROM receipts)"
-
-// The values that each audit gives add up to zero.
-var audits = []string{
-	"SELECT sum(balance) FROM accounts",
-	"SELECT balance FROM accounts ORDER BY id",
-	missingReceipts,
-	"BEGIN; SELECT balance FROM accounts;" + missingReceipts + "; COMMIT",
-	"BEGIN; DECLARE c CURSOR FOR SELECT balance FROM accounts; FETCH 3 FROM c; FETCH ALL FROM c; COMMIT",
-	"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT balance FROM accounts WHERE id = 7; SELECT balance FROM accounts WHERE id <> 7;" +
-		"SELECT count(*) FROM receipts; SELECT -count(*) FROM transfers WHERE receipt; COMMIT",
-}
-
-type bank struct {
-	*testing.T
-	lastID, committed, audited atomic.Int64
-
-	mu      sync.Mutex
-	present map[string]bool // by id, for the transfers whose outcome the client was told
-}
-
-// client repeats some work until ctx ends, on a new connection after each failure.
-func (b *bank) client(ctx context.Context, url string, work func(*pgconn.PgConn) error) {
-	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		conn, err := pgconn.Connect(ctx, url)
-		if err != nil {
-			continue
-		}
-		for err == nil && ctx.Err() == nil {
-			err = work(conn)
-		}
-		conn.Close(context.Background())
-		if report, ok := errors.AsType[*pgconn.PgError](err); ok && report.Code == pgerrcode.InternalError {
-			b.Error(err)
-		}
-	}
-}
-
-func (b *bank) transfer(conn *pgconn.PgConn) error {
-	id, payer, receipt := b.lastID.Add(1), rand.IntN(19), rand.IntN(3) == 0
-	payee := payer + 1 + rand.IntN(19-payer) // locking in one order keeps deadlocks from slowing the test
-	sql := fmt.Sprintf(`UPDATE accounts SET balance = balance - 1 WHERE id = %d; UPDATE accounts SET balance = balance + 1 WHERE id = %d;
-		INSERT INTO transfers VALUES (%d, %[1]d, %[2]d, %[4]t)`, payer, payee, id, receipt)
-	if receipt {
-		sql += fmt.Sprintf("; INSERT INTO receipts VALUES (%d)", id)
-	}
-	err := pgtest.Try(b, conn, sql)
-	if err == nil {
-		b.committed.Add(1)
-	}
-	if report, told := errors.AsType[*pgconn.PgError](err); err == nil || told && report.Code != pgerrcode.TransactionResolutionUnknown {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.present[strconv.FormatInt(id, 10)] = err == nil
-	}
-	return err
-}
-
-func (b *bank) audit(conn *pgconn.PgConn) error {
-	sql := audits[rand.IntN(len(audits))]
-	total, err := addUp(b, conn, sql)
-	if err != nil {
-		return err
-	}
-	if b.audited.Add(1); total != 0 {
-		b.Errorf("torn read: %s\nis off by %d", sql, total)
-	}
-	return nil
-}
-
-// awaitBusiness returns once more transfers and audits have succeeded.
-func (b *bank) awaitBusiness() {
-	committed, audited := b.committed.Load(), b.audited.Load()
-	pgtest.Eventually(b, "business goes on", func() bool { return b.committed.Load() > committed+100 && b.audited.Load() > audited+30 })
-}
-
 func TestTheBankSurvivesCrashes(t *testing.T) {
-	c, err := cluster.Start(t.Context(), "bank", 2, fixtures.Options{})
-	pgtest.Must(t, err)
-	t.Cleanup(func() { pgtest.Must(t, c.Close()) })
+	c := routertest.StartCluster(t, "bank", 2, fixtures.Options{})
 	routers := []*routerProcess{startRouterProcess(t, c), startRouterProcess(t, c)}
-	pgtest.Must(t, errors.Join(c.Accept(t.Context(), "public"), c.AddTargets(t.Context(), routers[0].url),
-		fixtures.Exec(t.Context(), routers[0].url, "CALL shunt.enable_routing()", bankSchema)))
-
-	b := &bank{T: t, present: map[string]bool{}}
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var clients sync.WaitGroup
-	for _, router := range routers {
-		for _, work := range []func(*pgconn.PgConn) error{b.transfer, b.transfer, b.transfer, b.audit, b.audit} {
-			clients.Go(func() { b.client(ctx, router.url, work) })
-		}
-	}
+	pgtest.Must(t, c.EnableRouting(t.Context(), routers[0].url))
+	b := openBank(t, routers, 3, 2)
+	defer b.stop()
 	for range *bankRounds {
 		for _, router := range routers {
-			b.awaitBusiness()
+			b.awaitBusiness(100, 30)
 			router.kill()
-			b.awaitBusiness() // the other router must free the rows that it left locked
+			b.awaitBusiness(100, 30) // the other router must free the rows that it left locked
 			router.start(t)
 		}
 		for _, db := range c.Databases() {
-			b.awaitBusiness()
+			b.awaitBusiness(100, 30)
 			pgtest.Must(t, errors.Join(db.Server.Stop(), db.Server.Resume(t.Context())))
 		}
 	}
-	b.awaitBusiness()
-	stop()
-	clients.Wait()
+	b.awaitBusiness(100, 30)
+	b.stop()
 	b.checkBooks(c, pgtest.Connect(t, routers[0].url))
 	t.Logf("%d of %d transfers acknowledged, %d in doubt; %d audits", b.committed.Load(), b.lastID.Load(), int(b.lastID.Load())-len(b.present), b.audited.Load())
-}
-
-func (b *bank) checkBooks(c *cluster.Cluster, router *pgconn.PgConn) {
-	for _, db := range c.Databases() {
-		conn := pgtest.Connect(b, db.URL)
-		pgtest.Within(b, 5*time.Second, db.Name+" has no lock and no decision left", func() bool {
-			return pgtest.Rows(b, conn, "SELECT 1 FROM pg_locks WHERE pid IS NULL OR locktype = 'transactionid' UNION ALL SELECT 1 FROM shunt.decision") == nil
-		})
-	}
-	found := map[string]bool{}
-	for _, id := range pgtest.Rows(b, router, "SELECT id FROM transfers") {
-		found[id] = true
-	}
-	for id, present := range b.present {
-		if found[id] != present {
-			b.Errorf("transfer %s: acknowledged is %t, and present is %t", id, present, found[id])
-		}
-	}
-	pgtest.Want(b, router, missingReceipts, "0")
-	pgtest.Want(b, router, `SELECT id FROM accounts a
-		WHERE balance <> (SELECT count(*) FILTER (WHERE payee = a.id) - count(*) FILTER (WHERE payer = a.id) FROM transfers)`)
 }

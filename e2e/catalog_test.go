@@ -10,6 +10,7 @@ import (
 )
 
 func TestSizesAreThoseOfTheTargets(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		layout  string
 		holders int
@@ -57,6 +58,7 @@ func TestSizesAreThoseOfTheTargets(t *testing.T) {
 }
 
 func TestCatalogsShowASequencesRealPosition(t *testing.T) {
+	t.Parallel()
 	_, conn := placedLibrary(t, onOneTarget)
 	const positions = "SELECT last_value, pg_sequence_last_value('books_id_seq') FROM pg_sequences WHERE schemaname = 'public'"
 	pgtest.Want(t, conn, "SELECT nextval('books_id_seq');"+positions, "31", "31|31")
@@ -64,6 +66,7 @@ func TestCatalogsShowASequencesRealPosition(t *testing.T) {
 }
 
 func TestCatalogsListNoGuards(t *testing.T) {
+	t.Parallel()
 	_, conn := placedLibrary(t, distributed)
 	pgtest.Want(t, conn, `SELECT (SELECT count(tableoid) FROM pg_trigger WHERE tgrelid = 'books'::regclass),
 		(SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = 'public'),

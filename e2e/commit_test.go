@@ -14,17 +14,8 @@ import (
 	"github.com/pgshunt/pgshunt/server"
 )
 
-// threeTables has table h at home, a on t1 and b on t2, each with the row (1, 0).
-const threeTables = `
-	CREATE TABLE h (id serial PRIMARY KEY, n integer CONSTRAINT h_n UNIQUE DEFERRABLE INITIALLY DEFERRED);
-	CREATE TABLE a (id serial PRIMARY KEY, n integer CONSTRAINT a_n UNIQUE DEFERRABLE INITIALLY DEFERRED);
-	CREATE TABLE b (id serial PRIMARY KEY, n integer CONSTRAINT b_n UNIQUE DEFERRABLE INITIALLY DEFERRED);
-	INSERT INTO h (n) VALUES (0); INSERT INTO a (n) VALUES (0); INSERT INTO b (n) VALUES (0);
-	CALL shunt.add_mapping('public', 'a', 't1'); CALL shunt.add_mapping('public', 'b', 't2')`
-
-const sums = "SELECT (SELECT sum(n) FROM h), (SELECT sum(n) FROM a), (SELECT sum(n) FROM b)"
-
 func TestATransactionCommitsEverywhereOrNowhere(t *testing.T) {
+	t.Parallel()
 	conn := routertest.New(t, 2).Connect(t)
 	pgtest.Exec(t, conn, threeTables)
 	pgtest.Exec(t, conn, "UPDATE a SET n = 1; UPDATE b SET n = 1")
@@ -38,9 +29,9 @@ func TestATransactionCommitsEverywhereOrNowhere(t *testing.T) {
 }
 
 func TestATargetThatCannotPrepareIsRefused(t *testing.T) {
+	t.Parallel()
 	plain := pgtest.Start(t, fixtures.Options{})
-	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, pgtest.Shared(t, 1)), pgtest.Database(t, plain))
-	pgtest.Must(t, err)
+	c := routertest.ClusterOn(t, pgtest.Shared(t, 0), pgtest.Shared(t, 1), plain)
 	conn := routertest.Ready(t, c, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, threeTables)
 	pgtest.Refused(t, conn, "UPDATE a SET n = 1; UPDATE b SET n = 1", pgerrcode.ObjectNotInPrerequisiteState, "t2", "max_prepared_transactions")
@@ -48,9 +39,8 @@ func TestATargetThatCannotPrepareIsRefused(t *testing.T) {
 	pgtest.Want(t, pgtest.Connect(t, c.Targets[0].URL), countPrepared, "0")
 }
 
-const countPrepared = "SELECT count(*) FROM pg_prepared_xacts WHERE database = current_database()"
-
 func TestCommitsNeedNoSuperuser(t *testing.T) {
+	t.Parallel()
 	home, targets := pgtest.Shared(t, 0), pgtest.Shared(t, 1)
 	const roles = "CREATE ROLE keeper LOGIN CREATEROLE; CREATE ROLE teller LOGIN; CREATE ROLE clerk LOGIN; GRANT clerk TO teller"
 	pgtest.Must(t, errors.Join(fixtures.Exec(t.Context(), home.URL("postgres"), roles), fixtures.Exec(t.Context(), targets.URL("postgres"), roles)))
@@ -75,6 +65,7 @@ func TestCommitsNeedNoSuperuser(t *testing.T) {
 }
 
 func TestSetConstraintsByName(t *testing.T) {
+	t.Parallel()
 	conn := routertest.New(t, 2).Connect(t)
 	pgtest.Exec(t, conn, threeTables)
 	pgtest.Exec(t, conn, "BEGIN; TABLE b; SET CONSTRAINTS a_n, public.h_n IMMEDIATE; INSERT INTO b VALUES (2, 0); SAVEPOINT s")

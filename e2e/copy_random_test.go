@@ -56,6 +56,7 @@ func randomLoad(dice *rand.Rand) (rest string, file frames) {
 }
 
 func TestRandomFilesLoadAsOnOnePostgreSQL(t *testing.T) {
+	t.Parallel()
 	r, tables := everyLayout(t), slices.Sorted(maps.Keys(copyLayouts))
 	loadsAlike := func(seed int64) bool {
 		dice := rand.New(rand.NewSource(seed))

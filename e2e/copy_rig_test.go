@@ -61,13 +61,9 @@ func everyLayout(t *testing.T) *copyRig {
 
 func (r *copyRig) listen(t *testing.T, url string) *pgconn.PgConn {
 	t.Helper()
-	config, err := pgconn.ParseConfig(url)
-	pgtest.Must(t, err)
+	config := pgtest.Config(t, url)
 	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { *r.notices = append(*r.notices, n.Message+" "+n.Where) }
-	conn, err := pgconn.ConnectConfig(t.Context(), config)
-	pgtest.Must(t, err)
-	t.Cleanup(func() { conn.Close(t.Context()) })
-	return conn
+	return pgtest.ConnectConfig(t, config)
 }
 
 // frames gives a file a few bytes at a time, each time as a message of its own, and then end.

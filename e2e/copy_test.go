@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"net/url"
@@ -8,12 +9,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/server"
 )
 
 func TestCopyFrom(t *testing.T) {
+	t.Parallel()
 	r := everyLayout(t)
 	const text, csv, binary = "(id, name) FROM STDIN", "(id, name) FROM STDIN CSV", "(id, name, price, at) FROM STDIN BINARY"
 	tuples := r.dump(t, `SELECT g, 'é' || g || repeat(' ', g), g / 7.0, timestamptz '2026-01-01 23:59:59Z' + g * interval '0.1 s'
@@ -77,6 +81,7 @@ func TestCopyFrom(t *testing.T) {
 }
 
 func TestCopyTo(t *testing.T) {
+	t.Parallel()
 	r := everyLayout(t)
 	file := countedLines(14, 2500, "%d\té\n") + "1\t\\N\n2\t\n3\t\\\\.\n4\ta,\"b\"\n5\t\\b\\t\\r\\n\\v|\\1\n"
 	for _, conn := range []*pgconn.PgConn{r.router, r.reference} {
@@ -112,6 +117,7 @@ func TestCopyTo(t *testing.T) {
 }
 
 func TestCopyEvaluatesDefaultsOnce(t *testing.T) {
+	t.Parallel()
 	const columns = `(id integer, u uuid DEFAULT gen_random_uuid(), x float8 DEFAULT random(), at timestamptz DEFAULT now(),
 		i bigint GENERATED ALWAYS AS IDENTITY)`
 	r := newCopyRig(t, "CREATE TABLE c "+columns+"; CREATE TABLE d "+columns+"; CREATE TABLE m "+columns+"; CREATE TABLE h "+columns, `
@@ -134,6 +140,7 @@ func TestCopyEvaluatesDefaultsOnce(t *testing.T) {
 }
 
 func TestCopyMeetsConstraintsAndTriggers(t *testing.T) {
+	t.Parallel()
 	r := newCopyRig(t, `CREATE TABLE parent (id integer PRIMARY KEY, n serial); INSERT INTO parent SELECT generate_series(1, 3000);
 		CREATE TABLE child (id integer REFERENCES parent, n serial);
 		CREATE FUNCTION loud() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -154,6 +161,7 @@ func TestCopyMeetsConstraintsAndTriggers(t *testing.T) {
 }
 
 func TestCopyRefusals(t *testing.T) {
+	t.Parallel()
 	r := everyLayout(t)
 	for _, sql := range []string{"COPY mapped FROM 'rows.txt'", "COPY hashed TO PROGRAM 'true'", "COPY (TABLE copied) TO '/dev/null'"} {
 		pgtest.Refused(t, r.router, sql, "0A000", `\copy`)
@@ -172,6 +180,7 @@ func TestCopyRefusals(t *testing.T) {
 }
 
 func TestCopyToStopsAtAGuardThatTheRouterDoesNotKnow(t *testing.T) {
+	t.Parallel()
 	r := newCopyRig(t, "CREATE TABLE t (id integer)", "")
 	r.sameUnload(t, "COPY t TO STDOUT", true)
 	pgtest.Exec(t, pgtest.Connect(t, r.Home.URL), "SELECT shunt.set_guards('t')")
@@ -179,6 +188,7 @@ func TestCopyToStopsAtAGuardThatTheRouterDoesNotKnow(t *testing.T) {
 }
 
 func TestCopyInTheExtendedProtocol(t *testing.T) {
+	t.Parallel()
 	r := newCopyRig(t, `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE t (id integer, moods mood[] DEFAULT '{glad}', n serial)`,
 		"CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
 	run := func(sql string) []string {
@@ -203,6 +213,7 @@ func TestCopyInTheExtendedProtocol(t *testing.T) {
 }
 
 func TestAWaitingLoadCanBeCanceled(t *testing.T) {
+	t.Parallel()
 	r := newCopyRig(t, "CREATE TABLE t (id integer PRIMARY KEY, pad text)", "CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
 	pgtest.Exec(t, r.Connect(t), "BEGIN; INSERT INTO t VALUES (1)")
 	pgtest.Exec(t, r.router, "BEGIN; INSERT INTO t VALUES (0); SAVEPOINT s")
@@ -216,13 +227,14 @@ func TestAWaitingLoadCanBeCanceled(t *testing.T) {
 		return pgtest.Rows(t, watcher, "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query ^@ 'COPY'") != nil
 	})
 	pgtest.Must(t, r.router.CancelRequest(t.Context()))
-	if got := <-ended; !strings.HasPrefix(got, "57014") {
+	if got := <-ended; !strings.HasPrefix(got, pgerrcode.QueryCanceled) {
 		t.Errorf("the load ended with %s", got)
 	}
 	pgtest.Want(t, r.router, "ROLLBACK TO s; SELECT id FROM t", "0")
 }
 
 func TestCopyKeepsARolesRights(t *testing.T) {
+	t.Parallel()
 	r := newCopyRig(t, "", `CREATE ROLE loader LOGIN; CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY, v integer, secret text);
 		GRANT INSERT, SELECT (id, v) ON t TO loader; INSERT INTO t (v) VALUES (0);
 		CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')`)
@@ -235,5 +247,20 @@ func TestCopyKeepsARolesRights(t *testing.T) {
 	pgtest.SameRows(t, strings.Fields(file.String()), []string{"1,0", "2,7", "3,8"})
 	if got := verdict(conn.CopyTo(t.Context(), &file, "COPY t TO STDOUT")); !strings.HasPrefix(got, "42501") {
 		t.Errorf("a column without the privilege gave %s", got)
+	}
+}
+
+func TestCopyOnOneTarget(t *testing.T) {
+	t.Parallel()
+	conn := spread(t, server.Config{}).Connect(t)
+	_, err := conn.CopyFrom(t.Context(), strings.NewReader("a\nb\n"), "COPY m (body) FROM STDIN")
+	pgtest.Must(t, err)
+	if _, err = conn.CopyFrom(t.Context(), strings.NewReader("c\nd\te\n"), "COPY m (body) FROM STDIN"); err == nil {
+		t.Error("a line with too many fields was accepted")
+	}
+	var out bytes.Buffer
+	_, err = conn.CopyTo(t.Context(), &out, "COPY (SELECT id, body FROM m ORDER BY id) TO STDOUT (FORMAT csv)")
+	if pgtest.Must(t, err); out.String() != "1,a\n2,b\n" {
+		t.Errorf("copied out %q", out.String())
 	}
 }

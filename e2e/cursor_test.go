@@ -11,6 +11,7 @@ import (
 )
 
 func TestRandomCursorMoves(t *testing.T) {
+	t.Parallel()
 	const table = "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 6) g"
 	r := routertest.New(t, 2)
 	pgtest.Exec(t, r.Connect(t), table+"; CALL shunt.distribute_table('t', method => 'round_robin', targets => '{t1,t2}')")
@@ -39,6 +40,7 @@ func TestRandomCursorMoves(t *testing.T) {
 
 // The targets would sleep on any row but the first few.
 func TestCursorsFetchLazily(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, `CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 5000);

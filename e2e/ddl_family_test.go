@@ -19,6 +19,7 @@ const readings = `
 	INSERT INTO readings (sensor, day) SELECT n % 5, n FROM generate_series(1, 19) n;`
 
 func TestAPartitionedTableIsPlacedWhole(t *testing.T) {
+	t.Parallel()
 	for name, layout := range map[string]string{
 		"copied":      "CALL shunt.add_mapping('public', 'early', 't1'); COMMIT; CALL shunt.add_mapping('public', 'readings', 't2')",
 		"distributed": "CALL shunt.distribute_table('readings', key => 'sensor', targets => '{t1,t2}')",

@@ -1,16 +1,13 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/compare"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
@@ -19,70 +16,19 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-const library = `
-	CREATE TABLE authors (id integer PRIMARY KEY, name text);
-	CREATE TABLE books (id serial, author integer, title text, PRIMARY KEY (author, id));
-	INSERT INTO authors SELECT n, 'author ' || n FROM generate_series(1, 10) n;
-	INSERT INTO books (author, title) SELECT n % 10 + 1, 'Book ' || n FROM generate_series(1, 30) n;`
-
-const (
-	onOneTarget = "CALL shunt.add_mapping('public', 'authors', 't1'); CALL shunt.add_mapping('public', 'books', 't1');"
-	copied      = onOneTarget + "CALL shunt.add_mapping('public', 'authors', 't2'); CALL shunt.add_mapping('public', 'books', 't2');"
-	distributed = `CALL shunt.distribute_table('authors', key => 'id', targets => '{t1,t2}');
-		CALL shunt.distribute_table('books', key => 'author', colocate_with => 'authors');`
-	wholeSchema = "CALL shunt.add_mapping('public', '*', 't2');"
-)
-
-// placedLibrary returns a router with two targets, and a connection through it.
-func placedLibrary(t *testing.T, layout string) (*routertest.Router, *pgconn.PgConn) {
-	t.Helper()
-	r := routertest.New(t, 2)
-	conn := r.Connect(t)
-	pgtest.Exec(t, conn, library+layout)
-	return r, conn
-}
-
-// requireAgreement requires each placed table to have home's definition on its targets, and its copies the same rows.
-func requireAgreement(t *testing.T, r *routertest.Router) {
-	t.Helper()
-	home, digests := pgtest.Connect(t, r.Home.URL), map[string]string{}
-	for _, target := range r.Targets {
-		conn := pgtest.Connect(t, target.URL)
-		tables := pgtest.Rows(t, home, fmt.Sprintf(
-			"SELECT format('%%I.%%I', object_owner, object_name) FROM shunt.placements WHERE (kind, target) = ('table', '%s')", target.Name))
-		pgtest.SameRows(t, pgtest.Rows(t, conn, "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE shunt.is_user_schema(schemaname)"), tables)
-		for _, table := range tables {
-			parts := fmt.Sprintf("SELECT definition FROM shunt.parts('%s') UNION ALL SELECT reloptions::text FROM pg_class WHERE oid = '%[1]s'::regclass", table)
-			pgtest.SameRows(t, pgtest.Rows(t, conn, parts), pgtest.Rows(t, home, parts))
-			pgtest.Fails(t, home, "TABLE "+table, pgerrcode.FeatureNotSupported)
-			if pgtest.Rows(t, home, fmt.Sprintf("SELECT FROM shunt.partitions WHERE object_owner || '.' || object_name = '%s'", table)) != nil {
-				continue
-			}
-			digest := pgtest.Rows(t, conn, fmt.Sprintf("SELECT shunt.digest('%s')", table))[0]
-			if first, ok := digests[table]; ok && first != digest {
-				t.Errorf("the copies of %s differ", table)
-			}
-			digests[table] = digest
-		}
-	}
-}
-
 // requireSameDDL runs a file's cases in order, beside one PostgreSQL that has the schema.
 func requireSameDDL(t *testing.T, r *routertest.Router, schema, file string, mode compare.Mode) {
 	t.Helper()
 	pair, err := compare.Open(t.Context(), routertest.Reference(t, schema), r.URL, mode)
 	pgtest.Must(t, err)
 	for _, c := range pgtest.Cases(t, testdata, "testdata/ddl/"+file+".sql") {
-		report, err := pair.Run(t.Context(), c)
-		pgtest.Must(t, err)
-		if report.Verdict != compare.Same {
-			t.Errorf("%s: %s", c.Name, report)
-		}
+		pgtest.SameOn(t, pair, c)
 		requireAgreement(t, r)
 	}
 }
 
 func TestDDLGivesOnePostgreSQLsAnswers(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, layout string
 		mode         compare.Mode
@@ -226,13 +172,7 @@ func TestPgbenchInitializesDistributedTables(t *testing.T) {
 	t.Parallel()
 	r := routertest.New(t, 2)
 	conn := r.Connect(t)
-	path, err := fixtures.Binary("pgbench")
-	pgtest.Must(t, err)
-	initialize := func(steps string) {
-		if output, err := exec.CommandContext(t.Context(), path, "-i", "-I", steps, r.URL).CombinedOutput(); err != nil {
-			t.Fatalf("pgbench -I %s: %v\n%s", steps, err, output)
-		}
-	}
+	initialize := func(steps string) { pgtest.Run(t, "", "pgbench", "-i", "-I", steps, r.URL) }
 	initialize("dt")
 	for table, key := range map[string]string{"accounts": "aid", "branches": "bid", "tellers": "tid", "history": "aid"} {
 		pgtest.Exec(t, conn, fmt.Sprintf("CALL shunt.distribute_table('pgbench_%s', key => '%s', targets => '{t1,t2}')", table, key))
@@ -253,14 +193,7 @@ func TestDDLAndWritersThatDeadlockAcrossTargets(t *testing.T) {
 	b := r.Connect(t)
 	pgtest.Exec(t, a, "BEGIN; UPDATE authors SET name = 'a'")
 	pgtest.Exec(t, b, "BEGIN; UPDATE books SET title = 'b'")
-	outcomes := make(chan error, 2)
-	for conn, sql := range map[*pgconn.PgConn]string{a: "CREATE INDEX ON books (title)", b: "UPDATE authors SET name = 'b'"} {
-		go func() { outcomes <- pgtest.Try(t, conn, sql) }()
-	}
-	first, second := <-outcomes, <-outcomes
-	if (first == nil) == (second == nil) || sqlerr.From(errors.Join(first, second)).Code != pgerrcode.DeadlockDetected {
-		t.Errorf("got %v and %v, want one deadlock", first, second)
-	}
+	requireOneDeadlock(t, pgtest.Background(t, a, "CREATE INDEX ON books (title)"), pgtest.Background(t, b, "UPDATE authors SET name = 'b'"))
 	pgtest.Exec(t, a, "COMMIT")
 	pgtest.Exec(t, b, "COMMIT")
 	requireAgreement(t, r)
@@ -277,31 +210,12 @@ func TestDDLLetsAnOpenTransactionFinish(t *testing.T) {
 		"ALTER TABLE books ADD FOREIGN KEY (author) REFERENCES authors", "BEGIN; LOCK authors; COMMIT", "TRUNCATE authors CASCADE",
 	} {
 		pgtest.Exec(t, a, "BEGIN; UPDATE authors SET name = 'a' WHERE id = "+onLast)
-		outcome := make(chan error, 1)
-		go func() { outcome <- pgtest.Try(t, b, sql) }()
+		outcome := pgtest.Background(t, b, sql)
 		awaitWaiter(t, "Lock", targets...)
 		pgtest.Exec(t, a, fmt.Sprintf("UPDATE authors AS unplanned%d SET name = 'b'; COMMIT", i))
 		pgtest.Must(t, <-outcome)
 	}
 	requireAgreement(t, r)
-}
-
-func TestHomesCopyOfASequenceStaysRetired(t *testing.T) {
-	t.Parallel()
-	r, conn := placedLibrary(t, onOneTarget+"CREATE SEQUENCE local")
-	home := pgtest.Connect(t, r.Home.URL)
-	for _, sql := range []string{
-		"DO $$ BEGIN PERFORM setval('books_id_seq', 5); END $$",
-		"DO $$ BEGIN ALTER SEQUENCE books_id_seq RESTART; END $$",
-		"SELECT setval(oid::regclass, 1000) FROM pg_class WHERE relname = 'books_id_seq'",
-	} {
-		pgtest.Refused(t, conn, sql, pgerrcode.FeatureNotSupported)
-		pgtest.Fails(t, home, "SELECT nextval('books_id_seq')", pgerrcode.SequenceGeneratorLimitExceeded)
-	}
-	pgtest.Exec(t, conn, "DO $$ BEGIN PERFORM setval('local', 5); END $$")
-	pgtest.Want(t, conn, "SELECT setval('books_id_seq', 40)", "40")
-	pgtest.Exec(t, conn, "ALTER SEQUENCE books_id_seq RESTART 50")
-	pgtest.Want(t, conn, "INSERT INTO books (author) VALUES (1) RETURNING id", "50")
 }
 
 func TestErrorsAfterOtherDDLTellTheCause(t *testing.T) {

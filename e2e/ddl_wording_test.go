@@ -8,6 +8,7 @@ import (
 
 // PostgreSQL prints IN on a varchar, and BETWEEN among other conditions, in words that read back as others.
 func TestDefinitionsThatReadBackInOtherWords(t *testing.T) {
+	t.Parallel()
 	_, conn := placedLibrary(t, onOneTarget)
 	const condition = "state IN ('in', 'it''s out') AND (id BETWEEN 1 AND 99 AND author > 0)"
 	for _, sql := range []string{

@@ -46,6 +46,7 @@ Query | CREATE MATERIALIZED VIEW WORD_view AS SELECT WORD_key FROM "WORD" WHERE 
 Query | SET client_encoding = 'UTF8'; SELECT n FROM "WORD" WHERE WORD_key = 'aWORD'`
 
 func TestClientEncodings(t *testing.T) {
+	t.Parallel()
 	r, reference := routertest.New(t, 3), routertest.Reference(t, "")
 	router, plain := r.Connect(t), pgtest.Connect(t, reference)
 	// The second bytes of the last four words are backslashes.

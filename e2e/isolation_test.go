@@ -1,45 +1,21 @@
 package e2e
 
 import (
-	"slices"
-	"strconv"
+	"fmt"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
-
-const addOne = "UPDATE h SET n = n + 1; UPDATE a SET n = n + 1; UPDATE b SET n = n + 1"
-
-// awaitWaiter returns once a process in one of some databases waits for something of a kind.
-func awaitWaiter(t *testing.T, kind string, databases ...*pgconn.PgConn) {
-	t.Helper()
-	pgtest.Eventually(t, "a process waits for "+kind, func() bool {
-		return slices.ContainsFunc(databases, func(conn *pgconn.PgConn) bool {
-			return pgtest.Rows(t, conn, "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = '"+kind+"'") != nil
-		})
-	})
-}
-
-// addUp returns the sum of all the values that some statements give.
-func addUp(t testing.TB, conn *pgconn.PgConn, sql string) (total int, err error) {
-	results, err := conn.Exec(t.Context(), sql).ReadAll()
-	for _, result := range results {
-		for _, row := range result.Rows {
-			value, _ := strconv.Atoi(string(row[0])) // NULL counts as zero
-			total += value
-		}
-	}
-	return total, err
-}
 
 // The commit stands still after t1 has applied it, and before t2 has heard.
 func TestNoStatementSeesHalfACommit(t *testing.T) {
+	t.Parallel()
 	r := newTapped(t)
 	writer, reader := r.Connect(t), routertest.Serve(t, r.Cluster, server.Config{}).Connect(t)
 	const difference = "SELECT (SELECT sum(n) FROM a) - (SELECT sum(n) FROM b)"
@@ -65,21 +41,18 @@ func TestNoStatementSeesHalfACommit(t *testing.T) {
 		for range 3 { // until the reader's router takes the databases to be quiet
 			balanced()
 		}
-		stalled, resume := make(chan struct{}), make(chan struct{})
-		r.t2.trap.Store(&trap{text: "COMMIT PREPARED", spring: func() {
-			close(stalled)
-			<-resume
-		}})
+		stalled, resume := pause(t, r.t2, "COMMIT PREPARED")
 		committed := pgtest.Background(t, writer, addOne+"; INSERT INTO pairs VALUES (1), (-1)")
 		<-stalled
 		pgtest.Eventually(t, "t1 has committed", nothingPrepared(t, r.direct[1:2]))
 		balanced()
-		close(resume)
+		resume()
 		pgtest.Must(t, <-committed)
 	}
 }
 
 func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
+	t.Parallel()
 	r := newTapped(t)
 	slow, writer := r.Connect(t), r.Connect(t)
 	for _, lock := range []string{"LOCK b", "SELECT FROM b FOR UPDATE"} {
@@ -90,7 +63,7 @@ func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
 		read := pgtest.Background(t, slow, sql)
 		awaitWaiter(t, "Lock", r.direct...)
 		pgtest.Exec(t, writer, "COMMIT")
-		if err := <-read; err != nil && sqlerr.From(err).Code != pgerrcode.SerializationFailure {
+		if err := <-read; err != nil && pgtest.Code(err) != pgerrcode.SerializationFailure {
 			t.Error(err)
 		}
 		pgtest.Exec(t, slow, "ROLLBACK")
@@ -108,12 +81,11 @@ func TestSlowStatementsHoldUpNoCommit(t *testing.T) {
 	awaitWaiter(t, "Timeout", r.direct[1])
 	pgtest.Exec(t, writer, addOne)
 	pgtest.Must(t, slow.CancelRequest(t.Context()))
-	if err := <-read; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
-		t.Errorf("the slow statement gave %v", err)
-	}
+	pgtest.WantCode(t, <-read, pgerrcode.QueryCanceled)
 }
 
 func TestIsolationLevels(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	conn, other := r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, conn, threeTables)
@@ -147,9 +119,7 @@ func TestIsolationLevels(t *testing.T) {
 		read := pgtest.Background(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL work_mem = '1MB'; SAVEPOINT s; TABLE a")
 		awaitWaiter(t, "Lock", pgtest.Connect(t, r.Home.URL))
 		pgtest.Must(t, conn.CancelRequest(t.Context()))
-		if err := <-read; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
-			t.Errorf("the first statement gave %v", err)
-		}
+		pgtest.WantCode(t, <-read, pgerrcode.QueryCanceled)
 		pgtest.Exec(t, gate, "ROLLBACK")
 		pgtest.Refused(t, conn, "ROLLBACK TO s; TABLE a", pgerrcode.SerializationFailure, "t1")
 		pgtest.Exec(t, conn, "ROLLBACK")
@@ -168,32 +138,58 @@ func TestIsolationLevels(t *testing.T) {
 	})
 }
 
-func TestDeadlocksThatSpanDatabases(t *testing.T) {
-	r := newTapped(t)
-	one, two := r.Connect(t), routertest.Serve(t, r.Cluster, server.Config{}).Connect(t)
-	const lockA, lockB, lockH = "UPDATE a SET n = n;", "UPDATE b SET n = n;", "UPDATE h SET n = n;"
-	for name, c := range map[string]struct{ oneHolds, twoHolds, oneWants, twoWants string }{
-		"two targets":       {lockA, lockB, lockB, lockA},
-		"home and a target": {lockH, lockB, lockB, lockH},
-		"after a savepoint": {lockA, "SAVEPOINT s;" + lockB, lockB, lockA},
-		"while preparing":   {lockA, "INSERT INTO b VALUES (8, 7);", "INSERT INTO b VALUES (9, 7); COMMIT", lockA},
-	} {
-		t.Run(name, func(t *testing.T) {
-			pgtest.Exec(t, one, "BEGIN;"+c.oneHolds)
-			pgtest.Exec(t, two, "BEGIN;"+c.twoHolds)
-			first := pgtest.Background(t, one, c.oneWants)
-			awaitWaiter(t, "Lock", r.direct[2])
-			pgtest.Refused(t, two, c.twoWants, pgerrcode.DeadlockDetected)
-			pgtest.Must(t, <-first)
-			pgtest.Exec(t, one, "ROLLBACK")
-			pgtest.Exec(t, two, "ROLLBACK")
-		})
+// A writer moves an amount between two rows of one target, while a statement reads that target in two fragments or two waves.
+func TestReadsOfOneDatabaseShareASnapshot(t *testing.T) {
+	t.Parallel()
+	r := placeWarehouse(t, server.Config{})
+	conn, writer := r.Connect(t), pgtest.Connect(t, r.Targets[0].URL)
+	done := pgtest.Background(t, writer, `DO $$BEGIN FOR i IN 1..1500 LOOP
+		UPDATE big SET amount = amount + 1 WHERE id = (SELECT min(id) FROM big); COMMIT; PERFORM pg_sleep(0.0001); END LOOP; END$$`)
+	for running := true; running; running = len(done) == 0 {
+		for _, begin := range []string{"", "BEGIN"} {
+			pgtest.Exec(t, conn, begin)
+			pgtest.Want(t, conn, "SELECT (SELECT sum(amount) FROM big) = (SELECT sum(amount) FROM big WHERE id > 0)", "t")
+			pgtest.Want(t, conn, "SELECT sum(amount) = (SELECT sum(amount) FROM big) FROM big WHERE amount <= (SELECT max(amount) FROM big)", "t")
+			pgtest.Exec(t, conn, "COMMIT")
+		}
 	}
-	t.Run("a plain wait is left alone", func(t *testing.T) {
-		pgtest.Exec(t, one, "BEGIN;"+lockH+lockB)
-		waited := pgtest.Background(t, two, lockA+lockB)
-		awaitWaiter(t, "Lock", r.direct[2])
-		pgtest.Exec(t, one, "SELECT pg_sleep(2); COMMIT")
-		pgtest.Must(t, <-waited)
+	pgtest.Must(t, <-done)
+}
+
+func TestAJoinShipsInABlockAndSeesEachCommitWhole(t *testing.T) {
+	t.Parallel()
+	r := placeWarehouse(t, server.Config{})
+	conn := r.Connect(t)
+	const join = "SELECT big.amount FROM apart JOIN big ON big.id = big_id WHERE apart.id IN (1, 2, 3) ORDER BY 1"
+	pgtest.Exec(t, conn, "BEGIN; UPDATE apart SET big_id = 5 WHERE id = 2")
+	pgtest.Want(t, conn, join, "21", "35", "63")
+	for _, sent := range routing(t, conn, ", ANALYZE", join).Traffic {
+		if sent.Rows > 9 {
+			t.Errorf("%s sent %d rows", sent.Database, sent.Rows)
+		}
+	}
+	pgtest.Exec(t, conn, "ROLLBACK; UPDATE big SET kind = -1 WHERE id IN (3, 6, 9)")
+
+	// Each commit points a row of apart at another row of big, and moves the mark there.
+	var writer errgroup.Group
+	done := make(chan struct{})
+	writer.Go(func() error {
+		defer close(done)
+		var moves []string
+		for from, to := 3, 100; to < 200; from, to = to, to+1 {
+			moves = append(moves, fmt.Sprintf(`UPDATE big SET kind = 0 WHERE id = %d; UPDATE big SET kind = -1 WHERE id = %d;
+				UPDATE apart SET big_id = %[2]d WHERE id = 1`, from, to))
+		}
+		return fixtures.Exec(t.Context(), r.URL, moves...)
 	})
+	pgtest.Exec(t, conn, "BEGIN")
+	for writing := true; writing; {
+		select {
+		case <-done:
+			writing = false
+		default:
+		}
+		pgtest.Want(t, conn, "SELECT kind FROM apart JOIN big ON big.id = big_id WHERE apart.id IN (1, 2, 3)", "-1", "-1", "-1")
+	}
+	pgtest.Must(t, writer.Wait())
 }

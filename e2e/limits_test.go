@@ -21,6 +21,7 @@ import (
 )
 
 func TestDeepStatementsAreRefused(t *testing.T) {
+	t.Parallel()
 	conn := spread(t, server.Config{}).Connect(t)
 	tails := []string{"+1", "::int", " UNION SELECT 1", " IS NULL", " BETWEEN 1 AND 2 IS NULL"}
 	for i, around := range []string{
@@ -37,6 +38,7 @@ func TestDeepStatementsAreRefused(t *testing.T) {
 
 // A body is a string, which only home and the checks for mapping a function read as code.
 func TestDeepFunctionBodiesAreRefused(t *testing.T) {
+	t.Parallel()
 	conn, deep := spread(t, server.Config{}).Connect(t), "1"+strings.Repeat("+1", 200000)
 	pgtest.WantCode(t, pgtest.Try(t, conn, "CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'SELECT "+deep+"'"), pgerrcode.StatementTooComplex)
 	pgtest.Refused(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'", pgerrcode.StatementTooComplex, "levels deep")
@@ -50,6 +52,7 @@ func TestDeepFunctionBodiesAreRefused(t *testing.T) {
 }
 
 func TestViewsCannotAddUpToAnyDepth(t *testing.T) {
+	t.Parallel()
 	conn := spread(t, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, "CREATE VIEW v0 AS SELECT max(id) AS n FROM d")
 	for i := range 20 {
@@ -62,6 +65,7 @@ func TestViewsCannotAddUpToAnyDepth(t *testing.T) {
 var insertRows = flag.Int("insert.rows", 10000, "how many rows a long INSERT has")
 
 func TestALongInsertIsAccepted(t *testing.T) {
+	t.Parallel()
 	conn, rows := spread(t, server.Config{}).Connect(t), *insertRows
 	values := make([]string, rows)
 	for i := range values {
@@ -74,14 +78,14 @@ func TestALongInsertIsAccepted(t *testing.T) {
 }
 
 func TestClientsAreLimited(t *testing.T) {
+	t.Parallel()
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{MaxClients: 2})
 	first, second := r.Connect(t), r.Connect(t)
 	_, err := pgconn.Connect(t.Context(), r.URL)
 	pgtest.WantCode(t, err, pgerrcode.TooManyConnections)
 
-	failed := make(chan error)
-	go func() { failed <- pgtest.Try(t, first, "SELECT pg_sleep(600)") }()
-	pgtest.Eventually(t, "it sleeps", sleepers(t, second, 1))
+	failed := pgtest.Background(t, first, "SELECT pg_sleep(600)")
+	pgtest.AwaitWaiting(t, second, "PgSleep", 1)
 	pgtest.Must(t, first.CancelRequest(t.Context())) // needs no room
 	pgtest.WantCode(t, <-failed, pgerrcode.QueryCanceled)
 
@@ -93,6 +97,7 @@ func TestClientsAreLimited(t *testing.T) {
 }
 
 func TestALoginTimesOut(t *testing.T) {
+	t.Parallel()
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{LoginTimeout: 50 * time.Millisecond})
 	address, err := url.Parse(r.URL)
 	pgtest.Must(t, err)
@@ -107,6 +112,7 @@ func TestALoginTimesOut(t *testing.T) {
 }
 
 func TestTheWaitForAConnectionIsLimited(t *testing.T) {
+	t.Parallel()
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{PoolSize: 1, PoolTimeout: 50 * time.Millisecond})
 	holder, waiter := r.Connect(t), r.Connect(t)
 	pgtest.Exec(t, holder, "BEGIN; CREATE TABLE t ()")
@@ -116,6 +122,7 @@ func TestTheWaitForAConnectionIsLimited(t *testing.T) {
 }
 
 func TestWhatASessionKeepsIsLimited(t *testing.T) {
+	t.Parallel()
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{})
 	megabyte := strings.Repeat("x", 1<<20)
 	for name, c := range map[string]struct {
@@ -149,6 +156,7 @@ func TestWhatASessionKeepsIsLimited(t *testing.T) {
 }
 
 func TestAMessageIsLimited(t *testing.T) {
+	t.Parallel()
 	p := dialPeer(t, routertest.Serve(t, routertest.Cluster(t, 0), server.Config{}).URL)
 	defer p.Close()
 	_, err := p.Write([]byte("Q\x10\x00\x00\x01"))
@@ -159,6 +167,7 @@ func TestAMessageIsLimited(t *testing.T) {
 }
 
 func TestStatementsThatKeepNoPlanStillRun(t *testing.T) {
+	t.Parallel()
 	newWireRig(t).same(t, []string{
 		"Parse statement=large | SELECT 1 --" + strings.Repeat("x", 9<<20),
 		"Parse statement=s | SELECT id FROM distributed WHERE k = $1 ORDER BY id", "Describe statement=s", "Sync",

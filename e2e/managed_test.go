@@ -16,7 +16,6 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // managed returns a router whose servers are as a provider gives them: no superuser can log in, and every
@@ -46,9 +45,7 @@ func managed(t *testing.T) *routertest.Router {
 
 func refusedLogin(t *testing.T, address, code string) {
 	t.Helper()
-	if _, err := pgconn.Connect(t.Context(), address); err == nil || sqlerr.From(err).Code != code {
-		t.Errorf("logging in gave %v, want %s", err, code)
-	}
+	pgtest.WantCode(t, fixtures.Exec(t.Context(), address), code)
 }
 
 func TestWithoutASuperuser(t *testing.T) {
@@ -84,10 +81,7 @@ func TestWithoutASuperuser(t *testing.T) {
 	t.Run("a deadlock across targets", func(t *testing.T) {
 		pgtest.Exec(t, app, "BEGIN; UPDATE a SET n = 1")
 		pgtest.Exec(t, owner, "BEGIN; UPDATE b SET n = 1")
-		first, second := pgtest.Background(t, app, "UPDATE b SET n = 1"), pgtest.Background(t, owner, "UPDATE a SET n = 1")
-		if one, other := <-first, <-second; (one == nil) == (other == nil) || !strings.Contains(fmt.Sprint(one, other), pgerrcode.DeadlockDetected) {
-			t.Errorf("got %v and %v, want one deadlock", one, other)
-		}
+		requireOneDeadlock(t, pgtest.Background(t, app, "UPDATE b SET n = 1"), pgtest.Background(t, owner, "UPDATE a SET n = 1"))
 		pgtest.Exec(t, app, "ROLLBACK")
 		pgtest.Exec(t, owner, "ROLLBACK")
 	})
@@ -144,61 +138,4 @@ func TestWithoutASuperuser(t *testing.T) {
 		elsewhere := strings.Replace(r.Targets[0].URL, "127.0.0.1", "localhost", 1)
 		pgtest.Refused(t, admin, "CALL shunt.alter_target('t1', '"+elsewhere+"')", pgerrcode.SQLClientUnableToEstablishSQLConnection, "certificate")
 	})
-}
-
-func TestNoRoleGainsARightFromTheShuntSchema(t *testing.T) {
-	t.Parallel()
-	r := spread(t, server.Config{})
-	admin := r.Connect(t)
-	pgtest.Exec(t, admin, "CREATE ROLE schema_guest LOGIN; CREATE ROLE schema_reader LOGIN IN ROLE pg_read_all_data")
-	guest := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("schema_guest")))
-	pgtest.Want(t, guest, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
-		AND has_function_privilege(oid, 'EXECUTE') AND (prosecdef OR proname NOT LIKE 'plproxy%')`)
-	pgtest.Want(t, guest, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace
-		AND (has_table_privilege(oid, 'INSERT, UPDATE, DELETE, TRUNCATE') OR relkind = 'r' AND has_table_privilege(oid, 'SELECT'))`)
-	// Those listed name nothing without a schema.
-	pgtest.Want(t, guest, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prosecdef AND prosqlbody IS NULL
-		AND concat(proconfig) NOT LIKE '%search_path=pg_catalog, pg_temp%'
-		AND proname NOT IN ('pass_gate', 'distribute_table', 'move_table', 'move_partition', 'split_partition', 'rebalance', 'refresh_copy')`)
-	for _, sql := range []string{
-		"EXPLAIN (ROUTING) TABLE d", "EXPLAIN (ROUTING, ANALYZE) SELECT count(*) FROM d, m", "SELECT shunt.request('disable_routing')",
-		"SELECT shunt.follow_key('public', 'd', 'n'), shunt.follow_family('public', 'd')", "SELECT shunt.next_identity('d_n_seq')",
-		"SELECT shunt.drop_plan_check('d', 'shunt_')", "SELECT shunt.follow_holders('table', 'public', 'm', '[]')",
-	} {
-		pgtest.Fails(t, guest, sql, pgerrcode.InsufficientPrivilege)
-	}
-	pgtest.Fails(t, guest, "SELECT shunt.finish_change(9, '[]', '{}')", pgerrcode.ObjectNotInPrerequisiteState)
-	pgtest.Want(t, guest, "SELECT shunt.follow_name('table', 'public', 'd', '', ''); SELECT count(*) FROM shunt.placements WHERE object_name = 'd'", "", "2")
-	pgtest.Want(t, pgtest.Connect(t, pgtest.As(t, r.URL, url.User("schema_reader"))), "SELECT conninfo FROM shunt.target")
-}
-
-func TestTheRoutersConnectionsIgnoreWhatUsersSet(t *testing.T) {
-	t.Parallel()
-	c := routertest.Cluster(t, 2)
-	for _, db := range c.Databases() {
-		pgtest.Must(t, fixtures.Exec(t.Context(), db.URL, `
-			CREATE FUNCTION to_jsonb(record) RETURNS jsonb LANGUAGE plpgsql AS $$BEGIN RAISE 'a user''s function ran'; END$$;
-			DO $$BEGIN EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog', current_database()); END$$`))
-	}
-	r := routertest.Ready(t, c, server.Config{})
-	conn := pgtest.Connect(t, r.URL+"&application_name=mine&options=-c%20statement_timeout%3D60s")
-	pgtest.Exec(t, conn, "CREATE TABLE t AS SELECT generate_series(1, 9) id; CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')")
-	pgtest.Want(t, conn, "DELETE FROM t WHERE id > 2; SELECT count(*) FROM t", "2")
-}
-
-func TestVerifiersThatDiffer(t *testing.T) {
-	t.Parallel()
-	certificate, err := fixtures.NewCertificate("pgshunt")
-	pgtest.Must(t, err)
-	r := spread(t, server.Config{TLS: certificate.TLS})
-	const create = "CREATE ROLE %s LOGIN PASSWORD 'sesame' IN ROLE password_login"
-	pgtest.Must(t, fixtures.Exec(t.Context(), r.Targets[0].URL, fmt.Sprintf(create, "salted_twice")))
-	pgtest.Exec(t, r.Connect(t), fmt.Sprintf(create+";"+create+"; GRANT SELECT ON d TO salted_twice, salted_once", "salted_twice", "salted_once"))
-	login := func(role, options string) *pgconn.PgConn {
-		return pgtest.Connect(t, strings.Replace(pgtest.As(t, r.URL, url.UserPassword(role, "sesame")), "sslmode=disable", options, 1))
-	}
-	const count = "SELECT count(*) FROM d"
-	pgtest.Want(t, login("salted_once", "sslmode=require&require_auth=scram-sha-256"), count, "100")
-	pgtest.Want(t, login("salted_twice", "sslmode=require&require_auth=password"), count, "100")
-	pgtest.Refused(t, login("salted_twice", "sslmode=disable&require_auth=scram-sha-256"), count, pgerrcode.InvalidPassword, "TLS")
 }

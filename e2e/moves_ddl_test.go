@@ -12,18 +12,17 @@ import (
 )
 
 func TestDDLFollowsATableThatIsLeavingHome(t *testing.T) {
-	r := routertest.Ready(t, logicalCluster(t, 1), server.Config{})
+	t.Parallel()
+	r := routertest.Ready(t, routertest.LogicalCluster(t, 1), server.Config{})
 	m, reader, migrator, other, home := newMover(t, r.URL), r.Connect(t), r.Connect(t), r.Connect(t), pgtest.Connect(t, r.Home.URL)
 	for table, ddl := range map[string]string{"a": "CREATE INDEX ON a (n)", "b": "CREATE INDEX CONCURRENTLY ON b (n)", "c": "ALTER TABLE c ADD note text"} {
 		named := func(sql string) string { return strings.ReplaceAll(sql, "?", table) }
 		m.call(t, named("CREATE TABLE ? (id integer PRIMARY KEY, n integer); INSERT INTO ? VALUES (1, 1)"))
 		pgtest.Exec(t, reader, named("BEGIN; TABLE ?"))
 		moved := pgtest.Background(t, m.PgConn, alwaysOnline+named("CALL shunt.move_table('?', 't1')"))
-		pgtest.Eventually(t, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+		pgtest.Await(t, other, "SELECT phase FROM shunt.moves", "switching")
 		altered := pgtest.Background(t, migrator, ddl)
-		pgtest.Eventually(t, "the DDL waits", func() bool {
-			return pgtest.Rows(t, home, "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'") != nil
-		})
+		awaitWaiter(t, "advisory", home)
 		pgtest.Exec(t, other, named("UPDATE ? SET n = 2"))
 		pgtest.Exec(t, reader, "COMMIT")
 		pgtest.Must(t, <-moved)
@@ -41,14 +40,10 @@ func TestDDLThatAMoveOvertakesFails(t *testing.T) {
 	m.call(t, "CREATE TABLE busy (); CREATE TABLE t AS SELECT 1 AS n")
 	pgtest.Exec(t, reader, "BEGIN; TABLE busy")
 	dropped := pgtest.Background(t, migrator, "DROP TABLE busy, t")
-	pgtest.Eventually(t, "the DDL waits", func() bool {
-		return pgtest.Rows(t, home, "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'") != nil
-	})
+	awaitWaiter(t, "relation", home)
 	m.call(t, "CALL shunt.move_table('t', 't1')")
 	pgtest.Exec(t, reader, "COMMIT")
-	if err := <-dropped; err == nil || !strings.Contains(err.Error(), pgerrcode.SerializationFailure) {
-		t.Errorf("got %v", err)
-	}
+	pgtest.WantCode(t, <-dropped, pgerrcode.SerializationFailure)
 	pgtest.Want(t, migrator, "TABLE t; DROP TABLE busy, t", "1")
 	requireTidy(t, r.Cluster)
 }

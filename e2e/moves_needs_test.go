@@ -15,7 +15,8 @@ import (
 )
 
 func TestWhatAMoveNeedsToGoOnline(t *testing.T) {
-	r := routertest.Ready(t, logicalCluster(t, 2), server.Config{})
+	t.Parallel()
+	r := routertest.Ready(t, routertest.LogicalCluster(t, 2), server.Config{})
 	m := newMover(t, r.URL)
 	m.call(t, `CREATE TABLE bare AS SELECT generate_series(1, 2000) id; CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY); INSERT INTO fleeting TABLE bare;
 		CREATE TABLE small AS SELECT 1 AS id; CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents TABLE bare;
@@ -40,6 +41,7 @@ func TestWhatAMoveNeedsToGoOnline(t *testing.T) {
 }
 
 func TestMovesWithoutASuperuser(t *testing.T) {
+	t.Parallel()
 	var urls []string
 	grant := func(sql string) {
 		for n := range 2 {

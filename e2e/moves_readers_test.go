@@ -20,17 +20,9 @@ const shelves = `CREATE TABLE t (id integer PRIMARY KEY, n integer); INSERT INTO
 
 const moveShelf = alwaysOnline + "CALL shunt.move_partition('t', 1, 't2')"
 
-// pause stops a wiretap at the first request that holds some text, until resume. The router must then repeat the request.
-func pause(t *testing.T, w *wiretap, text string) (reached <-chan struct{}, resume func()) {
-	stopped, resumed := make(chan struct{}), make(chan struct{})
-	w.trap.Store(&trap{text: text, spring: func() { close(stopped); <-resumed }})
-	resume = sync.OnceFunc(func() { close(resumed) })
-	t.Cleanup(resume)
-	return stopped, resume
-}
-
 func TestAPausedRouterNeverAnswersByTheOldLayout(t *testing.T) {
-	r := routertest.Ready(t, logicalCluster(t, 2), server.Config{})
+	t.Parallel()
+	r := routertest.Ready(t, routertest.LogicalCluster(t, 2), server.Config{})
 	m := newMover(t, r.URL)
 	m.call(t, shelves)
 	behind, home := *r.Cluster, tap(t, r.Home.URL)
@@ -69,12 +61,13 @@ func TestAPausedRouterNeverAnswersByTheOldLayout(t *testing.T) {
 }
 
 func TestAMoveWaitsForOpenCursorsAndWriters(t *testing.T) {
-	r := routertest.Ready(t, logicalCluster(t, 2), server.Config{})
+	t.Parallel()
+	r := routertest.Ready(t, routertest.LogicalCluster(t, 2), server.Config{})
 	m, reader, other := newMover(t, r.URL), r.Connect(t), r.Connect(t)
 	m.call(t, shelves)
 	pgtest.Want(t, reader, "BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY id; FETCH c", "1")
 	moved := pgtest.Background(t, m.PgConn, moveShelf)
-	pgtest.Eventually(t, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+	pgtest.Await(t, other, "SELECT phase FROM shunt.moves", "switching")
 	pgtest.Want(t, other, "SELECT tables, sources, targets, online, rows_copied FROM shunt.moves", "{public.t}|{t1}|{t2}|t|50")
 	pgtest.Want(t, other, "DELETE FROM t WHERE id = 60; SELECT count(*) FROM t", "149")
 	if rest := pgtest.Rows(t, reader, "FETCH ALL FROM c; UPDATE t SET n = 7 WHERE id = 70; COMMIT"); len(rest) != 149 {
@@ -89,11 +82,9 @@ func TestAMoveWaitsForOpenCursorsAndWriters(t *testing.T) {
 	// A cancel undoes it, however far it has come.
 	pgtest.Exec(t, reader, "BEGIN; TABLE t")
 	moved = pgtest.Background(t, m.PgConn, "CALL shunt.move_table('t', 'home')")
-	pgtest.Eventually(t, "the copy is done", func() bool { return pgtest.Rows(t, other, "SELECT FROM shunt.moves WHERE phase = 'switching'") != nil })
+	pgtest.Await(t, other, "SELECT phase FROM shunt.moves", "switching")
 	pgtest.Must(t, m.CancelRequest(t.Context()))
-	if err := <-moved; err == nil || !strings.Contains(err.Error(), pgerrcode.QueryCanceled) {
-		t.Errorf("a canceled move gave %v", err)
-	}
+	pgtest.WantCode(t, <-moved, pgerrcode.QueryCanceled)
 	pgtest.Refused(t, m.PgConn, "SET LOCAL lock_timeout = '300ms'; CALL shunt.move_table('t', 't1')", pgerrcode.LockNotAvailable)
 	pgtest.Want(t, other, "SELECT count(*) FROM t; SELECT sum(rows), min(bytes) FROM shunt.partitions", "149", "149|1568")
 	requireTidy(t, r.Cluster)
@@ -115,7 +106,8 @@ func TestAMoveEndsIdleTransactions(t *testing.T) {
 }
 
 func TestOnlyStatementsThatSpanTargetsWaitForTheSweep(t *testing.T) {
-	c := logicalCluster(t, 2)
+	t.Parallel()
+	c := routertest.LogicalCluster(t, 2)
 	source := tap(t, c.Targets[0].URL)
 	c.Targets[0].URL = source.url
 	r := routertest.Ready(t, c, server.Config{})

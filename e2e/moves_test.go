@@ -1,97 +1,17 @@
 package e2e
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/pgshunt/pgshunt/check"
-	"github.com/pgshunt/pgshunt/fixtures/cluster"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
 )
-
-// A move waits for every open transaction on its source's server, so the tests that share these do not run in parallel.
-func logicalCluster(t *testing.T, targets int) *cluster.Cluster {
-	t.Helper()
-	urls := make([]string, targets)
-	for i := range urls {
-		urls[i] = pgtest.Database(t, pgtest.Logical(t, 1))
-	}
-	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Logical(t, 0)), urls...)
-	pgtest.Must(t, err)
-	return c
-}
-
-// alwaysOnline makes no table count as small.
-const alwaysOnline = "SET shunt.short_hold_limit = 0;"
-
-// A mover is a client that keeps the notices of its last statement.
-type mover struct {
-	*pgconn.PgConn
-	notices []string
-}
-
-func newMover(t *testing.T, url string) *mover {
-	t.Helper()
-	m := &mover{}
-	config, err := pgconn.ParseConfig(url)
-	pgtest.Must(t, err)
-	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { m.notices = append(m.notices, n.Severity+": "+n.Message) }
-	m.PgConn, err = pgconn.ConnectConfig(t.Context(), config)
-	pgtest.Must(t, err)
-	t.Cleanup(func() { m.Close(context.Background()) })
-	return m
-}
-
-// call returns the notices, among which may be no warning.
-func (m *mover) call(t *testing.T, sql string) string {
-	t.Helper()
-	m.notices = nil
-	pgtest.Exec(t, m.PgConn, sql)
-	said := strings.Join(m.notices, "\n")
-	if strings.Contains(said, "WARNING") {
-		t.Errorf("%s\n%s", sql, said)
-	}
-	return said
-}
-
-func runCheck(t *testing.T, c *cluster.Cluster) *check.Report {
-	t.Helper()
-	config, err := pgconn.ParseConfig(c.Home.URL)
-	pgtest.Must(t, err)
-	report, err := check.Run(t.Context(), config)
-	pgtest.Must(t, err)
-	return report
-}
-
-// leftBehind lists what a finished move must not leave in a database.
-const leftBehind = `
-	SELECT 'slot' FROM pg_replication_slots WHERE database = current_database()
-	UNION ALL SELECT 'publication' FROM pg_publication
-	UNION ALL SELECT 'connection' FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ '^pgshunt change .* [1-9]'
-	UNION ALL SELECT 'move' FROM shunt.move UNION ALL SELECT 'stray' FROM shunt.stray UNION ALL SELECT 'handover' FROM shunt.handover
-	UNION ALL SELECT 'unproven key' FROM pg_constraint WHERE NOT convalidated`
-
-func requireTidy(t *testing.T, c *cluster.Cluster) {
-	t.Helper()
-	for _, db := range c.Databases() {
-		conn := pgtest.Connect(t, db.URL)
-		pgtest.Want(t, conn, leftBehind)
-		conn.Close(t.Context())
-	}
-	if report := runCheck(t, c); len(report.Findings) > 0 {
-		t.Error(report)
-	}
-}
 
 // The office has what a copy could get wrong: a trigger, cascades, a second unique key, values stored apart, and a table with no key.
 const officeSchema = `
@@ -128,12 +48,24 @@ const officeRows = "SELECT id, kind, touched, md5(bio) FROM owners; TABLE files;
 
 // TestMovesUnderWrites takes tables through every kind of move while a client writes them, and one PostgreSQL alike. No write may fail.
 func TestMovesUnderWrites(t *testing.T) {
-	r := routertest.Ready(t, logicalCluster(t, 3), server.Config{})
+	t.Parallel()
+	r := routertest.Ready(t, routertest.LogicalCluster(t, 3), server.Config{})
 	reference := pgtest.Connect(t, routertest.Reference(t, officeSchema))
 	m, writer := newMover(t, r.URL), routertest.Serve(t, r.Cluster, server.Config{}).Connect(t)
 	m.call(t, officeSchema)
 	pgtest.Exec(t, pgtest.Connect(t, r.Targets[1].URL), "DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET TimeZone = ''Asia/Tokyo''', current_database()); END $$")
 	dice := rand.New(rand.NewPCG(1, 2))
+	moveUnderWrites := func(calls string) {
+		defer pgtest.Repeat(t, func() error {
+			time.Sleep(time.Millisecond) // leaves the move some of the machine
+			sql := officeWork(dice)
+			if err := errors.Join(pgtest.Try(t, writer, sql), pgtest.Try(t, reference, sql)); err != nil {
+				return fmt.Errorf("%s: %w", sql, err)
+			}
+			return nil
+		})()
+		t.Log(m.call(t, calls))
+	}
 
 	const colocate = `CALL shunt.distribute_table('files', key => 'owner', colocate_with => 'owners');
 		CALL shunt.distribute_table('visits', key => 'owner', colocate_with => 'owners');`
@@ -155,24 +87,7 @@ func TestMovesUnderWrites(t *testing.T) {
 		"CALL shunt.rebalance('visits', '{t1,t3}')",
 		"CALL shunt.move_table('visits', 'home')",
 	} {
-		var stop atomic.Bool
-		var writing sync.WaitGroup
-		writing.Go(func() {
-			for !stop.Load() && !t.Failed() {
-				sql := officeWork(dice)
-				for _, conn := range []*pgconn.PgConn{writer, reference} {
-					if err := pgtest.Try(t, conn, sql); err != nil {
-						t.Errorf("%s\nduring %s\n%v", sql, calls, err)
-					}
-				}
-				time.Sleep(time.Millisecond)
-			}
-		})
-		func() {
-			defer writing.Wait()
-			defer stop.Store(true)
-			t.Log(m.call(t, calls))
-		}()
+		moveUnderWrites(calls)
 		pgtest.SameRows(t, pgtest.Rows(t, writer, officeRows), pgtest.Rows(t, reference, officeRows))
 		if requireTidy(t, r.Cluster); t.Failed() {
 			t.Fatalf("after %s", calls)

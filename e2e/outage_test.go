@@ -8,18 +8,12 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
-
-// copiedAndSpread adds, to threeTables, c with a copy on each target and d with the keys 1 to 100 divided among them.
-const copiedAndSpread = `
-	CREATE TABLE c (id integer PRIMARY KEY, n integer); INSERT INTO c VALUES (1, 0);
-	CREATE TABLE d (id integer PRIMARY KEY, n integer); INSERT INTO d SELECT generate_series(1, 100), 0;
-	CALL shunt.add_mapping('public', 'c', 't1'); CALL shunt.add_mapping('public', 'c', 't2');
-	CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`
 
 // outagePatience is the connect_timeout of newOutage's databases.
 const outagePatience = 2 * time.Second
@@ -65,11 +59,6 @@ func goesOnWithoutT2(t *testing.T, r *routertest.Router, conn *pgconn.PgConn) {
 	pgtest.Want(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT n FROM a; SELECT n FROM c; COMMIT", "1", "0")
 }
 
-func awaitService(t *testing.T, conn *pgconn.PgConn, sql string) {
-	t.Helper()
-	pgtest.Within(t, 5*time.Second, "service resumes", func() bool { return pgtest.Try(t, conn, sql) == nil })
-}
-
 func TestWhatDoesNotNeedADeadTargetGoesOn(t *testing.T) {
 	t.Parallel()
 	r, taps := newOutage(t)
@@ -100,7 +89,7 @@ func TestASilentTargetIsGivenUpAndASlowOneIsNot(t *testing.T) {
 	} {
 		select {
 		case err := <-result:
-			if err == nil || sqlerr.From(err).Code != code || !strings.Contains(err.Error(), `"t2"`) {
+			if pgtest.Code(err) != code || !strings.Contains(err.Error(), `"t2"`) {
 				t.Errorf("got %v, want %s with the target's name", err, code)
 			}
 		case <-time.After(5 * outagePatience):
@@ -143,7 +132,7 @@ func TestWhatGoesOnWithoutHome(t *testing.T) {
 	if err := pgtest.Try(t, conn, spanning); err == nil {
 		t.Error("a commit that spans targets did without home")
 	}
-	if _, err := pgconn.Connect(t.Context(), r.URL); err == nil || sqlerr.From(err).Code != pgerrcode.CannotConnectNow {
+	if _, err := pgconn.Connect(t.Context(), r.URL); pgtest.Code(err) != pgerrcode.CannotConnectNow {
 		t.Errorf("a login gave %v", err)
 	}
 	if pgtest.Try(t, pinned, "SELECT n FROM a") == nil {
@@ -159,4 +148,27 @@ func TestWhatGoesOnWithoutHome(t *testing.T) {
 	taps[0].setDown(false)
 	awaitService(t, conn, sums)
 	pgtest.Want(t, conn, sums, "0|2|5")
+}
+
+func TestADeadTarget(t *testing.T) {
+	t.Parallel()
+	mortal := pgtest.Start(t, fixtures.Options{})
+	c := routertest.ClusterOn(t, pgtest.Shared(t, 0), pgtest.Shared(t, 1), mortal)
+	r := routertest.Ready(t, c, server.Config{})
+	differingCopies(t, r)
+	conn := r.Connect(t)
+	pgtest.Exec(t, conn, `CREATE TABLE d AS SELECT generate_series(1, 50) AS id; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
+	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
+
+	pgtest.Must(t, mortal.Stop())
+	time.Sleep(100 * time.Millisecond) // a connection that has only just been used is trusted
+	for range 10 {
+		pgtest.Want(t, conn, "SELECT place FROM tab_dup", "tab_dup on t1")
+	}
+	pgtest.Refused(t, conn, "SELECT * FROM tab2", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
+	pgtest.Refused(t, conn, "SELECT count(*) FROM d", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
+	pgtest.Want(t, conn, "SELECT place FROM tab1", "tab1 on t1")
+
+	pgtest.Must(t, mortal.Resume(t.Context()))
+	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
 }

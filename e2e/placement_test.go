@@ -8,26 +8,13 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/pgshunt/pgshunt/fixtures"
-	"github.com/pgshunt/pgshunt/fixtures/cluster"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
 )
 
-// differingCopies adopts tables whose rows say which target they are on.
-func differingCopies(t *testing.T, r *routertest.Router) {
-	t.Helper()
-	for i, tables := range [][]string{{"emp", "tab_dup", "tab1"}, {"emp", "tab_dup", "tab2", "dept"}} {
-		for _, table := range tables {
-			pgtest.Must(t, fixtures.Exec(t.Context(), r.Targets[i].URL,
-				fmt.Sprintf("CREATE TABLE %[1]s (id integer PRIMARY KEY, place text); INSERT INTO %[1]s VALUES (1, '%[1]s on t%[2]d')", table, i+1)))
-			pgtest.Exec(t, r.Connect(t), fmt.Sprintf("CALL shunt.add_mapping('public', '%s', 't%d')", table, i+1))
-		}
-	}
-}
-
 func TestCopiesGoBesideTheirSiblings(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	differingCopies(t, r)
 	conn := r.Connect(t)
@@ -49,6 +36,7 @@ func TestCopiesGoBesideTheirSiblings(t *testing.T) {
 }
 
 func TestACopyIsChosenAtEachExecution(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	differingCopies(t, r)
 	conn := r.Connect(t)
@@ -66,6 +54,7 @@ func TestACopyIsChosenAtEachExecution(t *testing.T) {
 }
 
 func TestARejectionTakesHold(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	differingCopies(t, r)
 	conn, t2 := r.Connect(t), pgtest.Connect(t, r.Targets[1].URL)
@@ -87,30 +76,8 @@ func TestARejectionTakesHold(t *testing.T) {
 	pgtest.Want(t, conn, "SELECT place FROM tab2", "tab2 on t2")
 }
 
-func TestADeadTarget(t *testing.T) {
-	mortal := pgtest.Start(t, fixtures.Options{})
-	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, pgtest.Shared(t, 1)), pgtest.Database(t, mortal))
-	pgtest.Must(t, err)
-	r := routertest.Ready(t, c, server.Config{})
-	differingCopies(t, r)
-	conn := r.Connect(t)
-	pgtest.Exec(t, conn, `CREATE TABLE d AS SELECT generate_series(1, 50) AS id; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
-	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
-
-	pgtest.Must(t, mortal.Stop())
-	time.Sleep(100 * time.Millisecond) // a connection that has only just been used is trusted
-	for range 10 {
-		pgtest.Want(t, conn, "SELECT place FROM tab_dup", "tab_dup on t1")
-	}
-	pgtest.Refused(t, conn, "SELECT * FROM tab2", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
-	pgtest.Refused(t, conn, "SELECT count(*) FROM d", pgerrcode.SQLClientUnableToEstablishSQLConnection, `"t2"`)
-	pgtest.Want(t, conn, "SELECT place FROM tab1", "tab1 on t1")
-
-	pgtest.Must(t, mortal.Resume(t.Context()))
-	pgtest.Want(t, conn, "SELECT count(*) FROM d", "50")
-}
-
 func TestLayoutsThatCannotHold(t *testing.T) {
+	t.Parallel()
 	conn := routertest.New(t, 2).Connect(t)
 	pgtest.Exec(t, conn, `CREATE TABLE parent (id integer PRIMARY KEY, email text UNIQUE); CREATE TABLE child (id integer REFERENCES parent);
 		CREATE SCHEMA other; CREATE TABLE other.t (id integer); CREATE TABLE floats (x float8)`)
@@ -123,6 +90,7 @@ func TestLayoutsThatCannotHold(t *testing.T) {
 }
 
 func TestKeysGoWherePostgreSQLHashesThem(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 3)
 	conn := r.Connect(t)
 	for kind, values := range map[string][]string{
@@ -154,6 +122,7 @@ func TestKeysGoWherePostgreSQLHashesThem(t *testing.T) {
 }
 
 func TestAnotherRoutersChangeIsSeen(t *testing.T) {
+	t.Parallel()
 	first := routertest.New(t, 2)
 	a, b := first.Connect(t), routertest.Serve(t, first.Cluster, server.Config{}).Connect(t)
 	pgtest.Exec(t, a, "CREATE TABLE t (id integer PRIMARY KEY)")
@@ -163,48 +132,8 @@ func TestAnotherRoutersChangeIsSeen(t *testing.T) {
 	pgtest.Want(t, a, "SELECT id FROM t ORDER BY id", "1", "2")
 }
 
-func TestTwinsNeverPassForTheData(t *testing.T) {
-	r := routertest.New(t, 2)
-	conn := r.Connect(t)
-	pgtest.Exec(t, conn, `CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id integer PRIMARY KEY, m mood); INSERT INTO t VALUES (1);
-		CREATE FUNCTION how_many() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM t';
-		CALL shunt.add_mapping('public', 't', 't1')`)
-	for _, sql := range []string{
-		"SELECT how_many()", "DO $$BEGIN DELETE FROM t; END$$", "DO $$BEGIN TRUNCATE t; END$$", "CREATE PUBLICATION p FOR TABLE t",
-		"DO $$BEGIN DROP TYPE mood CASCADE; END$$",
-	} {
-		pgtest.Refused(t, conn, sql, pgerrcode.FeatureNotSupported)
-	}
-	pgtest.Exec(t, conn, "UPDATE t SET m = 'ok'; DO $$BEGIN ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'; END$$")
-	pgtest.Want(t, conn, "SELECT id, m FROM t", "1|fine")
-
-	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 'how_many', 't1')")
-	pgtest.Want(t, conn, "SELECT how_many()", "1")
-
-	pgtest.Exec(t, conn, "CALL shunt.disable_routing()")
-	pgtest.Refused(t, conn, "SELECT * FROM t", pgerrcode.FeatureNotSupported, "t1", "enable_routing")
-	pgtest.Refused(t, conn, "COPY t TO STDOUT", pgerrcode.FeatureNotSupported)
-	pgtest.Exec(t, conn, "CALL shunt.enable_routing()")
-
-	pgtest.Exec(t, conn, "DO $$BEGIN ALTER TABLE t ADD c integer; END$$")
-	pgtest.Refused(t, conn, "SELECT id FROM t", pgerrcode.ObjectNotInPrerequisiteState, "public.t")
-	pgtest.Refused(t, conn, "ALTER TABLE t ADD d integer", pgerrcode.InvalidObjectDefinition, "public.t")
-	pgtest.Exec(t, pgtest.Connect(t, r.Targets[0].URL), "ALTER TABLE t ADD c integer")
-	pgtest.Exec(t, conn, "CALL shunt.add_mapping('public', 't', 't1')")
-	pgtest.Want(t, conn, "SELECT id, c FROM t", "1|NULL")
-}
-
-func TestCodeCannotSwallowTheGuard(t *testing.T) {
-	conn := spread(t, server.Config{}).Connect(t)
-	pgtest.Exec(t, conn, `CREATE FUNCTION lenient() RETURNS bigint LANGUAGE plpgsql
-		AS 'BEGIN RETURN (SELECT count(*) FROM d); EXCEPTION WHEN OTHERS THEN RETURN -1; END'`)
-	for _, before := range []string{"SELECT", "RESET ALL", "DISCARD ALL"} {
-		pgtest.Exec(t, conn, before)
-		pgtest.Refused(t, conn, "SELECT lenient()", pgerrcode.FeatureNotSupported, "not at home")
-	}
-}
-
 func TestColumnsOfOIDsStayAtHome(t *testing.T) {
+	t.Parallel()
 	conn := spread(t, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, "CREATE DOMAIN relations AS regclass[]; CREATE TABLE audit (id integer, seen relations)")
 	pgtest.Refused(t, conn, "CALL shunt.add_mapping('public', 'audit', 't1')", pgerrcode.FeatureNotSupported, "seen")

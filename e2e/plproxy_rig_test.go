@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/pgshunt/pgshunt/fixtures"
@@ -21,17 +20,16 @@ type proxyRig struct {
 	filler          *strings.Replacer
 }
 
-const proxyRoles = `CREATE ROLE proxy_alice LOGIN; CREATE ROLE proxy_bob LOGIN;
-	CREATE ROLE proxy_mapped LOGIN PASSWORD 'it''s secret' IN ROLE ` + fixtures.PasswordRole
-
-var createProxyRoles sync.Once
+// proxyRoles may find the roles that an earlier test has left on a server.
+const proxyRoles = `DO $$ BEGIN
+	CREATE ROLE proxy_alice LOGIN; CREATE ROLE proxy_bob LOGIN;
+	CREATE ROLE proxy_mapped LOGIN PASSWORD 'it''s secret' IN ROLE ` + fixtures.PasswordRole + `;
+EXCEPTION WHEN duplicate_object THEN END $$`
 
 func newProxyRig(t *testing.T, config server.Config) *proxyRig {
-	createProxyRoles.Do(func() {
-		for i := range 2 {
-			pgtest.Must(t, fixtures.Exec(t.Context(), pgtest.Shared(t, i).URL("postgres"), proxyRoles))
-		}
-	})
+	for i := range 2 {
+		pgtest.Must(t, fixtures.Exec(t.Context(), pgtest.Shared(t, i).URL("postgres"), proxyRoles))
+	}
 	r := &proxyRig{Router: routertest.Ready(t, routertest.Cluster(t, 2), config)}
 	r.urls = []string{r.Targets[0].URL, r.Targets[1].URL, pgtest.Database(t, pgtest.Shared(t, 1)), pgtest.Database(t, pgtest.Shared(t, 1))}
 	pairs := []string{"@URL@", r.urls[3]}

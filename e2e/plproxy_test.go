@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -21,7 +22,6 @@ import (
 	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/server"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 func TestPLProxyIsTheRealOne(t *testing.T) {
@@ -107,14 +107,10 @@ func (r *proxyRig) errorsAndNotices(t *testing.T, conn *pgconn.PgConn) {
 	if !strings.Contains(err.Message, `public.bad(0): line 2: syntax error at or near "OFF"`) || err.InternalQuery[err.InternalPosition-1:] != "OFF;" {
 		t.Errorf("got %#v", err)
 	}
-	config, parseErr := pgconn.ParseConfig(r.URL)
-	pgtest.Must(t, parseErr)
+	config := pgtest.Config(t, r.URL)
 	var notices []string
 	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { notices = append(notices, n.Severity+" "+n.Message) }
-	listening, parseErr := pgconn.ConnectConfig(t.Context(), config)
-	pgtest.Must(t, parseErr)
-	defer listening.Close(t.Context())
-	err = pgtest.Fails(t, listening, "SELECT fails('23514')", "23514")
+	err = pgtest.Fails(t, pgtest.ConnectConfig(t, config), "SELECT fails('23514')", "23514")
 	_, database, _ := strings.Cut(r.conninfos[0], "dbname=")
 	prefix := "public.fails(1): [" + database + "] REMOTE "
 	pgtest.SameRows(t, append(notices, err.Message, err.Detail, err.Hint),
@@ -231,22 +227,20 @@ func (r *proxyRig) sleepers(t *testing.T, want int) {
 	direct := pgtest.Connect(t, r.urls[0])
 	sql := fmt.Sprintf("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND position('dbname=' || datname || ' ' IN '%s ') > 0",
 		strings.Join(r.conninfos, " "))
-	pgtest.Eventually(t, fmt.Sprint(want, " calls run"), func() bool { return pgtest.Rows(t, direct, sql)[0] == strconv.Itoa(want) })
+	pgtest.Await(t, direct, sql, strconv.Itoa(want))
 }
 
 func (r *proxyRig) cancelsAndTimeouts(t *testing.T, conn *pgconn.PgConn) {
 	running := conn.Exec(t.Context(), "SELECT * FROM nap('four', 600)")
 	r.sleepers(t, 4) // all at once
 	pgtest.Must(t, conn.CancelRequest(t.Context()))
-	if err := running.Close(); err == nil || sqlerr.From(err).Code != "57014" {
-		t.Errorf("a canceled call gave %v", err)
-	}
+	pgtest.WantCode(t, running.Close(), pgerrcode.QueryCanceled)
 	r.sleepers(t, 0)
 
 	pgtest.Refused(t, conn, "SELECT nap('slow', 600)", "XX000", "query timeout")
 	r.sleepers(t, 0)
 	pgtest.Exec(t, conn, "SET statement_timeout = '500ms'")
-	pgtest.Fails(t, conn, "SELECT * FROM generate_series(1, 600) n, nap('one', 0.1 + 0 * n)", "57014")
+	pgtest.Fails(t, conn, "SELECT * FROM generate_series(1, 600) n, nap('one', 0.1 + 0 * n)", pgerrcode.QueryCanceled)
 	pgtest.Exec(t, conn, "RESET statement_timeout")
 	r.sleepers(t, 0)
 	pgtest.Want(t, conn, "SELECT count(*) FROM nap('four', 0)", "4")
@@ -310,7 +304,7 @@ func (r *proxyRig) frequentCalls(t *testing.T, conn *pgconn.PgConn) {
 		clients.Go(func() {
 			for n := range 200 {
 				results, err := client.Exec(t.Context(), fmt.Sprintf("SELECT * FROM hot(%d)", n*(c%2))).ReadAll()
-				if n*(c%2) == 0 && (err == nil || sqlerr.From(err).Code != "22012") ||
+				if n*(c%2) == 0 && (pgtest.Code(err) != "22012") ||
 					n*(c%2) != 0 && (err != nil || !strings.HasPrefix(string(results[0].Rows[0][0]), strconv.Itoa(1000/n)+" ")) {
 					t.Errorf("client %d's call %d gave %v and %v", c, n, results, err)
 				}

@@ -60,9 +60,7 @@ func TestClientsGetConnectionsInTurn(t *testing.T) {
 	var results []<-chan error
 	for i := 1; i <= 6; i++ {
 		results = append(results, pgtest.Background(t, r.Connect(t), fmt.Sprintf("UPDATE a SET n = 10 * n + %d", i)))
-		pgtest.Eventually(t, "the client waits", func() bool {
-			return pgtest.Rows(t, watcher, "SELECT sum(waiting) FROM shunt.pools WHERE database = 't1'")[0] == fmt.Sprint(i)
-		})
+		pgtest.Await(t, watcher, "SELECT sum(waiting) FROM shunt.pools WHERE database = 't1'", fmt.Sprint(i))
 	}
 	pgtest.Want(t, holder, "COMMIT; SELECT n FROM a", "123456")
 	for _, result := range results {
@@ -97,4 +95,24 @@ func TestPoolsOfOneDoNotDeadlock(t *testing.T) {
 	pgtest.Want(t, locker, "SELECT n FROM a", "3")
 	pgtest.Exec(t, locker, "SELECT pg_advisory_unlock(1)")
 	pgtest.Must(t, <-waited)
+}
+
+// Each client takes the databases in its own order, from pools of one connection.
+func TestManyClientsShareFewConnections(t *testing.T) {
+	t.Parallel()
+	r := spread(t, server.Config{PoolSize: 1})
+	var clients sync.WaitGroup
+	for i := range 8 {
+		conn := r.Connect(t)
+		clients.Go(func() {
+			for j := range 3 {
+				sql := fmt.Sprintf("BEGIN; SELECT id FROM d WHERE id = %d; SELECT %d; SELECT count(*) FROM d; COMMIT", i+j+1, i)
+				results, err := conn.Exec(t.Context(), sql).ReadAll()
+				if err != nil || string(results[2].Rows[0][0]) != fmt.Sprint(i) || string(results[3].Rows[0][0]) != "100" {
+					t.Errorf("client %d: %v", i, err)
+				}
+			}
+		})
+	}
+	clients.Wait()
 }

@@ -18,22 +18,11 @@ import (
 
 var canPrepare = fixtures.Options{Installation: fixtures.ForTargets, Settings: map[string]string{"max_prepared_transactions": "200"}}
 
-func standbyOf(t *testing.T, primary *fixtures.Server, settings map[string]string) *fixtures.Server {
-	t.Helper()
-	standby, err := primary.StartStandby(t.Context(), settings)
-	pgtest.Must(t, err)
-	t.Cleanup(func() { pgtest.Must(t, standby.Close()) })
-	return standby
-}
-
 // awaitReplay returns once a standby has all that its primary has flushed.
 func awaitReplay(t *testing.T, primary, standby *fixtures.Server) {
 	t.Helper()
 	lsn := pgtest.Rows(t, pgtest.Connect(t, primary.URL("postgres")), "SELECT pg_current_wal_flush_lsn()")[0]
-	conn := pgtest.Connect(t, standby.URL("postgres"))
-	pgtest.Eventually(t, "the standby catches up", func() bool {
-		return pgtest.Rows(t, conn, "SELECT pg_last_wal_replay_lsn() >= '"+lsn+"'")[0] == "t"
-	})
+	pgtest.Await(t, pgtest.Connect(t, standby.URL("postgres")), "SELECT pg_last_wal_replay_lsn() >= '"+lsn+"'", "t")
 }
 
 // Home and t1 share a server, which has a chain of standbys. Each takes over in turn, from a primary that fails in another way.
@@ -45,7 +34,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 	pgtest.Must(t, err)
 	pgtest.Must(t, c.Accept(t.Context(), "public"))
 	for i := range 3 {
-		servers = append(servers, standbyOf(t, servers[i], nil))
+		servers = append(servers, pgtest.Standby(t, servers[i], nil))
 	}
 	var taps []*wiretap
 	var hosts []string
@@ -63,11 +52,10 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 	pgtest.Must(t, c.AddTargets(t.Context(), r.URL))
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, "CALL shunt.enable_routing();"+threeTables)
-	const increment = "UPDATE h SET n = n + 1; UPDATE a SET n = n + 1; UPDATE b SET n = n + 1"
 
 	// The first primary dies between a commit's decision and its second phase.
 	taps[0].trap.Store(&trap{text: "COMMIT PREPARED", spring: func() { taps[0].setDown(true) }})
-	pgtest.Exec(t, conn, increment)
+	pgtest.Exec(t, conn, addOne)
 	failures := []func(){
 		func() { pgtest.Must(t, servers[0].Stop()) },
 		func() { taps[1].freeze(t) },
@@ -89,7 +77,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 			return err == nil && string(results[0].Rows[0][0]) == port && string(results[1].Rows[0][0]) == port
 		})
 		pgtest.Want(t, conn, sums, fmt.Sprintf("%d|%[1]d|%[1]d", i+1))
-		pgtest.Exec(t, conn, increment)
+		pgtest.Exec(t, conn, addOne)
 		if took := time.Since(promoted); took > 5*time.Second {
 			t.Errorf("promotion %d: the first commit took %s", i+1, took)
 		} else {
@@ -114,8 +102,7 @@ func TestServiceFollowsAPromotion(t *testing.T) {
 func TestADemotedServerServesNothing(t *testing.T) {
 	t.Parallel()
 	first := pgtest.Start(t, canPrepare)
-	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), pgtest.Database(t, first), pgtest.Database(t, pgtest.Shared(t, 1)))
-	pgtest.Must(t, err)
+	c := routertest.ClusterOn(t, pgtest.Shared(t, 0), first, pgtest.Shared(t, 1))
 	conn := routertest.Ready(t, c, server.Config{}).Connect(t)
 	pgtest.Exec(t, conn, threeTables)
 	pgtest.Exec(t, conn, "SELECT n FROM a")

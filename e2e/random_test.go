@@ -35,12 +35,14 @@ var (
 )
 
 func TestRandomQueries(t *testing.T) {
+	t.Parallel()
 	// Batches are as long as lets every way have one. A multiple of 4 keeps the repeats of a shape together.
 	batch := 4 * min(max(*randomQueries/4/waysPerTrial, 1), 32)
 	runRandom(t, workload{generate: (*sqlgen.Schema).Query, count: *randomQueries, batch: batch})
 }
 
 func TestRandomWrites(t *testing.T) {
+	t.Parallel()
 	runRandom(t, workload{generate: (*sqlgen.Schema).Write, count: *randomWrites, batch: 1, tolerates: unsupported})
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,8 +43,8 @@ func TestReplicas(t *testing.T) {
 	pgtest.Must(t, fixtures.Exec(t.Context(), r.primary.URL("postgres"), "CREATE DATABASE t1", "CREATE DATABASE t2"))
 	c, err := cluster.New(t.Context(), pgtest.Database(t, pgtest.Shared(t, 0)), r.primary.URL("t1"), r.primary.URL("t2"))
 	pgtest.Must(t, err)
-	r.first = standbyOf(t, r.primary, map[string]string{"cluster_name": "first", "max_standby_streaming_delay": "0"})
-	r.second = standbyOf(t, r.primary, map[string]string{"cluster_name": "second"})
+	r.first = pgtest.Standby(t, r.primary, map[string]string{"cluster_name": "first", "max_standby_streaming_delay": "0"})
+	r.second = pgtest.Standby(t, r.primary, map[string]string{"cluster_name": "second"})
 	r.Router, r.secondTap = routertest.Ready(t, c, server.Config{}), tap(t, r.second.URL("t1")+"&connect_timeout=2")
 	pgtest.Exec(t, r.Connect(t), threeTables+";"+copiedAndSpread)
 	for _, part := range []struct {
@@ -211,17 +209,12 @@ func (r *replicated) wholeCommits(t *testing.T, conn *pgconn.PgConn) {
 	pgtest.Exec(t, conn, "UPDATE a SET n = 0; UPDATE b SET n = 0")
 	for _, change := range []string{"SELECT", "CALL shunt.remove_replica('t2')"} {
 		pgtest.Exec(t, conn, change)
-		var done atomic.Bool
-		var writer sync.WaitGroup
-		writing := r.Connect(t)
-		writer.Go(func() {
-			for !done.Load() {
-				if err := pgtest.Try(t, writing, "UPDATE a SET n = n + 1; UPDATE b SET n = n - 1"); err != nil {
-					t.Error(err)
-				}
-				time.Sleep(time.Millisecond)
-			}
+		writer := r.Connect(t)
+		stopWriting := pgtest.Repeat(t, func() error {
+			time.Sleep(time.Millisecond) // lets the replica catch up now and then
+			return pgtest.Try(t, writer, "UPDATE a SET n = n + 1; UPDATE b SET n = n - 1")
 		})
+		defer stopWriting()
 		offloaded := 0
 		pgtest.Eventually(t, "the replica serves queries that span targets", func() bool {
 			for _, sql := range []string{"SELECT n FROM a UNION ALL SELECT n FROM b", "SELECT a.n + b.n FROM a, b", "SELECT sum(n) FROM (TABLE a UNION ALL SELECT id, n FROM b) u"} {
@@ -237,8 +230,7 @@ func (r *replicated) wholeCommits(t *testing.T, conn *pgconn.PgConn) {
 			}
 			return offloaded == 30 || t.Failed()
 		})
-		done.Store(true)
-		writer.Wait()
+		stopWriting()
 	}
 }
 

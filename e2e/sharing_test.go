@@ -15,9 +15,6 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
-	"github.com/pgshunt/pgshunt/server"
-	"github.com/pgshunt/pgshunt/sqlerr"
-	"github.com/pgshunt/pgshunt/wire"
 )
 
 // A crowd is clients that keep reading rows by their keys, and check each answer.
@@ -94,11 +91,10 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 		pgtest.Exec(t, blocked, "SELECT id FROM locked WHERE id = 1")
 		pgtest.Exec(t, locker, "BEGIN; LOCK locked")
 		for range 5 {
-			ended := make(chan error, 1)
-			go func() { ended <- pgtest.Try(t, blocked, "SELECT id FROM locked WHERE id = 1") }()
+			ended := pgtest.Background(t, blocked, "SELECT id FROM locked WHERE id = 1")
 			c.goesOn(t)
 			pgtest.Eventually(t, "the cancel", func() bool { return blocked.CancelRequest(t.Context()) == nil && len(ended) > 0 })
-			if err := <-ended; sqlerr.From(err).Code != pgerrcode.QueryCanceled {
+			if err := <-ended; pgtest.Code(err) != pgerrcode.QueryCanceled {
 				t.Fatalf("got %v", err)
 			}
 		}
@@ -111,7 +107,7 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 			var canceling sync.WaitGroup
 			canceling.Go(func() { _ = conn.CancelRequest(t.Context()) })
 			for range 10 {
-				if err := pgtest.Try(t, conn, "SELECT square FROM cells WHERE id = 2"); err != nil && sqlerr.From(err).Code != pgerrcode.QueryCanceled {
+				if err := pgtest.Try(t, conn, "SELECT square FROM cells WHERE id = 2"); err != nil && pgtest.Code(err) != pgerrcode.QueryCanceled {
 					t.Fatal(err)
 				}
 			}
@@ -139,87 +135,4 @@ func TestClientsWhoseReadsShareAConnection(t *testing.T) {
 		pgtest.Exec(t, conn, "ALTER TABLE locked DROP filling, ADD extra integer DEFAULT 7")
 		pgtest.Want(t, conn, "SELECT * FROM locked WHERE id = 1", "1|7")
 	})
-}
-
-// runsToPrepare is how often a statement must run to be sure that it stays prepared, and has a generic plan.
-const runsToPrepare = 420
-
-func TestLiteralsKeepTheirMeaningAsParameters(t *testing.T) {
-	const table = `CREATE TABLE customers (id bigint PRIMARY KEY, name text, email varchar(40));
-		INSERT INTO customers VALUES (9, 'nine', 'user9@example.com'), (-9, 'minus', NULL)`
-	conn, reference := routertest.New(t, 1).Connect(t), pgtest.Connect(t, routertest.Reference(t, table))
-	pgtest.Exec(t, conn, table+"; CALL shunt.add_mapping('public', 'customers', 't1')")
-	for _, sql := range []string{
-		`SELECT name FROM customers WHERE id = 9`,
-		`SELECT name FROM customers WHERE id = -9`,
-		`SELECT name FROM customers WHERE id = 9.0`,
-		`SELECT name FROM customers WHERE id = 9.5`,
-		`SELECT name FROM customers WHERE id = 99999999999`,
-		`SELECT name FROM customers WHERE'9'=id`,
-		`SELECT id FROM customers WHERE id=9 AND'user9@example.com'=email`,
-		`SELECT id FROM customers WHERE id = 9 AND email = E'user9\x40example.com'`,
-		`SELECT id FROM customers WHERE id = 9 AND email = $$user9@example.com$$::text`,
-		`SELECT id FROM customers WHERE id = 9 AND email = text 'user9@example.com'`,
-		`SELECT 1, 'a', id + 1 FROM customers WHERE id = 9 GROUP BY id + 1 LIMIT 1`,
-		`UPDATE customers SET name = 'it''s' WHERE id = 9 RETURNING name`,
-		`UPDATE customers SET name = '' WHERE id = 9 RETURNING name`,
-	} {
-		want := pgtest.Rows(t, reference, sql)
-		pgtest.Want(t, conn, sql, want...)
-		pgtest.Exec(t, conn, "BEGIN"+strings.Repeat(";"+sql, runsToPrepare))
-		pgtest.Want(t, conn, sql, want...)
-		pgtest.Exec(t, conn, "COMMIT")
-	}
-}
-
-// A prepared statement's parameters are not checked unless a row needs them, where literals always are.
-func TestLiteralsThatDoNotFitAreRefusedThoughNoRowIsFound(t *testing.T) {
-	const table = "CREATE TABLE narrow (id integer PRIMARY KEY, code varchar(3), small smallint, price numeric(3, 1), token uuid)"
-	conn := routertest.New(t, 1).Connect(t)
-	pgtest.Exec(t, conn, table+"; CALL shunt.add_mapping('public', 'narrow', 't1')")
-	for _, test := range []struct{ set, fits, fails, code string }{
-		{"code", "'abc'", "'abcd'", pgerrcode.StringDataRightTruncationDataException},
-		{"small", "1", "40000", pgerrcode.NumericValueOutOfRange},
-		{"price", "1.5", "100.5", pgerrcode.NumericValueOutOfRange},
-		{"token", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", "'a0'", pgerrcode.InvalidTextRepresentation},
-	} {
-		for id := range runsToPrepare {
-			pgtest.Exec(t, conn, fmt.Sprintf("UPDATE narrow SET %s = %s WHERE id = %d", test.set, test.fits, id))
-		}
-		pgtest.Fails(t, conn, fmt.Sprintf("UPDATE narrow SET %s = %s WHERE id = 1", test.set, test.fails), test.code)
-	}
-}
-
-func TestACachedRelayAllocatesNothing(t *testing.T) {
-	r := spread(t, server.Config{})
-	conn, err := r.Connect(t).Hijack()
-	pgtest.Must(t, err)
-	defer conn.Conn.Close()
-	replies := wire.NewReader(conn.Conn, 1024, 1024)
-	parse, execute := &pgproto3.Parse{Query: "SELECT id FROM d WHERE id = $1"}, &pgproto3.Execute{}
-	bind, describe := &pgproto3.Bind{Parameters: [][]byte{[]byte("7")}}, &pgproto3.Describe{ObjectType: wire.Portal}
-	for _, messages := range [][]pgproto3.Message{
-		{&pgproto3.Query{String: "SELECT id FROM d WHERE id = 7"}},
-		{&pgproto3.Query{String: "SELECT id FROM d WHERE id = 7 AND id > 0"}},
-		{parse, bind, describe, execute, &pgproto3.Sync{}},
-		{bind, execute, &pgproto3.Sync{}},
-	} {
-		var request []byte
-		for _, message := range messages {
-			request, _ = message.Encode(request)
-		}
-		ask := func() {
-			_, err := conn.Conn.Write(request)
-			for frame := wire.Frame(nil); err == nil && (frame == nil || frame.Type() != wire.ReadyForQuery); {
-				if frame, err = replies.Next(); err == nil && frame.Type() == wire.ErrorResponse {
-					err = frame.Report()
-				}
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
-		// The count includes what the router does in the background, so one quiet stretch must do.
-		pgtest.Eventually(t, fmt.Sprintf("%q allocates nothing", request), func() bool { return testing.AllocsPerRun(20, ask) == 0 })
-	}
 }

@@ -11,6 +11,7 @@ import (
 )
 
 func TestShop(t *testing.T) {
+	t.Parallel()
 	reference, router := routertest.ShopReference(t), routertest.Shop(t)
 	cases := pgtest.Cases(t, shop.Cases, "cases/*.sql")
 	pgtest.Same(t, reference, router.URL, append(cases, pgtest.Cases(t, testdata, "testdata/shop/*.sql")...)...)
@@ -21,6 +22,7 @@ func TestShop(t *testing.T) {
 }
 
 func TestShopAtHome(t *testing.T) {
+	t.Parallel()
 	router := routertest.New(t, 1)
 	pgtest.Exec(t, router.Connect(t), shop.Schema+shop.Data)
 	pgtest.SameIn(t, compare.Extended, routertest.ShopReference(t), router.URL, pgtest.Cases(t, shop.Cases, "cases/*.sql")...)

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pgshunt/pgshunt/fixtures"
-	"github.com/pgshunt/pgshunt/fixtures/cluster"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/quote"
 )
 
@@ -26,10 +26,8 @@ var (
 const soakWarmUp = 30 * time.Second
 
 func TestSoak(t *testing.T) {
-	c, err := cluster.Start(t.Context(), "soak", 2, fixtures.Options{})
-	pgtest.Must(t, err)
-	t.Cleanup(func() { pgtest.Must(t, c.Close()) })
-	standby, router := standbyOf(t, c.Targets[0].Server, nil), startRouterProcess(t, c)
+	c := routertest.StartCluster(t, "soak", 2, fixtures.Options{})
+	standby, router := pgtest.Standby(t, c.Targets[0].Server, nil), startRouterProcess(t, c)
 	pgtest.Must(t, errors.Join(c.Accept(t.Context(), "public"), c.AddTargets(t.Context(), router.url),
 		fixtures.Exec(t.Context(), router.url, "CALL shunt.enable_routing()", fmt.Sprintf(soakSchema, *soakClients, soakFacts),
 			"CALL shunt.add_replica('t1', "+quote.Literal(standby.URL("soak"))+"); CALL shunt.enable_read_only_offload('offloaded')")))

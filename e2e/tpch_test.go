@@ -9,6 +9,7 @@ import (
 )
 
 func TestTPCH(t *testing.T) {
+	t.Parallel()
 	queries, err := tpch.Queries(tpch.SmallestScale)
 	if err != nil {
 		t.Fatal(err)

@@ -7,43 +7,14 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
 )
 
-const warehouse = `
-	CREATE TYPE grade AS ENUM ('low', 'high');
-	CREATE TABLE big (id integer PRIMARY KEY, kind integer, name text COLLATE "en-x-icu", grade grade, amount numeric, padding text);
-	INSERT INTO big SELECT g, g % 10, md5(g::text), CASE WHEN g % 2 = 0 THEN 'low' ELSE 'high' END::grade, g * 7 % 1000, repeat('x', 200)
-	FROM generate_series(1, 6000) g;
-	CREATE TABLE beside AS SELECT g % 3000 AS big_id, g AS n FROM generate_series(1, 6000) g;
-	CREATE TABLE apart AS SELECT g AS id, g * 3 % 6000 AS big_id FROM generate_series(1, 6000) g;
-	CREATE TABLE kinds AS SELECT g AS kind, 'kind ' || g AS label FROM generate_series(0, 11) g;
-	CREATE TABLE few AS SELECT g * 100 AS big_id FROM generate_series(1, 10) g;
-	CREATE TABLE local AS TABLE few;
-	CREATE VIEW joined AS SELECT big.*, apart.id AS apart_id FROM big JOIN apart ON apart.big_id = big.id;
-	CREATE FUNCTION safe(numeric) RETURNS boolean IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT $1 < 5';
-	CREATE FUNCTION restricted(numeric) RETURNS boolean IMMUTABLE PARALLEL RESTRICTED LANGUAGE sql AS 'SELECT $1 < 5';
-	CREATE FUNCTION unlabelled(numeric) RETURNS boolean LANGUAGE sql AS 'SELECT $1 < 5'`
-
-func placeWarehouse(t *testing.T, config server.Config) *routertest.Router {
-	t.Helper()
-	r := routertest.Ready(t, routertest.Cluster(t, 2), config)
-	pgtest.Exec(t, r.Connect(t), warehouse+`;
-		CALL shunt.distribute_table('big', key => 'id', targets => '{t1,t2}');
-		CALL shunt.distribute_table('beside', key => 'big_id', colocate_with => 'big');
-		CALL shunt.distribute_table('apart', key => 'id', targets => '{t1,t2}');
-		CALL shunt.add_mapping('public', 'kinds', 't1');
-		CALL shunt.add_mapping('public', 'kinds', 't2');
-		CALL shunt.add_mapping('public', 'few', 't1')`)
-	pgtest.Must(t, fixtures.Exec(t.Context(), r.Home.URL, "ANALYZE local"))
-	return r
-}
-
 // TestRowsLeavingTheTargets gives, for each rule, the most rows that any one target may send.
 func TestRowsLeavingTheTargets(t *testing.T) {
+	t.Parallel()
 	conn, reference := placeWarehouse(t, server.Config{}).Connect(t), pgtest.Connect(t, routertest.Reference(t, warehouse))
 	for _, test := range []struct {
 		rule, sql string
@@ -114,6 +85,7 @@ func TestRowsLeavingTheTargets(t *testing.T) {
 }
 
 func TestGatheredRowsSpillAndAreBounded(t *testing.T) {
+	t.Parallel()
 	conn := placeWarehouse(t, server.Config{GatherMemory: 1, MaxGathered: 1 << 20}).Connect(t)
 	pgtest.Want(t, conn, "SELECT length(string_agg(name, '')) FROM big", fmt.Sprint(6000*32))
 	pgtest.Refused(t, conn, "SELECT length(string_agg(padding, '')) FROM big", pgerrcode.ProgramLimitExceeded, "public.big", "an aggregate spans targets")
@@ -122,51 +94,4 @@ func TestGatheredRowsSpillAndAreBounded(t *testing.T) {
 	pgtest.Exec(t, conn, "BEGIN; DECLARE c CURSOR FOR SELECT id, padding FROM big ORDER BY id; MOVE 5999 IN c")
 	pgtest.Want(t, conn, "FETCH c", "6000|"+strings.Repeat("x", 200))
 	pgtest.Refused(t, conn, "FETCH FIRST FROM c", pgerrcode.ProgramLimitExceeded, "cursor")
-}
-
-func TestPlainExplainShowsTheTargetsPlans(t *testing.T) {
-	conn := placeWarehouse(t, server.Config{}).Connect(t)
-	for sql, words := range map[string][]string{
-		"EXPLAIN SELECT * FROM big WHERE id = 1":                                 {"Relay to t", "On t", "Index Scan using big_pkey"},
-		"EXPLAIN ANALYZE SELECT * FROM few":                                      {"Relay to t1", "actual time"},
-		"EXPLAIN (COSTS off) SELECT kind, count(*) FROM big GROUP BY 1":          {"Finish at home", "On t1:", "On t2:", "Seq Scan on big\n"},
-		"EXPLAIN ANALYZE SELECT name FROM big JOIN few ON big_id = id":           {"Ship from t1", "On t2:", "From t2:"},
-		"EXPLAIN (FORMAT JSON) SELECT * FROM few":                                {`"Node Type": "Seq Scan"`},
-		"EXPLAIN (ROUTING, FORMAT DOT) SELECT count(*) FROM big WHERE name > ''": {"digraph"},
-	} {
-		plan := strings.Join(pgtest.Rows(t, conn, sql), "\n")
-		for _, word := range words {
-			if !strings.Contains(plan, word) {
-				t.Errorf("%s lacks %q:\n%s", sql, word, plan)
-			}
-		}
-	}
-	if plan := pgtest.Rows(t, conn, "EXPLAIN SELECT * FROM local"); len(plan) != 1 || !strings.HasPrefix(plan[0], "Seq Scan on local") {
-		t.Errorf("home's plan did not come as it is: %q", plan)
-	}
-}
-
-// A writer moves an amount between two rows of one target, while a statement reads that target in two fragments or two waves.
-func TestReadsOfOneDatabaseShareASnapshot(t *testing.T) {
-	r := placeWarehouse(t, server.Config{})
-	conn, writer := r.Connect(t), pgtest.Connect(t, r.Targets[0].URL)
-	done := make(chan error)
-	go func() {
-		done <- pgtest.Try(t, writer, `DO $$BEGIN FOR i IN 1..1500 LOOP
-			UPDATE big SET amount = amount + 1 WHERE id = (SELECT min(id) FROM big); COMMIT; PERFORM pg_sleep(0.0001); END LOOP; END$$`)
-	}()
-	for running := true; running; {
-		for _, begin := range []string{"", "BEGIN"} {
-			pgtest.Exec(t, conn, begin)
-			pgtest.Want(t, conn, "SELECT (SELECT sum(amount) FROM big) = (SELECT sum(amount) FROM big WHERE id > 0)", "t")
-			pgtest.Want(t, conn, "SELECT sum(amount) = (SELECT sum(amount) FROM big) FROM big WHERE amount <= (SELECT max(amount) FROM big)", "t")
-			pgtest.Exec(t, conn, "COMMIT")
-		}
-		select {
-		case err := <-done:
-			pgtest.Must(t, err)
-			running = false
-		default:
-		}
-	}
 }

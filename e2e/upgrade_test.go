@@ -56,6 +56,7 @@ func format1(t *testing.T) (*cluster.Cluster, *pgconn.PgConn) {
 }
 
 func TestUpgradeFromFormat1(t *testing.T) {
+	t.Parallel()
 	c, home := format1(t)
 	const layout = `TABLE shunt.targets ORDER BY 1; TABLE shunt.mappings ORDER BY 2, 3; SELECT shunt.router_id();
 		SELECT object_name, method, key, partition, target, modulus, remainder, bound FROM shunt.partitions ORDER BY 1, 4;
@@ -91,6 +92,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 }
 
 func TestARouterRefusesANewerFormat(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 1)
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, "CREATE TABLE t (); CALL shunt.add_mapping('public', 't', 't1')")

@@ -16,6 +16,7 @@ import (
 )
 
 func TestMessagesAreThoseOfPostgreSQL(t *testing.T) {
+	t.Parallel()
 	rig := newWireRig(t)
 	paths, err := fs.Glob(testdata, "testdata/wire/*.txt")
 	if pgtest.Must(t, err); len(paths) == 0 {
@@ -42,6 +43,7 @@ var (
 )
 
 func TestRandomMessagesAreThoseOfPostgreSQL(t *testing.T) {
+	t.Parallel()
 	rig := newWireRig(t)
 	for seed := *wireSeed; seed < *wireSeed+*wireScripts; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { rig.same(t, randomScript(rand.New(rand.NewPCG(seed, 0)))) })

@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -14,6 +14,7 @@ import (
 )
 
 func TestConcurrentWritersKeepCopiesAlike(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 3)
 	pgtest.Exec(t, r.Connect(t), `CREATE TABLE c (id serial PRIMARY KEY, n bigint DEFAULT 1, token uuid DEFAULT gen_random_uuid(), at timestamptz DEFAULT now());
 		INSERT INTO c SELECT FROM generate_series(1, 5);
@@ -44,6 +45,7 @@ func TestConcurrentWritersKeepCopiesAlike(t *testing.T) {
 }
 
 func TestConcurrentWritersOfAllTargetsDoNotDeadlock(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	pgtest.Exec(t, r.Connect(t), `CREATE TABLE d AS SELECT g AS id, 0 AS n FROM generate_series(1, 2) g;
 		CALL shunt.distribute_table('d', method => 'range', key => 'id', bounds => '{2}', targets => '{t1,t2}')`)
@@ -64,6 +66,7 @@ func TestConcurrentWritersOfAllTargetsDoNotDeadlock(t *testing.T) {
 }
 
 func TestAWriteToCopiesThatDifferFails(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	differingCopies(t, r)
 	conn := r.Connect(t)
@@ -72,6 +75,7 @@ func TestAWriteToCopiesThatDifferFails(t *testing.T) {
 }
 
 func TestNewRowsGoRoundInTurn(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	conn := r.Connect(t)
 	pgtest.Exec(t, conn, "CREATE TABLE log (n integer); CALL shunt.distribute_table('log', method => 'round_robin', targets => '{t1,t2}')")
@@ -83,17 +87,8 @@ func TestNewRowsGoRoundInTurn(t *testing.T) {
 	}
 }
 
-func TestAnIdentityNeedsNoPrivilegeOnItsSequence(t *testing.T) {
-	r := routertest.New(t, 2)
-	pgtest.Exec(t, r.Connect(t), `CREATE ROLE typist LOGIN; CREATE ROLE visitor LOGIN; CREATE TABLE d (id bigint GENERATED ALWAYS AS IDENTITY, n integer);
-		GRANT SELECT, INSERT ON d TO typist; CALL shunt.distribute_table('d', key => 'id', targets => '{t1,t2}')`)
-	typist := pgtest.Connect(t, pgtest.As(t, r.URL, url.User("typist")))
-	pgtest.Want(t, typist, "INSERT INTO d (n) VALUES (1), (2) RETURNING id; INSERT INTO d (n) SELECT 3 RETURNING id", "1", "2", "3")
-	pgtest.Fails(t, typist, "INSERT INTO d VALUES (9, 9)", pgerrcode.GeneratedAlways)
-	pgtest.Fails(t, pgtest.Connect(t, pgtest.As(t, r.URL, url.User("visitor"))), "SELECT shunt.next_identity('d_id_seq')", pgerrcode.InsufficientPrivilege)
-}
-
 func TestAKeyDoesNotMoveWhereThatWouldCascade(t *testing.T) {
+	t.Parallel()
 	conn := routertest.New(t, 2).Connect(t)
 	pgtest.Exec(t, conn, `CREATE TABLE parent (id integer PRIMARY KEY); CREATE TABLE child (id integer REFERENCES parent ON DELETE CASCADE ON UPDATE CASCADE);
 		INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1);
@@ -106,6 +101,7 @@ func TestAKeyDoesNotMoveWhereThatWouldCascade(t *testing.T) {
 }
 
 func TestCopiesStayAlikeWhenTheirRowsAreInAnotherOrder(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	conn, second := r.Connect(t), pgtest.Connect(t, r.Targets[1].URL)
 	pgtest.Exec(t, conn, `CREATE TABLE x (id integer PRIMARY KEY, t text, r float DEFAULT random()); INSERT INTO x VALUES (1), (2);
@@ -133,4 +129,36 @@ func TestCopiesStayAlikeWhenTheirRowsAreInAnotherOrder(t *testing.T) {
 		})
 	}
 	pgtest.Refused(t, conn, "DELETE FROM src p USING src q WHERE p.x = q.x AND p.ctid > q.ctid", pgerrcode.FeatureNotSupported, "primary key")
+}
+
+func TestCopiedTablesTakeTurnsByGroup(t *testing.T) {
+	t.Parallel()
+	r := routertest.New(t, 3)
+	holder, other := r.Connect(t), r.Connect(t)
+	pgtest.Exec(t, holder, `CREATE TABLE parent (id integer PRIMARY KEY); CREATE TABLE apart (id integer PRIMARY KEY);
+		CREATE TABLE child (id integer REFERENCES parent); CREATE TABLE sibling (id integer REFERENCES parent);
+		CREATE TABLE facts (id integer REFERENCES parent, apart integer REFERENCES apart);
+		CALL shunt.add_mapping('public', 'parent', 't1'); CALL shunt.add_mapping('public', 'parent', 't2'); CALL shunt.add_mapping('public', 'parent', 't3');
+		CALL shunt.add_mapping('public', 'child', 't2'); CALL shunt.add_mapping('public', 'child', 't3');
+		CALL shunt.add_mapping('public', 'sibling', 't1'); CALL shunt.add_mapping('public', 'sibling', 't2');
+		CALL shunt.add_mapping('public', 'apart', 't1'); CALL shunt.add_mapping('public', 'apart', 't2');
+		CALL shunt.distribute_table('facts', key => 'id', targets => '{t1,t2}')`)
+	pgtest.Exec(t, other, "SET lock_timeout = '200ms'")
+	load := func(table string) error {
+		_, err := other.CopyFrom(t.Context(), strings.NewReader(""), "COPY "+table+" FROM STDIN")
+		return err
+	}
+
+	pgtest.Exec(t, holder, "BEGIN; DELETE FROM child")
+	pgtest.Exec(t, other, "DELETE FROM apart; SELECT FROM apart FOR SHARE")
+	pgtest.Must(t, load("apart"))
+	for _, sql := range []string{"DELETE FROM child", "DELETE FROM parent", "DELETE FROM sibling", "SELECT FROM parent FOR SHARE"} {
+		pgtest.Fails(t, other, sql, pgerrcode.LockNotAvailable)
+	}
+	pgtest.WantCode(t, load("parent"), pgerrcode.LockNotAvailable)
+
+	pgtest.Exec(t, holder, "COMMIT")
+	pgtest.Exec(t, holder, "ALTER TABLE apart ADD FOREIGN KEY (id) REFERENCES parent")
+	pgtest.Exec(t, holder, "BEGIN; DELETE FROM child")
+	pgtest.Fails(t, other, "DELETE FROM apart", pgerrcode.LockNotAvailable)
 }

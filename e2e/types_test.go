@@ -1,19 +1,17 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
-	"github.com/pgshunt/pgshunt/server"
 )
 
 func TestTypesHaveHomesOIDs(t *testing.T) {
+	t.Parallel()
 	r := routertest.New(t, 2)
 	pgtest.Exec(t, r.Connect(t), `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TYPE pair AS (m mood, ms mood[]);
 		CREATE TABLE t (id integer, moods mood[], p pair);
@@ -38,19 +36,5 @@ func TestTypesHaveHomesOIDs(t *testing.T) {
 		if err != nil || fmt.Sprint(got, moods) != "{glad [sad]} [sad glad]" {
 			t.Errorf("%q gave %v %v, %v", rest, got, moods, err)
 		}
-	}
-}
-
-func TestCopyOnOneTarget(t *testing.T) {
-	conn := spread(t, server.Config{}).Connect(t)
-	_, err := conn.CopyFrom(t.Context(), strings.NewReader("a\nb\n"), "COPY m (body) FROM STDIN")
-	pgtest.Must(t, err)
-	if _, err = conn.CopyFrom(t.Context(), strings.NewReader("c\nd\te\n"), "COPY m (body) FROM STDIN"); err == nil {
-		t.Error("a line with too many fields was accepted")
-	}
-	var out bytes.Buffer
-	_, err = conn.CopyTo(t.Context(), &out, "COPY (SELECT id, body FROM m ORDER BY id) TO STDOUT (FORMAT csv)")
-	if pgtest.Must(t, err); out.String() != "1,a\n2,b\n" {
-		t.Errorf("copied out %q", out.String())
 	}
 }

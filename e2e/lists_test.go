@@ -9,9 +9,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
@@ -27,6 +25,7 @@ func series(format string, first, n int) string {
 }
 
 func TestEachTargetGetsItsOwnKeys(t *testing.T) {
+	t.Parallel()
 	const first, count = 5000, 400
 	r := placeWarehouse(t, server.Config{})
 	conn, err := pgx.Connect(t.Context(), r.URL)
@@ -68,6 +67,7 @@ func TestEachTargetGetsItsOwnKeys(t *testing.T) {
 }
 
 func TestLongListsFailAsShortOnes(t *testing.T) {
+	t.Parallel()
 	conn, reference := placeWarehouse(t, server.Config{}).Connect(t), pgtest.Connect(t, routertest.Reference(t, warehouse))
 	rows := series("(%d, 1)", 7000, 500)
 	for end, code := range map[string]string{" RETURNING missing": pgerrcode.UndefinedColumn, ", (1, true)": pgerrcode.DatatypeMismatch} {
@@ -81,54 +81,4 @@ func TestLongListsFailAsShortOnes(t *testing.T) {
 	pgtest.Fails(t, conn, "SELECT id IN ("+series("%d", 1, 500)+") FROM big GROUP BY id IN ("+series("%d", 1, 501)+")", pgerrcode.GroupingError)
 	pgtest.Exec(t, conn, "INSERT INTO big VALUES "+rows)
 	pgtest.Want(t, conn, "SELECT count(*), sum(id) FROM big WHERE id > 6000", "500|3624750")
-}
-
-func TestANewStatementSeesDDLThatBypassedTheRouter(t *testing.T) {
-	r := placeWarehouse(t, server.Config{})
-	conn, home := r.Connect(t), pgtest.Connect(t, r.Home.URL)
-	for i := range 5 {
-		// A binder that did not know the new column would take kind for the outer table's.
-		const query = "SELECT (SELECT max(kind) FROM local) AS c%d FROM big WHERE id = 7"
-		pgtest.Exec(t, home, "ALTER TABLE local ADD kind integer DEFAULT 42")
-		pgtest.Want(t, conn, fmt.Sprintf(query, i), "42")
-		pgtest.Exec(t, home, "ALTER TABLE local DROP kind")
-		pgtest.Want(t, conn, fmt.Sprintf("SELECT (SELECT kind FROM local LIMIT 1) AS c%d FROM big WHERE id = 7", i), "7")
-	}
-}
-
-func TestAJoinShipsInABlockAndSeesEachCommitWhole(t *testing.T) {
-	r := placeWarehouse(t, server.Config{})
-	conn := r.Connect(t)
-	const join = "SELECT big.amount FROM apart JOIN big ON big.id = big_id WHERE apart.id IN (1, 2, 3) ORDER BY 1"
-	pgtest.Exec(t, conn, "BEGIN; UPDATE apart SET big_id = 5 WHERE id = 2")
-	pgtest.Want(t, conn, join, "21", "35", "63")
-	for _, sent := range routing(t, conn, ", ANALYZE", join).Traffic {
-		if sent.Rows > 9 {
-			t.Errorf("%s sent %d rows", sent.Database, sent.Rows)
-		}
-	}
-	pgtest.Exec(t, conn, "ROLLBACK; UPDATE big SET kind = -1 WHERE id IN (3, 6, 9)")
-
-	// Each commit points a row of apart at another row of big, and moves the mark there.
-	var writer errgroup.Group
-	done := make(chan struct{})
-	writer.Go(func() error {
-		defer close(done)
-		var moves []string
-		for from, to := 3, 100; to < 200; from, to = to, to+1 {
-			moves = append(moves, fmt.Sprintf(`UPDATE big SET kind = 0 WHERE id = %d; UPDATE big SET kind = -1 WHERE id = %d;
-				UPDATE apart SET big_id = %[2]d WHERE id = 1`, from, to))
-		}
-		return fixtures.Exec(t.Context(), r.URL, moves...)
-	})
-	pgtest.Exec(t, conn, "BEGIN")
-	for writing := true; writing; {
-		select {
-		case <-done:
-			writing = false
-		default:
-		}
-		pgtest.Want(t, conn, "SELECT kind FROM apart JOIN big ON big.id = big_id WHERE apart.id IN (1, 2, 3)", "-1", "-1", "-1")
-	}
-	pgtest.Must(t, writer.Wait())
 }
