@@ -6,20 +6,18 @@ import (
 	"errors"
 	"maps"
 	"net"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-const defaultConnectTimeout = 5 * time.Second
-
 // Dial logs in to the server that base names as id, with params as the only start-up parameters.
 //
-// It takes from base the way to the server and what the server must prove, and never a credential.
+// It takes the hosts and the TLS settings from base, and never a credential.
 // A refusal, the server's or the router's, is a *pgconn.PgError.
 // The result has no bytes buffered, and suits pgconn.Construct and Cancel.
 func Dial(ctx context.Context, base *pgconn.Config, id *Identity, params map[string]string) (*pgconn.HijackedConn, error) {
@@ -66,7 +64,7 @@ func (d *dialer) dial(ctx context.Context) (*pgconn.HijackedConn, error) {
 
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
-		return nil, mostTelling(err)
+		return nil, bestRefusal(err)
 	}
 	if err := conn.SyncConn(ctx); err != nil {
 		return nil, errors.Join(err, conn.Close(ctx))
@@ -89,7 +87,7 @@ func (d *dialer) dial(ctx context.Context) (*pgconn.HijackedConn, error) {
 func withoutCredentials(base *pgconn.Config) *pgconn.Config {
 	config := base.Copy()
 	config.Database = databaseOf(base)
-	config.ConnectTimeout = cmp.Or(base.ConnectTimeout, defaultConnectTimeout)
+	config.ConnectTimeout = endpoint.Timeout(base)
 	config.MinProtocolVersion, config.MaxProtocolVersion = "3.0", "3.0"
 	config.Password, config.SSLCertMode, config.OAuthTokenProvider = "", "disable", nil
 	config.RuntimeParams, config.AfterConnect, config.OnNotice, config.OnNotification = nil, nil, nil, nil
@@ -106,14 +104,14 @@ func (d *dialer) open(ctx context.Context, network, address string) (net.Conn, e
 	return wire.Socket(conn), err
 }
 
-// logIn authenticates on conn, and returns it disguised as a connection to a server that says trust.
+// logIn authenticates on conn, and wraps it so that pgconn sees a server that asks for no password.
 func (d *dialer) logIn(ctx context.Context, config *pgconn.Config, conn net.Conn) (net.Conn, error) {
 	d.conn = conn
 	params := make(map[string]string, len(d.params)+2)
 	maps.Copy(params, d.params)
 	params["user"], params["database"] = config.User, config.Database
 
-	if err := interruptible(ctx, conn, func() error { return d.authenticate(params) }); err != nil {
+	if err := withContext(ctx, conn, func() error { return d.authenticate(params) }); err != nil {
 		return nil, err
 	}
 	granted, err := (&pgproto3.AuthenticationOk{}).Encode(nil)
@@ -134,8 +132,8 @@ func (c *authenticatedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// mostTelling picks the refusal to report from those of all attempts, or returns err if there was none.
-func mostTelling(err error) error {
+// bestRefusal picks the refusal to report from those of all attempts, or returns err if there was none.
+func bestRefusal(err error) error {
 	attempts, ok := errors.AsType[interface {
 		error
 		Unwrap() []error
@@ -145,7 +143,7 @@ func mostTelling(err error) error {
 	}
 	var best *pgconn.PgError
 	for _, attempt := range attempts.Unwrap() {
-		if refusal, ok := errors.AsType[*pgconn.PgError](attempt); ok && (best == nil || weight(refusal) > weight(best)) {
+		if refusal, ok := errors.AsType[*pgconn.PgError](attempt); ok && (best == nil || usefulness(refusal) > usefulness(best)) {
 			best = refusal
 		}
 	}
@@ -155,7 +153,8 @@ func mostTelling(err error) error {
 	return best
 }
 
-func weight(refusal *pgconn.PgError) int {
+// usefulness ranks a refusal by how much it tells the client.
+func usefulness(refusal *pgconn.PgError) int {
 	switch {
 	case refusal.Routine == "ClientAuthentication": // no line in pg_hba.conf, perhaps only for this TLS mode
 		return 0

@@ -138,7 +138,8 @@ func errNoProof(server, role string) error {
 func errVerifierDiffers(server, role string) error {
 	return errCannotProve(
 		fmt.Sprintf("the server at %s does not have the SCRAM verifier that role %q logged in with", server, role),
-		"Reconnect if the password has changed. Otherwise create or alter the role there with home's pg_authid.rolpassword as its PASSWORD, or have clients connect with TLS.")
+		"Reconnect if the password has changed. Otherwise create or alter the role there "+
+			"with home's pg_authid.rolpassword as its PASSWORD, or have clients connect with TLS.")
 }
 
 func errKeysOnly(server, role, method string) error {

@@ -1,3 +1,8 @@
+// Package login is both sides of the start-up handshake.
+//
+// A Gate learns who a client is, and Dial logs in to home and the targets as that client.
+// Home has the last word on every login. The router's own credentials never serve a client,
+// and a client's are kept only in memory and never printed.
 package login
 
 import (
@@ -104,11 +109,11 @@ func (g *Gate) Admit(ctx context.Context, conn net.Conn) (*Arrival, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, g.config.Timeout, errTimeout(g.config.Timeout))
 	defer cancel()
 
-	v := &visitor{gate: g, tls: g.tls.Load(), Arrival: Arrival{Conn: conn}}
-	if err := interruptible(ctx, conn, func() error { return v.admit(ctx) }); err != nil {
-		v.ReleaseHome()
-		v.refuse(err)
+	h := &handshake{gate: g, tls: g.tls.Load(), Arrival: Arrival{Conn: conn}}
+	if err := withContext(ctx, conn, func() error { return h.admit(ctx) }); err != nil {
+		h.ReleaseHome()
+		h.refuse(err)
 		return nil, err
 	}
-	return &v.Arrival, nil
+	return &h.Arrival, nil
 }

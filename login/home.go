@@ -11,9 +11,9 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// enterHome has home decide on d's identity. On success the visitor holds the connection and one of the gate's slots.
-func (v *visitor) enterHome(ctx context.Context, d *dialer) error {
-	slots := v.gate.homeSlots
+// logInAtHome has home decide on d's identity. On success the handshake holds the connection and one of the gate's slots.
+func (h *handshake) logInAtHome(ctx context.Context, d *dialer) error {
+	slots := h.gate.homeSlots
 	if err := slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -22,16 +22,16 @@ func (v *visitor) enterHome(ctx context.Context, d *dialer) error {
 		slots.Release(1)
 		return err
 	}
-	v.Identity, v.Home = d.id, home
-	v.releaseHome = sync.OnceFunc(func() {
-		hangUp(home)
+	h.Identity, h.Home = d.id, home
+	h.releaseHome = sync.OnceFunc(func() {
+		closeAndWait(home)
 		slots.Release(1)
 	})
 	return nil
 }
 
-func (v *visitor) homeDialer(id *Identity) *dialer {
-	return &dialer{base: v.gate.config.Home, id: id, params: v.Params}
+func (h *handshake) homeDialer(id *Identity) *dialer {
+	return &dialer{base: h.gate.config.Home, id: id, params: h.Params}
 }
 
 func connect(ctx context.Context, d *dialer) (*pgconn.PgConn, error) {
@@ -45,15 +45,15 @@ func connect(ctx context.Context, d *dialer) (*pgconn.PgConn, error) {
 	return nil, errHomeUnavailable(err)
 }
 
-// hangUp closes conn and waits for its backend to exit, so that the backend no longer counts
+// closeAndWait closes conn and waits for its backend to exit, so that the backend no longer counts
 // against the role's connection limit when the session's first statement needs one.
-func hangUp(conn *pgconn.PgConn) {
+func closeAndWait(conn *pgconn.PgConn) {
 	if conn.IsClosed() {
 		return
 	}
 	// Whatever fails here, the connection ends.
 	socket := conn.Conn()
-	_ = socket.SetDeadline(time.Now().Add(farewellTimeout))
+	_ = socket.SetDeadline(time.Now().Add(closeTimeout))
 	_ = send(socket, &pgproto3.Terminate{})
 	_, _ = io.Copy(io.Discard, socket)
 	_ = conn.Close(context.Background())

@@ -1,8 +1,3 @@
-// Package login is both sides of the start-up handshake.
-//
-// A Gate learns who a client is, and Dial logs in to home and the targets as that client.
-// Home has the last word on every login. The router's own credentials never serve a client,
-// and a client's are kept only in memory and never printed.
 package login
 
 import (
@@ -18,7 +13,7 @@ import (
 type Identity struct {
 	Role string
 
-	reveal func() proof // a function, so that nothing that prints by reflection can reach the secret
+	secret func() proof // a function, so that nothing that prints by reflection can reach the secret
 }
 
 // proof has at most one field set.
@@ -33,14 +28,14 @@ func WithPassword(role, password string) *Identity {
 }
 
 func newIdentity(role string, p proof) *Identity {
-	return &Identity{Role: role, reveal: func() proof { return p }}
+	return &Identity{Role: role, secret: func() proof { return p }}
 }
 
 func (id *Identity) proof() proof {
-	if id.reveal == nil {
+	if id.secret == nil {
 		return proof{}
 	}
-	return id.reveal()
+	return id.secret()
 }
 
 // String returns the role.

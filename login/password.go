@@ -17,25 +17,25 @@ import (
 
 // provePassword has the client prove its password, and then logs in to home with that proof.
 // The password itself is asked for only over TLS, and only if the rule wants it or SCRAM would not do.
-func (v *visitor) provePassword(ctx context.Context, method hba.Method) error {
-	role := v.client.Role
-	verifier, differs, err := v.gate.verifier(ctx, role, v.client.TLS)
+func (h *handshake) provePassword(ctx context.Context, method hba.Method) error {
+	role := h.client.Role
+	verifier, differs, err := h.gate.verifier(ctx, role, h.client.TLS)
 	noPassword := errors.Is(err, ErrNoPassword)
 	if err != nil && !noPassword {
 		return errHomeUnavailable(fmt.Errorf("reading the verifier of role %q: %w", role, err))
 	}
-	wantsPassword := (method == hba.Password || differs) && v.client.TLS
+	wantsPassword := (method == hba.Password || differs) && h.client.TLS
 
 	switch {
 	case noPassword && wantsPassword:
 		// Home may know the password all the same, as it does with LDAP.
-		return disguise(v.byPassword(ctx, nil), role)
+		return hideMissingPassword(h.byPassword(ctx, nil), role)
 	case noPassword:
-		return v.bySCRAM(ctx, scram.MockVerifier(v.gate.mockSecret, role))
+		return h.bySCRAM(ctx, scram.MockVerifier(h.gate.mockSecret, role))
 	case verifier != nil && !wantsPassword:
-		return v.bySCRAM(ctx, verifier)
-	case v.client.TLS:
-		return v.byPassword(ctx, verifier)
+		return h.bySCRAM(ctx, verifier)
+	case h.client.TLS:
+		return h.byPassword(ctx, verifier)
 	}
 	return errNeedsTLS(role)
 }
@@ -50,8 +50,8 @@ func (g *Gate) verifier(ctx context.Context, role string, compare bool) (verifie
 	return verifier, compare && g.config.Differs != nil && g.config.Differs(ctx, role, text), err
 }
 
-// disguise shows the client a wrong password in place of a refusal that would tell it that role has none.
-func disguise(err error, role string) error {
+// hideMissingPassword shows the client a wrong password in place of a refusal that would tell it that role has none.
+func hideMissingPassword(err error, role string) error {
 	if err == nil || !pgerrcode.IsInvalidAuthorizationSpecification(sqlerr.From(err).Code) {
 		return err
 	}
@@ -59,23 +59,23 @@ func disguise(err error, role string) error {
 }
 
 // byPassword takes the password itself. Without a verifier, home must check it.
-func (v *visitor) byPassword(ctx context.Context, verifier *scram.Verifier) error {
+func (h *handshake) byPassword(ctx context.Context, verifier *scram.Verifier) error {
 	var answer pgproto3.PasswordMessage
-	if err := v.ask(&pgproto3.AuthenticationCleartextPassword{}, &answer); err != nil {
+	if err := h.ask(&pgproto3.AuthenticationCleartextPassword{}, &answer); err != nil {
 		return err
 	}
 	if answer.Password == "" || verifier != nil && !verifier.Matches(answer.Password) {
-		return errWrongPassword(v.client.Role)
+		return errWrongPassword(h.client.Role)
 	}
-	d := v.homeDialer(WithPassword(v.client.Role, answer.Password))
+	d := h.homeDialer(WithPassword(h.client.Role, answer.Password))
 	d.mustCheck = verifier == nil
-	return v.enterHome(ctx, d)
+	return h.logInAtHome(ctx, d)
 }
 
-func (v *visitor) bySCRAM(ctx context.Context, verifier *scram.Verifier) error {
+func (h *handshake) bySCRAM(ctx context.Context, verifier *scram.Verifier) error {
 	var binding []byte
-	if v.client.TLS {
-		binding = v.tls.binding
+	if h.client.TLS {
+		binding = h.tls.binding
 	}
 	server, err := scram.NewServer(verifier, binding)
 	if err != nil {
@@ -83,33 +83,33 @@ func (v *visitor) bySCRAM(ctx context.Context, verifier *scram.Verifier) error {
 	}
 
 	var first pgproto3.SASLInitialResponse
-	if err := v.ask(&pgproto3.AuthenticationSASL{AuthMechanisms: server.Mechanisms()}, &first); err != nil {
+	if err := h.ask(&pgproto3.AuthenticationSASL{AuthMechanisms: server.Mechanisms()}, &first); err != nil {
 		return err
 	}
 	challenge, err := server.Challenge(first.AuthMechanism, string(first.Data))
 	if err != nil {
-		return errSCRAM(err, v.client.Role)
+		return errSCRAM(err, h.client.Role)
 	}
 	var final pgproto3.SASLResponse
-	if err := v.ask(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)}, &final); err != nil {
+	if err := h.ask(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)}, &final); err != nil {
 		return err
 	}
 	signature, keys, err := server.Verify(string(final.Data))
 	if err != nil {
-		return errSCRAM(err, v.client.Role)
+		return errSCRAM(err, h.client.Role)
 	}
-	if err := send(v.Conn, &pgproto3.AuthenticationSASLFinal{Data: []byte(signature)}); err != nil {
+	if err := send(h.Conn, &pgproto3.AuthenticationSASLFinal{Data: []byte(signature)}); err != nil {
 		return err
 	}
-	return v.enterHome(ctx, v.homeDialer(newIdentity(v.client.Role, proof{keys: keys})))
+	return h.logInAtHome(ctx, h.homeDialer(newIdentity(h.client.Role, proof{keys: keys})))
 }
 
 // ask sends an authentication request and decodes the client's reply into answer.
-func (v *visitor) ask(request pgproto3.BackendMessage, answer pgproto3.FrontendMessage) error {
-	if err := send(v.Conn, request); err != nil {
+func (h *handshake) ask(request pgproto3.BackendMessage, answer pgproto3.FrontendMessage) error {
+	if err := send(h.Conn, request); err != nil {
 		return err
 	}
-	switch kind, err := readByte(v.Conn); {
+	switch kind, err := readByte(h.Conn); {
 	case err != nil:
 		return err
 	case kind == 'X': // Terminate
@@ -117,7 +117,7 @@ func (v *visitor) ask(request pgproto3.BackendMessage, answer pgproto3.FrontendM
 	case kind != 'p':
 		return errProtocol(fmt.Sprintf("expected a password response, got message type %q", kind))
 	}
-	body, err := readBody(v.Conn, maxAuthLen)
+	body, err := readBody(h.Conn, maxAuthLen)
 	if err != nil {
 		return err
 	}

@@ -25,57 +25,57 @@ const (
 )
 
 // readStartup settles the encryption, and reads the start-up packet or the cancel request.
-func (v *visitor) readStartup(ctx context.Context) error {
-	first, err := readByte(v.Conn)
+func (h *handshake) readStartup(ctx context.Context) error {
+	first, err := readByte(h.Conn)
 	if err != nil {
 		return err
 	}
-	replay := &replayConn{Conn: v.Conn, taken: []byte{first}}
+	replay := &replayConn{Conn: h.Conn, taken: []byte{first}}
 	if first == tlsHandshakeRecord {
-		if err := v.startDirectTLS(ctx, replay); err != nil {
+		if err := h.startDirectTLS(ctx, replay); err != nil {
 			return err
 		}
-		replay = &replayConn{Conn: v.Conn}
+		replay = &replayConn{Conn: h.Conn}
 	}
 	packet, err := readBody(replay, maxStartupLen)
 
 	// Each kind of encryption may be asked for once, and none inside TLS.
-	for answered := map[uint32]bool{}; err == nil; packet, err = readBody(v.Conn, maxStartupLen) {
+	for answered := map[uint32]bool{}; err == nil; packet, err = readBody(h.Conn, maxStartupLen) {
 		if len(packet) < codeSize {
 			return errProtocol("invalid length of startup packet")
 		}
 		switch code := binary.BigEndian.Uint32(packet); {
 		case code == cancelRequestCode:
-			return v.readCancel(packet)
-		case (code == sslRequestCode || code == gssRequestCode) && !answered[code] && !v.client.TLS:
+			return h.readCancel(packet)
+		case (code == sslRequestCode || code == gssRequestCode) && !answered[code] && !h.client.TLS:
 			answered[code] = true
-			if err := v.answerEncryption(ctx, code); err != nil {
+			if err := h.answerEncryption(ctx, code); err != nil {
 				return err
 			}
 		default:
-			return v.readParams(code, string(packet[codeSize:]))
+			return h.readParams(code, string(packet[codeSize:]))
 		}
 	}
 	return err
 }
 
-func (v *visitor) readCancel(packet []byte) error {
-	v.Cancel = new(pgproto3.CancelRequest)
-	return v.Cancel.Decode(packet)
+func (h *handshake) readCancel(packet []byte) error {
+	h.Cancel = new(pgproto3.CancelRequest)
+	return h.Cancel.Decode(packet)
 }
 
-func (v *visitor) answerEncryption(ctx context.Context, code uint32) error {
-	if code == gssRequestCode || v.tls == nil {
-		_, err := v.Conn.Write([]byte{'N'})
+func (h *handshake) answerEncryption(ctx context.Context, code uint32) error {
+	if code == gssRequestCode || h.tls == nil {
+		_, err := h.Conn.Write([]byte{'N'})
 		return err
 	}
-	if _, err := v.Conn.Write([]byte{'S'}); err != nil {
+	if _, err := h.Conn.Write([]byte{'S'}); err != nil {
 		return err
 	}
-	return v.startTLS(ctx, v.Conn)
+	return h.startTLS(ctx, h.Conn)
 }
 
-func (v *visitor) readParams(version uint32, list string) error {
+func (h *handshake) readParams(version uint32, list string) error {
 	if version>>16 != pgproto3.ProtocolVersion30>>16 {
 		return errProtocolVersion(version)
 	}
@@ -83,16 +83,16 @@ func (v *visitor) readParams(version uint32, list string) error {
 	if err != nil {
 		return err
 	}
-	if v.Protocol = min(version, pgproto3.ProtocolVersion32); version != v.Protocol || len(options) > 0 {
-		offer := &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: v.Protocol, UnrecognizedOptions: options}
-		if err := send(v.Conn, offer); err != nil {
+	if h.Protocol = min(version, pgproto3.ProtocolVersion32); version != h.Protocol || len(options) > 0 {
+		offer := &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: h.Protocol, UnrecognizedOptions: options}
+		if err := send(h.Conn, offer); err != nil {
 			return err
 		}
 	}
 
-	v.client.Role = clipName(params["user"])
-	v.client.Database = cmp.Or(clipName(params["database"]), v.client.Role)
-	if v.client.Role == "" {
+	h.client.Role = clipName(params["user"])
+	h.client.Database = cmp.Or(clipName(params["database"]), h.client.Role)
+	if h.client.Role == "" {
 		return errNoUser()
 	}
 	if value, set := params["replication"]; set && !isFalse(value) {
@@ -101,7 +101,7 @@ func (v *visitor) readParams(version uint32, list string) error {
 	for _, name := range []string{"user", "database", "replication"} {
 		delete(params, name)
 	}
-	v.Params = params
+	h.Params = params
 	return nil
 }
 

@@ -46,9 +46,9 @@ func channelBinding(config *tls.Config) []byte {
 
 // startTLS encrypts the client's connection. Nothing has been read ahead, so bytes that were sent
 // in clear reach the TLS handshake and fail it; they are never taken for encrypted ones.
-func (v *visitor) startTLS(ctx context.Context, socket net.Conn) error {
-	conn := tls.Server(socket, v.tls.config)
-	v.Conn, v.client.TLS = conn, true
+func (h *handshake) startTLS(ctx context.Context, socket net.Conn) error {
+	conn := tls.Server(socket, h.tls.config)
+	h.Conn, h.client.TLS = conn, true
 	if err := conn.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
 	}
@@ -56,15 +56,15 @@ func (v *visitor) startTLS(ctx context.Context, socket net.Conn) error {
 }
 
 // startDirectTLS serves a client that began with the TLS handshake.
-func (v *visitor) startDirectTLS(ctx context.Context, socket net.Conn) error {
-	if v.tls == nil {
+func (h *handshake) startDirectTLS(ctx context.Context, socket net.Conn) error {
+	if h.tls == nil {
 		return errors.New("the client began a TLS handshake, and the router has no --tls-cert")
 	}
-	if err := v.startTLS(ctx, socket); err != nil {
+	if err := h.startTLS(ctx, socket); err != nil {
 		return err
 	}
 	// Without it, the client may have been meant for another service that has the same certificate.
-	if conn, ok := v.Conn.(*tls.Conn); !ok || conn.ConnectionState().NegotiatedProtocol != alpnProtocol {
+	if conn, ok := h.Conn.(*tls.Conn); !ok || conn.ConnectionState().NegotiatedProtocol != alpnProtocol {
 		return errProtocol("received a direct TLS connection without the ALPN protocol " + alpnProtocol)
 	}
 	return nil

@@ -65,6 +65,6 @@ func (id *Identity) NewVerifier(ctx context.Context, home *pgconn.Config) (strin
 	if err != nil {
 		return "", err
 	}
-	hangUp(conn)
+	closeAndWait(conn)
 	return scram.NewVerifier(password)
 }

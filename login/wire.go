@@ -49,9 +49,9 @@ func send(w io.Writer, msg pgproto3.Message) error {
 	return err
 }
 
-// interruptible runs talk, and makes conn's reads and writes fail if ctx ends meanwhile.
+// withContext runs talk, and makes conn's reads and writes fail if ctx ends meanwhile.
 // In that case it returns ctx's cause, whatever talk did, as conn is left with a deadline in the past.
-func interruptible(ctx context.Context, conn net.Conn, talk func() error) error {
+func withContext(ctx context.Context, conn net.Conn, talk func() error) error {
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		_ = conn.SetDeadline(time.Unix(1, 0)) // fails only if conn is closed, which interrupts too
