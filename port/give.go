@@ -30,7 +30,7 @@ func (p *Port) Offer(ctx context.Context, cancel func(*pgproto3.CancelRequest)) 
 func (p *Port) give(ctx context.Context, l link, cancel func(*pgproto3.CancelRequest)) {
 	defer l.Close()
 	defer context.AfterFunc(ctx, func() { l.Close() })()
-	pid, err := p.lend(l)
+	pid, err := p.sendSockets(l)
 	if err != nil {
 		p.config.Log.Warn().Err(err).Int("pid", pid).Msg("a process asked for the port and did not take it over")
 		return
@@ -49,10 +49,10 @@ func (p *Port) give(ctx context.Context, l link, cancel func(*pgproto3.CancelReq
 	}
 }
 
-// lend sends the sockets, and returns nil once the other router has said that it will serve them.
-// No deadline applies: after one, each router could think the port its own.
-func (p *Port) lend(l link) (pid int, err error) {
-	pid, err = l.trust()
+// sendSockets sends the sockets, and returns nil once the other router has said that it will serve them.
+// It has no deadline, because after a timeout each router could think the port its own.
+func (p *Port) sendSockets(l link) (pid int, err error) {
+	pid, err = l.checkPeer()
 	if err != nil {
 		return pid, err
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// patience bounds the wait for the other router's answer.
-const patience = 10 * time.Second
+// answerTimeout bounds the wait for the other router's answer.
+const answerTimeout = 10 * time.Second
 
 // A message is one packet between two routers. They may be of different versions, so fields are only ever added.
 //
@@ -39,8 +39,8 @@ const (
 // A link joins two routers.
 type link struct{ *net.UnixConn }
 
-// trust requires the other end to run as this user. Anybody may connect to the name, or take it.
-func (l link) trust() (pid int, err error) {
+// checkPeer requires the other end to run as this user. Anybody may connect to the name, or take it.
+func (l link) checkPeer() (pid int, err error) {
 	pid, uid, err := peer(l.UnixConn)
 	if own := os.Geteuid(); err == nil && uid != own {
 		err = fmt.Errorf("process %d runs as user %d, and process %d as user %d", pid, uid, os.Getpid(), own)

@@ -5,17 +5,17 @@ import (
 	"syscall"
 )
 
-// meetingPlace is an abstract name: like the port, it belongs to the network namespace and goes with its last holder.
-func meetingPlace(address net.Addr) *net.UnixAddr {
+// handoverAddress is an abstract name: like the port, it belongs to the network namespace and goes with its last holder.
+func handoverAddress(address net.Addr) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unixpacket", Name: "@pgshunt/" + canonical(address)}
 }
 
 func listenForSuccessor(address net.Addr) (*net.UnixListener, error) {
-	return net.ListenUnix("unixpacket", meetingPlace(address))
+	return net.ListenUnix("unixpacket", handoverAddress(address))
 }
 
 func dialPredecessor(address net.Addr) (*net.UnixConn, error) {
-	return net.DialUnix("unixpacket", nil, meetingPlace(address))
+	return net.DialUnix("unixpacket", nil, handoverAddress(address))
 }
 
 // peer returns the process and the user at the other end, as the kernel knows them.

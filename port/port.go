@@ -104,9 +104,9 @@ func (p *Port) PassOn(request *pgproto3.CancelRequest) {
 	}
 }
 
-// Linger waits, if the port has been given away, until the router that had it before this one has ended, or ctx has.
-// Cancel requests reach that router only through this one.
-func (p *Port) Linger(ctx context.Context) {
+// AwaitPredecessor keeps the middle router of three alive while the first still drains, since cancel requests reach
+// the first only through it. It returns at once unless the port was both taken over and given away.
+func (p *Port) AwaitPredecessor(ctx context.Context) {
 	if p.given.Load() && p.predecessor != nil {
 		select {
 		case <-p.predecessor.gone:

@@ -18,9 +18,9 @@ func (p *Port) takeOver(ctx context.Context) error {
 	}
 	p.config.Log.Info().Stringer("address", p.config.Clients).Msg("asking for the port")
 	l := link{conn}
-	_ = l.SetDeadline(time.Now().Add(patience)) // it cannot be closed yet
+	_ = l.SetDeadline(time.Now().Add(answerTimeout)) // it cannot be closed yet
 	stop := context.AfterFunc(ctx, func() { l.Close() })
-	err = p.borrow(l)
+	err = p.receiveSockets(l)
 	if !stop() {
 		err = context.Cause(ctx)
 	}
@@ -33,14 +33,14 @@ func (p *Port) takeOver(ctx context.Context) error {
 	}
 	// The port is this router's now, answer or not. Waiting keeps its clients' cancel requests from going to the other.
 	_, _ = l.receive()
-	p.predecessor = follow(l)
+	p.predecessor = newPredecessor(l)
 	p.config.Log.Info().Stringer("address", p.Addr()).Msg("took over the port")
 	return nil
 }
 
-// borrow gets the sockets from a router that goes on using them.
-func (p *Port) borrow(l link) error {
-	if _, err := l.trust(); err != nil {
+// receiveSockets gets the sockets from a router that goes on using them.
+func (p *Port) receiveSockets(l link) error {
+	if _, err := l.checkPeer(); err != nil {
 		return err
 	}
 	if err := l.send(message{Home: p.config.Home, Metrics: canonical(p.config.Metrics)}); err != nil {
@@ -75,11 +75,11 @@ type predecessor struct {
 	link
 	answers chan struct{}
 	gone    chan struct{}
-	turn    sync.Mutex
+	mu      sync.Mutex // is held from a request until its answer
 }
 
-// follow starts a goroutine that ends with the other router.
-func follow(l link) *predecessor {
+// newPredecessor starts a goroutine that ends with the other router.
+func newPredecessor(l link) *predecessor {
 	_ = l.SetDeadline(time.Time{}) // if it is closed, the read fails
 	p := &predecessor{link: l, answers: make(chan struct{}, 1), gone: make(chan struct{})}
 	go func() {
@@ -96,15 +96,15 @@ func follow(l link) *predecessor {
 }
 
 func (p *predecessor) cancel(request *pgproto3.CancelRequest) {
-	p.turn.Lock()
-	defer p.turn.Unlock()
-	if p.SetWriteDeadline(time.Now().Add(patience)) != nil || p.send(message{Cancel: request}) != nil {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.SetWriteDeadline(time.Now().Add(answerTimeout)) != nil || p.send(message{Cancel: request}) != nil {
 		return
 	}
 	select {
 	case <-p.answers:
 	case <-p.gone:
-	case <-time.After(patience):
+	case <-time.After(answerTimeout):
 		p.Close() // it hangs, and later requests need not wait for it
 	}
 }
