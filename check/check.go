@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/reshape/definition"
@@ -84,6 +85,7 @@ func Run(ctx context.Context, config *pgconn.Config) (*Report, error) {
 }
 
 func dial(ctx context.Context, name string, config *pgconn.Config) (*link.Link, error) {
+	endpoint.Resolve(ctx, config)
 	l, err := link.Dial(ctx, name, config, map[string]string{"application_name": "pgshunt check"})
 	if err != nil {
 		return nil, err

@@ -34,9 +34,9 @@ type twoPhase struct {
 
 // Commit commits a transaction on all of its databases or on none. If it fails, the caller must roll back
 // what is still open. Only an error with SQLSTATE 08007 leaves the outcome unknown.
-func (c *Coordinator) Commit(ctx context.Context, tx Transaction) error {
+func (c *Coordinator) Commit(ctx context.Context, tx Transaction) (err error) {
+	defer func() { c.counters.addOutcome(err) }()
 	t := twoPhase{Coordinator: c, Transaction: tx, targets: tx.Writers.Minus(mapping.SetOf(mapping.Home))}
-	var err error
 	if tx.Writers.Has(mapping.Home) {
 		if t.id, err = t.propose(); err != nil {
 			return err

@@ -44,6 +44,8 @@ type Coordinator struct {
 	gate    *gatekeeper
 	marks   markMemory
 
+	counters counters
+
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }

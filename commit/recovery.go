@@ -124,6 +124,9 @@ func (c *Coordinator) recoverTarget(ctx context.Context, db mapping.Database, du
 		found, err = c.observeCommitState(ctx, db, conn, layout)
 		return err
 	})
+	if err == nil {
+		c.counters.setInDoubt(db, found.Prepared)
+	}
 	pending := slices.DeleteFunc(slices.Clone(found.Prepared), func(p prepared) bool { return !due(p) })
 	if err != nil || len(pending) == 0 {
 		return found, err
@@ -145,6 +148,7 @@ func (c *Coordinator) recoverTarget(ctx context.Context, db mapping.Database, du
 			if err := p.finish(ctx, conn, commits); err != nil {
 				c.log.Warn().Err(err).Str("transaction", p.Name).Msg("cannot finish a prepared transaction")
 			} else if p.Overdue {
+				c.counters.addRecovered()
 				c.log.Info().Str("transaction", p.Name).Bool("committed", commits).Msg("recovered a prepared transaction")
 			}
 		}

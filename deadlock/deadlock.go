@@ -40,7 +40,9 @@ type Detector struct {
 	Watcher *mapping.Watcher
 	// Stalled returns the router's transactions whose statement has been running for a time.
 	Stalled func(atLeast time.Duration) []Transaction
-	Log     zerolog.Logger
+	// Ended is called for each of the router's transactions that is aborted to end a deadlock.
+	Ended func()
+	Log   zerolog.Logger
 }
 
 // Run ends deadlocks until ctx ends.
@@ -110,6 +112,7 @@ func (d *Detector) abort(victim crossWait, abort func(error)) {
 	err := sqlerr.New(pgerrcode.DeadlockDetected, "deadlock detected", "Retry the transaction. Taking locks in one order prevents this.")
 	err.Detail = fmt.Sprintf("Process %d on %s waits for a transaction that in turn waits for this one, in another database.", victim.Waiter.PID, place)
 	d.Log.Info().Str("database", place).Uint32("process", victim.Waiter.PID).Msg("ending a deadlock that spans databases")
+	d.Ended()
 	abort(err)
 }
 

@@ -10,9 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -21,30 +19,32 @@ import (
 )
 
 const (
-	defaultPatience = 5 * time.Second
+	defaultTimeout = 5 * time.Second
 	// probeInterval is how often each of several hosts is asked what it is.
 	probeInterval = 250 * time.Millisecond
-	// vouchLasts is how long after Vouch a lone host is left in peace.
-	vouchLasts = time.Second
-	// electionPatience is how long the first choice among hosts waits for those that are slow.
-	electionPatience = time.Second
+	// probeDelay is how long after its last answer a lone host is probed.
+	probeDelay = time.Second
+	// electionWait is how long the first choice among hosts waits for slow ones, once a primary has answered.
+	electionWait = time.Second
 )
 
 // An Endpoint follows the primary among a connection string's hosts. It is safe for concurrent use.
 type Endpoint struct {
 	base     *pgconn.Config
 	hosts    []*host
-	patience time.Duration
+	timeout  time.Duration
 	log      zerolog.Logger
-	// decided is closed once the first choice has been made, or cannot be.
+	attached time.Time
+	// decided is closed, by decide, once the first choice has been made or cannot be.
 	decided chan struct{}
+	decide  func()
 
 	mu      sync.Mutex
 	current *host
 	// newest is the latest history that any host has been the primary of.
 	newest History
-	// heard is when current last showed a sign of life.
-	heard time.Time
+	// lastAnswer is when current last answered.
+	lastAnswer time.Time
 	// outage, if set, is why no connection is even tried.
 	outage error
 	// addresses holds those that current's name has led to, and sockets the connections to them.
@@ -55,20 +55,21 @@ type Endpoint struct {
 // Attach makes config lead only to the primary among its hosts. The caller must Run the result.
 func Attach(config *pgconn.Config, log zerolog.Logger) *Endpoint {
 	e := &Endpoint{
-		base: config.Copy(), hosts: hostsOf(config), patience: Patience(config), log: log,
-		decided: make(chan struct{}), heard: time.Now(), sockets: NewSockets(),
+		base: config.Copy(), hosts: hostsOf(config), timeout: Timeout(config), log: log,
+		attached: time.Now(), decided: make(chan struct{}), lastAnswer: time.Now(), sockets: NewSockets(),
 	}
+	e.decide = sync.OnceFunc(func() { close(e.decided) })
 	if len(e.hosts) == 1 {
 		e.current = e.hosts[0]
-		close(e.decided)
+		e.decide()
 	}
 	config.LookupFunc, config.DialFunc, config.ValidateConnect = e.lookUp, e.dial, refuseStandby
 	return e
 }
 
-// Patience returns how long a server may be silent: its connect_timeout, or a default.
-func Patience(config *pgconn.Config) time.Duration {
-	return cmp.Or(config.ConnectTimeout, defaultPatience)
+// Timeout returns how long a server may be silent: its connect_timeout, or a default.
+func Timeout(config *pgconn.Config) time.Duration {
+	return cmp.Or(config.ConnectTimeout, defaultTimeout)
 }
 
 func refuseStandby(_ context.Context, conn *pgconn.PgConn) error {
@@ -88,11 +89,11 @@ func AvoidStandbys(config *pgconn.Config) {
 	}
 }
 
-// Vouch says that the server has just answered, which spares it a probe.
-func (e *Endpoint) Vouch() {
+// Answered says that the server has just answered, which spares it a probe.
+func (e *Endpoint) Answered() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.heard = time.Now()
+	e.lastAnswer = time.Now()
 }
 
 // Run watches the hosts until ctx ends.
@@ -101,26 +102,37 @@ func (e *Endpoint) Run(ctx context.Context) {
 	for _, h := range e.hosts {
 		all.Go(func() { e.watch(ctx, h) })
 	}
-	select {
-	case <-time.After(electionPatience):
-	case <-ctx.Done():
+	all.Wait()
+	e.decide() // so that no connection waits for a choice that will not come
+}
+
+// Resolve makes config lead to the host that is the primary now, for a command that soon ends.
+func Resolve(ctx context.Context, config *pgconn.Config) {
+	if !SeveralHosts(config) {
+		return
 	}
-	e.mu.Lock()
-	e.elect(true)
-	e.mu.Unlock()
+	e := Attach(config, zerolog.Nop())
+	var all sync.WaitGroup
+	for _, h := range e.hosts {
+		all.Go(func() {
+			defer h.disconnect()
+			history, err := h.probe(ctx, e.timeout)
+			e.report(h, history, err)
+		})
+	}
 	all.Wait()
 }
 
 func (e *Endpoint) watch(ctx context.Context, h *host) {
-	defer h.hangUp()
+	defer h.disconnect()
 	for ctx.Err() == nil {
 		if e.needsProbe() {
-			history, err := h.probe(ctx, e.patience)
+			history, err := h.probe(ctx, e.timeout)
 			if ctx.Err() == nil {
 				e.report(h, history, err)
 			}
 		} else {
-			h.hangUp()
+			h.disconnect()
 		}
 		select {
 		case <-time.After(probeInterval):
@@ -132,48 +144,54 @@ func (e *Endpoint) watch(ctx context.Context, h *host) {
 func (e *Endpoint) needsProbe() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return len(e.hosts) > 1 || e.outage != nil || time.Since(e.heard) > vouchLasts
+	return len(e.hosts) > 1 || e.outage != nil || time.Since(e.lastAnswer) > probeDelay
 }
 
+// report takes the result of a probe.
 func (e *Endpoint) report(h *host, history History, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	h.tried, h.history, h.err = true, history, err
-	_, refused := errors.AsType[*pgconn.PgError](err)
-	switch silence := time.Since(e.heard); {
-	case h != e.current:
-	case err == nil, refused, errors.Is(err, pgconn.ErrStandbyConnection):
-		e.heard, e.outage = time.Now(), nil
-	case silence < e.patience:
-	case errors.Is(err, errSilent):
-		e.cut(fmt.Errorf("it has not answered for %s", e.patience))
-	default: // a dial fails quickly by itself, and succeeds as soon as it can
-		e.cut(nil)
-		e.heard = time.Now()
+	h.probed, h.history, h.err = true, history, err
+	if h == e.current {
+		e.checkSilence(err)
 	}
-	if len(e.hosts) > 1 {
-		e.elect(false)
+	if len(e.hosts) > 1 && e.canElect() {
+		e.elect()
+		e.decide()
 	}
+}
+
+// checkSilence closes the connections to the current host if it has not answered for too long. The caller holds the mutex.
+func (e *Endpoint) checkSilence(probeErr error) {
+	_, refused := errors.AsType[*pgconn.PgError](probeErr)
+	switch {
+	case probeErr == nil, refused, errors.Is(probeErr, pgconn.ErrStandbyConnection):
+		e.lastAnswer, e.outage = time.Now(), nil
+	case time.Since(e.lastAnswer) < e.timeout:
+	case errors.Is(probeErr, errSilent):
+		e.closeAll(fmt.Errorf("it has not answered for %s", e.timeout))
+	default: // no outage is declared, since a dial fails quickly by itself, and succeeds as soon as it can
+		e.closeAll(nil)
+		e.lastAnswer = time.Now()
+	}
+}
+
+// canElect holds the first choice back while a host that has yet to answer may be a newer primary. The caller holds the mutex.
+func (e *Endpoint) canElect() bool {
+	allProbed := !slices.ContainsFunc(e.hosts, func(h *host) bool { return !h.probed })
+	return allProbed || time.Since(e.attached) > electionWait && slices.ContainsFunc(e.hosts, (*host).isPrimary)
 }
 
 // elect moves to the primary of the newest history. A promotion begins a higher timeline, so a primary
 // with a lower one has been replaced, whether it knows that or not. The caller holds the mutex.
-func (e *Endpoint) elect(overdue bool) {
-	allTried := !slices.ContainsFunc(e.hosts, func(h *host) bool { return !h.tried })
-	if !e.isDecided() && !allTried && !overdue {
-		return
-	}
-	if !e.isDecided() {
-		defer close(e.decided)
-	}
-	if h := e.current; h != nil && h.err == nil && h.history.System != e.newest.System {
+func (e *Endpoint) elect() {
+	if h := e.current; h != nil && h.isPrimary() && h.history.System != e.newest.System {
 		e.newest = h.history // it has been upgraded or made anew
 	}
+	servesNewest := func(h *host) bool { return h.isPrimary() && h.history == e.newest }
 	chosen := e.current
 	for _, h := range e.hosts {
-		switch {
-		case !h.tried || h.err != nil:
-		case chosen == nil, h.history.Succeeds(e.newest), h.history == e.newest && (chosen.err != nil || chosen.history != e.newest):
+		if h.isPrimary() && (chosen == nil || h.history.succeeds(e.newest) || servesNewest(h) && !servesNewest(chosen)) {
 			chosen, e.newest = h, h.history
 		}
 	}
@@ -181,80 +199,19 @@ func (e *Endpoint) elect(overdue bool) {
 	case chosen != e.current:
 		if e.current != nil {
 			e.log.Warn().Stringer("from", e.current).Stringer("to", chosen).Uint32("timeline", e.newest.Timeline).Msg("following a new primary")
-			e.cut(nil)
+			e.closeAll(nil)
 		}
-		e.current, e.heard = chosen, time.Now()
-	case chosen != nil && chosen.err == nil && chosen.history != e.newest:
-		e.cut(fmt.Errorf("its only primary, %s, is on timeline %d, which timeline %d has replaced", chosen, chosen.history.Timeline, e.newest.Timeline))
+		e.current, e.lastAnswer = chosen, time.Now()
+	case chosen != nil && chosen.isPrimary() && !servesNewest(chosen):
+		e.closeAll(fmt.Errorf("its only primary, %s, is on timeline %d, which timeline %d has replaced",
+			chosen, chosen.history.Timeline, e.newest.Timeline))
 	}
 }
 
-func (e *Endpoint) isDecided() bool {
-	select {
-	case <-e.decided:
-		return true
-	default:
-		return false
-	}
-}
-
-// cut ends every connection. With an outage, new ones fail at once. The caller holds the mutex.
-func (e *Endpoint) cut(outage error) {
+// closeAll ends every connection. With an outage, new ones fail at once. The caller holds the mutex.
+func (e *Endpoint) closeAll(outage error) {
 	if closed := e.sockets.Close(); closed > 0 {
 		e.log.Warn().Err(outage).Int("connections", closed).Msg("closed the connections to a server that no longer serves")
 	}
 	e.outage, e.addresses, e.sockets = outage, nil, NewSockets()
-}
-
-// primary returns the host to connect to.
-func (e *Endpoint) primary(ctx context.Context) (*host, error) {
-	select {
-	case <-e.decided:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.current != nil {
-		return e.current, e.outage
-	}
-	var causes []error
-	for _, h := range e.hosts {
-		causes = append(causes, cmp.Or(h.err, errSilent))
-	}
-	return nil, errors.Join(causes...)
-}
-
-// lookUp gives the primary's addresses, with its port, and none for any other name.
-func (e *Endpoint) lookUp(ctx context.Context, name string) ([]string, error) {
-	h, err := e.primary(ctx)
-	if err != nil || h.config.Host != name {
-		return nil, err
-	}
-	found, err := e.base.LookupFunc(ctx, name)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	addresses := make([]string, len(found))
-	for i, ip := range found {
-		addresses[i] = net.JoinHostPort(ip, strconv.Itoa(int(h.config.Port)))
-		if h == e.current && !slices.Contains(e.addresses, addresses[i]) {
-			e.addresses = append(e.addresses, addresses[i])
-		}
-	}
-	return addresses, err
-}
-
-var errNotPrimary = errors.New("that host is not the primary")
-
-func (e *Endpoint) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if _, err := e.primary(ctx); err != nil {
-		return nil, err
-	}
-	e.mu.Lock()
-	sockets, leads := e.sockets, slices.Contains(e.addresses, address) || network == "unix" && address == e.current.String()
-	e.mu.Unlock()
-	if !leads {
-		return nil, errNotPrimary
-	}
-	return sockets.Dial(ctx, e.base.DialFunc, network, address)
 }

@@ -16,7 +16,7 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interv
 
 // Sockets opens connections that can be closed all at once, whoever is waiting on them. It is safe for concurrent use.
 //
-// It hands them out unwrapped, and so learns only by looking that their owners have closed them.
+// The connections are not wrapped, so it is not told when their owners close them. It looks for closed ones as its list fills.
 type Sockets struct {
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc

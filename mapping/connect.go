@@ -30,7 +30,7 @@ const housekeepingSettings = `
 // Connect opens a housekeeping connection to the database with this name.
 func Connect(ctx context.Context, name string, config *pgconn.Config) (*pgconn.PgConn, error) {
 	config = config.Copy()
-	config.ConnectTimeout = endpoint.Patience(config)
+	config.ConnectTimeout = endpoint.Timeout(config)
 	endpoint.AvoidStandbys(config)
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "pgshunt housekeeping"

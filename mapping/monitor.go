@@ -103,7 +103,7 @@ func (m *monitor) run(ctx context.Context) {
 			return
 		}
 		if m.down.Store(m.conn == nil); m.conn != nil {
-			m.endpoint.Vouch()
+			m.endpoint.Answered()
 		}
 		m.reader.report(r.err)
 		close(r.done)

@@ -27,7 +27,7 @@ func (f *Fleet) Admit(ctx context.Context, home *pgconn.PgConn) error {
 		return err
 	}
 	for _, c := range candidates {
-		address, err := f.examine(ctx, c)
+		address, err := f.verify(ctx, c)
 		if err == nil {
 			err = query.Exec(uncanceled, home, "SELECT shunt.admit_replica($1, $2, $3)", c.Target, c.Conninfo, address)
 		}
@@ -38,7 +38,8 @@ func (f *Fleet) Admit(ctx context.Context, home *pgconn.PgConn) error {
 	return nil
 }
 
-func (f *Fleet) examine(ctx context.Context, c candidate) (address string, err error) {
+// verify requires a candidate to be a running standby of its target's database, and returns its address.
+func (f *Fleet) verify(ctx context.Context, c candidate) (address string, err error) {
 	config, err := parseReplica(c.Conninfo)
 	if err != nil {
 		return "", err
@@ -63,12 +64,13 @@ func (f *Fleet) examine(ctx context.Context, c candidate) (address string, err e
 	case standby.System != primary.System:
 		return "", refuse("is a standby of another server", physical)
 	case standby.Database != primary.Database:
-		return "", refuse(fmt.Sprintf("names database %q, and the target is %q", standby.Database, primary.Database), "Give it the target's dbname.")
+		fault := fmt.Sprintf("names database %q, and the target is %q", standby.Database, primary.Database)
+		return "", refuse(fault, "Give it the target's dbname.")
 	}
 	return endpoint.Address(config), nil
 }
 
-func (f *Fleet) connectPrimary(ctx context.Context, c candidate) (*line, error) {
+func (f *Fleet) connectPrimary(ctx context.Context, c candidate) (*pollConn, error) {
 	layout, err := f.watcher.Refresh(ctx)
 	if err != nil {
 		return nil, err

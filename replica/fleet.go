@@ -17,8 +17,8 @@ import (
 const (
 	// followInterval is how soon a router learns of the calls made through another.
 	followInterval = 500 * time.Millisecond
-	// followPatience bounds the wait for home, and for the first look at new replicas.
-	followPatience = 2 * time.Second
+	// followTimeout bounds the wait for home, and for the first check of new replicas.
+	followTimeout = 2 * time.Second
 )
 
 // A Fleet watches the replicas that home lists, while offload is on for anyone. It is safe for concurrent use.
@@ -30,8 +30,8 @@ type Fleet struct {
 	running sync.WaitGroup
 	offload atomic.Pointer[Offload]
 
-	mu       sync.Mutex // is held while following
-	families map[mapping.Database]*family
+	mu   sync.Mutex // is held while following
+	sets map[mapping.Database]*replicaSet
 }
 
 // An Offload says whose reads may go to which replicas. It is never modified.
@@ -41,7 +41,7 @@ type Offload struct {
 
 	byDefault    bool
 	applications map[string]bool
-	families     map[mapping.Database]*family
+	sets         map[mapping.Database]*replicaSet
 }
 
 // An entry is a row of shunt.replica.
@@ -56,7 +56,7 @@ func Start(ctx context.Context, watcher *mapping.Watcher, log zerolog.Logger) *F
 	f.ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	f.Follow(ctx)
 	f.running.Go(func() {
-		for pause(f.ctx, followInterval); f.ctx.Err() == nil; pause(f.ctx, followInterval) {
+		for sleep(f.ctx, followInterval); f.ctx.Err() == nil; sleep(f.ctx, followInterval) {
 			f.Follow(f.ctx)
 		}
 	})
@@ -78,41 +78,19 @@ func (o *Offload) Covers(application string) bool {
 	return enabled || !named && o.byDefault
 }
 
-// Choose returns a standby that has all that a target has committed, or nil if its primary is to serve.
-func (o *Offload) Choose(ctx context.Context, db mapping.Database, target *mapping.Target) *Standby {
-	if f := o.families[db]; f != nil && f.target.Config == target.Config {
-		return f.choose(ctx)
+// Choose returns a standby that has all that a target has committed, or nil if its primary is to serve the role's read.
+func (o *Offload) Choose(ctx context.Context, db mapping.Database, target *mapping.Target, role string) *Standby {
+	if set := o.sets[db]; set != nil && set.target.Config == target.Config {
+		return set.choose(ctx, role)
 	}
 	return nil
 }
 
-// A Status is the state of one replica at one moment.
-type Status struct {
-	// Name is its target's and its address.
-	Name string
-	// Serving is nil while the replica is passed over.
-	Serving *Standby
-}
-
-// Statuses returns the state of each replica that is being watched.
-func (f *Fleet) Statuses() (statuses []Status) {
-	o := f.Offload()
-	if o == nil {
-		return nil
-	}
-	for _, family := range o.families {
-		for _, r := range family.replicas {
-			_, address := pgconn.NetworkAddress(r.config.Host, r.config.Port)
-			statuses = append(statuses, Status{r.target + " at " + address, r.serving.Load()})
-		}
-	}
-	return statuses
-}
-
+// settings is what home says of offload. It is all zero while offload is off for everyone.
 type settings struct {
 	ByDefault    bool
 	Applications map[string]bool
-	Replicas     map[string][]entry // by target; none while offload is off
+	Replicas     map[string][]entry // by target
 }
 
 const settingsSQL = `
@@ -122,11 +100,11 @@ const settingsSQL = `
 		             FROM (SELECT target, jsonb_agg(r ORDER BY conninfo) entries FROM shunt.replica r WHERE weight > 0 GROUP BY target) t))
 	FROM shunt.offload HAVING bool_or(enabled)`
 
-// Follow reads home's settings now, and has a first look at any new replicas. Without home, the last ones stay.
+// Follow reads home's settings now, and checks any new replicas once. Without home, the last settings stay.
 func (f *Fleet) Follow(ctx context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, followPatience)
+	ctx, cancel := context.WithTimeout(ctx, followTimeout)
 	defer cancel()
 	var now settings
 	err := f.watcher.With(ctx, mapping.Home, func(home *pgconn.PgConn) (err error) {
@@ -137,31 +115,37 @@ func (f *Fleet) Follow(ctx context.Context) {
 		f.log.Debug().Err(err).Msg("cannot read the replicas") // the watcher warns of an outage
 		return
 	}
-	next := &Offload{byDefault: now.ByDefault, applications: now.Applications, families: map[mapping.Database]*family{}}
-	var fresh []*family
+	f.apply(ctx, now)
+}
+
+// apply starts the sets that are new, publishes them, and then stops the old ones. The caller holds the mutex.
+func (f *Fleet) apply(ctx context.Context, now settings) {
+	next := &Offload{byDefault: now.ByDefault, applications: now.Applications, sets: map[mapping.Database]*replicaSet{}}
 	for db, target := range f.watcher.Snapshot().Targets {
-		entries, family := now.Replicas[target.Name], f.families[db]
+		entries, set := now.Replicas[target.Name], f.sets[db]
 		if entries == nil {
 			continue
 		}
-		if family == nil || family.target.Config != target.Config || !slices.Equal(family.entries, entries) {
-			family = f.startFamily(target, entries)
-			fresh = append(fresh, family)
+		if set == nil || set.target.Config != target.Config || !slices.Equal(set.entries, entries) {
+			set = f.startSet(target, entries)
 		}
-		next.families[db], next.Targets = family, next.Targets.Union(mapping.SetOf(db))
+		next.sets[db] = set
+		next.Targets = next.Targets.Union(mapping.SetOf(db))
 	}
-	for _, family := range fresh {
-		family.awaitFirstLook(ctx)
+	for db, set := range next.sets {
+		if f.sets[db] != set {
+			set.awaitFirstCheck(ctx)
+		}
 	}
 	if next.Targets.Empty() {
 		f.offload.Store(nil)
 	} else {
 		f.offload.Store(next)
 	}
-	for db, family := range f.families {
-		if next.families[db] != family {
-			family.stop()
+	for db, set := range f.sets {
+		if next.sets[db] != set {
+			set.stop()
 		}
 	}
-	f.families = next.families
+	f.sets = next.sets
 }

@@ -2,77 +2,17 @@ package server
 
 import (
 	"cmp"
-	"crypto/tls"
 	"encoding/json"
 	"net"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/compiler"
-	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/stats"
 )
-
-// presence is what other goroutines may know of a client.
-type presence struct {
-	connected   time.Time
-	encrypted   bool
-	dismissed   atomic.Bool
-	state       sharedState
-	application atomic.Pointer[string]
-	meter       stats.Meter
-}
-
-func (s *Server) introduce(c *client, arrival *login.Arrival) {
-	c.metrics, c.connected = s.metrics, time.Now()
-	_, c.encrypted = arrival.Conn.(*tls.Conn)
-	c.meter.Init(s.recorder, arrival.Identity.Role)
-}
-
-// timed meters a statement, or one stretch of a portal's.
-func (c *client) timed(run *stats.Run, statement func() error) error {
-	c.meter.Start(*run)
-	err := statement()
-	*run = c.meter.Stop(err, &c.log)
-	return err
-}
-
-// A state is what a client is doing. It is active from a message until the next ReadyForQuery.
-type state uint32
-
-const (
-	active state = iota
-	idle
-	idleInTransaction
-	idleInFailure
-	states
-)
-
-// String gives pg_stat_activity's words.
-func (s state) String() string {
-	return [states]string{"active", "idle", "idle in transaction", "idle in transaction (aborted)"}[s]
-}
-
-// resting returns the state that follows a ReadyForQuery with this status.
-func resting(status byte) state {
-	switch status {
-	case 'I':
-		return idle
-	case 'T':
-		return idleInTransaction
-	}
-	return idleInFailure
-}
-
-type sharedState struct{ value atomic.Uint32 }
-
-func (s *sharedState) load() state      { return state(s.value.Load()) }
-func (s *sharedState) store(next state) { s.value.Store(uint32(next)) }
 
 // withheld stands for another role's statement, as it does in pg_stat_activity.
 const withheld = "<insufficient privilege>"
@@ -137,15 +77,15 @@ func (s *Server) poolRows() []poolRow {
 	for db, target := range layout.Targets {
 		names[target.Config] = layout.DatabaseName(db)
 	}
-	for _, r := range s.cluster.Replicas.Statuses() {
-		if r.Serving != nil {
-			names[r.Serving.Config] = r.Name
+	for _, target := range s.cluster.Replicas.Statuses() {
+		for _, r := range target.Replicas {
+			names[r.Config] = r.Name
 		}
 	}
 	rows := []poolRow{}
 	for _, u := range s.cluster.Pool.Usage() {
 		if name, current := names[u.Database]; current {
-			rows = append(rows, poolRow{name, u.Login.Role(), u.Size, u.InUse, u.Idle, u.Waiting})
+			rows = append(rows, poolRow{Database: name, Role: u.Login.Role(), Size: u.Size, InUse: u.InUse, Idle: u.Idle, Waiting: u.Waiting})
 		}
 	}
 	slices.SortFunc(rows, func(a, b poolRow) int {
@@ -172,6 +112,9 @@ type statementRow struct {
 	LastRun        time.Time `json:"last_run"`
 }
 
+// ResetStatements empties shunt.statements. The metrics go on counting.
+func (s *Server) ResetStatements() { s.recorder.Reset() }
+
 func (s *Server) statementRows(observed func(string) bool) []statementRow {
 	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 	rows := []statementRow{}
@@ -180,8 +123,10 @@ func (s *Server) statementRows(observed func(string) bool) []statementRow {
 			c.ID, c.Statement, c.GatheredTables = 0, withheld, nil
 		}
 		rows = append(rows, statementRow{
-			c.ID, c.Role, c.Statement, c.Plan.String(), c.Calls, c.Errors, ms(c.Time), ms(c.Time / time.Duration(c.Calls)), ms(c.MaxTime),
-			c.Rows, c.GatheredRows, c.GatheredBytes, c.GatheredTables, c.Since, c.LastRun,
+			ID: c.ID, Role: c.Role, Statement: c.Statement, Plan: c.Plan.String(), Calls: c.Calls, Errors: c.Errors, Rows: c.Rows,
+			Total: ms(c.Time), Mean: ms(c.Time / time.Duration(c.Calls)), Max: ms(c.MaxTime),
+			GatheredRows: c.GatheredRows, GatheredBytes: c.GatheredBytes, GatheredTables: c.GatheredTables,
+			Since: c.Since, LastRun: c.LastRun,
 		})
 	}
 	return rows

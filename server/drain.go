@@ -14,10 +14,10 @@ import (
 const (
 	// DefaultDrainTimeout is how long open transactions get to end. It fits in the 30 s that Kubernetes allows.
 	DefaultDrainTimeout = 25 * time.Second
-	// newcomersStay is how long after its login a client is left alone, when another router has taken over.
+	// newClientGrace is how long after its login a client is left alone, when another router has taken over.
 	// One that connects for a few statements then never notices.
-	newcomersStay = 5 * time.Second
-	drainInterval = 20 * time.Millisecond
+	newClientGrace = 5 * time.Second
+	drainInterval  = 20 * time.Millisecond
 )
 
 var errShutdown = sqlerr.New(pgerrcode.AdminShutdown, "terminating connection because the router is shutting down", "Connect again.")
@@ -51,7 +51,7 @@ func (s *Server) drain(ctx context.Context) {
 	for ticks := time.Tick(drainInterval); ; {
 		clients := s.clients.all()
 		for _, entry := range clients {
-			if !replaced || time.Since(entry.client.connected) > newcomersStay {
+			if !replaced || time.Since(entry.client.connected) > newClientGrace {
 				entry.dismiss()
 			}
 		}
@@ -67,8 +67,8 @@ func (s *Server) drain(ctx context.Context) {
 	}
 }
 
-// dismiss has a client closed between transactions. It sets dismissed and then reads the state, and the client's
-// goroutine does the reverse, so a client that is woken here starts nothing more.
+// dismiss has a client closed once it is outside a transaction, and interrupts its read if it is outside one now.
+// It sets dismissed and then reads the state, and wake does the reverse, so at least one of them sees the other's write.
 func (r *registered) dismiss() {
 	if c := r.client; !c.dismissed.Swap(true) && c.state.load() == idle {
 		_ = r.client.socket.SetReadDeadline(time.Now()) // it may be closed already
@@ -85,7 +85,8 @@ func (c *client) wake(message byte) bool {
 	case was == active:
 	case message == wire.Flush, message == wire.CopyData, message == wire.CopyDone, message == wire.CopyFail: // no ReadyForQuery need follow
 	default:
-		if c.state.store(active); was == idle && c.dismissed.Load() {
+		c.state.store(active)
+		if was == idle && c.dismissed.Load() {
 			c.state.store(idle)
 			return false
 		}

@@ -9,14 +9,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/pgshunt/pgshunt/mapping"
 )
 
 // The metrics name no role and no statement, since whoever can reach the address can read it.
 type metrics struct {
 	*prometheus.Registry
 	admitted, refused prometheus.Counter
+	deadlocks         prometheus.Counter
 	errors            *prometheus.CounterVec
 }
 
@@ -27,6 +26,9 @@ func newMetrics() *metrics {
 	logins := with.NewCounterVec(prometheus.CounterOpts{Name: "pgshunt_logins_total", Help: "Logins, by their result."}, []string{"result"})
 	return &metrics{
 		Registry: registry, admitted: logins.WithLabelValues("admitted"), refused: logins.WithLabelValues("refused"),
+		deadlocks: with.NewCounter(prometheus.CounterOpts{
+			Name: "pgshunt_deadlocks_total", Help: "Transactions that were aborted to end a deadlock across databases.",
+		}),
 		errors: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "pgshunt_errors_total", Help: "Errors sent to clients, by the first two characters of the SQLSTATE.",
 		}, []string{"class"}),
@@ -67,83 +69,4 @@ func (s *Server) readiness() error {
 		return errors.New("home does not answer")
 	}
 	return nil
-}
-
-// A reading is a metric that is read off the server at each scrape.
-type reading struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-}
-
-func gauge(name, help string, labels ...string) reading {
-	return reading{prometheus.NewDesc("pgshunt_"+name, help, labels, nil), prometheus.GaugeValue}
-}
-
-func counter(name, help string) reading {
-	return reading{prometheus.NewDesc("pgshunt_"+name, help, nil, nil), prometheus.CounterValue}
-}
-
-func (r reading) of(value float64, labels ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(r.desc, r.kind, value, labels...)
-}
-
-var (
-	readyGauge       = gauge("ready", "1 if clients can log in.")
-	clientsGauge     = gauge("clients", "Clients that are logged in, by what they are doing.", "state")
-	maxClientsGauge  = gauge("max_clients", "How many clients may be logged in.")
-	upGauge          = gauge("database_up", "1 if the database answered when last tried, or the replica is serving.", "database")
-	layoutGauge      = gauge("layout_version", "The version of the layout that the router serves by.")
-	connectionsGauge = gauge("pool_connections", "Pooled connections, of all roles.", "database", "state")
-	waitingGauge     = gauge("pool_waiting", "Clients that are waiting for a free connection.", "database")
-	waitsCounter     = counter("pool_waits_total", "Waits for a free connection.")
-	waitedCounter    = counter("pool_wait_seconds_total", "Time spent waiting for a free connection.")
-	compiledCounter  = counter("compilations_total", "Statements that were parsed, since the plan cache did not have them.")
-)
-
-func (s *Server) collect(out chan<- prometheus.Metric) {
-	waits, waited := s.cluster.Pool.Waited()
-	out <- readyGauge.of(oneIf(s.readiness() == nil))
-	out <- maxClientsGauge.of(float64(s.clients.limit))
-	out <- waitsCounter.of(float64(waits))
-	out <- waitedCounter.of(waited.Seconds())
-	out <- compiledCounter.of(float64(s.Parsed()))
-
-	var clients [states]float64
-	for _, entry := range s.clients.all() {
-		clients[entry.client.state.load()]++
-	}
-	for each := range states {
-		out <- clientsGauge.of(clients[each], each.String())
-	}
-	s.collectDatabases(out)
-}
-
-func (s *Server) collectDatabases(out chan<- prometheus.Metric) {
-	layout := s.cluster.Watcher.Snapshot()
-	out <- layoutGauge.of(float64(layout.Version))
-	up := map[string]bool{layout.DatabaseName(mapping.Home): s.cluster.Watcher.HomeIsUp()}
-	for db := range layout.Targets {
-		up[layout.DatabaseName(db)] = layout.Up.Has(db)
-	}
-	for _, r := range s.cluster.Replicas.Statuses() {
-		up[r.Name] = r.Serving != nil
-	}
-	sums := map[string]poolRow{}
-	for _, row := range s.poolRows() {
-		sum := sums[row.Database]
-		sums[row.Database] = poolRow{InUse: sum.InUse + row.InUse, Idle: sum.Idle + row.Idle, Waiting: sum.Waiting + row.Waiting}
-	}
-	for name := range up {
-		out <- upGauge.of(oneIf(up[name]), name)
-		out <- connectionsGauge.of(float64(sums[name].InUse), name, "in use")
-		out <- connectionsGauge.of(float64(sums[name].Idle), name, "idle")
-		out <- waitingGauge.of(float64(sums[name].Waiting), name)
-	}
-}
-
-func oneIf(holds bool) float64 {
-	if holds {
-		return 1
-	}
-	return 0
 }

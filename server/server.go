@@ -181,7 +181,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.running.Go(func() { s.cluster.Pool.Run(ctx) })
 	s.running.Go(func() { s.clients.cancelAbandoned(ctx) })
 	s.running.Go(func() { s.clients.freeMemoryWhenIdle(ctx) })
-	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Log: s.config.Log}
+	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Ended: s.metrics.deadlocks.Inc, Log: s.config.Log}
 	s.running.Go(func() { detector.Run(ctx) })
 	s.running.Go(func() { reshape.Tidy(ctx, s.cluster.Watcher, s.config.Log) })
 	s.running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })

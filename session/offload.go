@@ -80,7 +80,7 @@ func (s *Session) group(db mapping.Database) (*pool.Group, error) {
 	}
 	standby, chosen := d.standbys[db]
 	if !chosen {
-		standby = d.offload.Choose(s.ctx, db, s.Layout.Targets[db])
+		standby = d.offload.Choose(s.ctx, db, s.Layout.Targets[db], s.login.Role)
 		d.standbys[db] = standby
 	}
 	switch {
@@ -111,7 +111,7 @@ func standbyDialer(who Login, standby *replica.Standby) pool.Dialer {
 	return func(ctx context.Context) (*pgconn.HijackedConn, error) {
 		conn, err := who.Dial(ctx, standby.Config)
 		if err != nil && ctx.Err() == nil {
-			standby.Refused(err)
+			standby.Refused(who.Role, err)
 		}
 		return conn, err
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// Unread stands for the text of a statement that did not compile. Nobody can tell its names from its secrets.
-const Unread = "<not understood>"
+// unparsed stands for the text of a statement that did not compile, in which literals cannot be told from names.
+const unparsed = "<not understood>"
 
-// A Slot is where a program remembers its shape. It is safe for concurrent use.
-type Slot struct{ shape atomic.Pointer[Shape] }
+// A Slot is where a cached program keeps its entry, to save a look-up. It is safe for concurrent use.
+type Slot struct{ shape atomic.Pointer[entry] }
 
 // A Meter times one client's statements, one at a time. Other goroutines may call only Role and Latest.
 // Identify, Planned and Gathered do nothing on a nil Meter.
@@ -27,12 +27,12 @@ type Meter struct {
 	gathered *gathered // nil unless the statement has gathered
 
 	started atomic.Int64
-	latest  atomic.Pointer[Shape]
+	latest  atomic.Pointer[entry]
 }
 
 // A Run is a statement that has started. The zero Run is one that has not.
 type Run struct {
-	shape   *Shape
+	shape   *entry
 	plan    Plan
 	resumed bool
 }
@@ -55,7 +55,7 @@ func (m *Meter) Start(run Run) {
 	m.run, m.rows, m.gathered = run, 0, nil
 	m.started.Store(now())
 	if run.resumed {
-		m.show(run.shape)
+		m.setLatest(run.shape)
 	}
 }
 
@@ -70,7 +70,7 @@ func (m *Meter) Identify(slot *Slot, text *parser.Shape) {
 	}
 	shape := slot.shape.Load()
 	if shape == nil || shape.role != role || shape.dropped.Load() {
-		redacted := Unread
+		redacted := unparsed
 		if text != nil {
 			redacted = text.Redacted()
 		}
@@ -78,10 +78,11 @@ func (m *Meter) Identify(slot *Slot, text *parser.Shape) {
 		slot.shape.Store(shape)
 	}
 	m.run.shape = shape
-	m.show(shape)
+	m.setLatest(shape)
 }
 
-func (m *Meter) show(shape *Shape) {
+// setLatest spares the usual case, a repeated statement, an atomic write.
+func (m *Meter) setLatest(shape *entry) {
 	if m.latest.Load() != shape {
 		m.latest.Store(shape)
 	}
@@ -99,10 +100,13 @@ func (m *Meter) Gathered(rows, bytes int64, tables []string) {
 	if m == nil {
 		return
 	}
-	if m.Planned(Gather); m.gathered == nil {
+	m.Planned(Gather)
+	if m.gathered == nil {
 		m.gathered = &gathered{}
 	}
-	*m.gathered = gathered{m.gathered.rows + rows, m.gathered.bytes + bytes, tables}
+	m.gathered.rows += rows
+	m.gathered.bytes += bytes
+	m.gathered.tables = tables
 }
 
 // Gave counts a row that was sent to the client.
@@ -115,7 +119,7 @@ func (m *Meter) Stop(err error, log *zerolog.Logger) Run {
 	if m.run.shape == nil {
 		m.Identify(&Slot{}, nil)
 	}
-	t := m.run.shape.tally(m.run.plan, m.stripe)
+	t := m.run.shape.counters(m.run.plan, m.stripe)
 	t.time.Add(took)
 	t.rows.Add(m.rows)
 	for longest := t.maxTime.Load(); took > longest && !t.maxTime.CompareAndSwap(longest, took); {
@@ -134,7 +138,7 @@ func (m *Meter) Stop(err error, log *zerolog.Logger) Run {
 	if g := m.gathered; g != nil {
 		t.gatheredRows.Add(g.rows)
 		t.gatheredBytes.Add(g.bytes)
-		m.run.shape.gathers.Store(&g.tables)
+		m.run.shape.gatheredTables.Store(&g.tables)
 		m.recorder.gatheredRows.Add(float64(g.rows))
 		m.recorder.gatheredBytes.Add(float64(g.bytes))
 	}

@@ -12,24 +12,24 @@ import (
 )
 
 const (
-	// MaxShapes bounds the shapes that are kept. The cheapest tenth makes room for more.
-	MaxShapes = 5000
+	// maxShapes bounds the shapes that are kept. The cheapest tenth makes room for more.
+	maxShapes = 5000
 	// maxText bounds the bytes kept of a shape's text.
 	maxText = 2 << 10
 )
 
-// A Shape stands for one role's statements that have the same redacted text.
-type Shape struct {
+// An entry holds the counters of one shape: one role's statements that have the same redacted text.
+type entry struct {
 	shapeKey
 	text    string
 	since   instant
 	dropped atomic.Bool
-	// gathers holds the tables whose rows were last gathered.
-	gathers atomic.Pointer[[]string]
-	tallies [plans]atomic.Pointer[[stripes]tally] // nil until it has run by the plan
+	// gatheredTables holds the tables whose rows were last gathered.
+	gatheredTables atomic.Pointer[[]string]
+	byPlan         [plans]atomic.Pointer[[stripes]counters] // nil until it has run by the plan
 
-	// weight is the time that it has taken, halved at each sweep, and weighed is how much time that accounts for.
-	weight, weighed int64
+	// recentTime is the time that it has taken, halved at each eviction. timeAtEviction is its total at the last one.
+	recentTime, timeAtEviction int64
 }
 
 type shapeKey struct {
@@ -37,27 +37,27 @@ type shapeKey struct {
 	id   int64
 }
 
-// A tally fills one cache line.
-type tally struct {
+// counters fills one cache line.
+type counters struct {
 	calls, errors, rows         atomic.Int64
 	time, maxTime               atomic.Int64
 	gatheredRows, gatheredBytes atomic.Int64
 	lastRun                     atomic.Int64 // an instant, to within a second
 }
 
-func (s *Shape) tally(plan Plan, stripe uint8) *tally {
-	if s.tallies[plan].Load() == nil {
-		s.tallies[plan].CompareAndSwap(nil, new([stripes]tally))
+func (s *entry) counters(plan Plan, stripe uint8) *counters {
+	if s.byPlan[plan].Load() == nil {
+		s.byPlan[plan].CompareAndSwap(nil, new([stripes]counters))
 	}
-	return &s.tallies[plan].Load()[stripe]
+	return &s.byPlan[plan].Load()[stripe]
 }
 
 type shapes struct {
 	mu    sync.Mutex
-	known map[shapeKey]*Shape
+	known map[shapeKey]*entry
 }
 
-func (s *shapes) find(role, text string) *Shape {
+func (s *shapes) find(role, text string) *entry {
 	hash := fnv.New64a()
 	hash.Write([]byte(text))
 	key := shapeKey{role, int64(hash.Sum64())}
@@ -67,29 +67,40 @@ func (s *shapes) find(role, text string) *Shape {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.known[key] == nil {
-		if len(s.known) >= MaxShapes {
-			s.sweep()
+		if len(s.known) >= maxShapes {
+			s.evict()
 		}
-		s.known[key] = &Shape{shapeKey: key, text: text, since: now()}
+		s.known[key] = &entry{shapeKey: key, text: text, since: now()}
 	}
 	return s.known[key]
 }
 
-// sweep drops the shapes that have lately cost least.
-func (s *shapes) sweep() {
+// evict drops the shapes that have lately cost least.
+func (s *shapes) evict() {
 	all := slices.Collect(maps.Values(s.known))
 	for _, shape := range all {
 		var total int64
 		for plan := range plans {
 			total += int64(shape.sum(plan).Time)
 		}
-		shape.weight, shape.weighed = shape.weight/2+total-shape.weighed, total
+		shape.recentTime = shape.recentTime/2 + total - shape.timeAtEviction
+		shape.timeAtEviction = total
 	}
-	slices.SortFunc(all, func(a, b *Shape) int { return cmp.Compare(a.weight, b.weight) })
+	slices.SortFunc(all, func(a, b *entry) int { return cmp.Compare(a.recentTime, b.recentTime) })
 	for _, shape := range all[:len(all)/10] {
 		shape.dropped.Store(true)
 		delete(s.known, shape.shapeKey)
 	}
+}
+
+// Reset forgets the costs so far. A statement that is running meanwhile may not be counted.
+func (r *Recorder) Reset() {
+	r.shapes.mu.Lock()
+	defer r.shapes.mu.Unlock()
+	for _, shape := range r.shapes.known {
+		shape.dropped.Store(true)
+	}
+	clear(r.shapes.known)
 }
 
 // A Cost is what the statements of one shape have cost under one kind of plan.
@@ -124,15 +135,15 @@ func (r *Recorder) Costs() (costs []Cost) {
 	return costs
 }
 
-func (s *Shape) sum(plan Plan) Cost {
-	tallies := s.tallies[plan].Load()
-	if tallies == nil {
+func (s *entry) sum(plan Plan) Cost {
+	byPlan := s.byPlan[plan].Load()
+	if byPlan == nil {
 		return Cost{}
 	}
 	c := Cost{Role: s.role, ID: s.id, Statement: s.text, Plan: plan, Since: wallTime(s.since)}
 	lastRun := s.since
-	for i := range tallies {
-		t := &tallies[i]
+	for i := range byPlan {
+		t := &byPlan[i]
 		c.Calls += t.calls.Load()
 		c.Errors += t.errors.Load()
 		c.Rows += t.rows.Load()
@@ -143,7 +154,7 @@ func (s *Shape) sum(plan Plan) Cost {
 		lastRun = max(lastRun, t.lastRun.Load())
 	}
 	c.LastRun = wallTime(lastRun)
-	if tables := s.gathers.Load(); tables != nil && plan == Gather {
+	if tables := s.gatheredTables.Load(); tables != nil && plan == Gather {
 		c.GatheredTables = *tables
 	}
 	return c

@@ -46,7 +46,7 @@ func NewRecorder(metrics prometheus.Registerer, slow time.Duration) *Recorder {
 	with := promauto.With(metrics)
 	r := &Recorder{
 		slow:   slow,
-		shapes: shapes{known: map[shapeKey]*Shape{}},
+		shapes: shapes{known: map[shapeKey]*entry{}},
 		gatheredRows: with.NewCounter(prometheus.CounterOpts{
 			Name: "pgshunt_gathered_rows_total", Help: "Rows brought from one database to finish a statement in another.",
 		}),

@@ -51,12 +51,12 @@ func TestShapesAreBoundedAndTheCostlyStay(t *testing.T) {
 	m, costly, cheap := newMeter(r, "ann"), compile(t, "SELECT costly"), compile(t, "SELECT cheap")
 	costly.run(m, 1000*time.Hour)
 	cheap.run(m, 0)
-	for i := range MaxShapes + 1000 {
+	for i := range maxShapes + 1000 {
 		compile(t, fmt.Sprintf("SELECT c%d, %s", i, strings.Repeat("é", i%2*maxText))).run(m, time.Hour)
 	}
 	isCheap := func(c Cost) bool { return c.Statement == "SELECT cheap" }
 	costs := r.Costs()
-	if len(costs) > MaxShapes || costs[0].Statement != "SELECT costly" || slices.ContainsFunc(costs, isCheap) {
+	if len(costs) > maxShapes || costs[0].Statement != "SELECT costly" || slices.ContainsFunc(costs, isCheap) {
 		t.Errorf("%d shapes are kept, of which the first is %q", len(costs), costs[0].Statement)
 	}
 	if slices.ContainsFunc(costs, func(c Cost) bool { return len(c.Statement) > maxText+len(" ...") }) {
@@ -135,4 +135,16 @@ func BenchmarkMeter(b *testing.B) {
 			p.run(m, 0)
 		}
 	})
+}
+
+func TestACachedProgramIsCountedAfreshAfterAReset(t *testing.T) {
+	r := NewRecorder(prometheus.NewRegistry(), 0)
+	m, kept, gone := newMeter(r, "ann"), compile(t, "SELECT kept"), compile(t, "SELECT gone")
+	kept.run(m, 0)
+	gone.run(m, 0)
+	r.Reset()
+	kept.run(m, 0)
+	if costs := r.Costs(); len(costs) != 1 || costs[0].Calls != 1 {
+		t.Errorf("got %+v", costs)
+	}
 }

@@ -66,15 +66,19 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintf(stderr, "pgshunt: %v\nRun pgshunt --help for the commands and their flags.\n", err)
 		return 2
 	}
-	logs := zerolog.SyncWriter(stderr)
-	if cli.LogFormat == "text" {
-		logs = zerolog.ConsoleWriter{Out: logs, NoColor: true}
-	}
-	if err := command.Run(&environment{ctx, stdin, stdout, zerolog.New(logs).Level(cli.LogLevel).With().Timestamp().Logger()}); err != nil {
+	if err := command.Run(&environment{ctx: ctx, stdin: stdin, stdout: stdout, log: cli.logger(stderr)}); err != nil {
 		fmt.Fprintln(stderr, "pgshunt:", describe(err))
 		return 1
 	}
 	return 0
+}
+
+func (c *commands) logger(out io.Writer) zerolog.Logger {
+	out = zerolog.SyncWriter(out)
+	if c.LogFormat == "text" {
+		out = zerolog.ConsoleWriter{Out: out, NoColor: true}
+	}
+	return zerolog.New(out).Level(c.LogLevel).With().Timestamp().Logger()
 }
 
 // describe adds what PostgreSQL's errors carry besides their message.

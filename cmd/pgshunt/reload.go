@@ -1,12 +1,8 @@
 package main
 
 import (
-	"context"
 	"crypto/tls"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -41,14 +37,7 @@ func (f loginFiles) readTLS() (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
 }
 
-// listenForHangUps keeps SIGHUP from ending the process, and holds one that comes before the router serves.
-func listenForHangUps() (hangUps <-chan os.Signal, stop func()) {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGHUP)
-	return signals, func() { signal.Stop(signals) }
-}
-
-// A reloader gives a router new login files. Each stands alone: a bad one keeps its old contents in force, and no other's.
+// A reloader gives a router new login files. If one is bad, its old contents stay in force, and the other is still read.
 type reloader struct {
 	files   loginFiles
 	router  *server.Server
@@ -74,17 +63,6 @@ func newReloader(files loginFiles, router *server.Server, config server.Config) 
 func (r *reloader) noteExpiry(config *tls.Config) {
 	if leaf := config.Certificates[0].Leaf; leaf != nil {
 		r.expiry.Set(float64(leaf.NotAfter.Unix()))
-	}
-}
-
-func (r *reloader) run(ctx context.Context, hangUps <-chan os.Signal) {
-	for {
-		select {
-		case <-hangUps:
-			r.reload()
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 

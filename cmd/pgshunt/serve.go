@@ -6,17 +6,38 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/signal"
+	"strconv"
+	"syscall"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/login"
+	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/port"
 	"github.com/pgshunt/pgshunt/server"
 )
+
+// defaults fills the ${...} in the flags' tags.
+var defaults = kong.Vars{
+	"version":       versionLine(),
+	"listen":        "127.0.0.1:6432",
+	"drain_timeout": server.DefaultDrainTimeout.String(),
+	"pool_size":     strconv.Itoa(pool.DefaultSize),
+	"pool_timeout":  pool.DefaultWait.String(),
+	"pool_idle":     pool.DefaultIdle.String(),
+	"pool_lifetime": pool.DefaultLifetime.String(),
+	"max_clients":   strconv.Itoa(server.DefaultMaxClients),
+	"login_timeout": login.DefaultTimeout.String(),
+	"gather_memory": strconv.Itoa(server.DefaultGatherMemory >> 20),
+	"max_gathered":  strconv.Itoa(server.DefaultMaxGathered >> 20),
+}
 
 type serve struct {
 	Home         string        `required:"" placeholder:"URL" help:"The router's own database."`
@@ -53,13 +74,14 @@ func (c *serve) Validate() error {
 }
 
 func (c *serve) Run(env *environment) error {
-	hangUps, ignore := listenForHangUps()
-	defer ignore()
-	config := server.Config{
-		Home: c.Home, PoolSize: c.PoolSize, GatherMemory: c.GatherMemory << 20, MaxGathered: c.MaxGathered << 20, Log: env.log,
-		PoolTimeout: c.PoolTimeout, PoolIdle: c.PoolIdle, PoolLifetime: c.PoolLifetime, MaxClients: c.MaxClients, LoginTimeout: c.LoginTimeout,
-		DrainTimeout: c.DrainTimeout, LogSlow: c.LogSlow,
-	}
+	// Subscribing first keeps an early SIGHUP from ending the process.
+	hangUps, resets := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	signal.Notify(resets, syscall.SIGUSR1)
+	defer signal.Stop(resets)
+
+	config := c.config(env.log)
 	if err := c.Files.read(&config); err != nil {
 		return err
 	}
@@ -73,7 +95,7 @@ func (c *serve) Run(env *environment) error {
 		return err
 	}
 
-	// The end of env.ctx starts the drain, and the end of ctx cuts it short.
+	// The first stop signal ends env.ctx and starts the drain. The second ends ctx and cuts it short.
 	ctx, halt := context.WithCancel(context.WithoutCancel(env.ctx))
 	defer halt()
 	defer context.AfterFunc(env.ctx, func() {
@@ -84,14 +106,39 @@ func (c *serve) Run(env *environment) error {
 		<-again.Done()
 		halt()
 	})()
-	go newReloader(c.Files, router, config).run(ctx, hangUps)
+	go onSignal(ctx, hangUps, newReloader(c.Files, router, config).reload)
+	go onSignal(ctx, resets, func() {
+		router.ResetStatements()
+		env.log.Info().Msg("emptied shunt.statements")
+	})
 	go listener.Offer(ctx, router.Cancel)
 	if listener.Metrics != nil {
 		defer serveMetrics(listener.Metrics, router, env.log).Close()
 	}
 	tellSystemd(env.log, daemon.SdNotifyReady)
-	defer listener.Linger(ctx)
+	defer listener.AwaitPredecessor(ctx)
 	return router.Serve(ctx, listener)
+}
+
+func (c *serve) config(log zerolog.Logger) server.Config {
+	return server.Config{
+		Home: c.Home, Log: log, LogSlow: c.LogSlow,
+		MaxClients: c.MaxClients, LoginTimeout: c.LoginTimeout, DrainTimeout: c.DrainTimeout,
+		PoolSize: c.PoolSize, PoolTimeout: c.PoolTimeout, PoolIdle: c.PoolIdle, PoolLifetime: c.PoolLifetime,
+		GatherMemory: c.GatherMemory << 20, MaxGathered: c.MaxGathered << 20,
+	}
+}
+
+// onSignal calls handle for each signal, until ctx ends.
+func onSignal(ctx context.Context, signals <-chan os.Signal, handle func()) {
+	for {
+		select {
+		case <-signals:
+			handle()
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // listen comes after all else that can fail, since a router whose port is taken over does not take it back.
@@ -115,8 +162,8 @@ func serveMetrics(listener net.Listener, router *server.Server, log zerolog.Logg
 	promauto.With(router.Metrics()).NewGauge(prometheus.GaugeOpts{
 		Name: "pgshunt_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version()},
 	}).Set(1)
-	const patience = 10 * time.Second
-	web := &http.Server{Handler: router.Handler(), ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: 2 * time.Minute}
+	const timeout = 10 * time.Second
+	web := &http.Server{Handler: router.Handler(), ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: 2 * time.Minute}
 	log.Info().Stringer("address", listener.Addr()).Msg("serving metrics")
 	go func() {
 		switch err := web.Serve(listener); {

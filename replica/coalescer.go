@@ -1,0 +1,85 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+var errStopped = errors.New("the connection to it has ended")
+
+// A coalescer runs one query for all the callers that are waiting for it. It is safe for concurrent use.
+//
+// A caller never gets the result of a query that began before its call, since that may have missed a commit.
+type coalescer[T any] struct {
+	requested chan struct{} // holds a value while next is waiting to begin
+
+	mu      sync.Mutex
+	next    *result[T] // requested and not yet begun
+	stopped bool
+}
+
+type result[T any] struct {
+	done  chan struct{}
+	value T
+	err   error
+}
+
+func newCoalescer[T any]() *coalescer[T] { return &coalescer[T]{requested: make(chan struct{}, 1)} }
+
+// get returns the result of a query that began after the call.
+func (c *coalescer[T]) get(ctx context.Context) (none T, err error) {
+	c.mu.Lock()
+	if c.stopped {
+		c.mu.Unlock()
+		return none, errStopped
+	}
+	if c.next == nil {
+		c.next = &result[T]{done: make(chan struct{})}
+		c.requested <- struct{}{}
+	}
+	r := c.next
+	c.mu.Unlock()
+	select {
+	case <-r.done:
+		return r.value, r.err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}
+
+// serve waits for a caller and runs the query once. It reports false if ctx ends first. One goroutine calls it, and then stop.
+func (c *coalescer[T]) serve(ctx context.Context, timeout time.Duration, query func(context.Context) (T, error)) bool {
+	select {
+	case <-c.requested:
+	case <-ctx.Done():
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c.mu.Lock()
+	r := c.next
+	c.next = nil
+	c.mu.Unlock()
+	r.value, r.err = query(ctx)
+	close(r.done)
+	return true
+}
+
+// stop fails the callers that are waiting, and all later ones.
+func (c *coalescer[T]) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopped = true
+	if c.next != nil {
+		c.next.err = errStopped
+		close(c.next.done)
+	}
+}
+
+func (c *coalescer[T]) isStopped() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stopped
+}
