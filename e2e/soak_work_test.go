@@ -1,22 +1,14 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
 const soakFacts = 2000
@@ -33,246 +25,157 @@ const soakSchema = `
 	CALL shunt.distribute_table('facts', key => 'id', targets => '{t1,t2}');
 	CALL shunt.add_mapping('public', 'kinds', 't1'); CALL shunt.add_mapping('public', 'kinds', 't2')`
 
-type soak struct {
-	*testing.T
-	url string
-
-	mu       sync.Mutex
-	outcomes map[string]int
+// A soakJob returns nil if it got the right answer.
+type soakJob struct {
+	name   string
+	weight int // how often it is chosen, against the others
+	run    func(*soakClient) error
 }
 
-// A soaker is one client, who knows the answer to all that it asks.
-type soaker struct {
-	*soak
-	*rand.Rand
-	id   int
-	conn *pgconn.PgConn
-	// possible holds the values that its counter may have, in order, and last is the highest that it has tried to write.
-	possible []int
-	last     int
+var soakJobs = []soakJob{
+	{"point read", 64, (*soakClient).readFact},
+	{"read of own writes", 64, (*soakClient).readCounter},
+	{"point write", 64, (*soakClient).writeCounter},
+	{"commit across targets", 24, (*soakClient).transfer},
+	{"prepared join", 24, (*soakClient).readPrepared},
+	{"read in a block", 24, (*soakClient).readInBlock},
+	{"setting", 24, (*soakClient).followSetting},
+	{"offloaded read", 8, (*soakClient).readServerName},
+	{"sum across targets", 8, (*soakClient).audit},
+	{"merge", 8, (*soakClient).merge},
+	{"gather", 8, (*soakClient).gather},
+	{"cursor", 8, (*soakClient).fetch},
+	{"COPY", 8, (*soakClient).copyOut},
+	{"savepoint", 8, (*soakClient).failAndRecover},
+	{"cancel", 8, (*soakClient).cancel},
+	{"hang-up", 8, (*soakClient).hangUp},
+	{"logout", 6, (*soakClient).logOut},
+	{"write of copies", 1, (*soakClient).writeCopies},   // all clients take turns at it
+	{"temporary table", 1, (*soakClient).joinTemporary}, // it pins a connection
 }
 
-var errHungUp = errors.New("the client hung up")
-
-func (s *soaker) run(ctx context.Context) {
-	jobs := slices.Concat(
-		slices.Repeat([]func() error{s.readFact, s.readCounter, s.writeCounter}, 8),
-		slices.Repeat([]func() error{s.transfer, s.readPrepared, s.readInBlock, s.followSetting}, 3),
-		[]func() error{s.audit, s.merge, s.gather, s.fetch, s.copyOut, s.failAndRecover, s.rarely, s.cancel, s.hangUp})
-	for rest(ctx, time.Duration(s.IntN(2**soakClients))*time.Millisecond) && !s.Failed() {
-		err := s.connect()
-		if err == nil {
-			err = jobs[s.IntN(len(jobs))]()
-		}
-		if s.judge(err); err != nil && s.conn != nil && s.conn.TxStatus() != 'I' {
-			s.judge(pgtest.Try(s, s.conn, "ROLLBACK"))
-		}
-	}
-	if s.conn != nil {
-		s.conn.Close(context.Background())
-	}
+func (c *soakClient) readFact() error {
+	id := c.IntN(soakFacts)
+	return c.want(fmt.Sprintf("SELECT value FROM facts WHERE id = %d", id), "%d", 7*id)
 }
 
-func (s *soaker) connect() (err error) {
-	if s.conn != nil && !s.conn.IsClosed() {
-		return nil
-	}
-	if s.conn, err = pgconn.Connect(s.Context(), s.url+"&application_name="+[]string{"plain", "offloaded"}[s.id%2]); err == nil {
-		_, err = s.conn.Prepare(s.Context(), "fact", "SELECT value, name FROM facts f JOIN kinds k ON k.id = kind WHERE f.id = $1", nil)
-	}
-	if err != nil && s.conn != nil {
-		s.conn.Close(s.Context())
-	}
-	return err
-}
-
-// judge allows only the errors that a restart explains.
-func (s *soaker) judge(err error) {
-	outcome := "right"
-	switch report, told := errors.AsType[*pgconn.PgError](err); {
-	case err == nil:
-	case errors.Is(err, errHungUp):
-		outcome = "hung up"
-	case told && (pgerrcode.IsConnectionException(report.Code) || pgerrcode.IsTransactionRollback(report.Code)):
-		outcome = report.Code
-	default:
-		s.Errorf("client %d: %v", s.id, err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.outcomes[outcome]++
-}
-
-// ask returns the values of all the rows that some statements give.
-func (s *soaker) ask(sql string) (string, error) {
-	results, err := s.conn.Exec(s.Context(), sql).ReadAll()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", sql, err)
-	}
-	return valuesOf(results...), nil
-}
-
-func valuesOf(results ...*pgconn.Result) string {
-	var values [][]byte
-	for _, result := range results {
-		values = append(values, slices.Concat(result.Rows...)...)
-	}
-	return string(bytes.Join(values, []byte(" ")))
-}
-
-func (s *soaker) want(sql, format string, values ...any) error {
-	got, err := s.ask(sql)
-	if want := fmt.Sprintf(format, values...); err == nil && got != want {
-		return fmt.Errorf("wrong answer: %s gave %q, want %q", sql, got, want)
-	}
-	return err
-}
-
-func (s *soaker) readFact() error {
-	id := s.IntN(soakFacts)
-	return s.want(fmt.Sprintf("SELECT value FROM facts WHERE id = %d", id), "%d", 7*id)
-}
-
-func (s *soaker) readPrepared() error {
-	id := s.IntN(soakFacts)
-	result := s.conn.ExecPrepared(s.Context(), "fact", [][]byte{[]byte(strconv.Itoa(id))}, nil, nil).Read()
+func (c *soakClient) readPrepared() error {
+	id := c.IntN(soakFacts)
+	result := c.conn.ExecPrepared(c.ctx, "fact", [][]byte{[]byte(strconv.Itoa(id))}, nil, nil).Read()
 	if got := valuesOf(result); result.Err == nil && got != fmt.Sprintf("%d k%d", 7*id, id%10) {
 		return fmt.Errorf("wrong answer: fact %d is %q", id, got)
 	}
 	return result.Err
 }
 
-func (s *soaker) counterSQL() string {
-	return fmt.Sprintf("SELECT n FROM counters WHERE id = %d", s.id)
+func (c *soakClient) readCounter() error { return c.readCounterBetween("", "") }
+
+func (c *soakClient) readInBlock() error {
+	mode := []string{"", "READ ONLY", "ISOLATION LEVEL REPEATABLE READ"}[c.IntN(3)]
+	return c.readCounterBetween("BEGIN "+mode+"; SELECT FROM kinds;", "; COMMIT")
 }
 
-func (s *soaker) readCounter() error { return s.checkCounter(s.counterSQL()) }
+func (c *soakClient) writeCounter() error { return c.writeCounterAfter("") }
 
-func (s *soaker) readInBlock() error {
-	mode := []string{"", "READ ONLY", "ISOLATION LEVEL REPEATABLE READ"}[s.IntN(3)]
-	return s.checkCounter("BEGIN " + mode + "; SELECT FROM kinds;" + s.counterSQL() + "; COMMIT")
+func (c *soakClient) transfer() error {
+	payer := c.IntN(soakFacts)
+	payee := payer + 1 + c.IntN(soakFacts-payer) // locking in one order avoids deadlocks
+	const update = "UPDATE accounts SET balance = balance + %d WHERE id = %d;"
+	return c.writeCounterAfter(fmt.Sprintf(update+update, -1, payer, 1, payee))
 }
 
-func (s *soaker) checkCounter(sql string) error {
-	got, err := s.ask(sql)
-	if err != nil {
-		return err
-	}
-	i := slices.IndexFunc(s.possible, func(n int) bool { return strconv.Itoa(n) == got })
-	if i < 0 {
-		return fmt.Errorf("wrong answer: %s gave %q, want one of %v", sql, got, s.possible)
-	}
-	s.possible = s.possible[i:]
-	return nil
+func (c *soakClient) audit() error { return c.want("SELECT sum(balance) FROM accounts", "0") }
+
+func (c *soakClient) followSetting() error {
+	tenant := c.Int()
+	return c.want(fmt.Sprintf("SET app.tenant = %d; SELECT current_setting('app.tenant') FROM facts WHERE id = %d", tenant, c.IntN(soakFacts)), "%d", tenant)
 }
 
-func (s *soaker) writeCounter() error { return s.writeCounterAfter("") }
-
-func (s *soaker) writeCounterAfter(sql string) error {
-	s.last++
-	_, err := s.ask(fmt.Sprintf("%sUPDATE counters SET n = %d WHERE id = %d AND n < %[2]d", sql, s.last, s.id))
-	if report, told := errors.AsType[*pgconn.PgError](err); err == nil {
-		s.possible = []int{s.last}
-	} else if !told || report.Code == pgerrcode.TransactionResolutionUnknown {
-		s.possible = append(s.possible, s.last)
-	}
-	return err
-}
-
-func (s *soaker) transfer() error {
-	payer := s.IntN(soakFacts)
-	return s.writeCounterAfter(fmt.Sprintf("UPDATE accounts SET balance = balance - 1 WHERE id = %d; UPDATE accounts SET balance = balance + 1 WHERE id = %d;",
-		payer, payer+1+s.IntN(soakFacts-payer)))
-}
-
-func (s *soaker) audit() error { return s.want("SELECT sum(balance) FROM accounts", "0") }
-
-func (s *soaker) followSetting() error {
-	tenant := s.Int()
-	return s.want(fmt.Sprintf("SET app.tenant = %d; SELECT current_setting('app.tenant') FROM facts WHERE id = %d", tenant, s.IntN(soakFacts)), "%d", tenant)
-}
-
-func (s *soaker) merge() error {
-	id := s.IntN(soakFacts)
-	return s.want(fmt.Sprintf("SELECT id FROM facts WHERE id >= %d ORDER BY id LIMIT 3", id), "%d %d %d", id, id+1, id+2)
+func (c *soakClient) merge() error {
+	id := c.IntN(soakFacts)
+	return c.want(fmt.Sprintf("SELECT id FROM facts WHERE id >= %d ORDER BY id LIMIT 3", id), "%d %d %d", id, id+1, id+2)
 }
 
 // gather comes in many shapes, so that plans keep being made.
-func (s *soaker) gather() error {
-	id := s.IntN(soakFacts)
-	return s.want(fmt.Sprintf("SELECT note AS n%d FROM facts f JOIN notes n ON n.id = kind WHERE f.id IN (%d, %d) ORDER BY f.id", s.IntN(100), id, id+1),
+func (c *soakClient) gather() error {
+	id := c.IntN(soakFacts)
+	return c.want(fmt.Sprintf("SELECT note AS n%d FROM facts f JOIN notes n ON n.id = kind WHERE f.id IN (%d, %d) ORDER BY f.id", c.IntN(100), id, id+1),
 		"n%d n%d", id%10, (id+1)%10)
 }
 
-func (s *soaker) fetch() error {
-	id := s.IntN(soakFacts)
-	return s.want(fmt.Sprintf("BEGIN; DECLARE c CURSOR FOR SELECT id FROM facts WHERE id >= %d ORDER BY id; FETCH c; MOVE 5 c; FETCH c; COMMIT", id),
+func (c *soakClient) fetch() error {
+	id := c.IntN(soakFacts)
+	return c.want(fmt.Sprintf("BEGIN; DECLARE c CURSOR FOR SELECT id FROM facts WHERE id >= %d ORDER BY id; FETCH c; MOVE 5 c; FETCH c; COMMIT", id),
 		"%d %d", id, id+6)
 }
 
-func (s *soaker) copyOut() error {
+func (c *soakClient) copyOut() error {
 	var out strings.Builder
-	_, err := s.conn.CopyTo(s.Context(), &out, "COPY (SELECT kind FROM facts WHERE id < 100 AND kind = 3) TO STDOUT")
+	_, err := c.conn.CopyTo(c.ctx, &out, "COPY (SELECT kind FROM facts WHERE id < 100 AND kind = 3) TO STDOUT")
 	if err == nil && out.String() != strings.Repeat("3\n", 10) {
 		return fmt.Errorf("wrong answer: COPY gave %q", out.String())
 	}
 	return err
 }
 
-// expect turns the error with a SQLSTATE into success, and success into an error.
-func expect(code string, err error) error {
-	if report, told := errors.AsType[*pgconn.PgError](err); told && report.Code == code {
-		return nil
-	} else if err == nil {
-		return fmt.Errorf("wrong answer: no error %s", code)
+func (c *soakClient) failAndRecover() error {
+	sql := fmt.Sprintf("BEGIN; SAVEPOINT s; UPDATE counters SET n = -1 WHERE id = %d; INSERT INTO facts VALUES (1)", c.id)
+	if err := c.wantError(sql, pgerrcode.UniqueViolation); err != nil {
+		return err
+	}
+	return c.readCounterBetween("ROLLBACK TO s;", "; COMMIT")
+}
+
+func (c *soakClient) readServerName() error {
+	name, err := c.ask(fmt.Sprintf("SELECT current_setting('cluster_name') FROM facts WHERE id = %d", c.IntN(soakFacts)))
+	if name == "" {
+		return err
+	}
+	if !c.mayOffload() {
+		return fmt.Errorf("wrong answer: client %d was served by the %s", c.id, name)
+	}
+	c.offloaded.Add(1)
+	return nil
+}
+
+func (c *soakClient) writeCopies() error {
+	_, err := c.ask("UPDATE kinds SET uses = uses + 1 WHERE id = 0")
+	if err == nil {
+		c.uses.Add(1)
+	} else if inDoubt(err) {
+		c.usesInDoubt.Add(1)
 	}
 	return err
 }
 
-func (s *soaker) failAndRecover() error {
-	_, err := s.ask(fmt.Sprintf("BEGIN; SAVEPOINT s; UPDATE counters SET n = -1 WHERE id = %d; INSERT INTO facts VALUES (1)", s.id))
-	if err = expect(pgerrcode.UniqueViolation, err); err != nil {
-		return err
-	}
-	return s.checkCounter("ROLLBACK TO s;" + s.counterSQL() + "; COMMIT")
+func (c *soakClient) joinTemporary() error {
+	defer c.conn.Close(c.ctx)
+	return c.want("CREATE TEMPORARY TABLE mine AS SELECT 3 AS id; SELECT value FROM facts JOIN mine USING (id)", "21")
 }
 
-// rarely does what pins a connection, or takes turns with all other clients.
-func (s *soaker) rarely() error {
-	switch s.IntN(8) {
-	case 0:
-		_, err := s.ask("UPDATE kinds SET uses = uses + 1 WHERE id = 0")
-		return err
-	case 1:
-		defer s.conn.Close(s.Context())
-		return s.want("CREATE TEMPORARY TABLE mine AS SELECT 3 AS id; SELECT value FROM facts JOIN mine USING (id)", "21")
-	}
-	return s.conn.Close(s.Context())
-}
+func (c *soakClient) logOut() error { return c.conn.Close(c.ctx) }
 
 // cancel repeats its request, since one that comes before the statement does nothing.
-func (s *soaker) cancel() error {
-	ctx, stop := context.WithCancel(s.Context())
+func (c *soakClient) cancel() error {
+	ctx, stop := context.WithCancel(c.ctx)
 	var canceler sync.WaitGroup
 	defer canceler.Wait()
 	defer stop()
-	conn := s.conn
 	canceler.Go(func() {
-		for wait := 5 * time.Millisecond; rest(ctx, wait); wait *= 2 {
-			_ = conn.CancelRequest(s.Context()) // the statement's error tells
+		for wait := 5 * time.Millisecond; sleep(ctx, wait); wait *= 2 {
+			_ = c.conn.CancelRequest(c.ctx) // the statement's error tells
 		}
 	})
-	_, err := s.ask("SELECT pg_sleep(30) FROM facts WHERE id IN (1, 2, 3, 4)")
-	return expect(pgerrcode.QueryCanceled, err)
+	return c.wantError("SELECT pg_sleep(600) FROM facts WHERE id IN (1, 2, 3, 4)", pgerrcode.QueryCanceled)
 }
 
 // hangUp leaves without a word, in the middle of a transaction or of a statement.
-func (s *soaker) hangUp() error {
-	sql := fmt.Sprintf("BEGIN; UPDATE accounts SET balance = balance + 1 WHERE id = %d; UPDATE counters SET n = -1 WHERE id = %d;", s.IntN(soakFacts), s.id)
-	results := s.conn.Exec(s.Context(), sql+[]string{"", "SELECT * FROM facts", "SELECT pg_sleep(30) FROM facts WHERE id = 1"}[s.IntN(3)])
-	time.Sleep(time.Duration(s.IntN(5000)) * time.Microsecond)
-	s.conn.Conn().Close()
+func (c *soakClient) hangUp() error {
+	sql := fmt.Sprintf("BEGIN; UPDATE accounts SET balance = balance + 1 WHERE id = %d; UPDATE counters SET n = -1 WHERE id = %d;", c.IntN(soakFacts), c.id)
+	results := c.conn.Exec(c.ctx, sql+[]string{"", "SELECT * FROM facts", "SELECT pg_sleep(600) FROM facts WHERE id = 1"}[c.IntN(3)])
+	time.Sleep(time.Duration(c.IntN(5000)) * time.Microsecond)
+	c.conn.Conn().Close()
 	_ = results.Close() // it has lost its connection
-	s.conn = nil
-	return errHungUp
+	c.conn = nil
+	return nil
 }
