@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/wire"
 )
 

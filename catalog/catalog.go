@@ -1,7 +1,7 @@
 // Package catalog tells what the names in a statement mean at home.
 //
 // Home is asked on the session's own connection, so the answers follow its role, search path,
-// temporary tables and uncommitted definitions. The SQL that answers is in mapping/sql/statements.sql.
+// temporary tables and uncommitted definitions. The SQL that answers is in mapping/installer/sql/statements.sql.
 package catalog
 
 import "github.com/pgshunt/pgshunt/mapping"

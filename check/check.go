@@ -16,11 +16,13 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgshunt/pgshunt/definition"
 	"github.com/pgshunt/pgshunt/endpoint"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -66,7 +68,7 @@ func Run(ctx context.Context, config *pgconn.Config) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer mapping.Disconnect(home.Conn)
+	defer housekeeping.Disconnect(home.Conn)
 	for attempt := 1; ; attempt++ {
 		c := &checker{home: definition.NewCatalog(home), targets: map[string]*target{}, findings: []Finding{}}
 		if err := c.run(ctx); err != nil {
@@ -90,15 +92,15 @@ func dial(ctx context.Context, name string, config *pgconn.Config) (*link.Link, 
 	if err != nil {
 		return nil, err
 	}
-	installed, err := mapping.Installed(ctx, name, l.Conn)
+	installed, err := installer.Installed(ctx, name, l.Conn)
 	if err == nil && !installed {
-		err = mapping.ErrNotInstalled(name)
+		err = installer.ErrNotInstalled(name)
 	}
 	if err == nil {
 		err = link.Configure(ctx, l, lockTimeout)
 	}
 	if err != nil {
-		mapping.Disconnect(l.Conn)
+		housekeeping.Disconnect(l.Conn)
 		return nil, err
 	}
 	return l, nil
@@ -113,7 +115,7 @@ func (c *checker) run(ctx context.Context) (err error) {
 	}
 	defer func() {
 		for _, t := range c.targets {
-			mapping.Disconnect(t.Conn)
+			housekeeping.Disconnect(t.Conn)
 		}
 	}()
 	for _, step := range []func(context.Context) error{c.reachTargets, c.checkUnfinished, c.checkDefinitions, c.checkRows} {
@@ -190,7 +192,7 @@ func (c *checker) reach(ctx context.Context, name string) (*target, error) {
 	t := &target{Catalog: definition.NewCatalog(l), drifted: map[mapping.Name]bool{}}
 	t.accepted, err = link.Value[[]string](ctx, l, "SELECT jsonb_agg(object_owner) FROM shunt.accepted_mappings WHERE router_id = $1", c.Layout.RouterID)
 	if err != nil {
-		mapping.Disconnect(l.Conn)
+		housekeeping.Disconnect(l.Conn)
 	}
 	return t, err
 }

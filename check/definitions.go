@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // checkDefinitions compares each target's placed objects, and the types and functions that they need, with home's.

@@ -31,6 +31,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 )
 
 // answerTimeout bounds each piece of housekeeping, so that a database that hangs holds up nothing else for long.
@@ -38,7 +39,7 @@ const answerTimeout = 2 * time.Second
 
 // A Coordinator is one router's part in the commits that span databases. It is safe for concurrent use.
 type Coordinator struct {
-	watcher *mapping.Watcher
+	watcher *watch.Watcher
 	log     zerolog.Logger
 	journal *journal
 	gate    *gatekeeper
@@ -51,7 +52,7 @@ type Coordinator struct {
 }
 
 // Start returns a coordinator that recovers any router's transactions, until Close.
-func Start(home *pgconn.Config, watcher *mapping.Watcher, log zerolog.Logger) *Coordinator {
+func Start(home *pgconn.Config, watcher *watch.Watcher, log zerolog.Logger) *Coordinator {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Coordinator{watcher: watcher, log: log, journal: newJournal(home), stop: stop}
 	c.gate, c.marks.latest = newGatekeeper(c, home), map[mapping.Database]int64{}

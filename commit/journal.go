@@ -10,8 +10,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -152,7 +153,7 @@ func (j *journal) open(ctx context.Context) (err error) {
 	if j.conn != nil {
 		return nil
 	}
-	if j.conn, err = mapping.Connect(ctx, "home", j.home); err != nil {
+	if j.conn, err = housekeeping.Connect(ctx, "home", j.home); err != nil {
 		return err
 	}
 	var owner int64
@@ -176,7 +177,7 @@ func (j *journal) open(ctx context.Context) (err error) {
 
 func (j *journal) close() {
 	j.setOwner(0)
-	mapping.Disconnect(j.conn)
+	housekeeping.Disconnect(j.conn)
 	j.conn = nil
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/housekeeping"
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
@@ -30,7 +31,7 @@ func (l *housekeepingConn) use(ctx context.Context, timeout time.Duration, work 
 			return err
 		}
 	}
-	if l.conn, err = mapping.Connect(ctx, l.name, l.config); err != nil {
+	if l.conn, err = housekeeping.Connect(ctx, l.name, l.config); err != nil {
 		return err
 	}
 	return l.try(ctx, work)
@@ -58,6 +59,6 @@ func (l *housekeepingConn) closeIfUnused() {
 }
 
 func (l *housekeepingConn) close() {
-	mapping.Disconnect(l.conn)
+	housekeeping.Disconnect(l.conn)
 	l.conn = nil
 }

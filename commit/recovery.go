@@ -10,8 +10,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -88,7 +89,7 @@ func (p prepared) finish(ctx context.Context, conn *pgconn.PgConn, commits bool)
 		err = query.Script(ctx, conn, endStatement(p.Name, commits))
 	}
 	if query.Script(ctx, conn, "RESET ROLE") != nil {
-		mapping.Disconnect(conn)
+		housekeeping.Disconnect(conn)
 	}
 	if err != nil && !finishedAlready(err) {
 		return err

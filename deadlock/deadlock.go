@@ -17,8 +17,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -37,7 +38,7 @@ type Transaction struct {
 
 // A Detector looks for deadlocks among one router's transactions and any others.
 type Detector struct {
-	Watcher *mapping.Watcher
+	Watcher *watch.Watcher
 	// Stalled returns the router's transactions whose statement has been running for a time.
 	Stalled func(atLeast time.Duration) []Transaction
 	// Ended is called for each of the router's transactions that is aborted to end a deadlock.
@@ -141,7 +142,7 @@ func (d *Detector) readWaits(ctx context.Context) graph {
 	return waits
 }
 
-func ask[T any](ctx context.Context, w *mapping.Watcher, db mapping.Database, sql string, args ...string) (value T, err error) {
+func ask[T any](ctx context.Context, w *watch.Watcher, db mapping.Database, sql string, args ...string) (value T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	err = w.With(ctx, db, func(conn *pgconn.PgConn) (err error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/server"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -68,11 +69,11 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	if err == nil || !strings.Contains(sqlerr.From(err).Hint, "pgshunt install") {
 		t.Fatalf("a router on a home of format 1 gave %v", err)
 	}
-	pgtest.Must(t, mapping.Install(t.Context(), home))
-	pgtest.Must(t, mapping.Install(t.Context(), pgtest.Connect(t, c.Targets[0].URL)))
+	pgtest.Must(t, installer.Install(t.Context(), home))
+	pgtest.Must(t, installer.Install(t.Context(), pgtest.Connect(t, c.Targets[0].URL)))
 	conn := routertest.Serve(t, c, server.Config{}).Connect(t)
 	pgtest.Refused(t, conn, "TABLE notes", pgerrcode.ObjectNotInPrerequisiteState, "t2 has format 1", "pgshunt install")
-	pgtest.Must(t, mapping.Install(t.Context(), pgtest.Connect(t, c.Targets[1].URL)))
+	pgtest.Must(t, installer.Install(t.Context(), pgtest.Connect(t, c.Targets[1].URL)))
 
 	pgtest.Eventually(t, "the decision is carried out", func() bool {
 		return pgtest.Rows(t, home, "SELECT count(*) FROM shunt.decision")[0] == "0" && pgtest.Try(t, conn, "TABLE notes") == nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
@@ -75,7 +76,7 @@ func (x *Executor) withTypes(db mapping.Database, use func(*typeMaps) error) err
 	return err
 }
 
-func loadTypeMaps(ctx context.Context, w *mapping.Watcher, db mapping.Database) (*typeMaps, error) {
+func loadTypeMaps(ctx context.Context, w *watch.Watcher, db mapping.Database) (*typeMaps, error) {
 	generation := w.Snapshot().Generation
 	var types [2]*typemap.Types
 	for i, each := range []mapping.Database{mapping.Home, db} {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 )
 
 // storedForms holds the bytes that home stores for the characters of clients' encodings, as far as it has been asked.
@@ -46,7 +47,7 @@ func (x *Executor) toServerEncoding(text []byte) (converted []byte, err error) {
 }
 
 // convertAtHome uses the router's own connection, since the session's may be in the middle of sending the text.
-func convertAtHome(ctx context.Context, w *mapping.Watcher, text []byte, from string) (converted []byte, err error) {
+func convertAtHome(ctx context.Context, w *watch.Watcher, text []byte, from string) (converted []byte, err error) {
 	err = w.With(ctx, mapping.Home, func(home *pgconn.PgConn) error {
 		binary := []int16{1}
 		result := home.ExecParams(ctx, "SELECT pg_catalog.convert($1, $2, pg_catalog.getdatabaseencoding())",

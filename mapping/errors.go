@@ -39,8 +39,8 @@ func RestoreCode(report *pgconn.PgError) {
 
 // ErrNotAccepted says that db does not accept this router's statements for a schema.
 func (s *Snapshot) ErrNotAccepted(schema string, db Database) error {
-	if stored := s.formats[db]; stored != 0 && stored != format {
-		return checkFormat(s.DatabaseName(db), stored)
+	if err := s.WrongFormat[db]; err != nil {
+		return err
 	}
 	return ErrNotAccepted(schema, s.DatabaseName(db), s.RouterID)
 }
@@ -56,7 +56,7 @@ func ErrNotAccepted(schema, target, routerID string) error {
 func ErrUnreachable(name string, cause error) error {
 	message, hint := fmt.Sprintf("target %q is unreachable", name),
 		"Check that its server is running, and that the address in shunt.targets is right. Then retry."
-	if name == homeName {
+	if name == HomeName {
 		message, hint = "home is unreachable", "Check that its server is running, and that --home is right. Then retry."
 	}
 	if cause != nil {
@@ -86,12 +86,6 @@ func rootCause(err error) string {
 			return err.Error()
 		}
 	}
-}
-
-// ErrNotInstalled says that the database with this name lacks the shunt schema.
-func ErrNotInstalled(name string) error {
-	return sqlerr.New(pgerrcode.InvalidSchemaName,
-		fmt.Sprintf("the shunt schema is not installed in %s", name), "Run pgshunt install with its URL.")
 }
 
 // ErrNoSuchTarget says that a target has left the layout.

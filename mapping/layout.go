@@ -139,8 +139,8 @@ func (l *Layout) set(targets []string) Set {
 	return s
 }
 
-// strays returns a snapshot's Strays.
-func (l *Layout) strays(relations map[Name]*Relation) map[Name]Set {
+// StrayTargets returns a snapshot's Strays.
+func (l *Layout) StrayTargets(relations map[Name]*Relation) map[Name]Set {
 	strays := map[Name]Set{}
 	for _, stray := range l.Strays {
 		db := l.Targets[stray.Target]
@@ -164,12 +164,12 @@ func (l *Layout) ShiftCounts() map[Name]int64 {
 
 // Relations returns what a snapshot of the layout has under that name.
 func (l *Layout) Relations() (map[Name]*Relation, error) {
-	relations, _, err := l.resolve()
+	relations, _, err := l.Resolve()
 	return relations, err
 }
 
-// resolve returns a snapshot's Relations and Functions.
-func (l *Layout) resolve() (map[Name]*Relation, map[Name]Set, error) {
+// Resolve returns a snapshot's Relations and Functions.
+func (l *Layout) Resolve() (map[Name]*Relation, map[Name]Set, error) {
 	distributions := make(map[int]*Distribution, len(l.Distributions))
 	for id := range l.Distributions {
 		d, err := l.Distribution(id)

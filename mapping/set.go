@@ -11,6 +11,9 @@ type Database uint8
 // Home is the router's own database.
 const Home Database = 0
 
+// HomeName is the name of Home in plans and messages. No target can have it.
+const HomeName = "home"
+
 // A Set is a set of databases. It is a comparable value, and the zero value is empty.
 type Set [4]uint64
 

@@ -1,8 +1,8 @@
-// Package mapping holds the layout: home's routing table and each target's acceptance table.
+// Package mapping describes the layout: which databases hold each table, and which schemas each target accepts.
 //
-// It installs the SQL that defines them, and reads them into immutable snapshots.
-// A snapshot can be stale, so the databases enforce the layout too: twins at home
-// refuse to be read or written, and targets refuse a router whose Version is too old.
+// It does no I/O. Package installer creates the tables that store the layout, and package watch reads them into snapshots.
+// A snapshot is immutable and can be stale, so the databases enforce the layout too:
+// twins at home refuse to be read or written, and targets refuse a router whose Version is too old.
 package mapping
 
 import (
@@ -56,8 +56,8 @@ type Snapshot struct {
 	Strays map[Name]Set
 	// Shifts gives a number for a table that changes whenever its rows change places.
 	Shifts map[Name]int64
-
-	formats map[Database]int // of the targets' shunt schemas, or zero
+	// WrongFormat gives the error for each target whose shunt schema has a format that this router cannot use.
+	WrongFormat map[Database]error
 }
 
 // Accepts reports whether a target accepts this router's statements for any schema.
@@ -85,7 +85,7 @@ func (s *Snapshot) Following(layout *Layout, objects map[Database][]string) (*Sn
 		}
 	}
 	var err error
-	next.Relations, next.Functions, err = layout.resolve()
+	next.Relations, next.Functions, err = layout.Resolve()
 	return &next, err
 }
 
@@ -130,7 +130,7 @@ func (r *Relation) Targets() Set {
 // DatabaseName returns the name that plans and errors use for db.
 func (s *Snapshot) DatabaseName(db Database) string {
 	if db == Home {
-		return "home"
+		return HomeName
 	}
 	return s.Targets[db].Name
 }

@@ -2,7 +2,7 @@
 //
 // Home stores such a function as it does any other, so that it resolves calls, keeps privileges and dumps it.
 // It never runs one: planner/stage takes each call out of its statement, and plproxy/remote makes it.
-// Nothing here does I/O. The SQL that describes a function is in mapping/sql/statements_plproxy.sql.
+// Nothing here does I/O. The SQL that describes a function is in mapping/installer/sql/statements_plproxy.sql.
 package plproxy
 
 import (

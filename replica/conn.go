@@ -7,8 +7,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/endpoint"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 )
 
 // A history is one database along one timeline of one server's WAL.
@@ -46,7 +47,7 @@ type pollConn struct {
 const statementName = "position"
 
 func connect(ctx context.Context, target string, config *pgconn.Config, sql string) (*pollConn, error) {
-	conn, err := mapping.Connect(ctx, target, config)
+	conn, err := housekeeping.Connect(ctx, target, config)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func connect(ctx context.Context, target string, config *pgconn.Config, sql stri
 		_, err = conn.Prepare(ctx, statementName, sql, nil)
 	}
 	if err != nil {
-		mapping.Disconnect(conn)
+		housekeeping.Disconnect(conn)
 		return nil, mapping.ErrUnreachable(target, err)
 	}
 	return &pollConn{conn, info}, nil
@@ -66,7 +67,7 @@ func connect(ctx context.Context, target string, config *pgconn.Config, sql stri
 // close does nothing to a nil connection.
 func (c *pollConn) close() {
 	if c != nil {
-		mapping.Disconnect(c.PgConn)
+		housekeeping.Disconnect(c.PgConn)
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 
 // A Fleet watches the replicas that home lists, while offload is on for anyone. It is safe for concurrent use.
 type Fleet struct {
-	watcher *mapping.Watcher
+	watcher *watch.Watcher
 	log     zerolog.Logger
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc
@@ -51,7 +52,7 @@ type entry struct {
 }
 
 // Start returns a fleet that follows home until Close.
-func Start(ctx context.Context, watcher *mapping.Watcher, log zerolog.Logger) *Fleet {
+func Start(ctx context.Context, watcher *watch.Watcher, log zerolog.Logger) *Fleet {
 	f := &Fleet{watcher: watcher, log: log}
 	f.ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	f.Follow(ctx)

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/pgshunt/pgshunt/endpoint"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 )
 
 // maxUnflushed is how long replicas may wait for WAL that the primary has not flushed, before the router has it flushed.

@@ -23,10 +23,12 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -74,7 +76,7 @@ const preferencesSQL = `
 type change struct {
 	tx Transaction
 	preferences
-	watcher *mapping.Watcher
+	watcher *watch.Watcher
 	warn    func(*pgconn.PgError)
 	home    *definition.Catalog
 	ledger  *ledger
@@ -101,7 +103,7 @@ type change struct {
 // Commit carries out the calls made in an open transaction, commits it, and refreshes the watcher.
 // If it fails, the caller must roll back, and the old layout stays in force. Only an error
 // with SQLSTATE 08007 leaves the outcome unknown. Canceling ctx leaves home's connection open.
-func Commit(ctx context.Context, tx Transaction, w *mapping.Watcher) error {
+func Commit(ctx context.Context, tx Transaction, w *watch.Watcher) error {
 	c := &change{
 		tx: tx, watcher: w, warn: tx.Notify, sites: map[string]*site{}, addresses: map[string]string{}, feeds: map[string]*feed{},
 		home: definition.NewCatalog(&link.Link{Name: link.Home, Conn: tx.Home, Borrowed: true}),
@@ -311,7 +313,7 @@ func (c *change) warning(message, hint string) {
 // disconnect rolls back whatever the sites have not committed, and drops the slots.
 func (c *change) disconnect() {
 	for _, s := range c.sites {
-		mapping.Disconnect(s.Conn)
+		housekeeping.Disconnect(s.Conn)
 	}
 	for _, f := range c.feeds {
 		if f.Feed != nil {

@@ -9,10 +9,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/ddl"
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -90,7 +91,7 @@ type loan struct {
 // Redefine has run carry out a statement at home, and then makes the targets follow what it did to home's catalog.
 // All of it happens in the client's transaction and as the client's role, so that it commits or fails as one.
 // The outcome is nil if the statement changed nothing that a target has. After an error the transaction must fail.
-func Redefine(ctx context.Context, lender Lender, w *mapping.Watcher, warn func(*pgconn.PgError), s Statement, run func() error) (*Outcome, error) {
+func Redefine(ctx context.Context, lender Lender, w *watch.Watcher, warn func(*pgconn.PgError), s Statement, run func() error) (*Outcome, error) {
 	r := newRedefinition(lender, s)
 	r.watcher, r.warn, r.snapshot = w, warn, w.Snapshot()
 	if err := r.borrowing(ctx, r.takeStock, r.bringSequencesHome, r.liftGuards); err != nil {
@@ -246,7 +247,7 @@ func (r *redefinition) follow(ctx context.Context) (*Outcome, error) {
 		if _, err := r.enlist(ctx, s.Name); err != nil {
 			return nil, err
 		}
-		outcome.Objects[db], err = link.Value[[]string](ctx, s.Link, mapping.IdentitiesSQL, query.JSON(s.accepted))
+		outcome.Objects[db], err = link.Value[[]string](ctx, s.Link, watch.IdentitiesSQL, query.JSON(s.accepted))
 		if err != nil {
 			return nil, err
 		}

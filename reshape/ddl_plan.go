@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/definition"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/reshape/definition"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 

@@ -10,10 +10,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 )
 
 const absentRolesSQL = "SELECT jsonb_agg(name) FROM jsonb_array_elements_text($1) name WHERE name NOT IN (SELECT rolname FROM pg_roles)"
@@ -56,7 +57,7 @@ var followingRoles sync.Mutex
 
 // FollowRoles makes the roles that the router has copied to targets what they are at home now. With dropping,
 // those that home lacks are dropped. Otherwise they only become inert, since home may be about to commit them.
-func FollowRoles(ctx context.Context, w *mapping.Watcher, dropping bool) error {
+func FollowRoles(ctx context.Context, w *watch.Watcher, dropping bool) error {
 	followingRoles.Lock()
 	defer followingRoles.Unlock()
 	snapshot := w.Snapshot()
@@ -76,7 +77,7 @@ func FollowRoles(ctx context.Context, w *mapping.Watcher, dropping bool) error {
 }
 
 // followRolesOn reads home only once it has the target to itself, so that an older reading never replaces a newer.
-func followRolesOn(ctx context.Context, w *mapping.Watcher, target *link.Link, dropping bool) error {
+func followRolesOn(ctx context.Context, w *watch.Watcher, target *link.Link, dropping bool) error {
 	routerID := w.Snapshot().RouterID
 	if err := target.Script(ctx, "BEGIN; SELECT shunt.lock_roles()"); err != nil {
 		return err
@@ -101,7 +102,7 @@ func followRolesOn(ctx context.Context, w *mapping.Watcher, target *link.Link, d
 const rolesInterval = 500 * time.Millisecond
 
 // KeepRoles runs FollowRoles whenever home's catalog has changed or a target has come back, until ctx ends.
-func KeepRoles(ctx context.Context, w *mapping.Watcher, log zerolog.Logger) {
+func KeepRoles(ctx context.Context, w *watch.Watcher, log zerolog.Logger) {
 	ticker := time.NewTicker(rolesInterval)
 	defer ticker.Stop()
 	var tried, followed uint64

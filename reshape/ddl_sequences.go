@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // bringSequencesHome lets a statement act on the real values of sequences, of which home has only retired copies.

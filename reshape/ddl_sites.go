@@ -9,10 +9,11 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -70,7 +71,7 @@ func (r *redefinition) assignShares(ctx context.Context) error {
 func (r *redefinition) shared(ctx context.Context, s *site, changes []definition.Change) (shared []definition.Change, err error) {
 	var identities []string
 	if slices.ContainsFunc(changes, func(c definition.Change) bool { return c.Before.Identity != "" }) {
-		if identities, err = link.Value[[]string](ctx, s.Link, mapping.IdentitiesSQL, query.JSON(s.accepted)); err != nil {
+		if identities, err = link.Value[[]string](ctx, s.Link, watch.IdentitiesSQL, query.JSON(s.accepted)); err != nil {
 			return nil, err
 		}
 	}

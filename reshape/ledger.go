@@ -8,9 +8,11 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -39,7 +41,7 @@ type ledger struct {
 }
 
 // dialKeeper returns a ledger that has yet to get the keeper's lock.
-func dialKeeper(ctx context.Context, w *mapping.Watcher) (*ledger, error) {
+func dialKeeper(ctx context.Context, w *watch.Watcher) (*ledger, error) {
 	keeper, err := link.Dial(ctx, link.Home, w.HomeConfig(), map[string]string{"application_name": "pgshunt keeper"})
 	if err != nil {
 		return nil, err
@@ -95,7 +97,7 @@ func (l *ledger) close() {
 	if l != nil {
 		l.stop()
 		l.beating.Wait()
-		mapping.Disconnect(l.keeper.Conn)
+		housekeeping.Disconnect(l.keeper.Conn)
 	}
 }
 
@@ -153,7 +155,7 @@ func (l *ledger) hold(ctx context.Context, h mapping.Hold) error {
 	}
 	l.turn.Lock()
 	defer l.turn.Unlock()
-	return l.keeper.Do(ctx, func(ctx context.Context) error { return mapping.AwaitHold(ctx, l.keeper.Conn, &h) })
+	return l.keeper.Do(ctx, func(ctx context.Context) error { return watch.AwaitHold(ctx, l.keeper.Conn, &h) })
 }
 
 func (l *ledger) recordRisks(ctx context.Context, strays []mapping.Stray, sequences []sequenceCopy) error {

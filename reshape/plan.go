@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/definition"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/reshape/definition"
 )
 
 // A subject is something that has a placement.

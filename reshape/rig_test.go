@@ -12,6 +12,8 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/reshape"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -26,7 +28,7 @@ type rig struct {
 	home     *pgconn.PgConn
 	urls     []string         // the targets', from index 1
 	on       []*pgconn.PgConn // likewise
-	watcher  *mapping.Watcher
+	watcher  *watch.Watcher
 	routerID string
 	warnings []string // of the last change
 }
@@ -39,7 +41,7 @@ func newRig(t *testing.T, targets int, schemas ...string) *rig {
 	r.routerID = pgtest.Rows(t, r.home, "SELECT shunt.router_id()")[0]
 	config, err := pgconn.ParseConfig(r.homeURL)
 	r.check(err)
-	r.watcher, err = mapping.Watch(t.Context(), config, zerolog.Nop())
+	r.watcher, err = watch.Start(t.Context(), config, zerolog.Nop())
 	r.check(err)
 	t.Cleanup(r.watcher.Close)
 
@@ -66,7 +68,7 @@ func (r *rig) addTarget(url, conninfo string, schemas ...string) string {
 func (r *rig) install(url string) *pgconn.PgConn {
 	r.Helper()
 	conn := pgtest.Connect(r, url)
-	r.check(mapping.Install(r.Context(), conn))
+	r.check(installer.Install(r.Context(), conn))
 	return conn
 }
 

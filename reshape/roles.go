@@ -9,16 +9,17 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // EnsureRole gives a target one of home's roles, with its password verifier, attributes and groups,
 // or brings those up to date. It never alters a role that a router of this home did not create.
 // If the router may not read the verifier, it takes the one that newVerifier gives, unless that is empty.
-func EnsureRole(ctx context.Context, w *mapping.Watcher, db mapping.Database, role string, newVerifier func() (string, error)) error {
+func EnsureRole(ctx context.Context, w *watch.Watcher, db mapping.Database, role string, newVerifier func() (string, error)) error {
 	snapshot := w.Snapshot()
 	if !snapshot.Accepts(db) {
 		return sqlerr.New(pgerrcode.InsufficientPrivilege, fmt.Sprintf("role %q cannot be copied to a target that accepts no schema", role),
@@ -92,7 +93,7 @@ func (c *change) copyRoles(ctx context.Context) error {
 	return nil
 }
 
-func committedRoles(ctx context.Context, w *mapping.Watcher, names []string) (roles json.RawMessage, err error) {
+func committedRoles(ctx context.Context, w *watch.Watcher, names []string) (roles json.RawMessage, err error) {
 	err = w.With(ctx, mapping.Home, func(conn *pgconn.PgConn) error {
 		roles, err = describeRoles(ctx, &link.Link{Name: link.Home, Conn: conn}, names)
 		return err

@@ -10,10 +10,10 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/carry"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/carry"
-	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 

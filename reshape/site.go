@@ -11,10 +11,12 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -87,7 +89,7 @@ func (c *change) dial(ctx context.Context, target string, id int64) (*site, erro
 	}
 	s := &site{Catalog: definition.NewCatalog(l)}
 	if err := c.greet(ctx, s); err != nil {
-		mapping.Disconnect(l.Conn)
+		housekeeping.Disconnect(l.Conn)
 		return nil, err
 	}
 	return s, nil
@@ -95,7 +97,7 @@ func (c *change) dial(ctx context.Context, target string, id int64) (*site, erro
 
 func (c *change) greet(ctx context.Context, s *site) error {
 	err := s.Do(ctx, func(ctx context.Context) (err error) {
-		s.installed, err = mapping.Installed(ctx, s.Name, s.Conn)
+		s.installed, err = installer.Installed(ctx, s.Name, s.Conn)
 		return err
 	})
 	if err == nil {

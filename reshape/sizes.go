@@ -8,10 +8,12 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 )
 
 // A size is a row of shunt.partition_size.
@@ -23,7 +25,7 @@ type size struct {
 }
 
 // MeasurePartitions brings the rows and bytes in shunt.partitions up to date. Those that a target cannot give become NULL.
-func MeasurePartitions(ctx context.Context, w *mapping.Watcher) error {
+func MeasurePartitions(ctx context.Context, w *watch.Watcher) error {
 	layout, sizes := w.Snapshot(), []size{}
 	var all sync.WaitGroup
 	var mu sync.Mutex
@@ -49,7 +51,7 @@ func measureTarget(ctx context.Context, layout *mapping.Snapshot, db mapping.Dat
 	if err != nil {
 		return nil
 	}
-	defer mapping.Disconnect(l.Conn)
+	defer housekeeping.Disconnect(l.Conn)
 	if link.Configure(ctx, l, lockTimeout) != nil {
 		return nil
 	}

@@ -14,11 +14,13 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/definition"
-	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -45,7 +47,7 @@ const debtsSQL = `
 	FROM shunt.move WHERE ended HAVING count(*) > 0`
 
 // Tidy sweeps up after the changes whose routers have died, hung or failed to, until ctx ends.
-func Tidy(ctx context.Context, w *mapping.Watcher, log zerolog.Logger) {
+func Tidy(ctx context.Context, w *watch.Watcher, log zerolog.Logger) {
 	const interval, retryInterval = 100 * time.Millisecond, time.Second
 	for pause := interval; sleep(ctx, pause) == nil; {
 		snapshot := w.Snapshot()
@@ -69,7 +71,7 @@ func isDown(snapshot *mapping.Snapshot, target string) bool {
 	return false
 }
 
-func tidy(ctx context.Context, w *mapping.Watcher, log zerolog.Logger) (err error) {
+func tidy(ctx context.Context, w *watch.Watcher, log zerolog.Logger) (err error) {
 	c := &change{watcher: w, warn: func(report *pgconn.PgError) { log.Warn().Msg(report.Message) }}
 	defer func() { _, _ = w.Refresh(ctx) }() // so that Untidy is up to date; it keeps trying
 	if c.ledger, err = dialKeeper(ctx, w); err != nil {
@@ -198,7 +200,7 @@ func (s *sweep) target(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	defer mapping.Disconnect(t.Conn)
+	defer housekeeping.Disconnect(t.Conn)
 	if !t.installed {
 		return nil
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/login/hba"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/replica"
 	"github.com/pgshunt/pgshunt/reshape"
@@ -91,7 +92,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("home's URL is not valid: %w", err)
 	}
-	watcher, err := mapping.Watch(ctx, home, config.Log)
+	watcher, err := watch.Start(ctx, home, config.Log)
 	if err != nil {
 		return nil, err
 	}

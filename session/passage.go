@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -17,7 +18,7 @@ const sweepPoll = 2 * time.Millisecond
 
 // A layoutUse is what a transaction needs to run while the layout changes.
 type layoutUse struct {
-	ticket mapping.Ticket
+	ticket watch.Ticket
 	// first is the layout of its first statement, which is no newer than any of its snapshots.
 	first *mapping.Snapshot
 	// checkedAt is the version of the layout under which its connections were last known to be alive.

@@ -19,6 +19,7 @@ import (
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/replica"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -28,7 +29,7 @@ import (
 // A Cluster is what the sessions of one router share.
 type Cluster struct {
 	Home     *pgconn.Config
-	Watcher  *mapping.Watcher
+	Watcher  *watch.Watcher
 	Pool     *pool.Pool
 	Commits  *commit.Coordinator
 	Replicas *replica.Fleet

@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/endpoint"
-	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 )
 
 type install struct {
@@ -25,7 +25,7 @@ func (c *install) Run(env *environment) error {
 		return err
 	}
 	defer conn.Close(env.ctx)
-	if err := mapping.Install(env.ctx, conn); err != nil {
+	if err := installer.Install(env.ctx, conn); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(env.stdout, "The shunt schema is installed.")

@@ -1,4 +1,4 @@
-package mapping
+package watch
 
 import (
 	"context"
@@ -7,14 +7,16 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 )
 
 // homeReader keeps a watcher's layout and version up to date.
 type homeReader struct {
 	watcher  *Watcher
 	catalogs fingerprint
-	layout   *Layout
+	layout   *mapping.Layout
 	shifts   int64 // their sum, as of layout
 	failing  bool
 
@@ -34,17 +36,17 @@ type homeState struct {
 	Transactions string
 	Transit      struct {
 		Shifts int64
-		Hold   *Hold
+		Hold   *mapping.Hold
 		Untidy []string
 	}
 }
 
 func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error {
 	if h.layout == nil || h.failing {
-		if ok, err := Installed(ctx, homeName, conn); err != nil {
+		if ok, err := installer.Installed(ctx, mapping.HomeName, conn); err != nil {
 			return err
 		} else if !ok {
-			return ErrNotInstalled(homeName)
+			return installer.ErrNotInstalled(mapping.HomeName)
 		}
 	}
 	if h.announce.Swap(false) {
@@ -65,7 +67,7 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 	if err != nil {
 		return err
 	}
-	if err := checkFormat(homeName, state.Format); err != nil {
+	if err := installer.CheckFormat(mapping.HomeName, state.Format); err != nil {
 		return err
 	}
 	moved := h.layout == nil || state.Version != h.layout.Version || state.RouterID != h.layout.RouterID
@@ -78,7 +80,7 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 	case moved, state.Transit.Shifts != h.shifts, redefined && h.hasUnmappedTwins():
 		h.shifts, err = state.Transit.Shifts, h.readLayout(ctx, conn, settled.Number)
 	case redefined, settled.Number > h.watcher.Snapshot().Version:
-		h.watcher.update(func(s *Snapshot) { s.Version = max(s.Version, settled.Number) })
+		h.watcher.update(func(s *mapping.Snapshot) { s.Version = max(s.Version, settled.Number) })
 	}
 	if settled.InFlight {
 		h.awaited.Store(settled.Number + 1)
@@ -95,15 +97,15 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 
 // hasUnmappedTwins reports whether DDL could change the layout, by dropping such a twin.
 func (h *homeReader) hasUnmappedTwins() bool {
-	return slices.ContainsFunc(h.layout.Placements, func(p Placement) bool {
-		return p.Kind == Table && !p.Abandoned && p.Targets(Current) == nil
+	return slices.ContainsFunc(h.layout.Placements, func(p mapping.Placement) bool {
+		return p.Kind == mapping.Table && !p.Abandoned && p.Targets(mapping.Current) == nil
 	})
 }
 
 func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settled int64) error {
 	h.layout = nil // so that a failure is followed by another attempt
 	stored, err := query.Value[struct {
-		Layout    Layout
+		Layout    mapping.Layout
 		Conninfos map[string]string
 	}](ctx, conn, `
 		SELECT jsonb_build_object('layout', shunt.layout(), 'conninfos', (SELECT jsonb_object_agg(name, conninfo) FROM shunt.target))`)
@@ -111,18 +113,18 @@ func (h *homeReader) readLayout(ctx context.Context, conn *pgconn.PgConn, settle
 		return err
 	}
 	layout := &stored.Layout
-	relations, functions, err := layout.resolve()
+	relations, functions, err := layout.Resolve()
 	if err != nil {
 		return err
 	}
-	h.watcher.update(func(s *Snapshot) {
+	h.watcher.update(func(s *mapping.Snapshot) {
 		if s.RouterID != layout.RouterID {
 			s.Version = 0 // the schema has been installed anew
 		}
 		s.Version = max(s.Version, layout.Version, settled)
 		s.Committed, s.RouterID, s.Enabled = layout.Version, layout.RouterID, layout.Enabled
 		s.Relations, s.Functions = relations, functions
-		s.Strays, s.Shifts = layout.strays(relations), layout.ShiftCounts()
+		s.Strays, s.Shifts = layout.StrayTargets(relations), layout.ShiftCounts()
 		h.watcher.setTargets(s, layout.Targets, stored.Conninfos)
 	})
 	h.layout = layout

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // A ColumnDetail is a column's definition in pieces, as SQL.

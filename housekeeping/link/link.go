@@ -14,8 +14,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -204,7 +205,7 @@ func Configure(ctx context.Context, l *Link, lockTimeout time.Duration) error {
 func Dial(ctx context.Context, name string, config *pgconn.Config, params map[string]string) (*Link, error) {
 	config = config.Copy()
 	maps.Copy(config.RuntimeParams, params)
-	conn, err := mapping.Connect(ctx, name, config)
+	conn, err := housekeeping.Connect(ctx, name, config)
 	if ctx.Err() != nil && err != nil {
 		return nil, ErrCanceled()
 	} else if err != nil {

@@ -1,4 +1,4 @@
-package mapping_test
+package installer_test
 
 import (
 	"fmt"
@@ -11,16 +11,18 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/shop"
-	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // installed returns the URL of a new database that has the shunt schema, and a connection to it.
 func installed(t *testing.T) (string, *pgconn.PgConn) {
 	t.Helper()
 	url := pgtest.Database(t, pgtest.Shared(t, 0))
 	conn := pgtest.Connect(t, url)
-	if err := mapping.Install(t.Context(), conn); err != nil {
+	if err := installer.Install(t.Context(), conn); err != nil {
 		t.Fatalf("%v\n%+v", err, *sqlerr.From(err))
 	}
 	return url, conn
@@ -42,13 +44,13 @@ func TestInstallConcurrentlyWithoutSuperuser(t *testing.T) {
 	for range 3 {
 		conn := pgtest.Connect(t, url)
 		pgtest.Exec(t, conn, "SET ROLE installer")
-		group.Go(func() error { return mapping.Install(t.Context(), conn) })
+		group.Go(func() error { return installer.Install(t.Context(), conn) })
 	}
 	if err := group.Wait(); err != nil {
 		t.Fatal(err)
 	}
 	id := pgtest.Rows(t, admin, "SELECT shunt.router_id()")
-	if err := mapping.Install(t.Context(), admin); err != nil {
+	if err := installer.Install(t.Context(), admin); err != nil {
 		t.Fatal(err)
 	}
 	expect(t, admin, "SELECT shunt.router_id()", id...)
@@ -57,7 +59,7 @@ func TestInstallConcurrentlyWithoutSuperuser(t *testing.T) {
 func TestInstallRefusesNewerFormat(t *testing.T) {
 	_, conn := installed(t)
 	pgtest.Exec(t, conn, "UPDATE shunt.installation SET format = format + 1")
-	err := mapping.Install(t.Context(), conn)
+	err := installer.Install(t.Context(), conn)
 	if err == nil || sqlerr.From(err).Code != pgerrcode.ObjectNotInPrerequisiteState || conn.TxStatus() != 'I' {
 		t.Errorf("got %v in state %c", err, conn.TxStatus())
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgshunt/pgshunt/reshape/body"
+	"github.com/pgshunt/pgshunt/definition/body"
 )
 
 func plpgsql(returns, text string) body.Uses {

@@ -1,4 +1,4 @@
-package mapping_test
+package watch_test
 
 import (
 	"errors"
@@ -15,19 +15,34 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
+	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-func tryWatch(t *testing.T, url string) (*mapping.Watcher, error) {
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+// installed returns the URL of a new database that has the shunt schema, and a connection to it.
+func installed(t *testing.T) (string, *pgconn.PgConn) {
+	t.Helper()
+	url := pgtest.Database(t, pgtest.Shared(t, 0))
+	conn := pgtest.Connect(t, url)
+	if err := installer.Install(t.Context(), conn); err != nil {
+		t.Fatalf("%v\n%+v", err, *sqlerr.From(err))
+	}
+	return url, conn
+}
+
+func tryWatch(t *testing.T, url string) (*watch.Watcher, error) {
 	t.Helper()
 	config, err := pgconn.ParseConfig(url)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return mapping.Watch(t.Context(), config, zerolog.Nop())
+	return watch.Start(t.Context(), config, zerolog.Nop())
 }
 
-func watch(t *testing.T, url string) *mapping.Watcher {
+func startWatcher(t *testing.T, url string) *watch.Watcher {
 	t.Helper()
 	w, err := tryWatch(t, url)
 	if err != nil {
@@ -37,7 +52,7 @@ func watch(t *testing.T, url string) *mapping.Watcher {
 	return w
 }
 
-func refresh(t *testing.T, w *mapping.Watcher) *mapping.Snapshot {
+func refresh(t *testing.T, w *watch.Watcher) *mapping.Snapshot {
 	t.Helper()
 	s, err := w.Refresh(t.Context())
 	if err != nil {
@@ -58,7 +73,7 @@ func addTarget(t *testing.T, home *pgconn.PgConn, name, conninfo string) {
 }
 
 // eventually allows far longer than the watcher needs, since tests share the machine.
-func eventually(t *testing.T, w *mapping.Watcher, what string, holds func(*mapping.Snapshot) bool) {
+func eventually(t *testing.T, w *watch.Watcher, what string, holds func(*mapping.Snapshot) bool) {
 	t.Helper()
 	for deadline := time.Now().Add(5 * time.Second); !holds(w.Snapshot()); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -77,7 +92,7 @@ func TestWatchNeedsTheSchema(t *testing.T) {
 func TestAcceptanceAndObjects(t *testing.T) {
 	homeURL, home := installed(t)
 	targetURL, target := installed(t)
-	w := watch(t, homeURL)
+	w := startWatcher(t, homeURL)
 	addTarget(t, home, "t1", targetURL)
 	eventually(t, w, "the target", func(s *mapping.Snapshot) bool { return s.Up.Has(1) })
 	config := w.Snapshot().Targets[1].Config
@@ -99,7 +114,7 @@ func TestAcceptanceAndObjects(t *testing.T) {
 
 func TestGenerationFollowsDefinitions(t *testing.T) {
 	url, home := installed(t)
-	w := watch(t, url)
+	w := startWatcher(t, url)
 	for _, ddl := range []string{
 		"CREATE TABLE t (a int)", "ALTER TABLE t RENAME a TO b", "GRANT SELECT (b) ON t TO PUBLIC", "CREATE VIEW v AS SELECT 1",
 		"CREATE OR REPLACE VIEW v AS SELECT 2", "CREATE FUNCTION f() RETURNS int RETURN 1", "CREATE TYPE e AS ENUM ()",
@@ -129,7 +144,7 @@ func TestGenerationFollowsDefinitions(t *testing.T) {
 
 func TestVersionPassesAChangeThatFailed(t *testing.T) {
 	url, home := installed(t)
-	w := watch(t, url)
+	w := startWatcher(t, url)
 	pgtest.Exec(t, home, "BEGIN; CALL shunt.enable_routing();"+startChange)
 	if s := refresh(t, w); s.Version != 0 {
 		t.Errorf("version %d includes a change in flight", s.Version)
@@ -144,7 +159,7 @@ func TestTargetGoesDownAndReturns(t *testing.T) {
 	url, home := installed(t)
 	server := pgtest.Start(t, fixtures.Options{})
 	addTarget(t, home, "t1", server.URL("postgres"))
-	w := watch(t, url)
+	w := startWatcher(t, url)
 	isUp := func(s *mapping.Snapshot) bool { return s.Up.Has(1) }
 	ping := func(conn *pgconn.PgConn) error { return conn.Ping(t.Context()) }
 	if err := w.With(t.Context(), 1, ping); err != nil || !isUp(w.Snapshot()) {
@@ -182,7 +197,7 @@ func TestUnusableTargetsHoldNothingUp(t *testing.T) {
 	addTarget(t, home, "broken", "host=127.0.0.1 port=none password=hunter2")
 
 	start := time.Now()
-	w := watch(t, url)
+	w := startWatcher(t, url)
 	if s := w.Snapshot(); len(s.Targets) != 2 || !s.Up.Empty() || time.Since(start) > 4*time.Second {
 		t.Errorf("got %+v after %v", s, time.Since(start))
 	}

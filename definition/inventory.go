@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/pgshunt/pgshunt/ddl"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // An Entry is an object as shunt.inventory lists it: enough to tell later whether it has changed, and what it was called.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgshunt/pgshunt/copydata"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // A KeyColumn is a part of what tells a table's rows apart.

@@ -1,4 +1,4 @@
-package mapping
+package watch
 
 import (
 	"context"
@@ -10,7 +10,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/endpoint"
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
+	"github.com/pgshunt/pgshunt/mapping"
 )
 
 const (
@@ -52,7 +54,7 @@ type monitor struct {
 }
 
 func (h *homeReader) logger() zerolog.Logger {
-	return h.watcher.log.With().Str("database", homeName).Logger()
+	return h.watcher.log.With().Str("database", mapping.HomeName).Logger()
 }
 
 func (t *watchedTarget) logger() zerolog.Logger {
@@ -87,7 +89,7 @@ func (m *monitor) run(ctx context.Context) {
 	var watching sync.WaitGroup
 	watching.Go(func() { m.endpoint.Run(ctx) })
 	defer watching.Wait()
-	defer func() { Disconnect(m.conn) }()
+	defer func() { housekeeping.Disconnect(m.conn) }()
 	for ctx.Err() == nil {
 		r := m.ask(false)
 		m.mu.Lock()
@@ -116,7 +118,7 @@ func (m *monitor) read(ctx context.Context, thorough bool) error {
 	defer cancel()
 	var err error
 	if m.conn == nil {
-		if m.conn, err = Connect(ctx, m.name, m.config); err != nil {
+		if m.conn, err = housekeeping.Connect(ctx, m.name, m.config); err != nil {
 			return err
 		}
 		err = query.Script(ctx, m.conn, "SET search_path = pg_catalog, pg_temp; LISTEN shunt")

@@ -1,4 +1,4 @@
-package mapping
+package watch
 
 import (
 	"context"
@@ -7,7 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
+	"github.com/pgshunt/pgshunt/mapping"
 )
 
 const (
@@ -38,7 +39,7 @@ func (w *Watcher) Announce(ctx context.Context) error {
 		// A target's own transaction could not say so, if it was prepared. Routers also poll, so a failure only delays them.
 		_ = w.With(ctx, db, func(conn *pgconn.PgConn) error { return query.Script(ctx, conn, "NOTIFY shunt") })
 	}
-	return w.With(ctx, Home, func(home *pgconn.PgConn) error {
+	return w.With(ctx, mapping.Home, func(home *pgconn.PgConn) error {
 		behind, err := awaitPeers(ctx, home, versionRead, snapshot.Committed, peerPatience)
 		if behind > 0 {
 			return fmt.Errorf("%d did not answer within %s", behind, peerPatience)
@@ -48,7 +49,7 @@ func (w *Watcher) Announce(ctx context.Context) error {
 }
 
 // AwaitHold waits until every router enforces a hold that home has recorded, or has had time to.
-func AwaitHold(ctx context.Context, home *pgconn.PgConn, h *Hold) error {
+func AwaitHold(ctx context.Context, home *pgconn.PgConn, h *mapping.Hold) error {
 	_, err := awaitPeers(ctx, home, holdRead, h.Serial, h.Drain+h.Drain/2)
 	return err
 }

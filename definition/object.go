@@ -7,9 +7,9 @@ package definition
 import (
 	"slices"
 
+	"github.com/pgshunt/pgshunt/definition/body"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/body"
 )
 
 // A Kind is a space of names.

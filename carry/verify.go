@@ -7,9 +7,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/link"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 

@@ -7,9 +7,10 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // A Feed keeps flows up to date while their source is being written.
@@ -74,7 +75,7 @@ func Open(ctx context.Context, name string, tables []mapping.Name, dial Dialer) 
 func (f *Feed) Close() {
 	for _, l := range []*link.Link{f.stream, f.marker, f.Reader} {
 		if l != nil {
-			mapping.Disconnect(l.Conn)
+			housekeeping.Disconnect(l.Conn)
 		}
 	}
 }

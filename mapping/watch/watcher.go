@@ -1,4 +1,7 @@
-package mapping
+// Package watch keeps a router's snapshot of the layout up to date, and holds statements back while the layout changes.
+//
+// One goroutine reads each database, when notified and at intervals. A snapshot's Version is never newer than its layout.
+package watch
 
 import (
 	"context"
@@ -9,6 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
+
+	"github.com/pgshunt/pgshunt/mapping"
 )
 
 const (
@@ -25,7 +30,7 @@ type Watcher struct {
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
-	snapshot atomic.Pointer[Snapshot]
+	snapshot atomic.Pointer[mapping.Snapshot]
 	era      atomic.Pointer[era]
 	untidy   atomic.Pointer[[]string]
 
@@ -34,18 +39,18 @@ type Watcher struct {
 	homeLender *lender
 
 	mu      sync.Mutex // orders the snapshots, and is never held during I/O
-	targets map[Database]*watchedTarget
+	targets map[mapping.Database]*watchedTarget
 }
 
-// Watch loads the first snapshot, within ctx, and keeps it up to date until Close.
-// Home's login must be able to read the shunt schema's tables. Watch changes home so that it follows home's primary.
-func Watch(ctx context.Context, home *pgconn.Config, log zerolog.Logger) (*Watcher, error) {
-	w := &Watcher{log: log, targets: map[Database]*watchedTarget{}}
+// Start loads the first snapshot, within ctx, and keeps it up to date until Close.
+// Home's login must be able to read the shunt schema's tables. Start changes home so that it follows home's primary.
+func Start(ctx context.Context, home *pgconn.Config, log zerolog.Logger) (*Watcher, error) {
+	w := &Watcher{log: log, targets: map[mapping.Database]*watchedTarget{}}
 	w.ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	w.snapshot.Store(&Snapshot{})
+	w.snapshot.Store(&mapping.Snapshot{})
 	w.era.Store(newEra(nil))
 	w.homeReader = &homeReader{watcher: w, catalogs: fingerprint{sql: "SELECT to_jsonb(shunt.fingerprint())"}}
-	w.home, w.homeLender = newMonitor(homeName, home, w.homeReader), newLender(w.ctx, homeName, home)
+	w.home, w.homeLender = newMonitor(mapping.HomeName, home, w.homeReader), newLender(w.ctx, mapping.HomeName, home)
 	w.running.Go(func() {
 		w.home.run(w.ctx)
 		w.homeLender.close()
@@ -64,7 +69,7 @@ func (w *Watcher) Close() {
 }
 
 // Snapshot returns the latest snapshot.
-func (w *Watcher) Snapshot() *Snapshot { return w.snapshot.Load() }
+func (w *Watcher) Snapshot() *mapping.Snapshot { return w.snapshot.Load() }
 
 // HomeConfig returns the router's own login at home.
 func (w *Watcher) HomeConfig() *pgconn.Config { return w.homeLender.config }
@@ -73,7 +78,7 @@ func (w *Watcher) HomeConfig() *pgconn.Config { return w.homeLender.config }
 func (w *Watcher) Untidy() []string { return *w.untidy.Load() }
 
 // Refresh reads home and the targets now. A target that is slow to answer is left as it was last seen.
-func (w *Watcher) Refresh(ctx context.Context) (*Snapshot, error) {
+func (w *Watcher) Refresh(ctx context.Context) (*mapping.Snapshot, error) {
 	if err := w.readHome(ctx, true); err != nil {
 		return nil, err
 	}
@@ -106,7 +111,7 @@ func (w *Watcher) Refresh(ctx context.Context) (*Snapshot, error) {
 
 // Settle waits for a layout change in flight, if there is one, and then refreshes.
 // The caller should hold no locks on any database, since the change may be waiting for them.
-func (w *Watcher) Settle(ctx context.Context) (*Snapshot, error) {
+func (w *Watcher) Settle(ctx context.Context) (*mapping.Snapshot, error) {
 	var first int64
 	for {
 		if err := w.readHome(ctx, false); err != nil {
@@ -133,12 +138,12 @@ func (w *Watcher) readHome(ctx context.Context, thorough bool) error {
 	select {
 	case <-r.done:
 	case <-w.ctx.Done():
-		return ErrUnreachable(homeName, errors.New("the router is shutting down"))
+		return mapping.ErrUnreachable(mapping.HomeName, errors.New("the router is shutting down"))
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if _, isSQL := errors.AsType[*pgconn.PgError](r.err); r.err != nil && !isSQL {
-		return ErrUnreachable(homeName, r.err)
+		return mapping.ErrUnreachable(mapping.HomeName, r.err)
 	}
 	return r.err
 }
@@ -146,40 +151,40 @@ func (w *Watcher) readHome(ctx context.Context, thorough bool) error {
 // DefinitionsChanged raises Generation at once, and has other routers look at the catalogs soon.
 // Call it when DDL has committed.
 func (w *Watcher) DefinitionsChanged() {
-	w.update(func(*Snapshot) {})
+	w.update(func(*mapping.Snapshot) {})
 	w.homeReader.announce.Store(true)
 	w.home.ask(false)
 }
 
 // ReportDown takes a target out of Up until it answers again.
-func (w *Watcher) ReportDown(db Database) {
+func (w *Watcher) ReportDown(db mapping.Database) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.setUp(db, false)
 }
 
 // With lends f the housekeeping connection to db. Callers take turns, so f must not call With for the same db.
-func (w *Watcher) With(ctx context.Context, db Database, f func(*pgconn.PgConn) error) error {
-	if db == Home {
+func (w *Watcher) With(ctx context.Context, db mapping.Database, f func(*pgconn.PgConn) error) error {
+	if db == mapping.Home {
 		return w.homeLender.lend(ctx, f)
 	}
 	w.mu.Lock()
 	t := w.targets[db]
 	w.mu.Unlock()
 	if t == nil {
-		return ErrNoSuchTarget(db)
+		return mapping.ErrNoSuchTarget(db)
 	}
 	return t.lender.lend(ctx, f)
 }
 
-func (w *Watcher) update(change func(*Snapshot)) {
+func (w *Watcher) update(change func(*mapping.Snapshot)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.publish(change)
 }
 
 // publish makes the next snapshot. The caller holds the mutex, and change replaces maps rather than modify them.
-func (w *Watcher) publish(change func(*Snapshot)) {
+func (w *Watcher) publish(change func(*mapping.Snapshot)) {
 	next := *w.Snapshot()
 	next.Generation++
 	next.Defined = next.Generation

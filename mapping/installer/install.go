@@ -1,4 +1,7 @@
-package mapping
+// Package installer creates and upgrades the shunt schema, and tells which format of it a database has.
+//
+// The schema is the SQL in sql/. Home and the targets get the same, and what a released format installs never changes.
+package installer
 
 import (
 	"context"
@@ -9,12 +12,12 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// format is the version of the shunt schema that this program reads and writes.
-const format = 2
+// Format is the version of the shunt schema that this program reads and writes.
+const Format = 2
 
 // scripts run in the order of their names. Each is safe to repeat, on any earlier format too.
 // None may lock a user's table: a prepared transaction could hold it, and no router recovers one until the upgrade is done.
@@ -44,12 +47,12 @@ func runScripts(ctx context.Context, conn *pgconn.PgConn) error {
 	if err := query.Script(ctx, conn, beginInstall); err != nil {
 		return err
 	}
-	stored, err := storedFormat(ctx, conn)
+	stored, err := StoredFormat(ctx, conn)
 	if err != nil {
 		return err
 	}
-	if stored > format {
-		return checkFormat("this database", stored)
+	if stored > Format {
+		return CheckFormat("this database", stored)
 	}
 	names, err := fs.Glob(scripts, "sql/*.sql")
 	if err != nil {
@@ -64,21 +67,21 @@ func runScripts(ctx context.Context, conn *pgconn.PgConn) error {
 			return fmt.Errorf("install %s: %w", name, err)
 		}
 	}
-	return query.Exec(ctx, conn, "UPDATE shunt.installation SET format = $1 WHERE format <> $1", query.JSON(format))
+	return query.Exec(ctx, conn, "UPDATE shunt.installation SET format = $1 WHERE format <> $1", query.JSON(Format))
 }
 
 // Installed reports whether the database with this name has the shunt schema. One of another format is an error.
 func Installed(ctx context.Context, name string, conn *pgconn.PgConn) (bool, error) {
-	stored, err := storedFormat(ctx, conn)
+	stored, err := StoredFormat(ctx, conn)
 	if err != nil || stored == 0 {
 		return false, err
 	}
-	err = checkFormat(name, stored)
+	err = CheckFormat(name, stored)
 	return err == nil, err
 }
 
-// storedFormat returns zero if there is no shunt schema.
-func storedFormat(ctx context.Context, conn *pgconn.PgConn) (int, error) {
+// StoredFormat returns zero if there is no shunt schema.
+func StoredFormat(ctx context.Context, conn *pgconn.PgConn) (int, error) {
 	present, err := query.Value[bool](ctx, conn, `
 		SELECT pg_catalog.to_jsonb(EXISTS (
 			SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'shunt' AND tablename = 'installation'))`)
@@ -88,14 +91,21 @@ func storedFormat(ctx context.Context, conn *pgconn.PgConn) (int, error) {
 	return query.Value[int](ctx, conn, "SELECT format FROM shunt.installation")
 }
 
-func checkFormat(name string, stored int) error {
-	if stored == format {
+// CheckFormat refuses any format but Format in the database with this name.
+func CheckFormat(name string, stored int) error {
+	if stored == Format {
 		return nil
 	}
 	hint := "Upgrade pgshunt."
-	if stored < format {
+	if stored < Format {
 		hint = "Run pgshunt install with its URL, which upgrades it."
 	}
 	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-		fmt.Sprintf("the shunt schema in %s has format %d, and this pgshunt needs format %d", name, stored, format), hint)
+		fmt.Sprintf("the shunt schema in %s has format %d, and this pgshunt needs format %d", name, stored, Format), hint)
+}
+
+// ErrNotInstalled says that the database with this name lacks the shunt schema.
+func ErrNotInstalled(name string) error {
+	return sqlerr.New(pgerrcode.InvalidSchemaName,
+		fmt.Sprintf("the shunt schema is not installed in %s", name), "Run pgshunt install with its URL.")
 }

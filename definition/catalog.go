@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/definition/body"
+	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/mapping/query"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/body"
-	"github.com/pgshunt/pgshunt/reshape/link"
 )
 
 // A Catalog reads the definitions in one database, and remembers them until told to forget.

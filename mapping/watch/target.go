@@ -1,4 +1,4 @@
-package mapping
+package watch
 
 import (
 	"context"
@@ -9,15 +9,17 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/mapping/query"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
+	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/mapping/installer"
 )
 
 // A watchedTarget keeps a watcher's knowledge of one target up to date.
 // A target whose name or conninfo changes gets a new one.
 type watchedTarget struct {
-	Target
+	mapping.Target
 	watcher  *Watcher
-	db       Database
+	db       mapping.Database
 	conninfo string
 	routerID string
 	monitor  *monitor
@@ -51,7 +53,7 @@ func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough 
 		return err
 	}
 	var redefined bool
-	if state.Format == format {
+	if state.Format == installer.Format {
 		if redefined, err = t.catalogs.changed(ctx, conn, state.Transactions, thorough); err != nil {
 			return err
 		}
@@ -69,7 +71,7 @@ func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough 
 		}
 	}
 	if reaccepted || !slices.Equal(objects, t.objects) {
-		t.watcher.update(func(s *Snapshot) {
+		t.watcher.update(func(s *mapping.Snapshot) {
 			t.format, t.schemas, t.objects = state.Format, state.Schemas, objects
 			t.watcher.mergeTargets(s)
 		})
@@ -80,7 +82,7 @@ func (t *watchedTarget) read(ctx context.Context, conn *pgconn.PgConn, thorough 
 // readState finds that a target without the shunt schema, or with another format of it, accepts nothing.
 func (t *watchedTarget) readState(ctx context.Context, conn *pgconn.PgConn) (state targetState, err error) {
 	if !t.installed {
-		if state.Format, err = storedFormat(ctx, conn); state.Format != format {
+		if state.Format, err = installer.StoredFormat(ctx, conn); state.Format != installer.Format {
 			return state, err
 		}
 	}
@@ -91,7 +93,7 @@ func (t *watchedTarget) readState(ctx context.Context, conn *pgconn.PgConn) (sta
 	if sqlErr, ok := errors.AsType[*pgconn.PgError](err); ok && sqlErr.Code == pgerrcode.UndefinedTable {
 		err = nil
 	}
-	if t.installed = state.Format == format; !t.installed {
+	if t.installed = state.Format == installer.Format; !t.installed {
 		state.Schemas = nil
 	}
 	return state, err
@@ -116,7 +118,7 @@ func (t *watchedTarget) report(err error) {
 }
 
 // Doubt asks some targets whether they are still there, and takes those that are not out of Up.
-func (w *Watcher) Doubt(ctx context.Context, targets Set) {
+func (w *Watcher) Doubt(ctx context.Context, targets mapping.Set) {
 	ctx, cancel := context.WithTimeout(ctx, upPatience)
 	defer cancel()
 	var all sync.WaitGroup
@@ -131,29 +133,29 @@ func (w *Watcher) Doubt(ctx context.Context, targets Set) {
 }
 
 // setUp reports whether it changed anything. The caller holds the mutex.
-func (w *Watcher) setUp(db Database, up bool) bool {
+func (w *Watcher) setUp(db mapping.Database, up bool) bool {
 	if w.Snapshot().Up.Has(db) == up {
 		return false
 	}
-	w.publish(func(s *Snapshot) {
+	w.publish(func(s *mapping.Snapshot) {
 		s.Defined = w.Snapshot().Defined
-		if s.Up = s.Up.Minus(SetOf(db)); up {
-			s.Up = s.Up.Union(SetOf(db))
+		if s.Up = s.Up.Minus(mapping.SetOf(db)); up {
+			s.Up = s.Up.Union(mapping.SetOf(db))
 		}
 	})
 	return true
 }
 
 // setTargets starts and stops watching targets to match the layout. The caller holds the mutex.
-func (w *Watcher) setTargets(s *Snapshot, numbers map[string]Database, conninfos map[string]string) {
+func (w *Watcher) setTargets(s *mapping.Snapshot, numbers map[string]mapping.Database, conninfos map[string]string) {
 	for db, t := range w.targets {
 		if numbers[t.Name] != db || conninfos[t.Name] != t.conninfo || s.RouterID != t.routerID {
 			t.stop()
 			delete(w.targets, db)
-			s.Up = s.Up.Minus(SetOf(db))
+			s.Up = s.Up.Minus(mapping.SetOf(db))
 		}
 	}
-	s.Targets = make(map[Database]*Target, len(numbers))
+	s.Targets = make(map[mapping.Database]*mapping.Target, len(numbers))
 	for name, db := range numbers {
 		if w.targets[db] == nil {
 			w.targets[db] = w.watchTarget(db, name, conninfos[name], s.RouterID)
@@ -163,9 +165,9 @@ func (w *Watcher) setTargets(s *Snapshot, numbers map[string]Database, conninfos
 	w.mergeTargets(s)
 }
 
-func (w *Watcher) watchTarget(db Database, name, conninfo, routerID string) *watchedTarget {
+func (w *Watcher) watchTarget(db mapping.Database, name, conninfo, routerID string) *watchedTarget {
 	t := &watchedTarget{
-		Target:  Target{Name: name, Config: parseStored(conninfo, w.home.config)},
+		Target:  mapping.Target{Name: name, Config: parseStored(conninfo, w.home.config)},
 		watcher: w, db: db, conninfo: conninfo, routerID: routerID, catalogs: newObjectFingerprint(),
 	}
 	t.ctx, t.stop = context.WithCancel(w.ctx)
@@ -177,17 +179,31 @@ func (w *Watcher) watchTarget(db Database, name, conninfo, routerID string) *wat
 	return t
 }
 
-// mergeTargets sets Accepting, Objects and formats from what each target last said. The caller holds the mutex.
-func (w *Watcher) mergeTargets(s *Snapshot) {
-	s.Accepting, s.Objects = map[string]Set{}, make(map[string]Set, len(s.Objects))
-	s.formats = make(map[Database]int, len(w.targets))
+// mergeTargets sets Accepting, Objects and WrongFormat from what each target last said. The caller holds the mutex.
+func (w *Watcher) mergeTargets(s *mapping.Snapshot) {
+	s.Accepting, s.Objects = map[string]mapping.Set{}, make(map[string]mapping.Set, len(s.Objects))
+	s.WrongFormat = map[mapping.Database]error{}
 	for db, t := range w.targets {
-		s.formats[db] = t.format
+		if t.format != 0 {
+			s.WrongFormat[db] = installer.CheckFormat(t.Name, t.format)
+		}
 		for _, schema := range t.schemas {
-			s.Accepting[schema] = s.Accepting[schema].Union(SetOf(db))
+			s.Accepting[schema] = s.Accepting[schema].Union(mapping.SetOf(db))
 		}
 		for _, identity := range t.objects {
-			s.Objects[identity] = s.Objects[identity].Union(SetOf(db))
+			s.Objects[identity] = s.Objects[identity].Union(mapping.SetOf(db))
 		}
 	}
+}
+
+// parseStored reads a conninfo that another router has accepted. It may name a file that this machine
+// lacks; then the target counts as down here, and the rest of the layout still serves.
+func parseStored(conninfo string, template *pgconn.Config) *pgconn.Config {
+	config, cause := pgconn.ParseConfig(conninfo)
+	if cause != nil {
+		config = template.Copy() // pgconn takes only a Config that it has made
+		config.Host, config.Password, config.Fallbacks = "invalid", "", nil
+		config.LookupFunc = func(context.Context, string) ([]string, error) { return nil, cause }
+	}
+	return config
 }
