@@ -107,6 +107,8 @@ type Query struct {
 	Creation *ddl.Definition
 	// Restated is another form of a write, for when Plan can neither relay nor spread it.
 	Restated *Query
+	// InPlace is a form of Plan's KeyChange that fails unless every row keeps its key.
+	InPlace *Query
 	// Verb, if set, replaces that of the command tag.
 	Verb string
 	// ShowsActivity is true if it reads an ActivityView.

@@ -50,6 +50,11 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 			return nil, err
 		}
 	}
+	if query.Plan.Refusal != nil && query.Plan.KeyChange != nil {
+		if query.InPlace, err = c.inPlace(); err != nil {
+			return nil, err
+		}
+	}
 	if p.pins = c.pin(c.pinned); c.estimated {
 		p.expires = time.Now().Add(EstimateLifetime)
 	}

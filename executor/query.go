@@ -29,12 +29,9 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 			return choice, err
 		}
 		return e.relayChoice()
+	case choice.Empty() && plan.KeyChange != nil && !e.dry: // changeKeys chooses its form
 	case choice.Empty() && e.query.Restated != nil:
-		e.query, e.keys, e.computed = e.query.Restated, nil, nil
-		if err := e.askSequences(); err != nil {
-			return choice, err
-		}
-		if err := e.compute(); err != nil {
+		if err := e.switchTo(e.query.Restated); err != nil {
 			return choice, err
 		}
 		return e.relayChoice()
@@ -42,6 +39,15 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 		return choice, plan.Refusal
 	}
 	return choice, nil
+}
+
+// switchTo goes on with another form of a write.
+func (e *execution) switchTo(form *compiler.Query) error {
+	e.query, e.keys, e.computed = form, nil, nil
+	if err := e.askSequences(); err != nil {
+		return err
+	}
+	return e.compute()
 }
 
 func (e *execution) runQuery() (Rows, error) {
@@ -66,7 +72,15 @@ func (e *execution) runQuery() (Rows, error) {
 	if err := e.compute(); err != nil {
 		return nil, err
 	}
+	return e.dispatch()
+}
+
+// dispatch runs a query once the values that it needs beforehand are known.
+func (e *execution) dispatch() (Rows, error) {
 	choice, err := e.relayChoice()
+	if err == nil && choice.Empty() && e.query.Plan.KeyChange != nil {
+		return e.changeKeys(e.query.Plan.KeyChange)
+	}
 	if err == nil {
 		err = e.avoidStrays()
 	}
@@ -212,6 +226,9 @@ func (e *execution) trySpread() (Rows, error) {
 		if err := e.serializeWrite(spread.Route.Write); err != nil {
 			return nil, err
 		}
+	}
+	if err := e.awaitKeyChanges(); err != nil {
+		return nil, err
 	}
 	err = e.gather(gathers, reads(spread, gathers, final))
 	if e.meterGathered(); err != nil {

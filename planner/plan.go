@@ -28,6 +28,8 @@ type Plan struct {
 	CopyLocks []CopyLock
 	// CurrentOf names the cursor whose database can run the statement, if it has WHERE CURRENT OF.
 	CurrentOf string
+	// KeyChange is set if it is an UPDATE that may give rows another distribution key.
+	KeyChange *KeyChange
 	// Rotates is true if it adds rows to a round-robin table, so that the choice of a database goes in turn.
 	Rotates bool
 	// Spread is nil if the statement can always be relayed, if it is Deferred, or if Refusal says why it cannot be spread.

@@ -88,14 +88,10 @@ func (p *planner) placeNewRows(q *parser.Query, t *Table) {
 	if given < q.Inserts {
 		places = append(places, isNull{})
 	}
+	if q == p.Statement.Root && q.Node.GetUpdateStmt() != nil && len(places) > 1 {
+		p.plan.KeyChange = &KeyChange{Table: t, before: places[0], after: places[1]}
+	}
 	t.Rows = or(places)
-}
-
-// keepsKey reports whether a new value is the key itself. ON CONFLICT finds a row only by a constraint that has the key.
-func (p *planner) keepsKey(value *pg.Node, key parser.Column) bool {
-	column, ok := p.Statement.Column(value)
-	return ok && column.Index == key.Index &&
-		(column.Source == key.Source || column.Source.Alias == "excluded" && column.Source.Node == nil)
 }
 
 // stored returns the condition that the key is what a write stores in it, or nil if that is not known beforehand.

@@ -89,6 +89,11 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
+	return s.tx.journal[at].serial, s.undoTo(at, sql)
+}
+
+// undoTo runs sql, which rolls back to the savepoint at a place in the journal.
+func (s *Session) undoTo(at int, sql string) error {
 	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
 	s.settingsStale, s.tx.unfollowed = s.homeDirty, s.tx.changed
 	s.tx.redefined.undo(s.tx.journal[at].serial)
@@ -96,7 +101,7 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 		l := &s.links[db]
 		l.local = slices.DeleteFunc(l.local, func(t connState) bool { return t.after > s.tx.journal[at].serial })
 	}
-	return s.tx.journal[at].serial, s.broadcast(s.tx.enlisted, sql)
+	return s.broadcast(s.tx.enlisted, sql)
 }
 
 // savepointEvent changes the state, and returns the place in the journal of the named savepoint.
