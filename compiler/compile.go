@@ -10,7 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/planner/stage"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 	"github.com/pgshunt/pgshunt/wire"
 )
 

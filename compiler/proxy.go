@@ -9,8 +9,8 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/plproxy"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/wire"
 )

@@ -15,12 +15,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/executor/remote"
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/compare"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
-	"github.com/pgshunt/pgshunt/planner/stage"
-	"github.com/pgshunt/pgshunt/plproxy/remote"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 	"github.com/pgshunt/pgshunt/server"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/executor/remote"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/planner/stage"
-	"github.com/pgshunt/pgshunt/plproxy/remote"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 	"github.com/pgshunt/pgshunt/wire"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/executor/remote"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/planner/stage"
-	"github.com/pgshunt/pgshunt/plproxy/remote"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 	"github.com/pgshunt/pgshunt/rewrite"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/wire"

@@ -9,9 +9,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/executor/remote"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/watch"
-	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/sqlerr"

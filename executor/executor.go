@@ -16,9 +16,9 @@ import (
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/executor/remote"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/plproxy/remote"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/pgshunt/pgshunt/explain"
-	"github.com/pgshunt/pgshunt/planner/stage"
 	"github.com/pgshunt/pgshunt/plproxy"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 )
 
 // calls returns the node for a stage's last call, which has the others, and at last the stage's own rows, as its input.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/planner/stage"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 )
 
 // stageOf returns the stage that a level is, or nil.

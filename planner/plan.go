@@ -13,7 +13,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/planner/stage"
+	"github.com/pgshunt/pgshunt/plproxy/stage"
 )
 
 // A Plan says how a statement runs. Whether one database can run it all may depend on the values of its keys,

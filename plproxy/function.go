@@ -1,7 +1,7 @@
 // Package plproxy reads functions that are written in PL/Proxy's language.
 //
 // Home stores such a function as it does any other, so that it resolves calls, keeps privileges and dumps it.
-// It never runs one: planner/stage takes each call out of its statement, and plproxy/remote makes it.
+// It never runs one: plproxy/stage takes each call out of its statement, and executor/remote makes it.
 // Nothing here does I/O. The SQL that describes a function is in mapping/installer/sql/statements_plproxy.sql.
 package plproxy
 
