@@ -222,6 +222,22 @@ func (c *Call) Is(class catalog.Class) bool {
 	return c.Class == class || c.Any(func(o *catalog.Overload) bool { return o.Class() == class })
 }
 
+// Volatile reports whether c may give another result each time.
+func (c *Call) Volatile() bool { return c.Any((*catalog.Overload).Volatile) }
+
+// Aggregate reports whether c may be of an aggregate function, with or without OVER.
+func (c *Call) Aggregate() bool { return c.Any((*catalog.Overload).Aggregate) }
+
+// ReturnsSet reports whether c may give several rows.
+func (c *Call) ReturnsSet() bool {
+	return c.Any(func(o *catalog.Overload) bool { return o.ReturnsSet })
+}
+
+// UserDefined reports whether c may be of a function that is not built in.
+func (c *Call) UserDefined() bool {
+	return c.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() })
+}
+
 // Subquery returns the level that s reads, if it is a subquery, an expanded view or a CTE.
 func (s *Source) Subquery() *Query {
 	if s.cte != nil {
@@ -229,6 +245,22 @@ func (s *Source) Subquery() *Query {
 	}
 	return s.subquery
 }
+
+// PrimaryKey returns the columns of a table's primary key. It is nil for any other source.
+func (s *Source) PrimaryKey() (key []Column) {
+	if s.Table == nil {
+		return nil
+	}
+	for i, column := range s.Table.Columns {
+		if column.PrimaryKey {
+			key = append(key, Column{s, i})
+		}
+	}
+	return key
+}
+
+// IsTarget reports whether s is the table that its level changes.
+func (s *Source) IsTarget() bool { return s == s.Query.Target }
 
 // Nameable reports whether s's alias reaches it from its level's WHERE.
 func (s *Source) Nameable() bool {
@@ -261,6 +293,9 @@ func (c *CTE) Remove() {
 	}
 }
 
+// Unread reports whether c is a query that nothing reads, which PostgreSQL does not run. c may be nil.
+func (c *CTE) Unread() bool { return c != nil && c.Readers == nil && c.Query.Select != nil }
+
 // Searches reports whether c has a SEARCH or CYCLE clause, which adds columns to its query's.
 func (c *CTE) Searches() bool { return c.node.SearchClause != nil || c.node.CycleClause != nil }
 
@@ -287,6 +322,9 @@ func (q *Query) SelfContained() bool { return q.reach >= q.depth }
 func (q *Query) Rescanned() bool {
 	return !q.SelfContained() || q.CTE != nil && q.CTE.Recursive || q.Parent != nil && q.Parent.Rescanned()
 }
+
+// InExists reports whether q is the subquery of EXISTS.
+func (q *Query) InExists() bool { return q.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK }
 
 // Within reports whether q uses no column of the levels around outer.
 func (q *Query) Within(outer *Query) bool { return q.reach >= outer.depth }
@@ -327,6 +365,31 @@ func (s *Statement) Column(n *pg.Node) (Column, bool) {
 	return Column{}, false
 }
 
+// IsColumn reports whether n is a plain reference to a column.
+func (s *Statement) IsColumn(n *pg.Node, column Column) bool {
+	other, ok := s.Column(n)
+	return ok && other == column
+}
+
+// HasColumn reports whether one of exprs is a plain reference to a column.
+func (s *Statement) HasColumn(exprs []*pg.Node, column Column) bool {
+	return slices.ContainsFunc(exprs, func(n *pg.Node) bool { return s.IsColumn(n, column) })
+}
+
+// GroupsByKey reports whether the GROUP BY of a table's level lists all of its primary key.
+// PostgreSQL then allows the table's other columns outside aggregates.
+func (s *Statement) GroupsByKey(table *Source) bool {
+	key := table.PrimaryKey()
+	return key != nil && !slices.ContainsFunc(key, func(column Column) bool { return !s.HasColumn(table.Query.GroupBy, column) })
+}
+
+// Untyped reports whether n is NULL or a quoted constant, whose type depends on where it stands.
+func (s *Statement) Untyped(n *pg.Node) bool {
+	hole, _ := HoleOf(n)
+	return n.GetAConst().GetIsnull() || n.GetAConst().GetSval() != nil ||
+		hole.Kind == LiteralHole && s.Shape.Literals[hole.Index].Kind == String
+}
+
 // Call returns the call that n is, or nil.
 func (s *Statement) Call(n *pg.Node) *Call { return s.calls[n] }
 
@@ -339,6 +402,9 @@ type Contents struct {
 	Calls   []*Call
 	Queries []*Query
 }
+
+// Volatile reports whether any of the calls is.
+func (c Contents) Volatile() bool { return slices.ContainsFunc(c.Calls, (*Call).Volatile) }
 
 // Inspect returns what nodes hold.
 func (s *Statement) Inspect(nodes ...*pg.Node) Contents {

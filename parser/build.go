@@ -2,6 +2,7 @@ package parser
 
 import (
 	"fmt"
+	"strconv"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -39,6 +40,16 @@ func Select(s *pg.SelectStmt) *pg.Node {
 	s.Op = max(s.Op, pg.SetOperation_SETOP_NONE)
 	s.LimitOption = max(s.LimitOption, pg.LimitOption_LIMIT_OPTION_DEFAULT)
 	return &pg.Node{Node: &pg.Node_SelectStmt{SelectStmt: s}}
+}
+
+// SelectAll returns SELECT * FROM items.
+func SelectAll(items ...*pg.Node) *pg.SelectStmt {
+	return &pg.SelectStmt{TargetList: []*pg.Node{Item("", Star())}, FromClause: items}
+}
+
+// SelectValue returns a SELECT of one expression.
+func SelectValue(value *pg.Node) *pg.SelectStmt {
+	return &pg.SelectStmt{TargetList: []*pg.Node{Item("", value)}}
 }
 
 // Subselect returns a query as an item of FROM.
@@ -93,4 +104,20 @@ func TypedRow(alias, schema, relation string) (*pg.Node, error) {
 // IsStar reports whether n is *, t.* or (value).*.
 func IsStar(n *pg.Node) bool {
 	return endsInStar(n.GetColumnRef().GetFields()) || endsInStar(n.GetAIndirection().GetIndirection())
+}
+
+// NumberedName returns c1, c2 and so on, for the column at a position that counts from zero.
+func NumberedName(position int) string { return "c" + strconv.Itoa(position+1) }
+
+// A Namer makes up names that nothing else in a statement has. Its zero value is ready.
+type Namer struct{ made int }
+
+// Fresh returns a new name that begins with stem, unless PostgreSQL might then cut it short.
+func (n *Namer) Fresh(stem string) string {
+	const maxStem = 40
+	if len(stem) > maxStem {
+		stem = "column"
+	}
+	n.made++
+	return stem + "#" + strconv.Itoa(n.made)
 }

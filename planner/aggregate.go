@@ -27,7 +27,7 @@ var twoStage = []string{
 
 // A grouper finds the keys and the aggregates of one level.
 type grouper struct {
-	*planner
+	*spreader
 	*Grouping
 	gather *Gather
 	// pushed holds the expressions that leave home.
@@ -38,17 +38,17 @@ type grouper struct {
 // pushGrouping has the targets aggregate, or remove duplicates from, a gather that stands for all of a
 // level's FROM. It returns all that then leaves home, or nil if they cannot.
 // The conditions that stay at home must each compare the gathered rows with an outer level's.
-func (p *planner) pushGrouping(g *Gather, staying []*pg.Node) *region {
+func (sp *spreader) pushGrouping(g *Gather, staying []*pg.Node) *region {
 	q, s := g.Level, g.Level.Select
-	gr := &grouper{planner: p, Grouping: &Grouping{}, gather: g}
+	gr := &grouper{spreader: sp, Grouping: &Grouping{}, gather: g}
 	var outputs []*pg.Node
 	for _, output := range q.Outputs {
-		if !p.idle[p.Statement.Ref(output.Expr)] {
+		if !sp.unusedRefs[sp.Statement.Ref(output.Expr)] {
 			outputs = append(outputs, output.Expr)
 		}
 	}
 	switch {
-	case q.InnerAggregates, q.JSONAggregates, slices.ContainsFunc(g.Items, locks):
+	case q.InnerAggregates, q.JSONAggregates, slices.ContainsFunc(g.Items, hasLock):
 		return nil
 	case q.Aggregates:
 		for _, item := range q.GroupItems {
@@ -67,42 +67,28 @@ func (p *planner) pushGrouping(g *Gather, staying []*pg.Node) *region {
 		parser.WalkNodes(n, func(n *pg.Node) bool { return gr.visit(n, gr.Keys[:grouped]) })
 	}
 	for _, condition := range staying {
-		inner, _ := p.correlation(condition, q)
+		inner, _ := sp.correlation(condition, q)
 		gr.use(gr.key(inner), inner)
 	}
 	repeated := func(sub *parser.Query) bool { return sub.Repeated } // and so perhaps needed at home too
-	if gr.failed || slices.ContainsFunc(p.Statement.Inspect(gr.pushed...).Queries, repeated) || !p.runsAlong(g, gr.pushed) {
+	if gr.failed || slices.ContainsFunc(sp.Statement.Inspect(gr.pushed...).Queries, repeated) || !sp.runsAlong(g, gr.pushed) {
 		return nil
 	}
 	g.Grouping = gr.Grouping
-	return p.itemsRegion(q, g.Items, slices.Concat(g.Filters, gr.pushed))
+	return sp.itemsRegion(q, g.Items, slices.Concat(g.Filters, gr.pushed))
 }
 
 // onlyPresenceCounts reports whether it makes no difference how often a level gives each of its rows.
 func onlyPresenceCounts(q *parser.Query) bool {
-	return !limited(q) && q.Select.SortClause == nil && slices.Contains(
-		[]pg.SubLinkType{pg.SubLinkType_EXISTS_SUBLINK, pg.SubLinkType_ANY_SUBLINK, pg.SubLinkType_ALL_SUBLINK}, q.SubLink.GetSubLinkType())
+	switch q.SubLink.GetSubLinkType() {
+	case pg.SubLinkType_EXISTS_SUBLINK, pg.SubLinkType_ANY_SUBLINK, pg.SubLinkType_ALL_SUBLINK:
+		return !limited(q) && q.Select.SortClause == nil
+	default:
+		return false
+	}
 }
 
-// correlation returns the sides of a comparison between an expression of level q and one of the levels around it, or nils.
-func (p *planner) correlation(condition *pg.Node, q *parser.Query) (inner, outer *pg.Node) {
-	e := condition.GetAExpr()
-	if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || e.Lexpr == nil || e.Lexpr.GetRowExpr() != nil || !p.repeatable(condition) ||
-		!slices.Contains([]string{"=", "<>", "<", "<=", ">", ">="}, operator(e.Name)) || p.Statement.Inspect(condition).Queries != nil {
-		return nil, nil
-	}
-	only := func(n *pg.Node, here bool) bool {
-		return !slices.ContainsFunc(p.Statement.Inspect(n).Refs, func(ref *parser.Ref) bool { return ref.Level == nil || (ref.Level == q) != here })
-	}
-	for inner, outer := range fieldPairs(e.Lexpr, e.Rexpr) {
-		if only(inner, true) && only(outer, false) {
-			return inner, outer
-		}
-	}
-	return nil, nil
-}
-
-func locks(item *parser.Source) bool {
+func hasLock(item *parser.Source) bool {
 	for leaf := range item.Leaves() {
 		if leaf.Lock != nil {
 			return true
@@ -124,13 +110,17 @@ func (gr *grouper) key(expr *pg.Node) *Carried {
 		return gr.Keys[i]
 	}
 	column, _ := gr.Statement.Column(expr)
-	gr.Keys, gr.pushed = append(gr.Keys, &Carried{Name: gr.freshName("key"), Expr: expr, column: column}), append(gr.pushed, expr)
-	return gr.Keys[len(gr.Keys)-1]
+	key := &Carried{Name: gr.names.Fresh("key"), Expr: expr, column: column}
+	gr.Keys = append(gr.Keys, key)
+	gr.pushed = append(gr.pushed, expr)
+	return key
 }
 
+// use has a key, which may be nil, stand in for an expression.
 func (gr *grouper) use(key *Carried, n *pg.Node) {
 	if key != nil && !slices.ContainsFunc(key.Uses, func(u Use) bool { return u.Node == n }) {
-		key.Uses, gr.pushed = append(key.Uses, Use{Node: n, Level: gr.gather.Level}), append(gr.pushed, n)
+		key.Uses = append(key.Uses, Use{Node: n, Level: gr.gather.Level})
+		gr.pushed = append(gr.pushed, n)
 	}
 }
 
@@ -144,29 +134,17 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 		return false
 	}
 	f, call := n.GetFuncCall(), gr.Statement.Call(n)
-	if f == nil || call == nil || f.Over != nil || !call.Any((*catalog.Overload).Aggregate) {
+	if f == nil || call == nil || f.Over != nil || !call.Aggregate() {
 		return true
 	}
-	name, splits := splittable(call)
-	switch anchor := gr.gather.Anchor; {
+	switch {
 	case !gr.repeatable(n): // an argument may feed several parts
 		gr.failed = true
-	case splits && (!f.AggDistinct || name == "min" || name == "max"),
-		splits && name == "count" && !gr.gather.Level.GroupingSets && gr.onlyDistinct(n) &&
-			(anchor == nil || gr.tellsTargetsApart(f.Args[0], gr.gather.Level, anchor)):
+	case gr.canSplit(call):
 		gr.split(n)
 	case f.AggDistinct: // home aggregates the distinct values themselves
-		inputs := slices.Clone(f.Args)
-		for _, by := range f.AggOrder {
-			inputs = append(inputs, by.GetSortBy().Node)
-		}
-		if f.AggFilter != nil {
-			inputs = append(inputs, f.AggFilter)
-		}
-		for _, input := range inputs {
-			for _, field := range fields(input) {
-				gr.use(gr.key(field), field)
-			}
+		for _, input := range aggregateInputs(f) {
+			gr.use(gr.key(input), input)
 		}
 	default:
 		gr.failed = true
@@ -174,18 +152,46 @@ func (gr *grouper) visit(n *pg.Node, keys []*Carried) (descend bool) {
 	return false
 }
 
+// canSplit reports whether the targets' results for an aggregate can be combined into the whole one.
+func (gr *grouper) canSplit(call *parser.Call) bool {
+	f, q, anchor := call.Node.GetFuncCall(), gr.gather.Level, gr.gather.Anchor
+	name, known := splittable(call)
+	if !known || !f.AggDistinct || name == "min" || name == "max" {
+		return known
+	}
+	// Counts of distinct values add up only if no value is in two of them.
+	return name == "count" && !q.GroupingSets && gr.onlyDistinct(call.Node) && (anchor == nil || gr.tellsTargetsApart(f.Args[0], q, anchor))
+}
+
+// aggregateInputs returns all that an aggregate reads of each row, with rows that are written out taken apart.
+func aggregateInputs(f *pg.FuncCall) (inputs []*pg.Node) {
+	for _, arg := range f.Args {
+		inputs = append(inputs, fields(arg)...)
+	}
+	for _, by := range f.AggOrder {
+		inputs = append(inputs, fields(by.GetSortBy().Node)...)
+	}
+	if f.AggFilter != nil {
+		inputs = append(inputs, f.AggFilter)
+	}
+	return inputs
+}
+
 // splittable returns an aggregate's name, and whether it is one of twoStage.
 func splittable(call *parser.Call) (string, bool) {
 	_, name := parser.SplitName(call.Node.GetFuncCall().Funcname)
-	return name, slices.Contains(twoStage, name) && !call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.ArgumentTypes == nil })
+	mayBeUsers := call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() && o.ArgumentTypes == nil })
+	return name, slices.Contains(twoStage, name) && !mayBeUsers
 }
 
+// split adds an aggregate to those that are computed in two stages.
 func (gr *grouper) split(n *pg.Node) {
 	i := slices.IndexFunc(gr.Aggregates, func(calls []*pg.Node) bool { return gr.Statement.Same(calls[0], n) })
 	if i < 0 {
 		i, gr.Aggregates = len(gr.Aggregates), append(gr.Aggregates, nil)
 	}
-	gr.Aggregates[i], gr.pushed = append(gr.Aggregates[i], n), append(gr.pushed, n)
+	gr.Aggregates[i] = append(gr.Aggregates[i], n)
+	gr.pushed = append(gr.pushed, n)
 }
 
 // onlyDistinct reports whether n is its level's only DISTINCT aggregate. Another's keys would count its values twice.

@@ -1,34 +1,6 @@
 package planner
 
-import (
-	pg "github.com/pganalyze/pg_query_go/v6"
-
-	"github.com/pgshunt/pgshunt/datum"
-	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/parser"
-)
-
-// A Value is an expression that stays the same throughout one execution, read as a key of one family.
-type Value struct {
-	Index  int
-	Family datum.Family
-	// Plain is true if it is just Hole, or its negative, so that the router may be able to read it by itself.
-	Plain, Negated bool
-	Hole           parser.Hole
-	// Stored is true if it is to be stored in a column, whose type may round or trim it.
-	Stored bool
-	// Otherwise home evaluates Expr, cast to TypeName unless that is empty.
-	Expr     *pg.Node
-	TypeName string
-}
-
-// Keys reads the values of one execution. It does not know a value that the key's family cannot hold exactly.
-type Keys interface {
-	// Key returns a value as a key, which is nil for NULL. It is valid until the execution ends.
-	Key(*Value) (key []byte, known bool)
-	// Elements does so for each element of an array.
-	Elements(*Value) (keys [][]byte, known bool)
-}
+import "github.com/pgshunt/pgshunt/mapping"
 
 // A Condition bounds the keys of the rows that matter.
 type Condition interface {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	pg "github.com/pganalyze/pg_query_go/v6"
+
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 )
@@ -34,10 +36,19 @@ func CopyLockOf(layout *mapping.Snapshot, table *catalog.Relation) CopyLock {
 	return CopyLock{all.Prefer(layout.Accepting[table.Name.Schema]).Nth(0), tables}
 }
 
-func (p *planner) lockCopies(t *Table) {
-	lock := CopyLockOf(p.Layout, t.Source.Table)
-	i, found := slices.BinarySearchFunc(p.plan.CopyLocks, lock, func(a, b CopyLock) int { return cmp.Compare(a.Tables[0], b.Tables[0]) })
-	if !found {
-		p.plan.CopyLocks = slices.Insert(p.plan.CopyLocks, i, lock)
+// copyLocks returns the locks that a statement on some tables needs, in the order in which to take them.
+func copyLocks(layout *mapping.Snapshot, tables []*Table) (locks []CopyLock) {
+	byFirstTable := func(a, b CopyLock) int { return cmp.Compare(a.Tables[0], b.Tables[0]) }
+	for _, t := range tables {
+		// One who locks a row and then changes it must not wait for a writer who waits for that row.
+		waitsForRows := t.Source.Lock.GetWaitPolicy() == pg.LockWaitPolicy_LockWaitBlock
+		if !t.copied() || !t.Source.IsTarget() && !waitsForRows {
+			continue
+		}
+		lock := CopyLockOf(layout, t.Source.Table)
+		if i, found := slices.BinarySearchFunc(locks, lock, byFirstTable); !found {
+			locks = slices.Insert(locks, i, lock)
+		}
 	}
+	return locks
 }

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"slices"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -43,57 +42,48 @@ type FetchedCall struct {
 	Owner mapping.Database
 }
 
-// fetchCurrVals frees the calls of currval from targets on which the rest of the statement cannot run, if it leaves their values alone.
-func (p *planner) fetchCurrVals() {
-	calls := p.Statement.Calls
-	for _, call := range calls {
-		owner := p.places[call]
-		if call.Name != "currval()" || call.Sequence == nil || owner.Has(mapping.Home) {
-			continue
-		}
-		apart := slices.ContainsFunc(calls, func(other *parser.Call) bool { return !p.places[other].Covers(owner) }) ||
-			slices.ContainsFunc(p.plan.Tables, func(t *Table) bool {
-				return t.Distribution != nil || t.writtenCopies() || !t.Candidates.Covers(owner)
-			})
-		changes := slices.ContainsFunc(calls, func(other *parser.Call) bool {
-			return other.Name != call.Name && p.places[other] == owner && volatile(other)
-		})
-		if apart && !changes {
-			p.places[call] = mapping.Everywhere
-			p.plan.Effects.Fetched = append(p.plan.Effects.Fetched, FetchedCall{call, owner.Nth(0)})
-		}
+// effects returns what running the statement may do besides giving rows.
+func (an *analysis) effects() Effects {
+	e := Effects{Fetched: an.fetched}
+	for _, t := range an.allTables {
+		e.addTable(t)
 	}
-}
-
-func (p *planner) noteEffects() {
-	e := &p.plan.Effects
-	for _, t := range p.plan.Tables {
-		table, written := t.Source.Table, t.Source.Query.Target == t.Source
-		e.Writes = e.Writes || written
-		e.RunsCode = e.RunsCode || written && (table.RunsCode || table.Code != "") || table.View != nil && (written || table.View.RunsCode)
-		e.ChangesSession = e.ChangesSession || written && t.Name == mapping.Name{Schema: "pg_catalog", Object: "pg_settings"}
-		if written || table.View != nil {
-			e.addCode(table.Code)
-		}
-	}
-	for _, call := range p.Statement.Calls {
-		if call.Is(catalog.Sequence) {
-			e.addSequence(call, p.Layout)
-		}
-		for _, o := range call.Overloads {
-			e.MayWrite = e.MayWrite || o.Writes()
-			e.ChangesSession = e.ChangesSession || o.ChangesSession()
-			e.ChangesLayout = e.ChangesLayout || o.Name.Schema == "shunt" && o.Kind == "p"
-			if o.BuiltIn() {
-				e.addBuiltIn(o.Name.Object, call.Node.GetFuncCall().GetArgs())
-			} else {
-				e.RunsCode = e.RunsCode || o.ChangesSession()
-				e.addCode(o.Source)
-			}
-		}
+	for _, call := range an.Statement.Calls {
+		e.addCall(call, an.Layout)
 	}
 	e.ChangesSession = e.ChangesSession || e.RunsCode
 	e.Sequences = e.Sequences || e.LastVal || e.RunsCode
+	return e
+}
+
+func (e *Effects) addTable(t *Table) {
+	switch table := t.Source.Table; {
+	case t.Source.IsTarget():
+		e.Writes = true
+		e.RunsCode = e.RunsCode || table.RunsCode || table.Code != "" || table.View != nil
+		e.ChangesSession = e.ChangesSession || t.Name == mapping.Name{Schema: "pg_catalog", Object: "pg_settings"}
+		e.addCode(table.Code)
+	case table.View != nil:
+		e.RunsCode = e.RunsCode || table.View.RunsCode
+		e.addCode(table.Code)
+	}
+}
+
+func (e *Effects) addCall(call *parser.Call, layout *mapping.Snapshot) {
+	if call.Is(catalog.Sequence) {
+		e.addSequence(call, layout)
+	}
+	for _, o := range call.Overloads {
+		e.MayWrite = e.MayWrite || o.Writes()
+		e.ChangesSession = e.ChangesSession || o.ChangesSession()
+		e.ChangesLayout = e.ChangesLayout || o.Name.Schema == "shunt" && o.Kind == "p"
+		if o.BuiltIn() {
+			e.addBuiltIn(o.Name.Object, call.Node.GetFuncCall().GetArgs())
+		} else {
+			e.RunsCode = e.RunsCode || o.ChangesSession()
+			e.addCode(o.Source)
+		}
+	}
 }
 
 func (e *Effects) addCode(code string) {
@@ -103,7 +93,8 @@ func (e *Effects) addCode(code string) {
 }
 
 func (e *Effects) addSequence(call *parser.Call, layout *mapping.Snapshot) {
-	if e.Sequences = true; call.Name == "currval()" {
+	e.Sequences = true
+	if call.Name == "currval()" {
 		return
 	}
 	change := SequenceChange{Owner: atHome, Draws: call.Name != "setval()"}

@@ -37,20 +37,20 @@ const KeyChanged = "pgshunt must move a row whose key changes"
 // Many programs assign every column of a row, and most of their updates then need not delete and insert it.
 // It reports false if a failed attempt could leave a trace, or if reading the key could change the result.
 func RestateInPlace(in Input) (bool, error) {
-	p, err := newPlanner(in)
+	an, err := analyze(in.Statement, in.Layout)
 	if err != nil {
 		return false, err
 	}
-	root := p.Statement.Root
-	key, _ := p.tables[root.Target].key()
+	root := an.Statement.Root
+	key, _ := an.tables[root.Target].key()
 	i := slices.IndexFunc(root.Assignments, func(a parser.Assignment) bool { return a.Column == key.Index })
 	value, column := root.Assignments[i].Value, key.Definition()
-	if value == nil || (*value).GetSetToDefault() != nil || root.Target.Table.RowSecurity || p.Stages != nil ||
-		slices.ContainsFunc(p.Statement.Calls, volatile) {
+	if value == nil || (*value).GetSetToDefault() != nil || root.Target.Table.RowSecurity || in.Stages != nil ||
+		slices.ContainsFunc(an.Statement.Calls, (*parser.Call).Volatile) {
 		return false, nil
 	}
 	asText := ""
-	if p.tables[root.Target].Distribution.Family == datum.Numeric { // 1.0 equals 1.00, but is stored otherwise
+	if an.tables[root.Target].Distribution.Family == datum.Numeric { // 1.0 equals 1.00, but is stored otherwise
 		asText = "::pg_catalog.text"
 	}
 	// SQL cannot raise an error, but current_setting does for an unknown name.
@@ -62,12 +62,12 @@ func RestateInPlace(in Input) (bool, error) {
 }
 
 // keepsKey reports whether a new value is the key itself. ON CONFLICT finds a row only by a constraint that has the key.
-func (p *planner) keepsKey(value *pg.Node, key parser.Column) bool {
+func (an *analysis) keepsKey(value *pg.Node, key parser.Column) bool {
 	if cases := value.GetCaseExpr(); cases.GetDefresult() != nil {
-		changes := func(when *pg.Node) bool { return !p.keepsKey(when.GetCaseWhen().Result, key) }
-		return p.keepsKey(cases.Defresult, key) && !slices.ContainsFunc(cases.Args, changes)
+		changes := func(when *pg.Node) bool { return !an.keepsKey(when.GetCaseWhen().Result, key) }
+		return an.keepsKey(cases.Defresult, key) && !slices.ContainsFunc(cases.Args, changes)
 	}
-	column, ok := p.Statement.Column(value)
+	column, ok := an.Statement.Column(value)
 	return ok && column.Index == key.Index &&
 		(column.Source == key.Source || column.Source.Alias == "excluded" && column.Source.Node == nil)
 }
@@ -77,7 +77,7 @@ func (t *Table) FollowsRows() bool {
 	switch source := t.Source; {
 	case t.Key == "" || source.Table.Referenced: // its rows never move
 		return false
-	case source == source.Query.Target:
+	case source.IsTarget():
 		return source.Query.Node.GetInsertStmt() == nil
 	default:
 		return source.Lock != nil && source.Lock.WaitPolicy != pg.LockWaitPolicy_LockWaitSkip

@@ -26,24 +26,26 @@ var hashedAs = map[uint32]string{
 	pgtype.IntervalOID: "interval", pgtype.UUIDOID: "uuid", pgtype.ByteaOID: "bytea", pgtype.InetOID: "inet",
 }
 
-// findLookup spares home from scanning a gather's rows once for each row of an outer level.
+var literalsHashedAs = map[parser.LiteralKind]string{parser.Integer: "int8", parser.Numeric: "numeric"}
+
+// lookupFor returns what spares home from scanning a gather's rows once for each row of an outer level, or nil.
 // PostgreSQL makes a join of EXISTS by itself.
-func (p *planner) findLookup(g *Gather) {
-	if g.Level.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK || g.Level.SelfContained() {
-		return
+func (pl *placer) lookupFor(g *Gather) *Lookup {
+	if g.Level.InExists() || g.Level.SelfContained() {
+		return nil
 	}
 	for _, condition := range g.Cluster.Conditions {
-		inner, outer := p.correlation(condition, g.Level)
-		column, _ := p.Statement.Column(inner)
+		inner, outer := pl.correlation(condition, g.Level)
+		column, _ := pl.Statement.Column(inner)
 		key := g.carrying(column)
 		if key == nil || operator(condition.GetAExpr().Name) != "=" {
 			continue
 		}
-		if common := commonType(p.hashedType(inner), p.hashedType(outer)); common != "" {
-			g.Lookup = &Lookup{key, outer, common}
-			return
+		if common := commonType(pl.hashedType(inner), pl.hashedType(outer)); common != "" {
+			return &Lookup{key, outer, common}
 		}
 	}
+	return nil
 }
 
 // commonType returns the one of two hashedTypes in which they are compared, or "".
@@ -59,18 +61,19 @@ func commonType(a, b string) string {
 
 func exactNumber(hashed string) bool { return hashed == "int8" || hashed == "numeric" }
 
-// hashedType returns what hashedAs gives for a column, for arithmetic on exact numbers, and for a time that is shifted. Otherwise it is "".
-func (p *planner) hashedType(n *pg.Node) string {
-	if column, ok := p.Statement.Column(n); ok {
-		if definition := p.definition(column); definition != nil && definition.Deterministic {
+// hashedType returns what hashedAs gives for a column, for arithmetic on exact numbers, and for a time plus an interval.
+// For any other expression it returns "".
+func (an *analysis) hashedType(n *pg.Node) string {
+	if column, ok := an.Statement.Column(n); ok {
+		if definition := an.columnDefinition(column); definition != nil && definition.Deterministic {
 			return hashedAs[definition.Type]
 		}
 		return ""
 	}
 	if hole, _ := parser.HoleOf(n); hole.Kind == parser.LiteralHole {
-		return map[parser.LiteralKind]string{parser.Integer: "int8", parser.Numeric: "numeric"}[p.Statement.Shape.Literals[hole.Index].Kind]
+		return literalsHashedAs[an.Statement.Shape.Literals[hole.Index].Kind]
 	}
-	if cast := n.GetTypeCast(); cast != nil && cast.TypeName.ArrayBounds == nil && p.Statement.Inspect(n).Calls == nil {
+	if cast := n.GetTypeCast(); cast != nil && cast.TypeName.ArrayBounds == nil && an.Statement.Inspect(n).Calls == nil {
 		if _, name := parser.SplitName(cast.TypeName.Names); name == "interval" || keyTypes[name] == datum.Numeric {
 			return name
 		}
@@ -79,10 +82,10 @@ func (p *planner) hashedType(n *pg.Node) string {
 	if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || !slices.Contains([]string{"+", "-", "*", "/", "%"}, operator(e.Name)) {
 		return ""
 	}
-	right := p.hashedType(e.Rexpr)
+	right := an.hashedType(e.Rexpr)
 	left := right
 	if e.Lexpr != nil {
-		left = p.hashedType(e.Lexpr)
+		left = an.hashedType(e.Lexpr)
 	}
 	switch {
 	case exactNumber(left):
@@ -91,4 +94,25 @@ func (p *planner) hashedType(n *pg.Node) string {
 		return left
 	}
 	return ""
+}
+
+// correlation returns the sides of a comparison between an expression of level q and one of the levels around it, or nils.
+func (pl *placer) correlation(condition *pg.Node, q *parser.Query) (inner, outer *pg.Node) {
+	e := condition.GetAExpr()
+	if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || e.Lexpr == nil || e.Lexpr.GetRowExpr() != nil {
+		return nil, nil
+	}
+	op := operator(e.Name)
+	if op != "=" && op != "<>" && !isOrdering(op) || !pl.repeatable(condition) || pl.Statement.Inspect(condition).Queries != nil {
+		return nil, nil
+	}
+	notInner := func(ref *parser.Ref) bool { return ref.Level != q }
+	notOuter := func(ref *parser.Ref) bool { return ref.Level == nil || ref.Level == q }
+	for inner, outer := range fieldPairs(e.Lexpr, e.Rexpr) {
+		if !slices.ContainsFunc(pl.Statement.Inspect(inner).Refs, notInner) &&
+			!slices.ContainsFunc(pl.Statement.Inspect(outer).Refs, notOuter) {
+			return inner, outer
+		}
+	}
+	return nil, nil
 }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	pg "github.com/pganalyze/pg_query_go/v6"
-
-	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/plproxy/stage"
@@ -35,134 +32,95 @@ type Input struct {
 
 var atHome = mapping.SetOf(mapping.Home)
 
+// A planner makes the part of a plan that every execution needs: which rows matter, and which databases could run it all.
 type planner struct {
-	Input
-	plan   *Plan
-	tables map[*parser.Source]*Table
-	places map[*parser.Call]mapping.Set
-	// filters and inLists hold what restrict.go has worked out so far.
-	filters map[*parser.Source][]filter
-	inLists map[*parser.Query]bool
-	gathers []*Gather
-	// These hold what has gone into a gather.
-	gone        map[*parser.Query]bool
-	goneSources map[*parser.Source]bool
-	goneCalls   map[*parser.Call]bool
-	// shipped holds the parts whose rows are gathered first, and are then at hand in any database.
-	shipped map[part]bool
-	// idle holds the references that no longer need their columns.
-	idle map[*parser.Ref]bool
-	// forced is true while parts are shipped because a write cannot run otherwise, whatever it costs.
-	forced bool
-	// dealt holds the MERGEs whose source rows are each sent to the one target where they can match.
-	dealt map[*parser.Query]bool
-	// newKeys holds, for a table that is added to, where each new row goes. That is nil where it is not known.
-	newKeys map[*Table][]Condition
-	// moved holds the conditions that are some gather's Spent.
-	moved     map[*pg.Node]bool
-	estimates map[*parser.Query]float64
-	filtered  map[*Table]float64 // what tableRows has estimated
-	names     int                // counts the column names made up
-	// obstacle is the first reason found for finishing at home.
-	obstacle string
-	refusal  error
+	*analysis
+	plan *Plan
 }
 
-func newPlanner(in Input) (*planner, error) {
-	p := &planner{
-		Input: in, plan: &Plan{Statement: in.Statement, layout: in.Layout},
-		tables: map[*parser.Source]*Table{}, places: map[*parser.Call]mapping.Set{},
-		filters: map[*parser.Source][]filter{}, inLists: map[*parser.Query]bool{}, estimates: map[*parser.Query]float64{}, filtered: map[*Table]float64{},
-		gone: map[*parser.Query]bool{}, goneSources: map[*parser.Source]bool{}, goneCalls: map[*parser.Call]bool{},
-		newKeys: map[*Table][]Condition{}, shipped: map[part]bool{}, dealt: map[*parser.Query]bool{}, idle: map[*parser.Ref]bool{}, moved: map[*pg.Node]bool{},
-	}
-	if err := p.locateTables(); err != nil {
-		return nil, err
-	}
-	return p, p.locateCalls()
-}
-
-// New plans a statement. It takes over the statement's tree.
+// New plans a statement. The plan points into the statement's tree, which nothing else may use afterwards.
 func New(in Input) (*Plan, error) {
-	p, err := newPlanner(in)
+	an, err := analyze(in.Statement, in.Layout)
 	if err != nil {
 		return nil, err
 	}
-	p.restrictTables()
+	for t := range an.withSystemColumn("tableoid") {
+		if t.Relation != nil {
+			return nil, sqlerr.Unsupported(fmt.Sprintf("tableoid of %s would be an OID of another database", t.Name),
+				"Write the table's name cast to regclass.")
+		}
+	}
+	plan := &Plan{
+		Statement: in.Statement,
+		Tables:    an.allTables,
+		CopyLocks: copyLocks(in.Layout, an.allTables),
+		Effects:   an.effects(),
+		layout:    in.Layout,
+	}
+	p := &planner{an, plan}
+	p.pruneTables()
 	p.planWrites()
-	p.noteEffects()
-	p.findWhole()
-	if p.refusal != nil {
-		return nil, p.refusal
-	}
+	p.explainWholeTables()
+	plan.Whole = an.relayDatabases(in)
 	switch {
-	case p.alwaysRelayed():
-	case p.Defers && p.likelyRelayed():
-		p.plan.Deferred = true
+	case plan.alwaysRelayed():
+	case in.Defers && plan.likelyRelayed():
+		plan.Deferred = true
 	default:
-		p.spread()
+		sp := newSpreader(an, plan, in)
+		plan.Spread, plan.Refusal = sp.spread()
+		plan.Estimated = sp.estimates.consulted
 	}
-	return p.plan, nil
+	return plan, nil
 }
 
-// Expands reports whether a view must be replaced by its query: it is at home, and what it reads or calls is not.
-func Expands(layout *mapping.Snapshot, view *catalog.Relation) bool {
-	placed := func(name mapping.Name) bool { return Placed(layout, name) != nil || !layout.Functions[name].Empty() }
-	return Placed(layout, view.Name) == nil && (view.View.CallsProxy || layout.Enabled && slices.ContainsFunc(view.View.Uses, placed))
+// relayDatabases returns those that have all that the statement needs, apart from distributed rows.
+func (an *analysis) relayDatabases(in Input) mapping.Set {
+	if slices.ContainsFunc(an.allTables, (*Table).writtenCopies) || in.Stages != nil {
+		return mapping.Set{}
+	}
+	able := mapping.Everywhere
+	if in.AtHome {
+		able = atHome
+	}
+	for _, t := range an.allTables {
+		able = able.Intersect(t.Candidates)
+	}
+	for _, place := range an.callPlaces {
+		able = able.Intersect(place)
+	}
+	return able.Prefer(atHome)
 }
 
-// Placed returns where a relation's contents are, or nil if statements on it run at home.
-func Placed(layout *mapping.Snapshot, name mapping.Name) *mapping.Relation {
-	if r := layout.Relations[name]; r != nil && layout.Enabled && !r.Targets().Empty() {
-		return r
-	}
-	return nil
-}
-
-func (p *planner) refuse(message, hint string) {
-	if p.refusal == nil {
-		p.refusal = sqlerr.Unsupported(message, hint)
-	}
-}
-
-func (p *planner) findWhole() {
-	whole := mapping.Everywhere
-	if p.AtHome {
-		whole = atHome
-	}
-	if slices.ContainsFunc(p.plan.Tables, (*Table).writtenCopies) || p.Stages != nil {
-		whole = mapping.Set{}
-	}
-	for _, t := range p.plan.Tables {
-		whole = whole.Intersect(t.Candidates)
-	}
-	for _, place := range p.places {
-		whole = whole.Intersect(place)
-	}
-	p.plan.Whole = whole.Prefer(atHome)
-	for _, t := range p.plan.Tables {
+// explainWholeTables gives a Reason to each table that is not distributed.
+func (p *planner) explainWholeTables() {
+	for _, t := range p.allTables {
 		if t.writtenCopies() {
 			t.Reason = "a write changes every copy"
 		} else if t.Distribution == nil {
-			_, t.Reason = p.narrow(t.Candidates, []*Table{t})
+			_, t.Reason = p.chooseCopies(t.Candidates, []*Table{t})
 		}
 	}
 }
 
 // alwaysRelayed reports whether one database can run the statement whatever its keys are.
-func (p *planner) alwaysRelayed() bool {
-	return !p.plan.Whole.Empty() && !slices.ContainsFunc(p.plan.Tables, func(t *Table) bool { return t.Distribution != nil })
+func (p *Plan) alwaysRelayed() bool {
+	return !p.Whole.Empty() && !slices.ContainsFunc(p.Tables, (*Table).distributed)
 }
 
-// likelyRelayed reports whether the statement needs one key of each distributed table, and they all lie alike.
-func (p *planner) likelyRelayed() bool {
+// likelyRelayed reports whether the statement needs one key of each distributed table, and those are all co-located.
+func (p *Plan) likelyRelayed() bool {
 	var shared *mapping.Distribution
-	for _, t := range p.plan.Tables {
-		if shared = cmp.Or(shared, t.Distribution); t.Distribution != nil && (t.Distribution != shared || !oneKey(t.Rows)) {
+	for _, t := range p.Tables {
+		if t.Distribution == nil {
+			continue
+		}
+		shared = cmp.Or(shared, t.Distribution)
+		if t.Distribution != shared || !oneKey(t.Rows) {
 			return false
 		}
 	}
-	return shared != nil && p.plan.Whole.Covers(shared.Targets)
+	return shared != nil && p.Whole.Covers(shared.Targets)
 }
 
 // oneKey reports whether a condition allows only one key.
@@ -174,70 +132,4 @@ func oneKey(c Condition) bool {
 		return slices.ContainsFunc(c, oneKey)
 	}
 	return false
-}
-
-func (p *planner) spread() {
-	root, spread := p.Statement.Root, &Spread{}
-	p.checkSpreadable()
-	p.dropUnreadCTEs()
-	p.gatherStages(root)
-	p.runWriteCTEs(root)
-	switch {
-	case p.writesTarget(root):
-		spread.Route = p.placeWrite(root)
-	case !p.stream(root, spread):
-		spread.Idle = p.findIdleOutputs()
-		spread.Route = p.finishAtHome(root)
-	}
-	p.narrowGathers()
-	spread.Gathers = p.gathersInOrder()
-	if p.plan.Refusal = p.refusal; p.refusal == nil {
-		p.plan.Spread = spread
-	}
-}
-
-// checkSpreadable refuses what has a meaning only within one database.
-func (p *planner) checkSpreadable() {
-	for _, t := range p.plan.Tables {
-		if t.Source.Lock != nil && padded(t.Source, nil) {
-			p.refuse("a locking clause cannot be applied to the nullable side of an outer join", "Name the tables to lock with OF.")
-		}
-	}
-	for _, q := range p.Statement.Queries {
-		for _, ref := range q.Refs {
-			if t := p.tables[ref.Column.Source]; systemColumn(ref) == "ctid" && t.Distribution != nil {
-				p.refuse(fmt.Sprintf("ctid does not identify a row of %s, which is distributed", t.Name),
-					"Use the table's primary key, or fix its distribution key to one value.")
-			}
-		}
-	}
-}
-
-// dropUnreadCTEs removes those that PostgreSQL would not run, since a target may lack their tables.
-func (p *planner) dropUnreadCTEs() {
-	for _, q := range p.Statement.Queries {
-		if q.CTE != nil && q.CTE.Readers == nil && q.Select != nil {
-			q.CTE.Remove()
-			p.gone[q] = true
-		}
-	}
-}
-
-// stream plans a query whose rows need no more work than interleaving, and reports whether it is one.
-func (p *planner) stream(q *parser.Query, spread *Spread) bool {
-	if q.Select == nil || q.Node != p.Statement.Tree || p.AtHome {
-		p.obstacle = "the statement itself runs at home"
-		return false
-	}
-	if p.Unstreamed {
-		p.obstacle = "a READ COMMITTED block checks the rows that it has shipped before it gives any"
-		return false
-	}
-	if q.Select.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES {
-		p.obstacle = "WITH TIES compares rows of different targets"
-		return false
-	}
-	route, order, limit := p.placeSorted(q)
-	spread.Route, spread.Order, spread.Limit = route, order, limit
-	return route != nil
 }

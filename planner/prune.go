@@ -5,18 +5,15 @@ import (
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 )
 
-// restrictTables finds, for each distributed table, the conditions on its key and on the columns that equal it.
-func (p *planner) restrictTables() {
-	p.findInLists()
-	for _, t := range p.plan.Tables {
+// pruneTables finds, for each distributed table, the conditions on its key and on the columns that equal it.
+func (p *planner) pruneTables() {
+	for _, t := range p.allTables {
 		if t.Distribution == nil {
 			continue
 		}
@@ -33,7 +30,8 @@ func (p *planner) restrictTables() {
 			}
 		}
 		t.Reason = fmt.Sprintf("a condition on %s chooses its targets", t.Key)
-		if t.Rows = and(conditions); t.Rows == nil {
+		t.Rows = and(conditions)
+		if t.Rows == nil {
 			t.Reason = fmt.Sprintf("no condition fixes %s", t.Key)
 		}
 	}
@@ -47,7 +45,7 @@ type conditionReader struct {
 	*mapping.Distribution
 }
 
-func (r conditionReader) is(n *pg.Node) bool { return r.isColumn(n, r.column) }
+func (r conditionReader) is(n *pg.Node) bool { return r.Statement.IsColumn(n, r.column) }
 
 // read returns what must be true of the column for n to be true, or nil.
 // IS NULL counts only where a NULL is the table's own, and not an outer join's.
@@ -96,7 +94,7 @@ func (r conditionReader) comparison(e *pg.A_Expr) Condition {
 	case e.Kind == pg.A_Expr_Kind_AEXPR_OP && r.is(e.Lexpr):
 		return r.bound(op, e.Rexpr)
 	case e.Kind == pg.A_Expr_Kind_AEXPR_OP && r.is(e.Rexpr) && e.Lexpr != nil:
-		return r.bound(map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}[op], e.Lexpr)
+		return r.bound(commuted[op], e.Lexpr)
 	}
 	return nil
 }
@@ -122,7 +120,7 @@ func (r conditionReader) equalsOne(left *pg.Node, rights ...*pg.Node) Condition 
 }
 
 func (r conditionReader) bound(op string, n *pg.Node) Condition {
-	if !slices.Contains([]string{"<", "<=", ">", ">="}, op) {
+	if !isOrdering(op) {
 		return nil
 	}
 	switch value := r.compared(n, ""); {
@@ -140,9 +138,9 @@ func (r conditionReader) compared(n *pg.Node, suffix string) *Value {
 	if n.GetAConst().GetIsnull() { // transform_null_equals makes it mean IS NULL
 		return nil
 	}
-	value := r.value(n, r.Family)
-	if r.untyped(n) && value != nil {
-		value.TypeName = r.definition(r.column).PlainTypeName + suffix // a quoted constant takes the column's type
+	value := r.plan.addValue(r.valueOf(n, r.Family))
+	if r.Statement.Untyped(n) && value != nil {
+		value.TypeName = r.columnDefinition(r.column).PlainTypeName + suffix // a quoted constant takes the column's type
 	}
 	return value
 }
@@ -155,46 +153,7 @@ func operator(name []*pg.Node) string {
 	return ""
 }
 
-// value returns n as a Value, or nil if it may differ from row to row, or if home cannot evaluate it alone.
-func (p *planner) value(n *pg.Node, family datum.Family) *Value {
-	v := &Value{Index: len(p.plan.Values), Family: family, Expr: n}
-	inner := n
-	if cast := n.GetTypeCast(); cast != nil && keepsValue(cast.TypeName, family) {
-		inner = cast.Arg
-	}
-	if minus := inner.GetAExpr(); minus != nil && minus.Lexpr == nil && operator(minus.Name) == "-" {
-		inner, v.Negated = minus.Rexpr, true
-	}
-	if v.Hole, v.Plain = parser.HoleOf(inner); !v.Plain && !p.constant(n) {
-		return nil
-	}
-	p.plan.Values = append(p.plan.Values, v)
-	return v
-}
+// commuted gives, for each operator that compares by order, the one that says the same with the sides swapped.
+var commuted = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
-func (p *planner) constant(n *pg.Node) bool {
-	contents, plain := p.Statement.Inspect(n), true
-	parser.Walk(n, func(m proto.Message) bool {
-		switch m.(type) {
-		case *pg.CollateClause, *pg.SetToDefault, *pg.GroupingFunc:
-			plain = false
-		}
-		return plain
-	})
-	return plain && contents.Refs == nil && contents.Queries == nil && !slices.ContainsFunc(contents.Calls, func(call *parser.Call) bool {
-		return volatile(call) || returnsSet(call) || call.Is(catalog.OneDatabase) || !p.places[call].Has(mapping.Home) ||
-			call.Node.GetFuncCall().GetOver() != nil || call.Any((*catalog.Overload).Aggregate)
-	})
-}
-
-// keepsValue reports whether a cast gives a type of the family, and changes no value that it accepts.
-func keepsValue(to *pg.TypeName, family datum.Family) bool {
-	schema, name := parser.SplitName(to.Names)
-	return (schema == "" || schema == "pg_catalog") && to.Typmods == nil && family == keyTypes[name]
-}
-
-var keyTypes = map[string]datum.Family{
-	"int2": datum.Integer, "int4": datum.Integer, "int8": datum.Integer, "numeric": datum.Numeric,
-	"text": datum.Text, "varchar": datum.Text, "uuid": datum.UUID,
-	"date": datum.Date, "timestamp": datum.Timestamp, "timestamptz": datum.Timestamptz,
-}
+func isOrdering(op string) bool { return commuted[op] != "" }

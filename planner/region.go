@@ -1,12 +1,10 @@
 package planner
 
 import (
-	"fmt"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 )
 
@@ -27,54 +25,54 @@ type region struct {
 	calls   []*parser.Call
 	// ctes holds those that it reads and takes along, since they are defined outside it.
 	ctes []*parser.CTE
-	// fed is true if it reads shipped rows.
-	fed bool
-	// open is true if it refers to a column outside itself.
-	open bool
+	// readsShipped is true if it reads shipped rows.
+	readsShipped bool
+	// correlated is true if it refers to a column outside itself.
+	correlated bool
 }
 
 func newRegion(top *parser.Query) *region {
 	return &region{top: top, levels: map[*parser.Query]bool{}, sources: map[*parser.Source]bool{}, refs: map[*parser.Ref]bool{}}
 }
 
-func (p *planner) levelRegion(q *parser.Query) *region {
+func (pl *placer) levelRegion(q *parser.Query) *region {
 	r := newRegion(q)
-	p.addLevel(r, q)
-	r.open = !q.SelfContained()
-	p.addCTEs(r)
+	pl.addLevel(r, q)
+	r.correlated = !q.SelfContained()
+	pl.addCTEs(r)
 	return r
 }
 
-func (p *planner) itemsRegion(q *parser.Query, items []*parser.Source, exprs []*pg.Node) *region {
+func (pl *placer) itemsRegion(q *parser.Query, items []*parser.Source, exprs []*pg.Node) *region {
 	r := newRegion(q)
 	r.items = items
 	nodes := slices.Clone(exprs)
 	for _, item := range items {
-		p.addSource(r, item)
+		pl.addSource(r, item)
 		nodes = append(nodes, item.Node)
 	}
-	contents := p.Statement.Inspect(nodes...)
+	contents := pl.Statement.Inspect(nodes...)
 	r.calls = append(r.calls, contents.Calls...)
 	for _, sub := range contents.Queries {
-		p.addLevel(r, sub)
+		pl.addLevel(r, sub)
 	}
 	for _, ref := range contents.Refs {
 		r.refs[ref] = true
-		r.open = r.open || ref.Level != q
+		r.correlated = r.correlated || ref.Level != q
 	}
 	for _, ref := range q.Refs {
-		r.open = r.open || r.hasRef(ref) && !r.provides(ref)
+		r.correlated = r.correlated || r.hasRef(ref) && !r.provides(ref)
 	}
 	for level := range r.levels {
-		r.open = r.open || !level.Within(q)
+		r.correlated = r.correlated || !level.Within(q)
 	}
-	p.addCTEs(r)
+	pl.addCTEs(r)
 	return r
 }
 
-func (p *planner) addLevel(r *region, q *parser.Query) {
-	if p.shipped[part{level: q}] {
-		r.fed = true
+func (pl *placer) addLevel(r *region, q *parser.Query) {
+	if pl.shipped[part{level: q}] {
+		r.readsShipped = true
 		return
 	}
 	if r.levels[q] {
@@ -82,66 +80,72 @@ func (p *planner) addLevel(r *region, q *parser.Query) {
 	}
 	r.levels[q], r.calls = true, append(r.calls, q.Calls...)
 	for _, item := range q.From {
-		p.addSources(r, item)
+		pl.addSources(r, item)
 	}
 	for _, child := range q.Children {
-		if child.CTE == nil || !p.gone[child] || p.shipped[part{level: child}] {
-			p.addLevel(r, child)
+		if child.CTE == nil || !pl.gatheredLevels[child] || pl.shipped[part{level: child}] {
+			pl.addLevel(r, child)
 		}
 	}
 }
 
 // addCTEs takes along the CTEs that the region reads from outside, and those that they read.
-func (p *planner) addCTEs(r *region) {
+func (pl *placer) addCTEs(r *region) {
 	for ; len(r.readers) > 0; r.readers = r.readers[1:] {
 		q := r.readers[0].Subquery()
 		if !r.levels[q] && !r.levels[q.Parent] && !slices.Contains(r.ctes, q.CTE) {
-			r.ctes, r.open = append(r.ctes, q.CTE), r.open || !q.SelfContained()
-			p.addLevel(r, q)
+			r.ctes, r.correlated = append(r.ctes, q.CTE), r.correlated || !q.SelfContained()
+			pl.addLevel(r, q)
 		}
 	}
-	order := func(cte *parser.CTE) int { return slices.Index(p.Statement.Queries, cte.Query) }
+	order := func(cte *parser.CTE) int { return slices.Index(pl.Statement.Queries, cte.Query) }
 	slices.SortFunc(r.ctes, func(a, b *parser.CTE) int { return order(a) - order(b) })
 }
 
 // sharedCTE returns a CTE that the region would evaluate, and that something outside it reads too.
-func (p *planner) sharedCTE(r *region) *parser.CTE {
-	outside := func(reader *parser.Source) bool { return !r.sources[reader] }
+func (r *region) sharedCTE() *parser.CTE {
 	for _, cte := range r.ctes {
-		if r.levels[cte.Query] && slices.ContainsFunc(cte.Readers, outside) {
+		if r.levels[cte.Query] && r.readOutside(cte) {
 			return cte
 		}
 	}
-	if cte := r.top.CTE; r.items == nil && cte != nil && slices.ContainsFunc(cte.Readers, func(s *parser.Source) bool { return r.sources[s] }) {
+	if cte := r.top.CTE; r.items == nil && cte != nil && slices.ContainsFunc(cte.Readers, r.hasSource) {
 		return cte // it reads itself
 	}
 	return nil
 }
 
 // addSource adds an item of the top level, with the levels written in it.
-func (p *planner) addSource(r *region, item *parser.Source) {
-	p.addSources(r, item)
+func (pl *placer) addSource(r *region, item *parser.Source) {
+	pl.addSources(r, item)
 	for leaf := range item.Leaves() {
 		if sub := leaf.Subquery(); sub != nil && sub.CTE == nil {
-			p.addLevel(r, sub)
+			pl.addLevel(r, sub)
 		}
 	}
 }
 
-func (p *planner) addSources(r *region, source *parser.Source) {
+func (pl *placer) addSources(r *region, source *parser.Source) {
 	r.sources[source] = true
-	switch t, sub := p.tables[source], source.Subquery(); {
-	case p.shipped[part{table: t}]:
-		r.fed = true
+	switch t, sub := pl.tables[source], source.Subquery(); {
+	case pl.shipped[part{table: t}]:
+		r.readsShipped = true
 	case t != nil:
 		r.tables = append(r.tables, t)
 	case sub != nil && sub.CTE != nil:
 		r.readers = append(r.readers, source)
 	}
 	if source.Join != nil {
-		p.addSources(r, source.Left)
-		p.addSources(r, source.Right)
+		pl.addSources(r, source.Left)
+		pl.addSources(r, source.Right)
 	}
+}
+
+func (r *region) hasSource(source *parser.Source) bool { return r.sources[source] }
+
+// readOutside reports whether something outside the region reads a CTE.
+func (r *region) readOutside(cte *parser.CTE) bool {
+	return slices.ContainsFunc(cte.Readers, func(reader *parser.Source) bool { return !r.sources[reader] })
 }
 
 // hasRef reports whether a reference is written in the region.
@@ -155,62 +159,7 @@ func (r *region) provides(ref *parser.Ref) bool {
 	return r.sources[ref.Column.Source]
 }
 
-// remote reports whether any of the region has to run elsewhere than at home.
-func (p *planner) remote(r *region) bool {
-	return slices.ContainsFunc(r.tables, func(t *Table) bool { return t.Relation != nil }) ||
-		slices.ContainsFunc(r.calls, func(call *parser.Call) bool { return !p.places[call].Has(mapping.Home) })
-}
-
-// place returns where a region runs without moving rows, or else nil and the reason why it cannot.
-func (p *planner) place(r *region) (*Route, string) {
-	if r.open {
-		return nil, "it refers to the query around it"
-	}
-	if p.sharedCTE(r) != nil {
-		return nil, "a CTE is read in several places"
-	}
-	for level := range r.levels {
-		if level.Select == nil {
-			return nil, "it changes rows"
-		}
-	}
-	var obstacle string
-	for _, t := range r.tables {
-		if t.Distribution == nil {
-			continue
-		}
-		why := p.whyNotSplit(r, t)
-		if why == "" {
-			up, _ := p.pathUp(r, t)
-			return &Route{Anchor: t, peers: up.peers(), Tables: r.tables, Reason: fmt.Sprintf("%s: %s", t.Name, t.Reason)}, ""
-		}
-		if obstacle == "" {
-			obstacle = why
-		}
-	}
-	if obstacle != "" {
-		return nil, obstacle
-	}
-	return p.placeWhole(r)
-}
-
-// placeWhole places a region that has no distributed table.
-func (p *planner) placeWhole(r *region) (*Route, string) {
-	choice := mapping.Everywhere
-	for _, t := range r.tables {
-		if choice = choice.Intersect(t.Candidates); choice.Empty() {
-			return nil, fmt.Sprintf("no database holds both %s and %s", r.tables[0].Name, t.Name)
-		}
-	}
-	for _, call := range r.calls {
-		// Home, which finishes the statement, may make such a call too.
-		if choice = choice.Intersect(p.places[call]); choice.Empty() || !p.parallel(call) && p.places[call].Has(mapping.Home) {
-			return nil, p.whyNotOnTargets(call)
-		}
-	}
-	route := &Route{Choice: choice.Prefer(atHome), Tables: r.tables, Reason: "it reads no table"}
-	if r.tables != nil {
-		route.Choice, route.Reason = p.narrow(choice, r.tables)
-	}
-	return route, ""
+// needsTargets reports whether any of the region has to run elsewhere than at home.
+func (an *analysis) needsTargets(r *region) bool {
+	return slices.ContainsFunc(r.tables, func(t *Table) bool { return t.Relation != nil }) || slices.ContainsFunc(r.calls, an.onlyOnTargets)
 }

@@ -17,19 +17,20 @@ import (
 // Restate rewrites the writes of a statement that New refused to spread into forms of the same meaning that it can.
 // The tree must then be bound and planned anew. If the statement's kind changes, verb is the one for its command tag.
 func Restate(in Input) (verb string, err error) {
-	p, err := newPlanner(in)
+	an, err := analyze(in.Statement, in.Layout)
 	if err != nil {
 		return "", err
 	}
-	root, late := p.Statement.Root, p.lateReturning()
-	for _, q := range p.Statement.Queries {
+	r := &restater{an}
+	root, forHome := r.Statement.Root, r.takeReturningForHome()
+	for _, q := range r.Statement.Queries {
 		switch {
-		case !p.writesTarget(q), q.Where.GetCurrentOfExpr() != nil:
-		case q.Node.GetUpdateStmt() != nil && q == root && p.movesRows(q):
-			verb, err = "UPDATE", p.restateMove(q)
+		case !r.writesTarget(q), q.Where.GetCurrentOfExpr() != nil:
+		case q.Node.GetUpdateStmt() != nil && q == root && r.movesRows(q):
+			verb, err = "UPDATE", r.restateMove(q)
 		case q.Node.GetUpdateStmt() != nil, q.Node.GetDeleteStmt() != nil:
-			if late == nil || q != root || p.needsHome(q, late) || p.seesOrder(q) {
-				err = p.restateByRow(q)
+			if forHome == nil || q != root || r.needsHome(q, forHome) || r.dependsOnRowOrder(q) {
+				err = r.restateByRow(q)
 			}
 		case q.Node.GetInsertStmt() != nil:
 			restateInsert(q)
@@ -40,41 +41,53 @@ func Restate(in Input) (verb string, err error) {
 			return "", err
 		}
 	}
-	if late != nil {
+	if forHome != nil {
 		verb = cmp.Or(verb, verbOf(root.Node))
-		restateReturning(root, late)
+		restateReturning(root, forHome)
 	}
 	return verb, nil
 }
 
-// lateReturning returns the statement's RETURNING list if its targets cannot evaluate it, and leaves the table's columns in its place.
-func (p *planner) lateReturning() (late []*pg.Node) {
-	root := p.Statement.Root
-	if !p.writesTarget(root) || root.Node.GetMergeStmt() != nil || len(root.From) > 1 ||
-		!slices.ContainsFunc(p.Statement.Inspect(*root.Returning...).Calls, func(call *parser.Call) bool { return !p.runsBesideWrite(call, root) }) {
+// A restater changes the tree, and so outdates its own analysis of each write that it has restated.
+type restater struct{ *analysis }
+
+// takeReturningForHome returns the statement's RETURNING list if its targets cannot evaluate it, and otherwise nil.
+// It leaves the table's columns in the list's place.
+func (r *restater) takeReturningForHome() []*pg.Node {
+	root := r.Statement.Root
+	if !r.writesTarget(root) || root.Node.GetMergeStmt() != nil || len(root.From) > 1 {
 		return nil
 	}
-	late, *root.Returning, root.Open = *root.Returning, nil, true
+	returning := *root.Returning
+	foreign := func(call *parser.Call) bool { return !r.runsBesideWrite(call, root) }
+	if !slices.ContainsFunc(r.Statement.Inspect(returning...).Calls, foreign) {
+		return nil
+	}
+	needsAll := slices.ContainsFunc(root.Refs, func(ref *parser.Ref) bool { return ref.Kind != parser.ColumnOf })
+	var columns []*pg.Node
 	for _, column := range root.Target.Columns {
-		if column.Uses > 0 || slices.ContainsFunc(root.Refs, func(ref *parser.Ref) bool { return ref.Kind != parser.ColumnOf }) {
-			*root.Returning = append(*root.Returning, parser.Item("", parser.ColumnRef(root.Target.Alias, column.Name)))
+		if column.Uses > 0 || needsAll {
+			columns = append(columns, parser.Item("", parser.ColumnRef(root.Target.Alias, column.Name)))
 		}
 	}
-	if *root.Returning == nil {
-		*root.Returning = []*pg.Node{parser.Item("", parser.Number(1))}
+	if columns == nil {
+		columns = []*pg.Node{parser.Item("", parser.Number(1))}
 	}
-	return late
+	*root.Returning, root.Open = columns, true
+	return returning
 }
 
-func (p *planner) runsBesideWrite(call *parser.Call, write *parser.Query) bool {
-	t := p.tables[write.Target]
-	return p.places[call].Covers(t.Candidates) && p.parallel(call) && (!t.writtenCopies() || !volatile(call))
+func (an *analysis) runsBesideWrite(call *parser.Call, write *parser.Query) bool {
+	t := an.tables[write.Target]
+	return an.callPlaces[call].Covers(t.Candidates) && an.runsInParallel(call) && (!t.writtenCopies() || !call.Volatile())
 }
 
 // needsHome reports whether a write has a call that its targets cannot make, outside its RETURNING list.
-func (p *planner) needsHome(q *parser.Query, returning []*pg.Node) bool {
-	late := p.Statement.Inspect(returning...).Calls
-	return slices.ContainsFunc(q.Calls, func(call *parser.Call) bool { return !p.runsBesideWrite(call, q) && !slices.Contains(late, call) })
+func (an *analysis) needsHome(q *parser.Query, returning []*pg.Node) bool {
+	returned := an.Statement.Inspect(returning...).Calls
+	return slices.ContainsFunc(q.Calls, func(call *parser.Call) bool {
+		return !an.runsBesideWrite(call, q) && !slices.Contains(returned, call)
+	})
 }
 
 // restateReturning makes the write a CTE, under its table's name, and its RETURNING list a query over that.
@@ -109,114 +122,121 @@ func tableNode(name *pg.RangeVar) *pg.Node {
 }
 
 // typedFor returns a new value as a query can give it: a constant has the type that the column would give it.
-func (p *planner) typedFor(value *pg.Node, column catalog.Column) (*pg.Node, error) {
+func (an *analysis) typedFor(value *pg.Node, column catalog.Column) (*pg.Node, error) {
 	if value.GetSetToDefault() != nil { // the binder has spelled out any other default
 		return parser.Expr("NULL::" + column.PlainTypeName)
 	}
-	if p.untyped(value) {
+	if an.Statement.Untyped(value) {
 		return parser.Expr("$1::"+column.PlainTypeName, value)
 	}
 	return value, nil
 }
 
 // restateMove turns an UPDATE of the distribution key into a DELETE that feeds an INSERT, where nothing could tell the difference.
-func (p *planner) restateMove(q *parser.Query) error {
-	s, t := q.Node.GetUpdateStmt(), p.tables[q.Target]
-	table, obstacle := q.Target.Table, ""
-	switch {
-	case table.Referenced:
-		obstacle = "a foreign key refers to it"
-	case table.RunsCode:
-		obstacle = "it has triggers"
-	case table.RowSecurity:
-		obstacle = "it has row-level security"
-	case slices.ContainsFunc(q.Assignments, func(a parser.Assignment) bool {
-		return a.Value == nil || table.Columns[a.Column].Identity && (*a.Value).GetSetToDefault() != nil
-	}):
-		obstacle = "the statement sets part of a column, or several at once"
-	}
-	if obstacle != "" {
-		return sqlerr.Unsupported(fmt.Sprintf("rows of %s cannot move to another target by a change of %s, since %s", t.Name, t.Key, obstacle),
+func (r *restater) restateMove(q *parser.Query) error {
+	update, t := q.Node.GetUpdateStmt(), r.tables[q.Target]
+	if why := whyNotMovable(q); why != "" {
+		return sqlerr.Unsupported(fmt.Sprintf("rows of %s cannot move to another target by a change of %s, since %s", t.Name, t.Key, why),
 			"Insert the new rows, repoint what refers to the old ones, and delete those.")
 	}
-	remove := &pg.DeleteStmt{Relation: proto.CloneOf(s.Relation), UsingClause: s.FromClause, WhereClause: s.WhereClause}
+	remove := &pg.DeleteStmt{Relation: proto.CloneOf(update.Relation), UsingClause: update.FromClause, WhereClause: update.WhereClause}
 	insert := &pg.InsertStmt{
-		Relation: s.Relation, ReturningList: s.ReturningList, Override: pg.OverridingKind_OVERRIDING_SYSTEM_VALUE,
-		SelectStmt: parser.Select(&pg.SelectStmt{
-			TargetList: []*pg.Node{parser.Item("", parser.Star())}, FromClause: []*pg.Node{pg.MakeSimpleRangeVarNode("moved#", 0)},
-		}),
-		WithClause: cmp.Or(s.WithClause, &pg.WithClause{}),
+		WithClause:    cmp.Or(update.WithClause, &pg.WithClause{}),
+		Relation:      update.Relation,
+		Override:      pg.OverridingKind_OVERRIDING_SYSTEM_VALUE,
+		SelectStmt:    parser.Select(parser.SelectAll(pg.MakeSimpleRangeVarNode("moved#", 0))),
+		ReturningList: update.ReturningList,
 	}
-	for i, column := range table.Columns {
+	for i, column := range q.Target.Table.Columns {
+		if column.Generated {
+			continue
+		}
 		value := parser.ColumnRef(q.Target.Alias, column.Name)
 		if j := slices.IndexFunc(q.Assignments, func(a parser.Assignment) bool { return a.Column == i }); j >= 0 {
 			var err error
-			if value, err = p.typedFor(*q.Assignments[j].Value, column); err != nil {
+			if value, err = r.typedFor(*q.Assignments[j].Value, column); err != nil {
 				return err
 			}
 		}
-		if !column.Generated {
-			remove.ReturningList, insert.Cols = append(remove.ReturningList, parser.Item(column.Name, value)), append(insert.Cols, parser.Item(column.Name, nil))
-		}
+		remove.ReturningList = append(remove.ReturningList, parser.Item(column.Name, value))
+		insert.Cols = append(insert.Cols, parser.Item(column.Name, nil))
 	}
-	insert.WithClause.Ctes = append(insert.WithClause.Ctes, parser.CTENode("moved#", &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: remove}}))
+	moved := parser.CTENode("moved#", &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: remove}})
+	insert.WithClause.Ctes = append(insert.WithClause.Ctes, moved)
 	q.Node.Node = &pg.Node_InsertStmt{InsertStmt: insert}
 	return nil
 }
 
+// whyNotMovable returns "" if deleting and inserting an UPDATE's rows does what the UPDATE would.
+func whyNotMovable(q *parser.Query) string {
+	table := q.Target.Table
+	unknownValue := func(a parser.Assignment) bool {
+		return a.Value == nil || table.Columns[a.Column].Identity && (*a.Value).GetSetToDefault() != nil
+	}
+	switch {
+	case table.Referenced:
+		return "a foreign key refers to it"
+	case table.RunsCode:
+		return "it has triggers"
+	case table.RowSecurity:
+		return "it has row-level security"
+	case slices.ContainsFunc(q.Assignments, unknownValue):
+		return "the statement sets part of a column, or several at once"
+	}
+	return ""
+}
+
 // restateByRow has a subquery choose the rows of an UPDATE or DELETE, lock them and compute their new values,
 // so that calls which the targets cannot make are made once. The write then finds its rows by their primary key.
-func (p *planner) restateByRow(q *parser.Query) error {
-	t, update := p.tables[q.Target], q.Node.GetUpdateStmt()
-	chooser := &pg.SelectStmt{FromClause: []*pg.Node{tableNode(q.Target.RangeVar)}, WhereClause: q.Where}
+func (r *restater) restateByRow(q *parser.Query) error {
+	t, update := r.tables[q.Target], q.Node.GetUpdateStmt()
+	rows := &pg.SelectStmt{FromClause: []*pg.Node{tableNode(q.Target.RangeVar)}, WhereClause: q.Where}
 	for _, item := range q.From[1:] {
-		chooser.FromClause = append(chooser.FromClause, item.Node)
+		rows.FromClause = append(rows.FromClause, item.Node)
 	}
-	give := func(value *pg.Node) *pg.Node {
-		name := "value#" + strconv.Itoa(len(chooser.TargetList)+1)
-		chooser.TargetList = append(chooser.TargetList, parser.Item(name, value))
+	compute := func(value *pg.Node) *pg.Node {
+		name := "value#" + strconv.Itoa(len(rows.TargetList)+1)
+		rows.TargetList = append(rows.TargetList, parser.Item(name, value))
 		return parser.ColumnRef(name)
 	}
-	var same []*pg.Node
-	for _, column := range q.Target.Table.Columns {
-		if column.PrimaryKey {
-			key := func() *pg.Node { return parser.ColumnRef(q.Target.Alias, column.Name) }
-			same = append(same, pg.MakeAExprNode(pg.A_Expr_Kind_AEXPR_OP, parser.Names("="), key(), give(key()), 0))
-		}
+	var sameKey []*pg.Node
+	for _, column := range q.Target.PrimaryKey() {
+		key := func() *pg.Node { return parser.ColumnRef(q.Target.Alias, column.Definition().Name) }
+		sameKey = append(sameKey, pg.MakeAExprNode(pg.A_Expr_Kind_AEXPR_OP, parser.Names("="), key(), compute(key()), 0))
 	}
-	if same == nil {
+	if sameKey == nil {
 		return sqlerr.Unsupported(fmt.Sprintf("this write to %s must be worked out at home, row by row, which takes a primary key", t.Name),
 			"Add a primary key to the table, or use only what its targets can evaluate alike.")
 	}
 	for _, a := range q.Assignments {
-		if a.Value != nil && (*a.Value).GetSetToDefault() == nil && !p.untyped(*a.Value) {
-			*a.Value = give(*a.Value)
+		if a.Value != nil && (*a.Value).GetSetToDefault() == nil && !r.Statement.Untyped(*a.Value) {
+			*a.Value = compute(*a.Value)
 		}
 	}
 	lock := &pg.LockingClause{
 		LockedRels: []*pg.Node{pg.MakeSimpleRangeVarNode(q.Target.Alias, 0)},
 		Strength:   pg.LockClauseStrength_LCS_FORNOKEYUPDATE, WaitPolicy: pg.LockWaitPolicy_LockWaitBlock,
 	}
-	chooser.LockingClause = []*pg.Node{{Node: &pg.Node_LockingClause{LockingClause: lock}}}
+	rows.LockingClause = []*pg.Node{{Node: &pg.Node_LockingClause{LockingClause: lock}}}
 	if q.Listed() {
 		*q.Returning = nil
 		for _, output := range q.Outputs {
 			*q.Returning = append(*q.Returning, parser.Item(output.Name, output.Expr))
 		}
-		for _, ref := range p.Statement.Inspect(*q.Returning...).Refs {
+		for _, ref := range r.Statement.Inspect(*q.Returning...).Refs {
 			if ref.Level == q && ref.Kind == parser.ColumnOf && ref.Column.Source != q.Target {
-				ref.Node.Node = give(&pg.Node{Node: ref.Node.Node}).Node
+				ref.Node.Node = compute(&pg.Node{Node: ref.Node.Node}).Node
 			}
 		}
 	}
 	if len(q.From) > 1 && t.writtenCopies() {
-		chooser = onePerKey(chooser, len(same))
+		rows = onePerKey(rows, len(sameKey))
 	}
-	from := []*pg.Node{parser.Subselect(parser.Select(chooser), &pg.Alias{Aliasname: "chosen#"})}
+	from := []*pg.Node{parser.Subselect(parser.Select(rows), &pg.Alias{Aliasname: "chosen#"})}
 	if update != nil {
-		update.FromClause, update.WhereClause = from, parser.And(same)
+		update.FromClause, update.WhereClause = from, parser.And(sameKey)
 	} else {
-		q.Node.GetDeleteStmt().UsingClause, q.Node.GetDeleteStmt().WhereClause = from, parser.And(same)
+		q.Node.GetDeleteStmt().UsingClause, q.Node.GetDeleteStmt().WhereClause = from, parser.And(sameKey)
 	}
 	return nil
 }
@@ -226,7 +246,8 @@ func onePerKey(rows *pg.SelectStmt, keys int) *pg.SelectStmt {
 	one := &pg.SelectStmt{FromClause: []*pg.Node{parser.Subselect(parser.Select(rows), &pg.Alias{Aliasname: "matches#"})}}
 	for i, item := range rows.TargetList {
 		name := item.GetResTarget().Name
-		if one.TargetList = append(one.TargetList, parser.Item(name, parser.ColumnRef(name))); i < keys {
+		one.TargetList = append(one.TargetList, parser.Item(name, parser.ColumnRef(name)))
+		if i < keys {
 			one.DistinctClause = append(one.DistinctClause, parser.ColumnRef(name))
 		}
 	}
@@ -242,15 +263,17 @@ func restateInsert(q *parser.Query) {
 		s.Cols = nil
 		for i, cell := range rows[0].GetList().Items {
 			if cell.GetSetToDefault() == nil {
-				query.TargetList, s.Cols = append(query.TargetList, parser.Item("", cell)), append(s.Cols, names[i])
+				query.TargetList = append(query.TargetList, parser.Item("", cell))
+				s.Cols = append(s.Cols, names[i])
 			}
 		}
 		s.SelectStmt = parser.Select(query)
 	case q.NewRows != nil && q.NewRows.Open:
 		query, alias := &pg.SelectStmt{}, &pg.Alias{Aliasname: "source"}
 		for i := range cmp.Or(len(s.Cols), len(q.Target.Columns)) {
-			name := "c" + strconv.Itoa(i+1)
-			query.TargetList, alias.Colnames = append(query.TargetList, parser.Item("", parser.ColumnRef(name))), append(alias.Colnames, pg.MakeStrNode(name))
+			name := parser.NumberedName(i)
+			query.TargetList = append(query.TargetList, parser.Item("", parser.ColumnRef(name)))
+			alias.Colnames = append(alias.Colnames, pg.MakeStrNode(name))
 		}
 		query.FromClause = []*pg.Node{parser.Subselect(s.SelectStmt, alias)}
 		s.SelectStmt = parser.Select(query)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/jackc/pgerrcode"
-	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -30,6 +29,8 @@ type Table struct {
 
 	layout   *mapping.Snapshot
 	refusing mapping.Set // the targets of a distributed table that do not accept its schema
+	// newRows holds where each row of VALUES goes, if the statement gives the key. An element is nil if that is not known.
+	newRows []Condition
 }
 
 // Needed returns the targets that hold the rows of a distributed table that matter with these keys.
@@ -47,10 +48,15 @@ func (t *Table) checkAccepted(dbs mapping.Set) error {
 	return nil
 }
 
+// copied reports whether t is whole on several targets.
+func (t *Table) copied() bool { return t.Relation != nil && t.Relation.Copies.Len() > 1 }
+
 // writtenCopies reports whether t is a copied table that the statement changes.
-func (t *Table) writtenCopies() bool {
-	return t.Relation != nil && t.Relation.Copies.Len() > 1 && t.Source == t.Source.Query.Target
-}
+func (t *Table) writtenCopies() bool { return t.copied() && t.Source.IsTarget() }
+
+func (t *Table) distributed() bool { return t.Distribution != nil }
+
+func (t *Table) locked() bool { return t.Source.Lock != nil }
 
 // key returns the column that divides a distributed table's rows. Round robin has none.
 func (t *Table) key() (parser.Column, bool) {
@@ -58,35 +64,31 @@ func (t *Table) key() (parser.Column, bool) {
 	return parser.Column{Source: t.Source, Index: i}, i >= 0
 }
 
-func (p *planner) locateTables() error {
-	for _, source := range p.Statement.Tables {
-		t := &Table{Name: source.Table.Name, Source: source, Candidates: atHome, layout: p.Layout}
-		p.tables[source], p.plan.Tables = t, append(p.plan.Tables, t)
-		if t.Relation = Placed(p.Layout, t.Name); t.Relation == nil {
-			continue
-		}
-		t.Distribution, t.Key = t.Relation.Distribution, t.Relation.Key
-		var err error
-		if t.Candidates, err = Holders(p.Layout, t.Relation, source.Table); err != nil {
-			return err
-		}
-		switch {
-		case t.Distribution != nil:
-			// A target that seems down is still tried if its rows are needed.
-			t.Candidates = t.Distribution.Targets.Intersect(p.Layout.Accepting[t.Name.Schema])
-			t.refusing = t.Distribution.Targets.Minus(t.Candidates)
-		case t.writtenCopies():
-			t.Candidates, t.refusing = t.Relation.Copies, t.Relation.Copies.Minus(p.Layout.Accepting[t.Name.Schema])
-			p.lockCopies(t)
-		case source.Lock != nil: // all who lock a row must meet on one copy
-			t.Candidates = mapping.SetOf(t.Relation.Copies.Intersect(p.Layout.Accepting[t.Name.Schema]).Nth(0))
-			// One who locks a row and then changes it must not wait for a writer who waits for that row.
-			if t.Relation.Copies.Len() > 1 && source.Lock.WaitPolicy == pg.LockWaitPolicy_LockWaitBlock {
-				p.lockCopies(t)
-			}
-		}
+// locateTable finds the databases that may serve one occurrence of a table.
+func locateTable(layout *mapping.Snapshot, source *parser.Source) (*Table, error) {
+	name := source.Table.Name
+	t := &Table{Name: name, Source: source, Relation: Placed(layout, name), Candidates: atHome, layout: layout}
+	if t.Relation == nil {
+		return t, nil
 	}
-	return nil
+	holders, err := Holders(layout, t.Relation, source.Table)
+	if err != nil {
+		return nil, err
+	}
+	t.Distribution, t.Key = t.Relation.Distribution, t.Relation.Key
+	accepting, copies := layout.Accepting[name.Schema], t.Relation.Copies
+	switch {
+	case t.Distribution != nil: // a target that seems down is still tried if its rows are needed
+		t.Candidates = t.Distribution.Targets.Intersect(accepting)
+		t.refusing = t.Distribution.Targets.Minus(accepting)
+	case t.writtenCopies():
+		t.Candidates, t.refusing = copies, copies.Minus(accepting)
+	case source.Lock != nil: // all who lock a row must meet on one copy
+		t.Candidates = mapping.SetOf(copies.Intersect(accepting).Nth(0))
+	default:
+		t.Candidates = holders
+	}
+	return t, nil
 }
 
 // Holders returns the targets that may serve a placed relation. It fails if the twin's definition is no longer theirs.
@@ -116,75 +118,16 @@ func usable(layout *mapping.Snapshot, schema string, targets mapping.Set) (mappi
 	return accepting.Prefer(layout.Up), nil
 }
 
-// narrow keeps, of the databases that could serve some whole tables, those that hold most of their siblings:
-// first at their own level, then at each enclosing level, and then anywhere in the statement.
-func (p *planner) narrow(choice mapping.Set, tables []*Table) (mapping.Set, string) {
-	first := tables[0]
-	switch {
-	case first.Relation == nil:
-		return choice, "not mapped"
-	case len(tables) == 1 && first.Relation.Copies.Len() == 1:
-		return choice, "its only mapping"
-	case len(tables) == 1 && first.Source.Lock != nil:
-		return choice, "its first copy takes the row locks"
-	case len(tables) == 1 && first.Candidates.Len() == 1:
-		return choice, "its only copy that accepts it and is up"
+// Placed returns where a relation's contents are, or nil if statements on it run at home.
+func Placed(layout *mapping.Snapshot, name mapping.Name) *mapping.Relation {
+	if r := layout.Relations[name]; r != nil && layout.Enabled && !r.Targets().Empty() {
+		return r
 	}
-	var reason string
-	keep := func(where string, near func(*Table) bool) {
-		narrowed, sibling := p.besideMost(choice, func(t *Table) bool { return near(t) && !slices.Contains(tables, t) })
-		if sibling != nil && (reason == "" || narrowed != choice) {
-			reason = fmt.Sprintf("beside %s %s", sibling.Name, where)
-		}
-		choice = narrowed
-	}
-	where := "at the same query level"
-	for level := first.Source.Query; level != nil && choice.Len() > 1; level = level.Parent {
-		keep(where, func(t *Table) bool { return t.Source.Query == level })
-		where = "at an enclosing query level"
-	}
-	if choice.Len() > 1 {
-		keep("elsewhere in the statement", func(*Table) bool { return true })
-	}
-	switch {
-	case reason != "":
-	case choice.Len() == 1:
-		reason = "the only database that holds these tables together"
-	default:
-		reason = "any copy serves: one already in the transaction, or else one at random"
-	}
-	return choice, reason
+	return nil
 }
 
-// besideMost returns those of choice that hold most of the tables that are near, and the one that narrows most.
-func (p *planner) besideMost(choice mapping.Set, near func(*Table) bool) (best mapping.Set, sibling *Table) {
-	held, most := map[mapping.Database]int{}, 0
-	for _, t := range p.plan.Tables {
-		if near(t) {
-			for db := range t.Candidates.Intersect(choice).All() {
-				held[db]++
-				most = max(most, held[db])
-			}
-		}
-	}
-	for db := range choice.All() {
-		if held[db] == most {
-			best = best.Union(mapping.SetOf(db))
-		}
-	}
-	for _, t := range p.plan.Tables {
-		if near(t) && !t.Candidates.Intersect(best).Empty() && (sibling == nil || t.Candidates.Len() < sibling.Candidates.Len()) {
-			sibling = t
-		}
-	}
-	return best, sibling
-}
-
-// systemColumn returns the name of the system column that ref is, or "".
-func systemColumn(ref *parser.Ref) string {
-	if ref.Kind != parser.SystemOf {
-		return ""
-	}
-	_, name := parser.SplitName(ref.Node.GetColumnRef().Fields)
-	return name
+// Expands reports whether a view must be replaced by its query: it is at home, and what it reads or calls is not.
+func Expands(layout *mapping.Snapshot, view *catalog.Relation) bool {
+	placed := func(name mapping.Name) bool { return Placed(layout, name) != nil || !layout.Functions[name].Empty() }
+	return Placed(layout, view.Name) == nil && (view.View.CallsProxy || layout.Enabled && slices.ContainsFunc(view.View.Uses, placed))
 }

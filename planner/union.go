@@ -13,7 +13,7 @@ const maxSplitBranches = 64
 
 // passUnion extends a path from a branch to the source that reads its UNION ALL, and returns that source or nil.
 // Each other branch must have an anchor of its own on the same targets, since every target runs all the branches.
-func (p *planner) passUnion(r *region, branch *parser.Query, up *path) *parser.Source {
+func (pl *placer) passUnion(r *region, branch *parser.Query, up *path) *parser.Source {
 	top := branch
 	for isBranch(top) && appends(top.Parent) {
 		top = top.Parent
@@ -27,10 +27,10 @@ func (p *planner) passUnion(r *region, branch *parser.Query, up *path) *parser.S
 			continue
 		}
 		// Trying more than one table would take exponential time, and following a CTE might lead back here.
-		beside := p.levelRegion(other)
-		i := slices.IndexFunc(beside.tables, func(t *Table) bool { return t.Distribution != nil })
+		beside := pl.levelRegion(other)
+		i := slices.IndexFunc(beside.tables, (*Table).distributed)
 		if i < 0 || beside.ctes != nil || beside.tables[i].Distribution.Targets != up.anchors[0].Distribution.Targets ||
-			p.whyNotSplit(beside, beside.tables[i]) != "" {
+			pl.whyNotSplit(beside, beside.tables[i]) != "" {
 			return nil
 		}
 		up.branches = append(up.branches, beside)
@@ -70,4 +70,45 @@ func (up path) peers() (tables []*Table) {
 		}
 	}
 	return tables
+}
+
+func isBranch(q *parser.Query) bool {
+	return q.Parent != nil && q.Parent.Select.GetLarg() != nil && q.CTE == nil && q.SubLink == nil
+}
+
+// branchOf returns what the set operations above a level let it leave out, or nil if it is no branch.
+// A branch of nothing but UNIONs need give no more rows than the topmost one's LIMIT and OFFSET.
+func (sp *spreader) branchOf(q *parser.Query) *Branch {
+	if !isBranch(q) || sp.options.Floor != "" {
+		return nil
+	}
+	b := &Branch{Of: q.Parent, Distinct: !q.Parent.Select.All}
+	union := func(q *parser.Query) bool { return q.Select.Op == pg.SetOperation_SETOP_UNION }
+	for union(b.Of) && !limited(b.Of) && isBranch(b.Of) && union(b.Of.Parent) {
+		b.Of = b.Of.Parent
+		b.Distinct = b.Distinct || !b.Of.Select.All
+	}
+	for i, output := range q.Outputs {
+		if sp.Statement.Untyped(output.Expr) {
+			b.Untyped = append(b.Untyped, i)
+		}
+	}
+	top := b.Of
+	if sp.levelRegion(top).correlated || top.Open || top.CTE != nil && top.CTE.Recursive {
+		return nil
+	}
+	if !union(top) || top.Select.LimitCount == nil || !sp.limitIsConstant(top) {
+		return b
+	}
+	for _, item := range top.Select.SortClause {
+		by := item.GetSortBy()
+		position, ok := top.OutputPosition(by.Node)
+		if !ok || by.UseOp != nil {
+			b.Order = nil
+			return b
+		}
+		b.Order = append(b.Order, sortKey(parser.Number(position+1), by))
+	}
+	b.Limit = sp.addLimit(top)
+	return b
 }

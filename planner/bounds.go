@@ -6,8 +6,6 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/pgshunt/pgshunt/catalog"
-	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/parser"
 )
 
@@ -24,8 +22,8 @@ type filter struct {
 }
 
 // filtersOn returns the conditions of ON and WHERE that a source's rows must pass.
-func (p *planner) filtersOn(source *parser.Source) []filter {
-	filters, known := p.filters[source]
+func (an *analysis) filtersOn(source *parser.Source) []filter {
+	filters, known := an.filters[source]
 	if known {
 		return filters
 	}
@@ -42,7 +40,7 @@ func (p *planner) filtersOn(source *parser.Source) []filter {
 		nullable = nullable || paddedBy(side)
 	}
 	add(source.Query.Where)
-	p.filters[source] = filters
+	an.filters[source] = filters
 	return filters
 }
 
@@ -72,32 +70,21 @@ func padded(source, top *parser.Source) bool {
 }
 
 // findInLists notes the subqueries of IN whose rows matter only if they match. Under NOT or OR, a NULL matters too.
-func (p *planner) findInLists() {
-	for _, q := range p.Statement.Queries {
+func (an *analysis) findInLists() {
+	for _, q := range an.Statement.Queries {
 		for _, source := range q.Sources {
-			for _, f := range p.filtersOn(source) {
-				if list := p.Statement.SubLink(f.condition); list != nil && list.SubLink.SubLinkType == pg.SubLinkType_ANY_SUBLINK &&
+			for _, f := range an.filtersOn(source) {
+				if list := an.Statement.SubLink(f.condition); list != nil && list.SubLink.SubLinkType == pg.SubLinkType_ANY_SUBLINK &&
 					(list.SubLink.OperName == nil || operator(list.SubLink.OperName) == "=") {
-					p.inLists[list] = true
+					an.inLists[list] = true
 				}
 			}
 		}
 	}
 }
 
-// isColumn reports whether n is a plain reference to a column.
-func (p *planner) isColumn(n *pg.Node, column parser.Column) bool {
-	other, ok := p.Statement.Column(n)
-	return ok && other == column
-}
-
-// lists reports whether one of exprs is a plain reference to a column.
-func (p *planner) lists(exprs []*pg.Node, column parser.Column) bool {
-	return slices.ContainsFunc(exprs, func(n *pg.Node) bool { return p.isColumn(n, column) })
-}
-
 // bounding yields start and the columns that bound it, passing only through those that admit lets in.
-func (p *planner) bounding(start parser.Column, admit func(parser.Column) bool) iter.Seq[parser.Column] {
+func (an *analysis) bounding(start parser.Column, admit func(parser.Column) bool) iter.Seq[parser.Column] {
 	return func(yield func(parser.Column) bool) {
 		seen, queue := map[parser.Column]bool{start: true}, []parser.Column{start}
 		for ; len(queue) > 0; queue = queue[1:] {
@@ -107,7 +94,7 @@ func (p *planner) bounding(start parser.Column, admit func(parser.Column) bool) 
 			if !yield(queue[0]) {
 				return
 			}
-			for _, next := range p.boundingDirectly(queue[0]) {
+			for _, next := range an.boundingDirectly(queue[0]) {
 				if !seen[next] {
 					seen[next], queue = true, append(queue, next)
 				}
@@ -116,15 +103,15 @@ func (p *planner) bounding(start parser.Column, admit func(parser.Column) bool) 
 	}
 }
 
-func (p *planner) boundingDirectly(column parser.Column) (found []parser.Column) {
+func (an *analysis) boundingDirectly(column parser.Column) (found []parser.Column) {
 	add := func(n *pg.Node) {
-		if other, ok := p.Statement.Column(n); ok {
+		if other, ok := an.Statement.Column(n); ok {
 			found = append(found, other)
 		}
 	}
-	for _, f := range p.filtersOn(column.Source) {
-		for a, b := range p.equated(f.condition) {
-			if p.isColumn(a, column) {
+	for _, f := range an.filtersOn(column.Source) {
+		for a, b := range an.equated(f.condition) {
+			if an.Statement.IsColumn(a, column) {
 				add(b)
 			}
 		}
@@ -140,13 +127,13 @@ func (p *planner) boundingDirectly(column parser.Column) (found []parser.Column)
 
 	level := column.Source.Query
 	for i, output := range level.Outputs {
-		if !p.isColumn(output.Expr, column) || !p.filterable(level, column) {
+		if !an.Statement.IsColumn(output.Expr, column) || !an.filterable(level, column) {
 			continue
 		}
 		if reader := level.OnlyReader(); reader != nil && !reader.Open {
 			found = append(found, parser.Column{Source: reader, Index: i})
 		}
-		if tested := fields(level.SubLink.GetTestexpr()); p.inLists[level] && i < len(tested) {
+		if tested := fields(level.SubLink.GetTestexpr()); an.inLists[level] && i < len(tested) {
 			add(tested[i])
 		}
 	}
@@ -155,13 +142,13 @@ func (p *planner) boundingDirectly(column parser.Column) (found []parser.Column)
 
 // equated yields, both ways round, the pairs of expressions that a condition requires to be equal.
 // For x IN (SELECT y), it yields only x and y.
-func (p *planner) equated(condition *pg.Node) iter.Seq2[*pg.Node, *pg.Node] {
+func (an *analysis) equated(condition *pg.Node) iter.Seq2[*pg.Node, *pg.Node] {
 	if e := condition.GetAExpr(); e.GetKind() == pg.A_Expr_Kind_AEXPR_OP && operator(e.Name) == "=" {
 		return fieldPairs(e.Lexpr, e.Rexpr)
 	}
 	return func(yield func(a, b *pg.Node) bool) {
-		list := p.Statement.SubLink(condition)
-		if !p.inLists[list] || list.Open {
+		list := an.Statement.SubLink(condition)
+		if !an.inLists[list] || list.Open {
 			return
 		}
 		for i, tested := range fields(list.SubLink.Testexpr) {
@@ -202,30 +189,15 @@ func innerExpr(column parser.Column) *pg.Node {
 }
 
 // filterable reports whether removing the rows with some values of a column removes only outputs with those values.
-func (p *planner) filterable(q *parser.Query, column parser.Column) bool {
-	return q.Select != nil && !q.Open && !limited(q) && !slices.ContainsFunc(q.Calls, volatile) &&
-		(!q.Aggregates || p.lists(q.GroupBy, column)) && (q.DistinctOn == nil || p.lists(q.DistinctOn, column)) &&
-		!slices.ContainsFunc(q.Partitions, func(partition []*pg.Node) bool { return !p.lists(partition, column) })
+func (an *analysis) filterable(q *parser.Query, column parser.Column) bool {
+	if q.Select == nil || q.Open || limited(q) || slices.ContainsFunc(q.Calls, (*parser.Call).Volatile) {
+		return false
+	}
+	lacks := func(keys []*pg.Node) bool { return !an.Statement.HasColumn(keys, column) }
+	mixesValues := q.Aggregates && lacks(q.GroupBy) || q.DistinctOn != nil && lacks(q.DistinctOn) || slices.ContainsFunc(q.Partitions, lacks)
+	return !mixesValues
 }
 
 func limited(q *parser.Query) bool {
 	return q.Select.GetLimitCount() != nil || q.Select.GetLimitOffset() != nil
-}
-
-// definition returns the table's column that a column is, through any subqueries, or nil.
-func (p *planner) definition(column parser.Column) *catalog.Column {
-	if inner, ok := p.Statement.Column(innerExpr(column)); ok {
-		return p.definition(inner)
-	}
-	return column.Definition()
-}
-
-// hasFamily reports whether a column's equality is that of the family's keys.
-func (p *planner) hasFamily(column parser.Column, family datum.Family) bool {
-	definition := p.definition(column)
-	if definition == nil || !definition.Deterministic {
-		return false
-	}
-	own, _ := datum.FamilyOf(definition.Type)
-	return own == family
 }

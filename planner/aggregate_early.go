@@ -5,7 +5,6 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/parser"
 )
@@ -13,37 +12,37 @@ import (
 // groupEarly aggregates one side of a join before the join, if the level's aggregates read only that side.
 // Rows that agree in all that the join and the groups need become one, which the join then repeats as often as it would each.
 // It returns all that then leaves home, or nil.
-func (p *planner) groupEarly(g *Gather, r *region) *region {
+func (sp *spreader) groupEarly(g *Gather, r *region) *region {
 	q := g.Level
 	taken := func(other *Gather) bool { return other.Level == q && other.Grouping != nil }
-	if !q.Aggregates || q.InnerAggregates || q.JSONAggregates || slices.ContainsFunc(q.Calls, volatile) ||
-		slices.ContainsFunc(g.Items, locks) || slices.ContainsFunc(p.gathers, taken) {
+	if !q.Aggregates || q.InnerAggregates || q.JSONAggregates || slices.ContainsFunc(q.Calls, (*parser.Call).Volatile) ||
+		slices.ContainsFunc(g.Items, hasLock) || slices.ContainsFunc(sp.gathers, taken) {
 		return nil
 	}
-	gr := &grouper{planner: p, Grouping: &Grouping{}, gather: g}
+	gr := &grouper{spreader: sp, Grouping: &Grouping{}, gather: g}
 	for _, call := range q.Calls {
-		if f := call.Node.GetFuncCall(); f != nil && f.Over == nil && call.Any((*catalog.Overload).Aggregate) && !gr.splitEarly(call, r) {
+		if f := call.Node.GetFuncCall(); f != nil && f.Over == nil && call.Aggregate() && !gr.splitEarly(call, r) {
 			return nil
 		}
 	}
-	if !p.runsAlong(g, gr.pushed) {
+	if !sp.runsAlong(g, gr.pushed) {
 		return nil
 	}
-	grouped := p.itemsRegion(q, g.Items, slices.Concat(g.Filters, gr.pushed))
+	grouped := sp.itemsRegion(q, g.Items, slices.Concat(g.Filters, gr.pushed))
 	var keys []*pg.Node
 	for _, ref := range q.Refs {
-		if grouped.hasRef(ref) || !grouped.provides(ref) || p.idle[ref] {
+		if grouped.hasRef(ref) || !grouped.provides(ref) || sp.unusedRefs[ref] {
 			continue
 		}
-		if ref.Kind != parser.ColumnOf || !p.equalMeansIdentical(ref.Column) || p.dependent(ref.Column, ref.Kind) {
+		if ref.Kind != parser.ColumnOf || !sp.equalMeansIdentical(ref.Column) || sp.dependsOnGroupedKey(ref.Column, ref.Kind) {
 			return nil
 		}
-		if !p.lists(keys, ref.Column) {
+		if !sp.Statement.HasColumn(keys, ref.Column) {
 			keys = append(keys, ref.Node)
-			gr.Keys = append(gr.Keys, &Carried{Name: p.freshName("key"), Expr: ref.Node, column: ref.Column})
+			gr.Keys = append(gr.Keys, &Carried{Name: sp.names.Fresh("key"), Expr: ref.Node, column: ref.Column})
 		}
 	}
-	if 2*p.groups(keys)+fragmentCost > p.gatherRows(g) {
+	if 2*sp.estimates.groups(keys)+fragmentCost > sp.estimates.gatherRows(g) { // it must at least halve the rows
 		return nil
 	}
 	g.Grouping = gr.Grouping
@@ -54,9 +53,13 @@ func (p *planner) groupEarly(g *Gather, r *region) *region {
 func (gr *grouper) splitEarly(call *parser.Call, r *region) bool {
 	f, contents := call.Node.GetFuncCall(), gr.Statement.Inspect(call.Node)
 	name, splits := splittable(call)
-	own := contents.Queries == nil && !slices.ContainsFunc(contents.Refs, func(ref *parser.Ref) bool { return ref.Level != r.top || !r.provides(ref) })
-	// A row of NULLs from an outer join has no part, so it must add nothing.
-	_, ofColumn := gr.Statement.Column(append(slices.Clip(f.Args), nil)[0])
+	foreign := func(ref *parser.Ref) bool { return ref.Level != r.top || !r.provides(ref) }
+	own := contents.Queries == nil && !slices.ContainsFunc(contents.Refs, foreign)
+	// An outer join's row of NULLs has no partial result, so it must add nothing, as it does to an aggregate of a plain column.
+	ofColumn := false
+	if len(f.Args) > 0 {
+		_, ofColumn = gr.Statement.Column(f.Args[0])
+	}
 	if splits && own && !f.AggDistinct && (ofColumn || !padded(gr.gather.Items[0], nil)) {
 		gr.split(call.Node)
 		return true
@@ -65,7 +68,7 @@ func (gr *grouper) splitEarly(call *parser.Call, r *region) bool {
 }
 
 // equalMeansIdentical reports whether nothing can tell a column's equal values apart, as 1.0 and 1.00 can be.
-func (p *planner) equalMeansIdentical(column parser.Column) bool {
+func (an *analysis) equalMeansIdentical(column parser.Column) bool {
 	return slices.ContainsFunc([]datum.Family{datum.Integer, datum.Text, datum.UUID, datum.Date, datum.Timestamp, datum.Timestamptz},
-		func(family datum.Family) bool { return p.hasFamily(column, family) })
+		func(family datum.Family) bool { return an.hasFamily(column, family) })
 }

@@ -13,34 +13,34 @@ import (
 //
 // That holds if each result row comes from the rows of anchor on one target alone, and whatever else
 // that row needs is there too: a whole copy, or co-located rows whose key anchor's key bounds.
-func (p *planner) whyNotSplit(r *region, anchor *Table) string {
-	path, why := p.pathUp(r, anchor)
+func (pl *placer) whyNotSplit(r *region, anchor *Table) string {
+	path, why := pl.pathUp(r, anchor)
 	if why != "" {
 		return why
 	}
 	for _, t := range r.tables {
-		if why := p.whyNotBeside(r, t, path); why != "" {
+		if why := pl.whyNotBeside(r, t, path); why != "" {
 			return why
 		}
 	}
 	for _, call := range r.calls {
 		switch {
-		case !p.places[call].Covers(anchor.Distribution.Targets) || !p.parallel(call):
-			return p.whyNotOnTargets(call)
-		case volatile(call) && !path.inBranch(call.Query) && (!slices.Contains(path.levels, call.Query) || p.inFromFunction(call)):
+		case !pl.callPlaces[call].Covers(anchor.Distribution.Targets) || !pl.runsInParallel(call):
+			return pl.whyNotOnTargets(call)
+		case call.Volatile() && !path.inBranch(call.Query) && (!slices.Contains(path.levels, call.Query) || pl.inFromFunction(call)):
 			return call.Name + " would give each target another result"
 		}
 	}
 	for level := range r.levels {
-		if !slices.Contains(path.levels, level) && !path.inBranch(level) && arbitrary(level) {
+		if !slices.Contains(path.levels, level) && !path.inBranch(level) && picksArbitraryRows(level) {
 			return "each target might choose other rows for a subquery"
 		}
 	}
 	return ""
 }
 
-// arbitrary reports whether an uncorrelated level may pick other rows each time that it runs.
-func arbitrary(q *parser.Query) bool {
+// picksArbitraryRows reports whether an uncorrelated level may pick other rows each time that it runs.
+func picksArbitraryRows(q *parser.Query) bool {
 	return q.SelfContained() && (limited(q) || q.DistinctOn != nil || q.Partitions != nil)
 }
 
@@ -54,12 +54,10 @@ type path struct {
 }
 
 // whyNotBeside returns "" if each of the anchor's targets has the rows of t that it needs.
-func (p *planner) whyNotBeside(r *region, t *Table, path path) string {
+func (an *analysis) whyNotBeside(r *region, t *Table, path path) string {
 	anchor := path.anchors[0]
 	key, keyed := t.key()
-	tiedTo := func(anchor *Table) bool {
-		return p.tied(key, anchor, func(s *parser.Source) bool { return r.sources[s] })
-	}
+	tiedTo := func(anchor *Table) bool { return an.boundedByKey(key, anchor, r.hasSource) }
 	switch {
 	case slices.Contains(path.anchors, t), path.inBranch(t.Source.Query):
 	case t.Distribution == nil && !t.Candidates.Covers(anchor.Distribution.Targets):
@@ -75,23 +73,23 @@ func (p *planner) whyNotBeside(r *region, t *Table, path path) string {
 	return ""
 }
 
-func (p *planner) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
+func (pl *placer) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
 	up := path{anchors: []*Table{anchor}}
 	for source := anchor.Source; ; {
 		q := source.Query
 		up.levels = append(up.levels, q)
 		partial := q == r.top && r.items != nil
 		for side := source; side.Parent != nil && (!partial || !slices.Contains(r.items, side)); side = side.Parent {
-			if partner := p.fullPartner(side, anchor); partner != nil {
+			if partner := pl.fullPartner(side, anchor); partner != nil {
 				up.anchors = append(up.anchors, partner)
-			} else if paddedBy(side) && !p.dealt[q] {
+			} else if paddedBy(side) && !pl.dealtMerges[q] {
 				return up, fmt.Sprintf("an outer join keeps the rows that match nothing in all of %s", anchor.Name)
 			}
 		}
 		if partial {
 			return up, ""
 		}
-		if why := p.whyNotDistributive(q, anchor); why != "" {
+		if why := pl.whyNotDistributive(q, anchor); why != "" {
 			return up, why
 		}
 		if (limited(q) || q.Select.GetSortClause() != nil) && (q != r.top || !r.sorted) {
@@ -101,7 +99,7 @@ func (p *planner) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
 			return up, ""
 		}
 		if source = q.OnlyReader(); isBranch(q) {
-			source = p.passUnion(r, q, &up)
+			source = pl.passUnion(r, q, &up)
 		}
 		if !r.sources[source] {
 			return up, fmt.Sprintf("a subquery or set operation needs the rows of %s from all targets", anchor.Name)
@@ -110,14 +108,14 @@ func (p *planner) pathUp(r *region, anchor *Table) (_ path, obstacle string) {
 }
 
 // fullPartner returns the co-located table, if that is what the other side is, that a FULL JOIN joins to anchor's side on the keys.
-func (p *planner) fullPartner(side *parser.Source, anchor *Table) *Table {
+func (pl *placer) fullPartner(side *parser.Source, anchor *Table) *Table {
 	join := side.Parent
-	partner := p.tables[join.Left]
+	partner := pl.tables[join.Left]
 	if side == join.Left {
-		partner = p.tables[join.Right]
+		partner = pl.tables[join.Right]
 	}
 	if join.Join.Jointype != pg.JoinType_JOIN_FULL || partner == nil || partner.Distribution != anchor.Distribution ||
-		p.shipped[part{table: partner}] {
+		pl.shipped[part{table: partner}] {
 		return nil
 	}
 	a, keyed := anchor.key()
@@ -128,8 +126,8 @@ func (p *planner) fullPartner(side *parser.Source, anchor *Table) *Table {
 		return partner
 	}
 	for _, condition := range parser.Conjuncts(join.Join.Quals) {
-		for x, y := range p.equated(condition) {
-			if keyed && p.isColumn(x, a) && p.isColumn(y, b) {
+		for x, y := range pl.equated(condition) {
+			if keyed && pl.Statement.IsColumn(x, a) && pl.Statement.IsColumn(y, b) {
 				return partner
 			}
 		}
@@ -138,9 +136,9 @@ func (p *planner) fullPartner(side *parser.Source, anchor *Table) *Table {
 }
 
 // whyNotDistributive returns "" if a level combines no rows of anchor's different targets.
-func (p *planner) whyNotDistributive(q *parser.Query, anchor *Table) string {
+func (an *analysis) whyNotDistributive(q *parser.Query, anchor *Table) string {
 	apart := func(exprs []*pg.Node) bool {
-		return slices.ContainsFunc(exprs, func(n *pg.Node) bool { return p.tellsTargetsApart(n, q, anchor) })
+		return slices.ContainsFunc(exprs, func(n *pg.Node) bool { return an.tellsTargetsApart(n, q, anchor) })
 	}
 	distinct := q.DistinctOn
 	if distinct == nil {
@@ -160,12 +158,12 @@ func (p *planner) whyNotDistributive(q *parser.Query, anchor *Table) string {
 }
 
 // tellsTargetsApart reports whether rows from different targets of anchor always differ in an expression of level q.
-func (p *planner) tellsTargetsApart(n *pg.Node, q *parser.Query, anchor *Table) bool {
-	column, ok := p.Statement.Column(n)
-	if !ok || column.Source.Query != q || !p.tied(column, anchor, func(*parser.Source) bool { return true }) {
+func (an *analysis) tellsTargetsApart(n *pg.Node, q *parser.Query, anchor *Table) bool {
+	column, ok := an.Statement.Column(n)
+	if !ok || column.Source.Query != q || !an.boundedByKey(column, anchor, func(*parser.Source) bool { return true }) {
 		return false
 	}
-	for ; ok; column, ok = p.Statement.Column(innerExpr(column)) {
+	for ; ok; column, ok = an.Statement.Column(innerExpr(column)) {
 		if sub := column.Source.Subquery(); padded(column.Source, nil) || sub != nil && sub.GroupingSets {
 			return false // every target may put NULL there
 		}
@@ -173,13 +171,14 @@ func (p *planner) tellsTargetsApart(n *pg.Node, q *parser.Query, anchor *Table) 
 	return true
 }
 
-// tied reports whether anchor's key bounds a column.
-func (p *planner) tied(column parser.Column, anchor *Table, inside func(*parser.Source) bool) bool {
+// boundedByKey reports whether anchor's key bounds a column.
+func (an *analysis) boundedByKey(column parser.Column, anchor *Table, inside func(*parser.Source) bool) bool {
 	key, keyed := anchor.key()
 	if !keyed {
 		return false
 	}
-	for bound := range p.bounding(column, func(c parser.Column) bool { return inside(c.Source) && p.hasFamily(c, anchor.Distribution.Family) }) {
+	admit := func(c parser.Column) bool { return inside(c.Source) && an.hasFamily(c, anchor.Distribution.Family) }
+	for bound := range an.bounding(column, admit) {
 		if bound == key {
 			return true
 		}
@@ -188,8 +187,8 @@ func (p *planner) tied(column parser.Column, anchor *Table, inside func(*parser.
 }
 
 // inFromFunction reports whether a call is in a function in FROM, which does not run once for each row.
-func (p *planner) inFromFunction(call *parser.Call) bool {
+func (an *analysis) inFromFunction(call *parser.Call) bool {
 	return slices.ContainsFunc(call.Query.Sources, func(s *parser.Source) bool {
-		return s.Table == nil && s.Subquery() == nil && slices.Contains(p.Statement.Inspect(s.Node).Calls, call)
+		return s.Table == nil && s.Subquery() == nil && slices.Contains(an.Statement.Inspect(s.Node).Calls, call)
 	})
 }

@@ -21,8 +21,9 @@ type KeyList struct {
 
 // noteList records the values that a column was found to be among, if it is the key itself.
 func (r conditionReader) noteList(left *pg.Node, items *[]*pg.Node, values []*Value) {
-	if key, _ := r.table.key(); r.isColumn(left, key) && (items == nil || len(*items) > shortList && len(*items) == len(values)) &&
-		!slices.ContainsFunc(values, func(v *Value) bool { return !v.Plain }) {
+	key, _ := r.table.key()
+	worthDividing := items == nil || len(*items) > shortList && len(*items) == len(values)
+	if r.Statement.IsColumn(left, key) && worthDividing && !slices.ContainsFunc(values, func(v *Value) bool { return !v.Plain }) {
 		r.plan.KeyLists = append(r.plan.KeyLists, KeyList{r.table, items, values})
 	}
 }
