@@ -26,7 +26,7 @@ func Bind(tree, query *pg.Node, shape *Shape, cat catalog.Catalog, expand func(*
 	return b.Statement, b.err
 }
 
-// A binder keeps its first error and carries on, as names that mean nothing do no harm.
+// A binder keeps its first error and carries on. A name that it could not look up is then bound to nothing.
 type binder struct {
 	*Statement
 	catalog catalog.Catalog
@@ -132,7 +132,8 @@ func (b *binder) selectStmt(s *pg.SelectStmt, sc *scope) {
 	}
 }
 
-// shareSubLinks makes one subquery of those that GROUP BY or DISTINCT may need to be equal, so that rewriting keeps them so.
+// shareSubLinks gives equal subqueries one node, in a level that compares its expressions with each other,
+// as GROUP BY and DISTINCT do. Rewriting then cannot make them differ.
 func (b *binder) shareSubLinks(s *pg.SelectStmt) {
 	items := slices.Concat(s.TargetList, s.GroupClause, s.WindowClause, s.DistinctClause, s.SortClause, []*pg.Node{s.HavingClause})
 	compares := s.GroupClause != nil || s.DistinctClause != nil
@@ -154,7 +155,8 @@ func (b *binder) shareSubLinks(s *pg.SelectStmt) {
 					return false
 				}
 			}
-			seen, holders = append(seen, n), append(holders, expr)
+			seen = append(seen, n)
+			holders = append(holders, expr)
 			return false
 		})
 	}
@@ -164,7 +166,7 @@ func (b *binder) callsVolatile(n *pg.Node) (found bool) {
 	WalkNodes(n, func(n *pg.Node) bool {
 		if f := n.GetFuncCall(); f != nil {
 			call := Call{Overloads: b.entry(nameKey(catalog.FunctionName, f.Funcname)).Overloads}
-			found = found || call.Any((*catalog.Overload).Volatile)
+			found = found || call.Volatile()
 		}
 		return !found
 	})

@@ -19,7 +19,8 @@ func (b *binder) expr(sc *scope, nodes ...*pg.Node) {
 		case *pg.TypeName:
 			b.typeName(m, sc)
 		case *pg.JsonAggConstructor:
-			sc.query.Aggregates, sc.query.JSONAggregates = sc.query.Aggregates || m.Over == nil, true
+			sc.query.Aggregates = sc.query.Aggregates || m.Over == nil
+			sc.query.JSONAggregates = true
 			sc.query.addWindow(m.Over)
 		}
 		return true
@@ -43,7 +44,6 @@ func (b *binder) list(sc *scope, nodes []*pg.Node) {
 }
 
 func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
-	call := func() *Call { return &Call{Node: n, Query: sc.query} }
 	switch x := n.Node.(type) {
 	case *pg.Node_ColumnRef:
 		b.columnRef(n, sc, false)
@@ -57,24 +57,23 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 			return false
 		}
 		if x.SubLink.OperName != nil {
-			b.operator(call, x.SubLink.OperName)
+			b.operator(n, sc, x.SubLink.OperName)
 		}
 		b.expr(sc, x.SubLink.Testexpr)
-		dropIdleOutputs(x.SubLink)
+		dropUnusedOutputs(x.SubLink)
 		q := b.level(x.SubLink.Subselect, sc.query)
-		q.SubLink, b.sublinks[n], b.links[x.SubLink] = x.SubLink, q, q
+		q.SubLink = x.SubLink
+		b.sublinks[n], b.links[x.SubLink] = q, q
 		b.query(q, sc)
 		return false
 	case *pg.Node_FuncCall:
-		b.function(call(), x.FuncCall, sc)
+		b.function(&Call{Node: n, Query: sc.query}, x.FuncCall, sc)
 		return false
 	case *pg.Node_AExpr:
-		b.operator(call, x.AExpr.Name)
+		b.operator(n, sc, x.AExpr.Name)
 	case *pg.Node_CollateClause:
 		if key := nameKey(catalog.CollationName, x.CollateClause.Collname); b.entry(key).Identity != "" {
-			c := call()
-			c.Name, c.Identity = "collation "+key.Name, b.entry(key).Identity
-			b.record(n, c)
+			b.record(n, &Call{Node: n, Query: sc.query, Name: "collation " + key.Name, Identity: b.entry(key).Identity})
 		}
 	case *pg.Node_XmlExpr:
 		for _, arg := range x.XmlExpr.NamedArgs { // an element or attribute is named after its column, which may be replaced
@@ -83,30 +82,25 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 			}
 		}
 	case *pg.Node_SqlvalueFunction:
-		c := call()
-		c.Name, c.Class = valueFunctionName(x.SqlvalueFunction.Op), valueFunctionClass(x.SqlvalueFunction.Op)
-		b.record(n, c)
+		op := x.SqlvalueFunction.Op
+		b.record(n, &Call{Node: n, Query: sc.query, Name: valueFunctionName(op), Class: valueFunctionClass(op)})
 	case *pg.Node_AConst:
 		if word := x.AConst.GetSval().GetSval(); NamesTheClock([]byte(word)) {
-			c := call()
-			c.Name, c.Class = "'"+word+"'", catalog.OneDatabase
-			b.record(n, c)
+			b.record(n, &Call{Node: n, Query: sc.query, Name: "'" + word + "'", Class: catalog.OneDatabase})
 		}
 	}
 	return true
 }
 
 // operator records the use of an operator, if a user may have defined it.
-func (b *binder) operator(call func() *Call, name []*pg.Node) {
+func (b *binder) operator(n *pg.Node, sc *scope, name []*pg.Node) {
 	if key := nameKey(catalog.OperatorName, name); b.entry(key).Overloads != nil {
-		c := call()
-		c.Name, c.Overloads = "operator "+key.Name, b.entry(key).Overloads
-		b.record(c.Node, c)
+		b.record(n, &Call{Node: n, Query: sc.query, Name: "operator " + key.Name, Overloads: b.entry(key).Overloads})
 	}
 }
 
-// dropIdleOutputs empties the select list of EXISTS (SELECT * ...), which needs no column.
-func dropIdleOutputs(link *pg.SubLink) {
+// dropUnusedOutputs empties the select list of EXISTS (SELECT * ...), which needs no column.
+func dropUnusedOutputs(link *pg.SubLink) {
 	s := link.Subselect.GetSelectStmt()
 	if link.SubLinkType == pg.SubLinkType_EXISTS_SUBLINK && s.DistinctClause == nil && s.GroupClause == nil && s.SortClause == nil &&
 		!slices.ContainsFunc(s.TargetList, func(item *pg.Node) bool { return item.GetResTarget().Val.GetColumnRef() == nil }) {
@@ -118,7 +112,8 @@ func dropIdleOutputs(link *pg.SubLink) {
 func (b *binder) record(m proto.Message, call *Call) {
 	if b.calls[m] == nil {
 		b.calls[m] = call
-		b.Calls, call.Query.Calls = append(b.Calls, call), append(call.Query.Calls, call)
+		b.Calls = append(b.Calls, call)
+		call.Query.Calls = append(call.Query.Calls, call)
 	}
 }
 
@@ -162,9 +157,10 @@ func (b *binder) function(call *Call, f *pg.FuncCall, sc *scope) {
 	b.expr(sc, slices.Concat(args, f.AggOrder, f.Over.GetPartitionClause(), f.Over.GetOrderClause())...)
 	b.expr(sc, f.AggFilter, f.Over.GetStartOffset(), f.Over.GetEndOffset())
 	sc.query.addWindow(f.Over)
-	if f.Over == nil && call.Any((*catalog.Overload).Aggregate) {
+	if f.Over == nil && call.Aggregate() {
 		level := b.aggregateLevel(call)
-		level.Aggregates, level.InnerAggregates = true, level.InnerAggregates || level != sc.query
+		level.Aggregates = true
+		level.InnerAggregates = level.InnerAggregates || level != sc.query
 	}
 }
 

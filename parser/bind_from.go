@@ -120,7 +120,8 @@ func (b *binder) rangeVar(s *Source, name *pg.RangeVar, sc *scope) {
 
 func (b *binder) table(s *Source, name *pg.RangeVar) {
 	entry := b.entry(relationKey(name))
-	s.RangeVar, s.Table, s.Alias, s.Open = name, entry.Relation, name.Relname, entry.Relation == nil
+	s.RangeVar, s.Alias = name, name.Relname
+	s.Table, s.Open = entry.Relation, entry.Relation == nil
 	if s.Table != nil {
 		for _, column := range s.Table.Columns {
 			s.add(column.Name)
@@ -151,8 +152,10 @@ func (b *binder) view(s *Source, name *pg.RangeVar, relation *catalog.Relation) 
 		alias.Aliasname = name.Alias.Aliasname
 		copy(alias.Colnames, name.Alias.Colnames)
 	}
-	s.RangeVar, s.Node.Node, b.Reworded = name, Subselect(definition, alias).Node, true
-	name.Schemaname, s.view = relation.Name.Schema, relation
+	name.Schemaname = relation.Name.Schema
+	s.RangeVar, s.view = name, relation
+	s.Node.Node = Subselect(definition, alias).Node
+	b.Reworded = true
 
 	b.fetch(definition)
 	b.views = append(b.views, name.Location)
@@ -189,7 +192,8 @@ func (b *binder) join(node *pg.Node, join *pg.JoinExpr, sc *scope) (*Source, []v
 	s := joinOf(left, right, join)
 	s.Node = node
 	merged := s.mergeColumns()
-	if s.rename(join.Alias); join.Alias != nil {
+	if join.Alias != nil {
+		s.rename(join.Alias)
 		return s, []visible{{source: s, byName: true, columns: true}}
 	}
 	for i := range names {
@@ -206,30 +210,6 @@ func joinOf(left, right *Source, join *pg.JoinExpr) *Source {
 	s := &Source{Query: left.Query, Join: join, Left: left, Right: right, Open: left.Open || right.Open}
 	left.Parent, right.Parent = s, s
 	return s
-}
-
-// Using returns the pairs of columns that USING or NATURAL compares, as far as they are known.
-func (s *Source) Using() (pairs [][2]Column) {
-	for _, name := range s.usingNames() {
-		if l, r := s.Left.find(name), s.Right.find(name); l >= 0 && r >= 0 {
-			pairs = append(pairs, [2]Column{s.Left.Columns[l].origin, s.Right.Columns[r].origin})
-		}
-	}
-	return pairs
-}
-
-func (s *Source) usingNames() []string {
-	names := Strings(s.Join.UsingClause)
-	for _, column := range s.Left.Columns {
-		if s.Join.IsNatural && s.Right.find(column.Name) >= 0 {
-			names = append(names, column.Name)
-		}
-	}
-	return names
-}
-
-func (s *Source) find(name string) int {
-	return slices.IndexFunc(s.Columns, func(c SourceColumn) bool { return c.Name == name })
 }
 
 // mergeColumns lists a join's columns, and returns how many of them USING merged.

@@ -149,7 +149,8 @@ func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 	q := sc.query
 	source := b.level(s.SelectStmt, q)
 	b.query(source, sc)
-	if q.NewRows = source; source.Open {
+	q.NewRows = source
+	if source.Open {
 		q.Inserts++
 		for column := range q.Target.Columns {
 			q.Assignments = append(q.Assignments, Assignment{Column: column})
@@ -161,10 +162,7 @@ func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 	given, list := len(source.Outputs), source.Select
 	extended := list.TargetList != nil && list.DistinctClause == nil
 	if !extended && len(columns) > given {
-		list = &pg.SelectStmt{
-			TargetList: []*pg.Node{Item("", Star())},
-			FromClause: []*pg.Node{Subselect(source.Node, &pg.Alias{Aliasname: "source"})},
-		}
+		list = SelectAll(Subselect(source.Node, &pg.Alias{Aliasname: "source"}))
 		s.SelectStmt = Select(list)
 	}
 	for i, column := range columns {
@@ -188,19 +186,21 @@ func (b *binder) insertQuery(s *pg.InsertStmt, sc *scope) {
 
 // insertColumns completes the list of names, of which the statement gives values for the first few.
 // It adds those that have a default, and returns the positions of all and the table's defaults.
-func (b *binder) insertColumns(q *Query, names *[]*pg.Node, given int, override *pg.OverridingKind) (columns []int, defaults map[int]*pg.Node) {
+func (b *binder) insertColumns(q *Query, names *[]*pg.Node, given int, override *pg.OverridingKind) ([]int, map[int]*pg.Node) {
+	var columns []int
 	q.Inserts++
 	listed := *names != nil
 	for _, name := range *names {
 		columns = append(columns, q.tableColumn(name.GetResTarget().Name))
 	}
-	defaults = map[int]*pg.Node{}
+	defaults := map[int]*pg.Node{}
 	for i, column := range q.Target.Columns {
 		if !q.Target.Table.Columns[i].Identity || *override != pg.OverridingKind_OVERRIDING_USER_VALUE {
 			defaults[i] = b.defaultOf(q, i)
 		}
 		if !listed && i < given || defaults[i] != nil && !slices.Contains(columns, i) {
-			*names, columns = append(*names, Item(column.Name, nil)), append(columns, i)
+			*names = append(*names, Item(column.Name, nil))
+			columns = append(columns, i)
 		}
 	}
 	return columns, defaults
@@ -246,7 +246,8 @@ func (b *binder) merge(s *pg.MergeStmt, sc *scope) {
 			keep(pg.JoinType_JOIN_RIGHT)
 			inner = sc.with([]visible{target})
 		case pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_TARGET:
-			if inner = sc.with(names); clause.CommandType == pg.CmdType_CMD_INSERT {
+			inner = sc.with(names)
+			if clause.CommandType == pg.CmdType_CMD_INSERT {
 				keep(pg.JoinType_JOIN_LEFT)
 			}
 		default:

@@ -1,7 +1,6 @@
 package parser
 
 import (
-	"iter"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -26,7 +25,7 @@ type Statement struct {
 	Reworded bool
 	// Pinned holds the positions of the literals that Same has found equal. A plan holds only while they are.
 	Pinned []int
-	// Inquiry is filled in by whoever adds such holes.
+	// Inquiry is empty after Bind. The compiler sets it when it adds holes that only the targets can fill.
 	Inquiry Inquiry
 
 	refs     map[*pg.Node]*Ref
@@ -34,139 +33,12 @@ type Statement struct {
 	sublinks map[*pg.Node]*Query
 }
 
-// An Inquiry is what the targets must be asked, to fill a statement's MeasuresHoles and SnapshotsHoles.
+// An Inquiry is what the targets must be asked, to fill the MeasuresHoles and SnapshotsHoles of a statement.
 type Inquiry struct {
 	// Storage, if set, is the call of shunt.storage that lists what they are to measure.
 	Storage *Template
 	// Snapshots is true if they are to export their snapshots.
 	Snapshots bool
-}
-
-// A Query is one query level: a SELECT, an arm of a set operation, or a write.
-type Query struct {
-	Node   *pg.Node
-	Select *pg.SelectStmt // nil for a write
-	Parent *Query
-	// Children holds the levels written directly inside this one.
-	Children []*Query
-	// At most one of these says how the level is used.
-	Reader  *Source
-	CTE     *CTE
-	SubLink *pg.SubLink
-	// Repeated is true if SubLink stands in several places.
-	Repeated bool
-
-	// From holds the items of the FROM list, and Sources the leaves of their joins. Both include Target.
-	From, Sources []*Source
-	Where         *pg.Node
-	Calls         []*Call
-	// Refs holds the references to this level's sources, those from inner levels too.
-	Refs []*Ref
-
-	Outputs []Output
-	// Open is true if the binder could not list all outputs.
-	Open bool
-	// Unsure is true if a reference may or may not be to this level.
-	Unsure bool
-
-	// These hold expressions, with positions and output names resolved. One that is not known is nil.
-	GroupBy, DistinctOn, OrderBy []*pg.Node
-	// Partitions holds the PARTITION BY list of each window.
-	Partitions               [][]*pg.Node
-	Aggregates, GroupingSets bool
-	// InnerAggregates is true if one of its aggregates is written in a subquery.
-	InnerAggregates bool
-	// JSONAggregates is true if it has JSON_ARRAYAGG or JSON_OBJECTAGG, which are syntax and not calls.
-	JSONAggregates bool
-	// GroupItems holds every item of GROUP BY, those in grouping sets too.
-	GroupItems []GroupItem
-
-	// Target is the table that a write changes.
-	Target      *Source
-	Assignments []Assignment
-	// NewRows is the query that gives INSERT its rows, unless that is plain VALUES.
-	NewRows *Query
-	// Returning points to the write's RETURNING list.
-	Returning *[]*pg.Node
-	// Inserts counts the write's lists of new rows: one for INSERT, and one for each such action of MERGE.
-	Inserts int
-
-	depth int
-	reach int // the depth of the outermost level whose columns it uses
-}
-
-// An Output is a column of a level's result.
-type Output struct {
-	Name string
-	Expr *pg.Node // nil for a set operation, or if no expression can name it
-}
-
-// A GroupItem is an item of GROUP BY as it is written, and the expression that it stands for, if known.
-type GroupItem struct{ Written, Expr *pg.Node }
-
-// An Assignment is what a write stores in one column.
-type Assignment struct {
-	Column int
-	// Value points into the tree. It is nil if no single expression gives the value.
-	Value **pg.Node
-	// Output is its position among NewRows' outputs, if it comes from there.
-	Output int
-	// Cell is true for a cell of VALUES, which is evaluated exactly once.
-	Cell bool
-	// Updates is true if the value replaces another.
-	Updates bool
-}
-
-// A CTE is a query named by WITH.
-type CTE struct {
-	Query   *Query
-	Readers []*Source
-	// Node is its item of WITH, which is WITH RECURSIVE if Recursive.
-	Node      *pg.Node
-	Recursive bool
-
-	node   *pg.CommonTableExpr
-	clause **pg.WithClause
-}
-
-// A Source is what FROM lists: a table, a subquery, a CTE, a function, or a join of two sources.
-type Source struct {
-	Query   *Query
-	Node    *pg.Node // nil for the table that a write changes
-	Alias   string
-	Columns []SourceColumn
-	// Open is true if it may have more columns than are listed.
-	Open bool
-	// Parent is the join that it is a side of.
-	Parent *Source
-
-	// Table is set for a table, or for a view that was not expanded.
-	Table    *catalog.Relation
-	RangeVar *pg.RangeVar
-	Lock     *pg.LockingClause
-
-	Join        *pg.JoinExpr
-	Left, Right *Source
-
-	subquery *Query
-	cte      *CTE
-	view     *catalog.Relation // that it expands
-	position []int32           // in the text, then in each view's
-}
-
-// A SourceColumn is a column as a source shows it.
-type SourceColumn struct {
-	Name string
-	// Uses counts the references and joins that need it.
-	Uses int
-	// origin is the column itself, or for a join the column of a leaf that has the same values.
-	origin Column
-}
-
-// A Column identifies a column of one source.
-type Column struct {
-	Source *Source
-	Index  int
 }
 
 // A RefKind says what a reference names.
@@ -201,7 +73,7 @@ type Call struct {
 	Overloads []catalog.Overload
 	// Identity is that of a user's type or collation.
 	Identity string
-	// Class holds where there are no overloads.
+	// Class is the class of a call that has no overloads.
 	Class catalog.Class
 	// Sequence is the sequence that a sequence function names by a constant.
 	Sequence *catalog.Relation
@@ -236,122 +108,6 @@ func (c *Call) ReturnsSet() bool {
 // UserDefined reports whether c may be of a function that is not built in.
 func (c *Call) UserDefined() bool {
 	return c.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() })
-}
-
-// Subquery returns the level that s reads, if it is a subquery, an expanded view or a CTE.
-func (s *Source) Subquery() *Query {
-	if s.cte != nil {
-		return s.cte.Query
-	}
-	return s.subquery
-}
-
-// PrimaryKey returns the columns of a table's primary key. It is nil for any other source.
-func (s *Source) PrimaryKey() (key []Column) {
-	if s.Table == nil {
-		return nil
-	}
-	for i, column := range s.Table.Columns {
-		if column.PrimaryKey {
-			key = append(key, Column{s, i})
-		}
-	}
-	return key
-}
-
-// IsTarget reports whether s is the table that its level changes.
-func (s *Source) IsTarget() bool { return s == s.Query.Target }
-
-// Nameable reports whether s's alias reaches it from its level's WHERE.
-func (s *Source) Nameable() bool {
-	for join := s.Parent; join != nil; join = join.Parent {
-		if join.Join.Alias != nil {
-			return false
-		}
-	}
-	return s.Alias != "" && !slices.ContainsFunc(s.Query.Sources, func(other *Source) bool { return other != s && other.Alias == s.Alias })
-}
-
-// Leaves yields s, or for a join the sources in it that are no joins.
-func (s *Source) Leaves() iter.Seq[*Source] {
-	return func(yield func(*Source) bool) { s.each(yield) }
-}
-
-func (s *Source) each(yield func(*Source) bool) bool {
-	if s.Join == nil {
-		return yield(s)
-	}
-	return s.Left.each(yield) && s.Right.each(yield)
-}
-
-// Remove takes c out of its WITH clause.
-func (c *CTE) Remove() {
-	if with := *c.clause; with != nil {
-		if with.Ctes = slices.DeleteFunc(slices.Clone(with.Ctes), func(n *pg.Node) bool { return n == c.Node }); len(with.Ctes) == 0 {
-			*c.clause = nil
-		}
-	}
-}
-
-// Unread reports whether c is a query that nothing reads, which PostgreSQL does not run. c may be nil.
-func (c *CTE) Unread() bool { return c != nil && c.Readers == nil && c.Query.Select != nil }
-
-// Searches reports whether c has a SEARCH or CYCLE clause, which adds columns to its query's.
-func (c *CTE) Searches() bool { return c.node.SearchClause != nil || c.node.CycleClause != nil }
-
-// Definition returns the table's column that c is, or nil.
-func (c Column) Definition() *catalog.Column {
-	if c.Source.Table == nil {
-		return nil
-	}
-	return &c.Source.Table.Columns[c.Index]
-}
-
-// OnlyReader returns the source through which q is read, if there is exactly one.
-func (q *Query) OnlyReader() *Source {
-	if q.CTE != nil && len(q.CTE.Readers) == 1 {
-		return q.CTE.Readers[0]
-	}
-	return q.Reader
-}
-
-// SelfContained reports whether q uses no column of the levels around it.
-func (q *Query) SelfContained() bool { return q.reach >= q.depth }
-
-// Rescanned reports whether PostgreSQL may run q many times.
-func (q *Query) Rescanned() bool {
-	return !q.SelfContained() || q.CTE != nil && q.CTE.Recursive || q.Parent != nil && q.Parent.Rescanned()
-}
-
-// InExists reports whether q is the subquery of EXISTS.
-func (q *Query) InExists() bool { return q.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK }
-
-// Within reports whether q uses no column of the levels around outer.
-func (q *Query) Within(outer *Query) bool { return q.reach >= outer.depth }
-
-// Contains reports whether other is q or is written inside it.
-func (q *Query) Contains(other *Query) bool {
-	for other.depth > q.depth {
-		other = other.Parent
-	}
-	return other == q
-}
-
-// All yields q and the levels inside it.
-func (q *Query) All() iter.Seq[*Query] {
-	return func(yield func(*Query) bool) { q.each(yield) }
-}
-
-func (q *Query) each(yield func(*Query) bool) bool {
-	if !yield(q) {
-		return false
-	}
-	for _, child := range q.Children {
-		if !child.each(yield) {
-			return false
-		}
-	}
-	return true
 }
 
 // Ref returns what n refers to, or nil if it is no reference.

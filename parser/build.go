@@ -96,9 +96,11 @@ func RowOf(alias string) *pg.Node {
 	return &pg.Node{Node: &pg.Node_CoalesceExpr{CoalesceExpr: &pg.CoalesceExpr{Args: []*pg.Node{star}}}}
 }
 
-// TypedRow returns the whole row of a subquery as a value of a table's or view's type. It is NULL where an outer join found no row.
-func TypedRow(alias, schema, relation string) (*pg.Node, error) {
-	return ParseExpr(fmt.Sprintf("CASE WHEN pg_catalog.num_nulls(%[1]s.*) = 0 THEN ROW(%[1]s.*)::%s END", quote.Ident(alias), quote.Ident(schema, relation)))
+// TypedRow returns the whole row of a subquery as a value of a composite type, which is given as SQL.
+// It is NULL where an outer join found no row.
+func TypedRow(alias, typeName string) (*pg.Node, error) {
+	const typed = "CASE WHEN pg_catalog.num_nulls(%[1]s.*) = 0 THEN ROW(%[1]s.*)::%s END"
+	return ParseExpr(fmt.Sprintf(typed, quote.Ident(alias), typeName))
 }
 
 // IsStar reports whether n is *, t.* or (value).*.

@@ -17,7 +17,7 @@ import (
 // minBulkText is the length of the shortest Key in which lists are looked for.
 const minBulkText = 1 << 10
 
-// A run is some items that follow another in a list, which the library is left to read.
+// A run is some consecutive plain items of a list. The library reads only the item before them.
 type run struct {
 	// after is the location of that item's first cell, and the run is the text from start to end.
 	after, start, end int
@@ -33,7 +33,7 @@ type bulkReader struct {
 	// forms holds the kinds of the cells of the current list's items, and form those of the current item.
 	forms map[string]bool
 	form  []byte
-	// brief is the text before copied, without the items that are of the same form as an earlier one and have no parameters.
+	// brief is the text up to the offset copied. It leaves out each item that has no parameter and the form of an earlier one.
 	brief  []byte
 	copied int
 	types  map[string]*pg.TypeName
@@ -44,7 +44,8 @@ type bulkReader struct {
 func ParseBulk(shape *Shape) (trees []*pg.Node, brief []byte, err error) {
 	if len(shape.Key) >= minBulkText && !shape.Several {
 		r := &bulkReader{lexer: lexer{text: shape.Text, backslashes: shape.backslashes}, types: map[string]*pg.TypeName{}}
-		if r.findRuns(); r.runs != nil {
+		r.findRuns()
+		if r.runs != nil {
 			if tree := r.parse(shape); tree != nil {
 				return []*pg.Node{tree}, append(r.brief, r.text[r.copied:]...), nil
 			}
@@ -123,7 +124,8 @@ func (r *bulkReader) isWord(word string) bool {
 func (r *bulkReader) findRuns() {
 	for r.advance(); r.kind != tokenEnd; {
 		values, in, array := r.isWord("values"), r.isWord("in"), r.isWord("array")
-		switch r.advance(); {
+		r.advance()
+		switch {
 		case values && r.is('('):
 			r.list(true)
 		case in && r.is('('), array && r.is('['):
@@ -178,7 +180,8 @@ func (r *bulkReader) skipItem() {
 		case r.is(')'), r.is(']'):
 			depth--
 		}
-		if r.advance(); row && depth == 0 {
+		r.advance()
+		if row && depth == 0 {
 			return
 		}
 	}
@@ -215,7 +218,8 @@ func (r *bulkReader) item(row bool) (item *pg.Node, location, end int) {
 func (r *bulkReader) cell() (cell *pg.Node, end int) {
 	negative := r.is('-')
 	cell, end = r.atom(), r.end
-	if r.advance(); cell != nil && !negative && cell.GetSetToDefault() == nil && r.is(':') && r.at(r.end) == ':' {
+	r.advance()
+	if cell != nil && !negative && cell.GetSetToDefault() == nil && r.is(':') && r.at(r.end) == ':' {
 		location := int32(r.start)
 		r.advance()
 		r.advance()
@@ -223,7 +227,8 @@ func (r *bulkReader) cell() (cell *pg.Node, end int) {
 		if name == nil {
 			return nil, 0
 		}
-		r.form, end = append(append(append(r.form, ':'), r.token()...), ':'), r.end
+		r.form = append(append(append(r.form, ':'), r.token()...), ':')
+		end = r.end
 		cell = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: cell, TypeName: name, Location: location}}}
 		r.advance()
 	}
@@ -283,7 +288,8 @@ func (r *bulkReader) atom() *pg.Node {
 		r.form = append(r.form, 'd')
 		return &pg.Node{Node: &pg.Node_SetToDefault{SetToDefault: &pg.SetToDefault{Location: constant.Location}}}
 	}
-	if r.form = append(r.form, form); form == 0 {
+	r.form = append(r.form, form)
+	if form == 0 {
 		return nil
 	}
 	return &pg.Node{Node: &pg.Node_AConst{AConst: constant}}

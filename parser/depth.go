@@ -29,7 +29,7 @@ func textDepth(text string) int {
 	return s.gauge.depth
 }
 
-// deeperThan reports whether messages are nested in m more than so many deep. A level of an expression takes two.
+// deeperThan reports whether messages are nested more than depth deep in m. Each level of an expression takes two.
 func deeperThan(m proto.Message, depth int) (deeper bool) {
 	Walk(m, func(inner proto.Message) bool {
 		deeper = deeper || depth == 0 || inner != m && deeperThan(inner, depth-1)

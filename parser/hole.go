@@ -67,7 +67,7 @@ func HoleOf(n *pg.Node) (Hole, bool) {
 
 // Lift puts holes in place of the shape's literals, where any literal of the same kind would give the same plan.
 // It returns the positions of the others, such as the 1 of ORDER BY 1: a plan holds only while they stay the same.
-// The tree is of use only if PostgreSQL passes its text, so that it has no parameter numbers of its own among the holes'.
+// The tree may be used only once PostgreSQL has accepted the text, which rules out a parameter with a hole's number.
 func Lift(tree *pg.Node, shape *Shape) (pinned []int) {
 	l := lifter{shape: shape, lifted: make([]bool, len(shape.Literals)), fixed: map[*pg.Node]bool{}}
 	Walk(tree, l.visit)

@@ -1,6 +1,9 @@
 package parser
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 type tokenKind uint8
 
@@ -221,4 +224,18 @@ func fold(buf *[12]byte, word []byte) []byte {
 		buf[i] = c | 0x20
 	}
 	return buf[:len(word)]
+}
+
+// keyword returns the next token in lower case, passing over comments and semicolons. It returns "" at the end.
+func (l *lexer) keyword() string {
+	for kind := l.next(); kind == tokenComment || kind == tokenSymbol && l.token()[0] == ';'; {
+		kind = l.next()
+	}
+	return strings.ToLower(string(l.token()))
+}
+
+func (l *lexer) skipTo(keyword string) {
+	for word := l.keyword(); word != keyword && word != ""; {
+		word = l.keyword()
+	}
 }

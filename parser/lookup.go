@@ -69,9 +69,11 @@ func nameKey(kind catalog.Kind, parts []*pg.Node) catalog.Key {
 	return catalog.Key{Kind: kind, Schema: schema, Name: name}
 }
 
+var sequenceFunctions = []string{"nextval", "currval", "setval", "next_identity"}
+
 // sequenceKey returns the sequence that a call such as nextval('s') or setval(pg_get_serial_sequence('t', 'id'), 1) names.
 func sequenceKey(f *pg.FuncCall) (catalog.Key, bool) {
-	if _, name := SplitName(f.Funcname); len(f.Args) == 0 || !slices.Contains([]string{"nextval", "currval", "setval", "next_identity"}, name) {
+	if _, name := SplitName(f.Funcname); len(f.Args) == 0 || !slices.Contains(sequenceFunctions, name) {
 		return catalog.Key{}, false
 	}
 	key := catalog.Key{Kind: catalog.SequenceName, Name: StringConstant(f.Args[0])}

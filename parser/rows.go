@@ -3,8 +3,6 @@ package parser
 import (
 	"slices"
 	"strings"
-
-	pg "github.com/pganalyze/pg_query_go/v6"
 )
 
 // A RowTemplate is an INSERT from whose VALUES each target can be sent its own rows.
@@ -23,60 +21,6 @@ func NewRowTemplate(statement string, rows []string) *RowTemplate {
 	return t
 }
 
-// DeparseRows writes each row of VALUES as SQL. Since rows can be very many, and their cells are mostly holes
-// and shared defaults, only the distinct other cells go through Deparse.
-func DeparseRows(rows []*pg.Node) ([]string, error) {
-	var others []*pg.Node
-	positions := map[*pg.Node]int{}
-	for _, row := range rows {
-		for _, cell := range row.GetList().Items {
-			if _, seen := positions[cell]; cell.GetParamRef() == nil && !seen {
-				positions[cell], others = len(others), append(others, pg.MakeListNode([]*pg.Node{cell}))
-			}
-		}
-	}
-	var written []string
-	if others != nil {
-		values, err := Deparse(Select(&pg.SelectStmt{ValuesLists: others}))
-		if err != nil {
-			return nil, err
-		}
-		written = parenthesized(values)
-	}
-	texts := make([]string, len(rows))
-	for i, row := range rows {
-		cells := make([]string, len(row.GetList().Items))
-		for j, cell := range row.GetList().Items {
-			if hole, ok := HoleOf(cell); ok {
-				cells[j] = hole.String()
-			} else {
-				cells[j] = written[positions[cell]]
-			}
-		}
-		texts[i] = "(" + strings.Join(cells, ", ") + ")"
-	}
-	return texts, nil
-}
-
-// parenthesized returns what stands in each of the outermost pairs of parentheses.
-func parenthesized(sql string) (contents []string) {
-	l, depth, start := lexer{text: []byte(sql)}, 0, 0
-	for kind := l.next(); kind != tokenEnd; kind = l.next() {
-		switch c := l.token()[0]; {
-		case kind != tokenSymbol:
-		case c == '(':
-			if depth++; depth == 1 {
-				start = l.end
-			}
-		case c == ')':
-			if depth--; depth == 0 {
-				contents = append(contents, sql[start:l.start])
-			}
-		}
-	}
-	return contents
-}
-
 // With returns the statement with those rows for whose positions wanted is true.
 func (r *RowTemplate) With(wanted func(row int) bool) *Template {
 	t := &Template{parts: slices.Clone(r.head.parts), holes: slices.Clone(r.head.holes), Params: slices.Clone(r.head.Params)}
@@ -86,7 +30,8 @@ func (r *RowTemplate) With(wanted func(row int) bool) *Template {
 	add := func(next *Template) {
 		for i, hole := range next.holes {
 			open.WriteString(next.parts[i])
-			t.parts, t.holes = append(t.parts, open.String()), append(t.holes, hole)
+			t.parts = append(t.parts, open.String())
+			t.holes = append(t.holes, hole)
 			open.Reset()
 		}
 		open.WriteString(next.parts[len(next.holes)])

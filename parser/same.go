@@ -72,3 +72,5 @@ func (c *comparer) values(field protoreflect.FieldDescriptor, a, b protoreflect.
 	}
 	return true
 }
+
+var nodeKinds = (*pg.Node)(nil).ProtoReflect().Descriptor().Oneofs().Get(0)

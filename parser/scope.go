@@ -1,11 +1,10 @@
 package parser
 
 import (
-	"slices"
-
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/quote"
 )
 
 // A scope holds the names that an expression at one place in one level can see.
@@ -67,10 +66,6 @@ func (sc *scope) column(name string) (source *Source, index int, found, open boo
 	return nil, 0, false, open
 }
 
-func (s *Source) hasSystemColumn(name string) bool {
-	return s.Table != nil && slices.Contains([]string{"ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"}, name)
-}
-
 // bareName returns the name that n is, if it is an unqualified reference.
 func bareName(n *pg.Node) string {
 	if fields := n.GetColumnRef().GetFields(); len(fields) == 1 {
@@ -120,8 +115,9 @@ func (b *binder) typeViewRow(ref *Ref, sc *scope) {
 	if ref.Kind != WholeRow || source.view == nil || b.typingRow {
 		return
 	}
-	typed, err := TypedRow(source.Alias, source.view.Name.Schema, source.view.Name.Object)
-	if b.fail(err); err != nil {
+	typed, err := TypedRow(source.Alias, quote.Ident(source.view.Name.Schema, source.view.Name.Object))
+	if err != nil {
+		b.fail(err)
 		return
 	}
 	delete(b.refs, ref.Node)

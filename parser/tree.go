@@ -8,7 +8,7 @@ package parser
 
 import (
 	"errors"
-	"reflect"
+	"fmt"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -28,10 +28,13 @@ func parse(text string) ([]*pg.RawStmt, error) {
 		syntax := sqlerr.New(pgerrcode.SyntaxError, refusal.Message, "")
 		syntax.Position = int32(refusal.Cursorpos)
 		return nil, syntax
+	} else if err != nil {
+		return nil, err
 	}
 	var result pg.ParseResult
 	if err := (proto.UnmarshalOptions{RecursionLimit: 8 * MaxDepth}).Unmarshal(encoded, &result); err != nil {
-		return nil, sqlerr.New(pgerrcode.CharacterNotInRepertoire, "a name in the statement is not valid UTF-8", "Set client_encoding to UTF8.")
+		return nil, sqlerr.New(pgerrcode.CharacterNotInRepertoire, "a name in the statement is not valid UTF-8",
+			"Set client_encoding to UTF8.")
 	}
 	return result.Stmts, nil
 }
@@ -69,6 +72,9 @@ func ParseQuery(sql string) (*pg.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(statements) != 1 {
+		return nil, fmt.Errorf("expected one statement, and found %d", len(statements))
+	}
 	return statements[0].Stmt, nil
 }
 
@@ -79,45 +85,6 @@ func ParseExpr(sql string) (*pg.Node, error) {
 		return nil, err
 	}
 	return query.GetSelectStmt().TargetList[0].GetResTarget().Val, nil
-}
-
-// Walk visits m and then, unless visit returns false, all that is in it. A *pg.Node is visited before what it holds.
-// It reads the structs themselves, which is several times faster than protobuf's reflection.
-func Walk(m proto.Message, visit func(proto.Message) bool) {
-	node, isNode := m.(*pg.Node)
-	switch pointer := reflect.ValueOf(m); {
-	case pointer.IsNil() || !visit(m):
-	case !isNode:
-		for i, fields := 0, pointer.Elem(); i < fields.NumField(); i++ {
-			walkField(fields.Field(i), visit)
-		}
-	case node.Node != nil && node.GetParamRef() == nil:
-		walkField(reflect.ValueOf(node.Node).Elem().Field(0), visit)
-	}
-}
-
-func walkField(field reflect.Value, visit func(proto.Message) bool) {
-	switch kind := field.Kind(); {
-	case kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Interface, field.IsNil():
-	case kind == reflect.Pointer:
-		Walk(field.Interface().(proto.Message), visit)
-	case kind == reflect.Slice:
-		for i := range field.Len() {
-			walkField(field.Index(i), visit)
-		}
-	default: // a oneof, which holds a struct of one field
-		walkField(field.Elem().Elem().Field(0), visit)
-	}
-}
-
-var nodeKinds = (*pg.Node)(nil).ProtoReflect().Descriptor().Oneofs().Get(0)
-
-// WalkNodes is Walk for those who care only for nodes.
-func WalkNodes(m proto.Message, visit func(*pg.Node) bool) {
-	Walk(m, func(m proto.Message) bool {
-		node, ok := m.(*pg.Node)
-		return !ok || visit(node)
-	})
 }
 
 // Strings returns the parts of a dotted name. A star gives an empty string.

@@ -194,7 +194,8 @@ func (an *analysis) filterable(q *parser.Query, column parser.Column) bool {
 		return false
 	}
 	lacks := func(keys []*pg.Node) bool { return !an.Statement.HasColumn(keys, column) }
-	mixesValues := q.Aggregates && lacks(q.GroupBy) || q.DistinctOn != nil && lacks(q.DistinctOn) || slices.ContainsFunc(q.Partitions, lacks)
+	mixesValues := q.Aggregates && lacks(q.GroupBy) || q.DistinctOn != nil && lacks(q.DistinctOn) ||
+		slices.ContainsFunc(q.Partitions, lacks)
 	return !mixesValues
 }
 

@@ -167,7 +167,8 @@ func (f *Function) remoteQuery() string {
 	}
 	for _, c := range f.Outputs {
 		name := quote.Ident(cmp.Or(c.Name, "r"))
-		casts, definitions = append(casts, name+"::"+c.SQL), append(definitions, name+" "+c.SQL)
+		casts = append(casts, name+"::"+c.SQL)
+		definitions = append(definitions, name+" "+c.SQL)
 	}
 	sql := fmt.Sprintf("SELECT %s FROM %s(%s)", strings.Join(casts, ", "), cmp.Or(f.Target, f.Name), strings.Join(arguments, ", "))
 	switch {

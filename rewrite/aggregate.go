@@ -1,9 +1,9 @@
 package rewrite
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -21,6 +21,8 @@ type recipe struct {
 	final string
 }
 
+var aggregateAliases = map[string]string{"variance": "var_samp", "stddev": "stddev_samp"}
+
 // recipeFor returns the recipe for an aggregate whose argument has the given type.
 func recipeFor(name string, argument uint32) recipe {
 	const count, sum = "pg_catalog.count($1)", "pg_catalog.sum($1)"
@@ -32,10 +34,8 @@ func recipeFor(name string, argument uint32) recipe {
 	case !planner.Averages(name):
 		return recipe{final: "pg_catalog." + name + "($1)"}
 	case float:
-		if name == "variance" || name == "stddev" {
-			name = strings.TrimSuffix(name, "iance") + "_samp"
-		}
-		return recipe{[]string{"shunt.float_state($1)"}, "pg_catalog.float8_" + name + "(shunt.float_combine($1))"}
+		final := "pg_catalog.float8_" + cmp.Or(aggregateAliases[name], name)
+		return recipe{[]string{"shunt.float_state($1)"}, final + "(shunt.float_combine($1))"}
 	case name == "avg" && argument == pgtype.IntervalOID:
 		return recipe{[]string{sum, count}, "pg_catalog.sum($1) / pg_catalog.sum($2)::double precision"}
 	case name == "avg":
@@ -60,10 +60,10 @@ func aggregateName(call *pg.Node) string {
 	return name
 }
 
-// group makes lower aggregate. It returns all the columns to be gathered, and how to combine the aggregates.
-func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Carried, []splitAggregate) {
+// group has a gather's query aggregate its rows. It returns all the columns to be gathered, and how to combine the aggregates.
+func (r *rewriter) group(g *planner.Gather, pushed *pg.SelectStmt) ([]*planner.Carried, []splitAggregate) {
 	carried := slices.Concat(g.Grouping.Keys, g.Columns)
-	arguments := r.argumentTypes(g.Grouping.Aggregates, lower)
+	arguments := r.argumentTypes(g.Grouping.Aggregates, pushed)
 	var aggregates []splitAggregate
 	for _, calls := range g.Grouping.Aggregates {
 		call := calls[0]
@@ -74,7 +74,8 @@ func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Ca
 			parts = nil
 			for _, sql := range how.parts {
 				part := r.expr(sql, f.Args[0])
-				part.GetFuncCall().AggFilter, parts = f.AggFilter, append(parts, part)
+				part.GetFuncCall().AggFilter = f.AggFilter
+				parts = append(parts, part)
 			}
 		}
 		aggregate := splitAggregate{calls: calls, final: how.final}
@@ -85,16 +86,16 @@ func (r *rewriter) group(g *planner.Gather, lower *pg.SelectStmt) ([]*planner.Ca
 		aggregates = append(aggregates, aggregate)
 	}
 	for i := range g.Grouping.Keys {
-		lower.GroupClause = append(lower.GroupClause, parser.Number(i+1))
+		pushed.GroupClause = append(pushed.GroupClause, parser.Number(i+1))
 	}
-	if lower.GroupClause == nil { // a target without rows must not make a group
-		lower.HavingClause = r.expr("pg_catalog.count(*) > 0")
+	if pushed.GroupClause == nil { // a target without rows must not make a group
+		pushed.HavingClause = r.expr("pg_catalog.count(*) > 0")
 	}
 	return carried, aggregates
 }
 
 // argumentTypes returns the argument's type for each call whose recipe depends on it.
-func (r *rewriter) argumentTypes(aggregates [][]*pg.Node, lower *pg.SelectStmt) map[*pg.Node]uint32 {
+func (r *rewriter) argumentTypes(aggregates [][]*pg.Node, pushed *pg.SelectStmt) map[*pg.Node]uint32 {
 	var calls []*pg.Node
 	for _, alike := range aggregates {
 		if planner.Averages(aggregateName(alike[0])) {
@@ -104,10 +105,10 @@ func (r *rewriter) argumentTypes(aggregates [][]*pg.Node, lower *pg.SelectStmt) 
 	if len(calls) == 0 {
 		return nil
 	}
-	query := &pg.SelectStmt{FromClause: lower.FromClause, WithClause: lower.WithClause}
+	query := &pg.SelectStmt{FromClause: pushed.FromClause, WithClause: pushed.WithClause}
 	var names []string
 	for i, call := range calls {
-		names = append(names, "c"+strconv.Itoa(i+1))
+		names = append(names, parser.NumberedName(i))
 		query.TargetList = append(query.TargetList, parser.Item(names[i], call.GetFuncCall().Args[0]))
 	}
 	arguments := map[*pg.Node]uint32{}

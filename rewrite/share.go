@@ -47,7 +47,8 @@ func (r *rewriter) oneOfEachType(values []*planner.Value) (items []*pg.Node) {
 			f.literal = r.plan.Statement.Shape.Literals[v.Hole.Index].Kind
 		}
 		if !slices.Contains(seen, f) {
-			seen, items = append(seen, f), append(items, v.Expr)
+			seen = append(seen, f)
+			items = append(items, v.Expr)
 		}
 	}
 	return items

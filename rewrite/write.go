@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -14,10 +13,10 @@ import (
 // gatherWrite replaces a CTE that changes rows by the rows that it returns.
 func (r *rewriter) gatherWrite(g *planner.Gather, alias string) {
 	q := g.Level
-	upper, columns := &pg.SelectStmt{}, make([]column, len(q.Outputs))
+	rest, columns := &pg.SelectStmt{}, make([]column, len(q.Outputs))
 	for i, output := range q.Outputs {
-		columns[i].name = "c" + strconv.Itoa(i+1)
-		upper.TargetList = append(upper.TargetList, parser.Item(output.Name, parser.ColumnRef(alias, columns[i].name)))
+		columns[i].name = parser.NumberedName(i)
+		rest.TargetList = append(rest.TargetList, parser.Item(output.Name, parser.ColumnRef(alias, columns[i].name)))
 	}
 	if *q.Returning == nil { // its rows are counted all the same
 		*q.Returning = []*pg.Node{parser.Item("", parser.Number(1))}
@@ -35,8 +34,8 @@ func (r *rewriter) gatherWrite(g *planner.Gather, alias string) {
 	from, _ := numbered("TABLE "+written, len(columns))
 	step.Packed, step.Rows = withValues(head+r.pack(columns, typed)+from, values)
 
-	upper.FromClause = []*pg.Node{r.standIn(g, columns, alias)}
-	q.Node.Node = parser.Select(upper).Node
+	rest.FromClause = []*pg.Node{r.standIn(g, columns, alias)}
+	q.Node.Node = parser.Select(rest).Node
 }
 
 // returned returns a query with the columns of a write's RETURNING, which home can be asked about without writing.
@@ -69,7 +68,8 @@ func (r *rewriter) takeValues(q *parser.Query, route *planner.Route) []string {
 
 func takeRows(insert *pg.InsertStmt) ([]string, error) {
 	rows, err := parser.DeparseRows(insert.SelectStmt.GetSelectStmt().ValuesLists)
-	insert.SelectStmt = parser.Select(&pg.SelectStmt{ValuesLists: []*pg.Node{pg.MakeListNode([]*pg.Node{parser.Hole{Kind: parser.RowsHole}.Node()})}})
+	hole := pg.MakeListNode([]*pg.Node{parser.Hole{Kind: parser.RowsHole}.Node()})
+	insert.SelectStmt = parser.Select(&pg.SelectStmt{ValuesLists: []*pg.Node{hole}})
 	return rows, err
 }
 
@@ -82,13 +82,19 @@ func withValues(sql string, values []string) (*parser.Template, *parser.RowTempl
 	return rows.With(func(int) bool { return true }), rows
 }
 
-// wholeTemplate writes a statement that one database runs. It uses the tree up.
+// wholeTemplate writes a statement that one database runs. It only reads the tree, which sessions may be sharing by now.
 func wholeTemplate(tree *pg.Node) (_ *parser.Template, err error) {
 	var values []string
-	if insert := tree.GetInsertStmt(); len(insert.GetSelectStmt().GetSelectStmt().GetValuesLists()) > 1 && parser.PlainValues(insert.SelectStmt.GetSelectStmt()) {
-		if values, err = takeRows(insert); err != nil {
+	insert := tree.GetInsertStmt()
+	if rows := insert.GetSelectStmt().GetSelectStmt(); len(rows.GetValuesLists()) > 1 && parser.PlainValues(rows) {
+		own := &pg.InsertStmt{
+			WithClause: insert.WithClause, Relation: insert.Relation, Cols: insert.Cols, Override: insert.Override,
+			SelectStmt: insert.SelectStmt, OnConflictClause: insert.OnConflictClause, ReturningList: insert.ReturningList,
+		}
+		if values, err = takeRows(own); err != nil {
 			return nil, err
 		}
+		tree = &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: own}}
 	}
 	sql, err := parser.Deparse(tree)
 	whole, _ := withValues(sql, values)

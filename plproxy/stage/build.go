@@ -29,8 +29,12 @@ type builder struct {
 // build stages some calls of one phase. If a guard of theirs cannot be evaluated twice, it only computes that.
 func (s *stager) build(host *parser.Query, ready, all []*site) {
 	first := ready[0]
-	b := &builder{stager: s, host: host, query: &pg.SelectStmt{}, items: host.From, whole: first.phase != fromPhase, replaced: map[*pg.Node]bool{}}
-	if s.spellOutputs(host, first.Call); !b.whole {
+	b := &builder{
+		stager: s, host: host, query: &pg.SelectStmt{},
+		items: host.From, whole: first.phase != fromPhase, replaced: map[*pg.Node]bool{},
+	}
+	s.spellOutputs(host, first.Call)
+	if !b.whole {
 		b.takePrefix(first)
 	}
 	sorts := first.phase == outputPhase && !s.returnsSets(host.Select.TargetList...)
@@ -42,7 +46,7 @@ func (s *stager) build(host *parser.Query, ready, all []*site) {
 	}
 	s.single[host.Select] = s.oneRow(host)
 	conditions := b.takeConditions()
-	stage := &Stage{Alias: s.fresh("calls"), Single: len(b.items) == 0 && conditions == nil}
+	stage := &Stage{Alias: s.names.Fresh("calls"), Single: len(b.items) == 0 && conditions == nil}
 	if sorts {
 		b.takeOrder()
 	}
@@ -54,7 +58,8 @@ func (s *stager) build(host *parser.Query, ready, all []*site) {
 		s.stages = append(s.stages, stage)
 	}
 	stage.Single = stage.Single && b.query.LimitCount == nil && stage.Calls != nil && stage.Calls[0].Due == 0
-	if b.query.WhereClause = parser.And(conditions); b.query.LimitCount == nil {
+	b.query.WhereClause = parser.And(conditions)
+	if b.query.LimitCount == nil {
 		fence(b.query)
 	}
 	b.replaceItems(parser.Subselect(parser.Select(b.query), &pg.Alias{Aliasname: stage.Alias}))
@@ -91,7 +96,8 @@ func (b *builder) shares(at, other *site) bool {
 	nestedSet := func(at *site) bool {
 		return at.Query == b.host && b.returnsSet(at.Call) && at.parent.GetResTarget() == nil
 	}
-	return (at.grouped && other.phase >= inputPhase || nestedSet(at) && nestedSet(other) || b.inEqualKeys(at, other)) && b.Same(at.Node, other.Node)
+	merged := at.grouped && other.phase >= inputPhase || nestedSet(at) && nestedSet(other) || b.inEqualKeys(at, other)
+	return merged && b.Same(at.Node, other.Node)
 }
 
 // inEqualKeys reports whether two calls are in two keys of ORDER BY or DISTINCT ON that are one to PostgreSQL.
@@ -106,7 +112,7 @@ func (b *builder) inEqualKeys(at, other *site) bool {
 
 // output adds a column, and returns a reference to it.
 func (b *builder) output(stem string, value *pg.Node) *pg.Node {
-	name := b.fresh(stem)
+	name := b.names.Fresh(stem)
 	b.query.TargetList = append(b.query.TargetList, parser.Item(name, value))
 	return parser.ColumnRef(name)
 }
@@ -123,7 +129,8 @@ func (b *builder) takePrefix(at *site) {
 			b.join = join
 		}
 	}
-	if b.items = slices.Clone(b.host.From[:slices.Index(b.host.From, side)]); b.join != nil {
+	b.items = slices.Clone(b.host.From[:slices.Index(b.host.From, side)])
+	if b.join != nil {
 		b.items = append(b.items, b.join.Left)
 	}
 }
@@ -141,8 +148,9 @@ func (s *stager) checkAllRowsRead(host *parser.Query, at *site, sorts bool) {
 		}
 		reads = reads || q != host && (q.Select.GetSortClause() != nil || q.Aggregates || q.Select.GetLarg() != nil && !q.Select.All)
 		limited := q.Select.GetLimitCount() != nil && (q != host || !sorts)
-		if !reads && (limited || q.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK) {
-			s.refuse(at.Call, "for each row until LIMIT or EXISTS has enough", "Add ORDER BY, or put the LIMIT in a subquery that gives the arguments.")
+		if !reads && (limited || q.InExists()) {
+			s.refuse(at.Call, "for each row until LIMIT or EXISTS has enough",
+				"Add ORDER BY, or put the LIMIT in a subquery that gives the arguments.")
 		}
 		reads = reads || q.SubLink != nil
 	}
@@ -165,7 +173,7 @@ func (b *builder) moves(ref *parser.Ref) bool {
 func (b *builder) takeConditions() (taken []*pg.Node) {
 	take := func(clause **pg.Node) {
 		*clause = parser.And(slices.DeleteFunc(parser.Conjuncts(*clause), func(condition *pg.Node) bool {
-			stays := holds(func(n *pg.Node) bool { return b.Ref(n) != nil && b.Ref(n).Level == b.host && !b.moves(b.Ref(n)) }, condition)
+			stays := holds(func(n *pg.Node) bool { return b.refersTo(n, b.host) && !b.moves(b.Ref(n)) }, condition)
 			early := b.whole || b.repeatable(condition) || holds(func(n *pg.Node) bool { return b.moves(b.Ref(n)) }, condition)
 			if stays || !early || b.decidesOnCall(condition) {
 				return false
@@ -216,37 +224,19 @@ func (b *builder) takeOrder() {
 		}
 		written[i].Node = key.Node
 	}
-	b.query.SortClause, b.query.DistinctClause, outer.SortClause, outer.DistinctClause = outer.SortClause, outer.DistinctClause, nil, nil
+	b.query.SortClause, outer.SortClause = outer.SortClause, nil
+	b.query.DistinctClause, outer.DistinctClause = outer.DistinctClause, nil
 	if outer.LimitCount == nil {
 		return
 	}
 	b.query.LimitCount, b.query.LimitOption = outer.LimitCount, outer.LimitOption
 	outer.LimitCount, outer.LimitOption = nil, pg.LimitOption_LIMIT_OPTION_DEFAULT
 	if outer.LimitOffset != nil {
-		const sum = "CASE WHEN ($1)::pg_catalog.int8 > 0 THEN ($1)::pg_catalog.int8 + COALESCE(($2)::pg_catalog.int8, 0) ELSE ($1)::pg_catalog.int8 END"
-		b.query.LimitCount, outer.LimitOption = proto.CloneOf(b.expr(sum, b.query.LimitCount, outer.LimitOffset)), pg.LimitOption_LIMIT_OPTION_COUNT
+		const count, offset = "($1)::pg_catalog.int8", "COALESCE(($2)::pg_catalog.int8, 0)"
+		const sum = "CASE WHEN " + count + " > 0 THEN " + count + " + " + offset + " ELSE " + count + " END"
+		b.query.LimitCount = proto.CloneOf(b.expr(sum, b.query.LimitCount, outer.LimitOffset))
+		outer.LimitOption = pg.LimitOption_LIMIT_OPTION_COUNT
 	}
-}
-
-// guarded returns an expression that is NULL, and evaluates nothing of value, unless the guards hold.
-func (b *builder) guarded(guards []guard, value *pg.Node) *pg.Node {
-	for _, g := range slices.Backward(guards) {
-		value = b.expr("CASE WHEN $1 THEN $2 END", proto.CloneOf(b.expr(g.sql, g.operands...)), value)
-	}
-	return value
-}
-
-// computeGuard makes a column of the first operand of a call's guards that cannot be evaluated twice, if there is one.
-func (b *builder) computeGuard(at *site) bool {
-	for i, g := range at.guards {
-		for _, operand := range g.operands {
-			if !b.repeatable(operand) {
-				operand.Node = b.output("guard", b.guarded(at.guards[:i], &pg.Node{Node: operand.Node})).Node
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // addCall adds a call's columns, and puts its result in each of the places that it is made for.
@@ -322,7 +312,8 @@ func (b *builder) replaceItems(subquery *pg.Node) {
 			if b.dependent(ref) {
 				keys = append(keys, proto.CloneOf(carried[id]))
 			}
-			if n.Node = proto.CloneOf(carried[id]).Node; ref.Kind == parser.ExpandedRow {
+			n.Node = proto.CloneOf(carried[id]).Node
+			if ref.Kind == parser.ExpandedRow {
 				n.Node = b.expr("($1).*", carried[id]).Node
 			}
 			return false
@@ -334,21 +325,13 @@ func (b *builder) replaceItems(subquery *pg.Node) {
 // dependent reports whether a reference outside the host's aggregates is allowed because GROUP BY has its table's primary key,
 // which the subquery's rows lack.
 func (b *builder) dependent(ref *parser.Ref) bool {
-	if ref.Kind != parser.ColumnOf || ref.Column.Definition() == nil || ref.Column.Definition().PrimaryKey {
+	if ref.Kind != parser.ColumnOf || !b.GroupsByKey(ref.Column.Source) || ref.Column.Definition().PrimaryKey {
 		return false
 	}
-	keyed := false
-	for i, column := range ref.Column.Source.Table.Columns {
-		key := parser.Column{Source: ref.Column.Source, Index: i}
-		if !column.PrimaryKey {
-			continue
-		}
-		if keyed = slices.ContainsFunc(b.host.GroupBy, func(n *pg.Node) bool { return b.Ref(n) != nil && b.Ref(n).Column == key }); !keyed {
-			return false
-		}
-	}
-	return keyed && contains(ref.Node, slices.Concat(b.host.Select.TargetList, b.host.Select.SortClause, []*pg.Node{b.host.Select.HavingClause})...) &&
-		!slices.ContainsFunc(b.host.Calls, func(call *parser.Call) bool { return combinesRows(call) && contains(ref.Node, call.Node) })
+	s := b.host.Select
+	aggregates := func(call *parser.Call) bool { return combinesRows(call) && contains(ref.Node, call.Node) }
+	return contains(ref.Node, slices.Concat(s.TargetList, s.SortClause, []*pg.Node{s.HavingClause})...) &&
+		!slices.ContainsFunc(b.host.Calls, aggregates)
 }
 
 // keepJoinColumns gives the subquery, under their own names, the columns that USING compares above it.
@@ -357,12 +340,14 @@ func (b *builder) keepJoinColumns() {
 	for join := b.join; join != nil; join = join.Parent {
 		for _, pair := range join.Using() {
 			source := pair[0].Source
-			if name := source.Columns[pair[0].Index].Name; b.moves(&parser.Ref{Level: b.host, Column: pair[0]}) && !slices.Contains(kept, name) {
+			name := source.Columns[pair[0].Index].Name
+			if b.moves(&parser.Ref{Level: b.host, Column: pair[0]}) && !slices.Contains(kept, name) {
 				value := parser.ColumnRef(name)
 				if source.Nameable() {
 					value = parser.ColumnRef(source.Alias, name)
 				}
-				kept, b.query.TargetList = append(kept, name), append(b.query.TargetList, parser.Item(name, value))
+				kept = append(kept, name)
+				b.query.TargetList = append(b.query.TargetList, parser.Item(name, value))
 			}
 		}
 	}

@@ -53,7 +53,8 @@ func (s *stager) constant(n *pg.Node, to plproxy.Type) (c Constant, ok bool) {
 	case constant.GetBoolval() != nil:
 		return Constant{Text: strconv.AppendBool(nil, constant.GetBoolval().Boolval)}, to.OID == pgtype.BoolOID
 	case constant.GetIval() != nil:
-		return Constant{Text: strconv.AppendInt(nil, int64(constant.GetIval().Ival), 10)}, !c.Negated && (family == datum.Integer || fractional)
+		text := strconv.AppendInt(nil, int64(constant.GetIval().Ival), 10)
+		return Constant{Text: text}, !c.Negated && (family == datum.Integer || fractional)
 	case !isHole:
 		return c, false
 	case hole.Kind == parser.ParamHole:
@@ -85,7 +86,7 @@ func (s *stager) pieces(n *pg.Node) ([]Constant, bool) {
 	}
 	piece, ok := s.constant(uncast(n, text), plproxy.Type{OID: pgtype.Int8OID, SQL: "pg_catalog.int8"})
 	piece.Integer = true
-	return []Constant{piece}, ok && piece.Hole != nil && (piece.Hole.Kind == parser.ParamHole || s.Shape.Literals[piece.Hole.Index].Kind != parser.String)
+	return []Constant{piece}, ok && piece.Hole != nil && !s.Untyped(piece.Hole.Node())
 }
 
 // uncast returns an expression without its cast to a type.

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // pushDown moves conditions and limits one level nearer to a host that is a subquery or a view,
@@ -31,7 +30,8 @@ func (s *stager) pushConditions(q *parser.Query) (pushed bool) {
 		return false
 	}
 	for side := q.Reader; side.Parent != nil; side = side.Parent {
-		if kind := side.Parent.Join.Jointype; kind != pg.JoinType_JOIN_INNER && (kind != pg.JoinType_JOIN_LEFT || side != side.Parent.Left) {
+		kind := side.Parent.Join.Jointype
+		if kind != pg.JoinType_JOIN_INNER && (kind != pg.JoinType_JOIN_LEFT || side != side.Parent.Left) {
 			return false
 		}
 	}
@@ -70,23 +70,4 @@ func (s *stager) pushLimit(q *parser.Query) bool {
 	q.Select.LimitCount, q.Select.LimitOption = outer.LimitCount, outer.LimitOption
 	outer.LimitCount, outer.LimitOption = nil, pg.LimitOption_LIMIT_OPTION_DEFAULT
 	return true
-}
-
-// expandRepeats writes out the comparisons that evaluate a call on their left more than once.
-func (s *stager) expandRepeats() (changed bool) {
-	parser.WalkNodes(s.Tree, func(n *pg.Node) bool {
-		e := n.GetAExpr()
-		list := e.GetRexpr().GetList().GetItems()
-		if changed || len(list) < 2 || !s.holdsPending(e.Lexpr) {
-			return !changed
-		}
-		forms := map[pg.A_Expr_Kind]string{pg.A_Expr_Kind_AEXPR_BETWEEN: "$1 >= $2 AND $3 <= $4", pg.A_Expr_Kind_AEXPR_NOT_BETWEEN: "$1 < $2 OR $3 > $4"}
-		if form, between := forms[e.Kind]; between {
-			n.Node, changed = s.expr(form, e.Lexpr, list[0], proto.CloneOf(e.Lexpr), list[1]).Node, true
-		} else if e.Kind != pg.A_Expr_Kind_AEXPR_IN || e.Lexpr.GetRowExpr() != nil || s.Inspect(list...).Refs != nil {
-			s.fail(sqlerr.Unsupported("the router cannot call a PL/Proxy function on the left of this comparison, which evaluates it several times", ownSubquery))
-		}
-		return !changed
-	})
-	return changed
 }

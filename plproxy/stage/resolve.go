@@ -49,10 +49,12 @@ func (s *stager) overload(call *parser.Call) uint32 {
 	}
 	for _, arg := range call.Node.GetFuncCall().Args {
 		named := arg.GetNamedArgExpr()
-		types, names = append(types, s.typeOf(cmp.Or(named.GetArg(), arg), call.Query)), append(names, named.GetName())
+		types = append(types, s.typeOf(cmp.Or(named.GetArg(), arg), call.Query))
+		names = append(names, named.GetName())
 	}
 	oid, err := s.home.Overload(candidates, types, names)
-	if s.fail(err); oid == 0 {
+	s.fail(err)
+	if oid == 0 {
 		s.refuse(call, "without knowing which overload is meant", "Cast each argument to the type that the function takes.")
 	}
 	return oid
@@ -60,24 +62,24 @@ func (s *stager) overload(call *parser.Call) uint32 {
 
 // typeOf returns the type of an expression of a level, or zero if home cannot tell it outside the statement.
 func (s *stager) typeOf(expr *pg.Node, q *parser.Query) uint32 {
-	hole, _ := parser.HoleOf(expr)
-	if constant := expr.GetAConst(); constant.GetIsnull() || constant.GetSval() != nil ||
-		hole.Kind == parser.LiteralHole && s.Shape.Literals[hole.Index].Kind == parser.String {
+	if s.Untyped(expr) {
 		return pgtype.UnknownOID
 	}
 	if cast := expr.GetTypeCast(); cast != nil {
 		expr = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: s.expr("NULL"), TypeName: cast.TypeName}}}
 	}
 	// Each level around it that it may refer to becomes the FROM of a level around a scalar subquery.
-	query := &pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", expr)}}
+	query := parser.SelectValue(expr)
 	for refers := holds(func(n *pg.Node) bool { return n.GetColumnRef() != nil }, expr); refers; q = q.Parent {
-		if query.FromClause = fromOf(q); slices.ContainsFunc(s.Inspect(expr).Calls, combinesRows) {
-			query.GroupClause, query.WindowClause = slices.DeleteFunc(slices.Clone(q.GroupBy), func(n *pg.Node) bool { return n == nil }), q.Select.GetWindowClause()
+		query.FromClause = fromOf(q)
+		if slices.ContainsFunc(s.Inspect(expr).Calls, combinesRows) {
+			query.GroupClause = slices.DeleteFunc(slices.Clone(q.GroupBy), func(n *pg.Node) bool { return n == nil })
+			query.WindowClause = q.Select.GetWindowClause()
 		}
 		if q.SelfContained() {
 			break
 		}
-		query = &pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", scalar(query))}}
+		query = parser.SelectValue(scalar(query))
 	}
 	columns, err := s.columns(query, q)
 	if err != nil {
@@ -99,11 +101,8 @@ func fromOf(q *parser.Query) (items []*pg.Node) {
 }
 
 func scalar(query *pg.SelectStmt) *pg.Node {
-	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXPR_SUBLINK, Subselect: parser.Select(query)}}}
-}
-
-func selectAll(items ...*pg.Node) *pg.SelectStmt {
-	return &pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", parser.Star())}, FromClause: items}
+	link := &pg.SubLink{SubLinkType: pg.SubLinkType_EXPR_SUBLINK, Subselect: parser.Select(query)}
+	return &pg.Node{Node: &pg.Node_SubLink{SubLink: link}}
 }
 
 // columns describes a query that can read the CTEs that a level can.
@@ -116,7 +115,7 @@ func (s *stager) columns(query *pg.SelectStmt, q *parser.Query) ([]wire.Column, 
 			}
 		}
 		if with.Ctes != nil {
-			query = selectAll(parser.Subselect(parser.Select(query), &pg.Alias{Aliasname: "s"}))
+			query = parser.SelectAll(parser.Subselect(parser.Select(query), &pg.Alias{Aliasname: "s"}))
 			query.WithClause = with
 		}
 	}

@@ -72,10 +72,11 @@ func rowOf(f *plproxy.Function, values []string, called string) string {
 func (s *stager) putRows(source *parser.Source, values []string) {
 	core, sql := source.Query.Select, "SELECT "+strings.Join(values, ", ")
 	rows, err := parser.ParseQuery(sql)
-	if s.fail(err); err != nil {
+	if err != nil {
+		s.fail(err)
 		return
 	}
-	name := s.fresh("rows")
+	name := s.names.Fresh("rows")
 	core.TargetList = []*pg.Node{parser.Item("", s.expr(quote.Ident(name)+".*"))}
 	if source.Node.GetRangeFunction().Ordinality {
 		core.TargetList = append(core.TargetList, parser.Item("", s.expr("pg_catalog.row_number() OVER ()")))

@@ -42,10 +42,11 @@ func (s *stager) split(host *parser.Query, sites []*site) {
 		exprs = append(exprs, output.Expr)
 	}
 	sets := s.moveComputed(host, exprs, inner)
-	outer.FromClause = []*pg.Node{parser.Subselect(parser.Select(inner), &pg.Alias{Aliasname: s.fresh("rows")})}
+	outer.FromClause = []*pg.Node{parser.Subselect(parser.Select(inner), &pg.Alias{Aliasname: s.names.Fresh("rows")})}
 	outer.WhereClause, outer.HavingClause = parser.And(late), nil
 	outer.GroupClause, outer.GroupDistinct, outer.WindowClause, outer.LockingClause = nil, false, nil, nil
-	if delete(s.single, outer); s.overruns[outer] && s.err == nil {
+	delete(s.single, outer)
+	if s.overruns[outer] && s.err == nil {
 		s.overrun(host, call, inner, sets)
 	}
 }
@@ -58,8 +59,9 @@ func (s *stager) moveComputed(host *parser.Query, exprs []*pg.Node, inner *pg.Se
 			if moved[n] || !s.isComputed(n, host) {
 				return !moved[n]
 			}
-			item := parser.Item(s.fresh("value"), &pg.Node{Node: n.Node})
-			if inner.TargetList = append(inner.TargetList, item); s.returnsSets(n) {
+			item := parser.Item(s.names.Fresh("value"), &pg.Node{Node: n.Node})
+			inner.TargetList = append(inner.TargetList, item)
+			if s.returnsSets(n) {
 				sets = append(sets, item.GetResTarget())
 			}
 			n.Node, moved[n] = parser.ColumnRef(item.GetResTarget().Name).Node, true
@@ -81,7 +83,7 @@ func (s *stager) isComputed(n *pg.Node, host *parser.Query) bool {
 		slices.ContainsFunc(own.Calls, func(call *parser.Call) bool { return call.Query != host }) {
 		return false
 	}
-	return holds(func(n *pg.Node) bool { return s.Ref(n) != nil && s.Ref(n).Level == host || n.GetGroupingFunc() != nil }, n) ||
+	return holds(func(n *pg.Node) bool { return s.refersTo(n, host) || n.GetGroupingFunc() != nil }, n) ||
 		slices.ContainsFunc(own.Calls, func(call *parser.Call) bool { return s.returnsSet(call) || combinesRows(call) })
 }
 
@@ -92,24 +94,29 @@ func (s *stager) overrun(host *parser.Query, call *parser.Call, inner *pg.Select
 	if host.Aggregates || host.Partitions != nil || outer.SortClause != nil || outer.LimitCount != nil || outer.LimitOffset != nil {
 		s.refuse(call, "beside a set-returning function in the select list of this query", "Move the set-returning function to FROM.")
 	}
-	kept := s.fresh("kept")
+	kept := s.names.Fresh("kept")
 	rows := &pg.SelectStmt{TargetList: []*pg.Node{parser.Item(kept, s.expr("true"))}}
 	end := &pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", s.expr("false"))}}
 	for _, set := range sets {
-		rows.TargetList, end.TargetList = append(rows.TargetList, parser.Item(set.Name, set.Val)), append(end.TargetList, parser.Item("", s.expr("NULL")))
+		rows.TargetList = append(rows.TargetList, parser.Item(set.Name, set.Val))
+		end.TargetList = append(end.TargetList, parser.Item("", s.expr("NULL")))
 		set.Val = parser.ColumnRef(set.Name)
 	}
-	both := &pg.SelectStmt{Op: pg.SetOperation_SETOP_UNION, All: true, Larg: parser.Select(rows).GetSelectStmt(), Rarg: parser.Select(end).GetSelectStmt()}
-	item := parser.Subselect(parser.Select(both), &pg.Alias{Aliasname: s.fresh("sets")})
+	both := &pg.SelectStmt{
+		Op: pg.SetOperation_SETOP_UNION, All: true, Larg: parser.Select(rows).GetSelectStmt(), Rarg: parser.Select(end).GetSelectStmt(),
+	}
+	item := parser.Subselect(parser.Select(both), &pg.Alias{Aliasname: s.names.Fresh("sets")})
 	item.GetRangeSubselect().Lateral = true
-	inner.FromClause, inner.TargetList = append(inner.FromClause, item), append(inner.TargetList, parser.Item(kept, parser.ColumnRef(kept)))
+	inner.FromClause = append(inner.FromClause, item)
+	inner.TargetList = append(inner.TargetList, parser.Item(kept, parser.ColumnRef(kept)))
 
 	calls := &pg.SelectStmt{FromClause: outer.FromClause, TargetList: []*pg.Node{parser.Item(kept, parser.ColumnRef(kept))}}
 	fence(calls)
 	for _, output := range outer.TargetList {
-		name := s.fresh("output")
+		name := s.names.Fresh("output")
 		calls.TargetList = append(calls.TargetList, parser.Item(name, output.GetResTarget().Val))
 		output.GetResTarget().Val = parser.ColumnRef(name)
 	}
-	outer.FromClause, outer.WhereClause = []*pg.Node{parser.Subselect(parser.Select(calls), &pg.Alias{Aliasname: s.fresh("rows")})}, parser.ColumnRef(kept)
+	outer.FromClause = []*pg.Node{parser.Subselect(parser.Select(calls), &pg.Alias{Aliasname: s.names.Fresh("rows")})}
+	outer.WhereClause = parser.ColumnRef(kept)
 }

@@ -15,7 +15,6 @@ package stage
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -54,7 +53,7 @@ type Call struct {
 	Constant  bool
 }
 
-// Home is what is asked on the way.
+// Home answers the questions that staging has for the home database.
 type Home interface {
 	// Bind binds the statement's tree anew.
 	Bind(tree *pg.Node) (*parser.Statement, error)
@@ -81,7 +80,7 @@ type stager struct {
 	single map[*pg.SelectStmt]bool
 	// overruns holds the levels that have a call beside the sets of their select list.
 	overruns map[*pg.SelectStmt]bool
-	names    int
+	names    parser.Namer
 	err      error
 }
 
@@ -97,8 +96,14 @@ func mayBeProxy(call *parser.Call) bool {
 // Calls returns the statement with its calls staged, and the stages. Its parameters have the given types.
 func Calls(statement *parser.Statement, params []uint32, home Home) (*parser.Statement, []*Stage, error) {
 	s := &stager{
-		Statement: statement, home: home, params: params, functions: map[*pg.FuncCall]*plproxy.Function{},
-		cores: map[*pg.SelectStmt]bool{}, rowTypes: map[*pg.Node]string{}, single: map[*pg.SelectStmt]bool{}, overruns: map[*pg.SelectStmt]bool{},
+		Statement: statement,
+		home:      home,
+		params:    params,
+		functions: map[*pg.FuncCall]*plproxy.Function{},
+		cores:     map[*pg.SelectStmt]bool{},
+		rowTypes:  map[*pg.Node]string{},
+		single:    map[*pg.SelectStmt]bool{},
+		overruns:  map[*pg.SelectStmt]bool{},
 	}
 	for s.err == nil && s.step() {
 		if s.err == nil {
@@ -113,17 +118,21 @@ func Calls(statement *parser.Statement, params []uint32, home Home) (*parser.Sta
 
 func (s *stager) rebind() {
 	bound, err := s.home.Bind(s.Tree)
-	if s.fail(err); err == nil {
-		bound.Pinned, bound.Reworded = append(bound.Pinned, s.Pinned...), true
-		s.Statement = bound
+	if err != nil {
+		s.fail(err)
+		return
 	}
+	bound.Pinned = append(bound.Pinned, s.Pinned...)
+	bound.Reworded = true
+	s.Statement = bound
 }
 
 // step makes one change, and reports whether there was any left to make.
 func (s *stager) step() bool {
 	calls := s.pending()
 	if len(calls) > MaxCalls {
-		s.fail(sqlerr.New(pgerrcode.StatementTooComplex, fmt.Sprintf("the statement has more than %d calls of PL/Proxy functions", MaxCalls),
+		s.fail(sqlerr.New(pgerrcode.StatementTooComplex,
+			fmt.Sprintf("the statement has more than %d calls of PL/Proxy functions", MaxCalls),
 			"Put the arguments in a VALUES list or an array, and write the call once."))
 	}
 	if len(calls) == 0 || s.err != nil {
@@ -158,12 +167,12 @@ func (s *stager) pending() []*parser.Call {
 // neverMade reports whether a call is in a part that PostgreSQL drops: an unread CTE, or the select list of a plain EXISTS.
 func (s *stager) neverMade(call *parser.Call) bool {
 	q := call.Query
-	if q.SubLink.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK && !q.Aggregates && !s.returnsSets(q.Select.TargetList...) &&
+	if q.InExists() && !q.Aggregates && !s.returnsSets(q.Select.TargetList...) &&
 		contains(call.Node, q.Select.TargetList...) {
 		return true
 	}
 	for ; q != nil; q = q.Parent {
-		if q.CTE != nil && q.CTE.Readers == nil && q.Select != nil {
+		if q.CTE.Unread() {
 			return true
 		}
 	}
@@ -182,18 +191,11 @@ func (s *stager) refuse(call *parser.Call, where, hint string) {
 	s.fail(sqlerr.Unsupported(fmt.Sprintf("the router cannot call PL/Proxy function %s %s", call.Name, where), hint))
 }
 
-// fresh returns a name that nothing else in the statement has.
-func (s *stager) fresh(stem string) string {
-	if s.names++; len(stem) > 40 {
-		stem = "column"
-	}
-	return stem + "#" + strconv.Itoa(s.names)
-}
-
 // expr is parser.Expr.
 func (s *stager) expr(sql string, args ...*pg.Node) *pg.Node {
 	expr, err := parser.Expr(sql, args...)
-	if s.fail(err); err != nil {
+	if err != nil {
+		s.fail(err)
 		return parser.Number(0)
 	}
 	return expr
@@ -215,6 +217,12 @@ func holds(test func(*pg.Node) bool, trees ...*pg.Node) (found bool) {
 	return found
 }
 
+// refersTo reports whether n is a reference to a source of a level.
+func (s *stager) refersTo(n *pg.Node, q *parser.Query) bool {
+	ref := s.Ref(n)
+	return ref != nil && ref.Level == q
+}
+
 // returnsSets reports whether some expressions call a set-returning function at their own level.
 func (s *stager) returnsSets(exprs ...*pg.Node) bool {
 	return slices.ContainsFunc(s.Inspect(exprs...).Calls, s.returnsSet)
@@ -224,12 +232,11 @@ func (s *stager) returnsSet(call *parser.Call) bool {
 	if f := s.functions[call.Node.GetFuncCall()]; f != nil {
 		return f.Set
 	}
-	return call.Any(func(o *catalog.Overload) bool { return o.ReturnsSet })
+	return call.ReturnsSet()
 }
 
 // repeatable reports whether an expression can be evaluated a second time with no difference.
 func (s *stager) repeatable(expr *pg.Node) bool {
 	contents := s.Inspect(expr)
-	return contents.Queries == nil &&
-		!slices.ContainsFunc(contents.Calls, func(call *parser.Call) bool { return call.Any((*catalog.Overload).Volatile) })
+	return contents.Queries == nil && !contents.Volatile()
 }

@@ -2,9 +2,7 @@ package stage
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -47,8 +45,9 @@ func (s *stager) isolate(calls []*parser.Call) (changed bool) {
 		for _, argument := range f.Arguments {
 			*args = append(*args, s.expr("NULL::"+typeName(argument.Type)))
 		}
-		columns, err := s.home.Columns(parser.Select(selectAll(sample)))
-		if s.fail(err); err != nil {
+		columns, err := s.home.Columns(parser.Select(parser.SelectAll(sample)))
+		if err != nil {
+			s.fail(err)
 			return true
 		}
 		if f.Dynamic() {
@@ -74,9 +73,10 @@ func (s *stager) definedColumns(item *pg.RangeFunction, described []wire.Column)
 // close replaces an item of FROM, whose columns the binder cannot list, by a subquery that lists them.
 // It returns the level in there that holds the item.
 func (s *stager) close(source *parser.Source, columns []wire.Column) *pg.SelectStmt {
-	core, list, numbered := selectAll(&pg.Node{Node: source.Node.Node}), &pg.SelectStmt{}, &pg.Alias{Aliasname: "numbered#"}
+	core := parser.SelectAll(&pg.Node{Node: source.Node.Node})
+	list, numbered := &pg.SelectStmt{}, &pg.Alias{Aliasname: "numbered#"}
 	for i, column := range columns {
-		name := "c" + strconv.Itoa(i+1)
+		name := parser.NumberedName(i)
 		numbered.Colnames = append(numbered.Colnames, pg.MakeStrNode(name))
 		list.TargetList = append(list.TargetList, parser.Item(column.Name, parser.ColumnRef(numbered.Aliasname, name)))
 	}
@@ -96,12 +96,12 @@ func (s *stager) closeSources(host *parser.Query) (changed bool) {
 		if !source.Open || source.Node.GetRangeFunction() != nil && len(host.Sources) == 1 && s.holdsPending(source.Node) {
 			continue
 		}
-		columns, err := s.columns(&pg.SelectStmt{
-			TargetList: []*pg.Node{parser.Item("", s.expr(quote.Ident(cmp.Or(source.Alias, "?"))+".*"))}, FromClause: host.Select.FromClause,
-		}, host)
+		query := parser.SelectValue(s.expr(quote.Ident(cmp.Or(source.Alias, "?")) + ".*"))
+		query.FromClause = host.Select.FromClause
+		columns, err := s.columns(query, host)
 		if err != nil {
-			s.fail(sqlerr.Unsupported("the router cannot list the columns of the items of FROM beside a PL/Proxy call: "+sqlerr.From(err).Message,
-				"Give each item an alias of its own."))
+			const message = "the router cannot list the columns of the items of FROM beside a PL/Proxy call: "
+			s.fail(sqlerr.Unsupported(message+sqlerr.From(err).Message, "Give each item an alias of its own."))
 			return true
 		}
 		s.close(source, columns)
@@ -125,14 +125,17 @@ func (s *stager) typeRows() (changed bool) {
 	s.KeepNames(func() {
 		for _, q := range s.Queries {
 			for _, ref := range q.Refs {
-				if source := ref.Column.Source; ref.Kind == parser.WholeRow && s.rowTypes[source.Node] != "" {
-					const typed = "CASE WHEN pg_catalog.num_nulls(%[1]s.*) = 0 THEN ROW(%[1]s.*)::%s END"
-					ref.Node.Node, changed = s.expr(fmt.Sprintf(typed, quote.Ident(source.Alias), s.rowTypes[source.Node])).Node, true
+				source := ref.Column.Source
+				if ref.Kind != parser.WholeRow || s.rowTypes[source.Node] == "" {
+					continue
 				}
+				typed, err := parser.TypedRow(source.Alias, s.rowTypes[source.Node])
+				s.fail(err)
+				ref.Node.Node, changed = typed.GetNode(), true
 			}
 		}
 	})
-	return changed
+	return changed && s.err == nil
 }
 
 // expandFields spells out (f(x)).* as PostgreSQL does, with a call for each column.
@@ -187,4 +190,28 @@ func (s *stager) spellOutputs(host *parser.Query, call *parser.Call) {
 	if host.Unsure {
 		s.refuse(call, "where it cannot tell what a name refers to", "Write each column with its table's alias.")
 	}
+}
+
+var betweenForms = map[pg.A_Expr_Kind]string{
+	pg.A_Expr_Kind_AEXPR_BETWEEN:     "$1 >= $2 AND $3 <= $4",
+	pg.A_Expr_Kind_AEXPR_NOT_BETWEEN: "$1 < $2 OR $3 > $4",
+}
+
+// expandRepeats writes out the comparisons that evaluate a call on their left more than once.
+func (s *stager) expandRepeats() (changed bool) {
+	parser.WalkNodes(s.Tree, func(n *pg.Node) bool {
+		e := n.GetAExpr()
+		list := e.GetRexpr().GetList().GetItems()
+		if changed || len(list) < 2 || !s.holdsPending(e.Lexpr) {
+			return !changed
+		}
+		if form, between := betweenForms[e.Kind]; between {
+			n.Node, changed = s.expr(form, e.Lexpr, list[0], proto.CloneOf(e.Lexpr), list[1]).Node, true
+		} else if e.Kind != pg.A_Expr_Kind_AEXPR_IN || e.Lexpr.GetRowExpr() != nil || s.Inspect(list...).Refs != nil {
+			s.fail(sqlerr.Unsupported(
+				"the router cannot call a PL/Proxy function on the left of this comparison, which evaluates it several times", ownSubquery))
+		}
+		return !changed
+	})
+	return changed
 }

@@ -2,12 +2,6 @@ package parser
 
 import "bytes"
 
-// Sibling returns the shape of another text of the same session.
-func (s *Shape) Sibling(text []byte) (*Shape, error) {
-	sibling := &Shape{Charset: s.Charset}
-	return sibling, sibling.Scan(text, !s.backslashes)
-}
-
 // CopiedQuery returns the query of COPY (query) TO. Blanks keep it at its position, for the sake of errors.
 func (s *Shape) CopiedQuery() []byte {
 	l := lexer{text: s.Text, backslashes: s.backslashes}

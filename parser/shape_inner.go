@@ -1,9 +1,6 @@
 package parser
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Inner returns the offset of the statement inside EXPLAIN, DECLARE or PREPARE.
 func (s *Shape) Inner() int {
@@ -24,18 +21,4 @@ func (s *Shape) Inner() int {
 	}
 	l.keyword()
 	return l.start
-}
-
-// keyword returns the next token in lower case, passing over comments and semicolons. It returns "" at the end.
-func (l *lexer) keyword() string {
-	for kind := l.next(); kind == tokenComment || kind == tokenSymbol && l.token()[0] == ';'; {
-		kind = l.next()
-	}
-	return strings.ToLower(string(l.token()))
-}
-
-func (l *lexer) skipTo(keyword string) {
-	for word := l.keyword(); word != keyword && word != ""; {
-		word = l.keyword()
-	}
 }

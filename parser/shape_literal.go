@@ -1,0 +1,142 @@
+package parser
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+)
+
+// A LiteralKind is what decides a literal's type. Literals of one kind can stand in for each other.
+type LiteralKind byte
+
+// The kinds of literals.
+const (
+	Integer LiteralKind = 'i'
+	Bigint  LiteralKind = 'l'
+	Numeric LiteralKind = 'n'
+	String  LiteralKind = 's'
+)
+
+// A Literal is a number or a string in a statement's text.
+type Literal struct {
+	Kind       LiteralKind
+	escapes    bool // backslashes in it are escapes
+	start, end int32
+}
+
+// literalKind returns zero for a token that stays in the shape.
+func literalKind(kind tokenKind, token []byte) LiteralKind {
+	switch {
+	case kind == tokenNumber:
+		return numberKind(token)
+	case kind != tokenString && kind != tokenEscapeString, token[0] == '\'' && NamesTheClock(token[1:len(token)-1]):
+		return 0
+	}
+	return String
+}
+
+func numberKind(token []byte) LiteralKind {
+	if slices.ContainsFunc(token, func(c byte) bool { return !isDigit(c) }) {
+		return Numeric
+	}
+	digits := bytes.TrimLeft(token, "0")
+	for _, width := range [...]struct {
+		kind  LiteralKind
+		limit string
+	}{{Integer, "2147483648"}, {Bigint, "9223372036854775808"}} {
+		switch {
+		case string(digits) == width.limit: // its type depends on whether a minus precedes it
+			return 0
+		case len(digits) < len(width.limit), len(digits) == len(width.limit) && string(digits) < width.limit:
+			return width.kind
+		}
+	}
+	return Numeric
+}
+
+// NamesTheClock reports whether a string, read as a date or a time, would depend on when it is read.
+func NamesTheClock(value []byte) bool {
+	if day, hour, _ := bytes.Cut(value[:min(len(value), len("yesterday 0"))], []byte(" ")); len(hour) > 0 && isDigit(hour[0]) {
+		value = day
+	}
+	var buf [12]byte
+	switch string(fold(&buf, value)) {
+	case "now", "today", "tomorrow", "yesterday":
+		return true
+	}
+	return false
+}
+
+// Source returns literal i as it is written.
+func (s *Shape) Source(i int) []byte { return s.Text[s.Literals[i].start:s.Literals[i].end] }
+
+// Value returns what literal i stands for. It returns false for a string that only PostgreSQL should read.
+func (s *Shape) Value(i int) ([]byte, bool) {
+	source := s.Source(i)
+	if s.Literals[i].Kind != String {
+		return source, true
+	}
+	if source[0] == '$' {
+		tag := bytes.IndexByte(source[1:], '$') + 2
+		return source[tag : len(source)-tag], true
+	}
+	body := source[bytes.IndexByte(source, '\'')+1 : len(source)-1]
+	switch {
+	case s.Literals[i].escapes && bytes.IndexByte(body, '\\') >= 0:
+		return nil, false
+	case bytes.IndexByte(body, '\'') < 0:
+		return body, true
+	}
+	return bytes.ReplaceAll(body, []byte("''"), []byte("'")), !bytes.ContainsAny(body, "\r\n")
+}
+
+// AppendParameterized appends the text with some literals, given in order, replaced by $1, $2 and so on.
+func (s *Shape) AppendParameterized(dst []byte, positions []int) []byte {
+	var copied int32
+	for n, i := range positions {
+		dst = append(dst, s.Text[copied:s.Literals[i].start]...)
+		if dst[len(dst)-1] != ' ' { // a word may touch a string
+			dst = append(dst, ' ')
+		}
+		dst, copied = strconv.AppendInt(append(dst, '$'), int64(n+1), 10), s.Literals[i].end
+		if int(copied) < len(s.Text) && s.Text[copied] > ';' {
+			dst = append(dst, ' ')
+		}
+	}
+	return append(dst, s.Text[copied:]...)
+}
+
+// parseable returns the text with each string made harmless to a parser that knows only UTF-8 and
+// standard strings. No offset changes. Statements are sent on with their literals as written, not as parsed.
+func (s *Shape) parseable() string {
+	text := bytes.Clone(s.Text)
+	for _, literal := range s.Literals {
+		source := text[literal.start:literal.end]
+		foreign := !utf8.Valid(source)
+		for i := 0; i < len(source); i++ {
+			switch c := source[i]; {
+			case c != '\\' || !literal.escapes || source[i+1] == '\n' || source[i+1] == '\r':
+				if c >= utf8.RuneSelf && foreign {
+					source[i] = '_'
+				}
+			case source[0] != '\'' && bytes.IndexByte([]byte(`bfnrt\'`), source[i+1]) >= 0: // the parser reads these as any session does
+				i++
+			default:
+				_, size := utf8.DecodeRune(source[i+1:])
+				i += copy(source[i:], "_____"[:1+size]) - 1
+			}
+		}
+	}
+	return string(text)
+}
+
+// LiteralAfter returns the position of the first literal that starts beyond an offset, or -1.
+func (s *Shape) LiteralAfter(offset int32) int {
+	return slices.IndexFunc(s.Literals, func(l Literal) bool { return l.start > offset })
+}
+
+// Replaced returns the text with another source for literal i.
+func (s *Shape) Replaced(i int, source string) []byte {
+	return slices.Concat(s.Text[:s.Literals[i].start], []byte(source), s.Text[s.Literals[i].end:])
+}
