@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -71,6 +70,9 @@ func (s stager) Function(oid uint32) (*plproxy.Function, error) {
 		return nil, err
 	}
 	f, err := plproxy.Read(document)
+	if err == nil {
+		err = s.assess(f)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -93,9 +95,6 @@ func (s stager) Overload(candidates, types []uint32, names []string) (uint32, er
 }
 
 func (s stager) Type(oid uint32) (t plproxy.Type, err error) {
-	document, err := s.ask("pg_catalog.convert_to(shunt.plproxy_type(%d)::pg_catalog.text, 'UTF8')", oid)
-	if err != nil {
-		return t, err
-	}
-	return t, json.Unmarshal(document, &t)
+	err = s.askJSON(&t, "shunt.plproxy_type(%d)", oid)
+	return t, err
 }

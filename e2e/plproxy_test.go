@@ -283,7 +283,7 @@ func (r *proxyRig) connections(t *testing.T, conn *pgconn.PgConn) {
 	// A version that changes directly at home is seen soon.
 	pgtest.Want(t, conn, "SELECT on_all('moving')", "0")
 	pgtest.Exec(t, pgtest.Connect(t, r.Home.URL), "UPDATE plproxy.clusters SET parts = '{3}', version = 2 WHERE name = 'moving'")
-	time.Sleep(2 * remote.FindingsLast)
+	time.Sleep(2 * remote.AnswersLast)
 	pgtest.Want(t, conn, "SELECT on_all('moving')", "3")
 }
 

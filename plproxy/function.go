@@ -84,6 +84,17 @@ type Function struct {
 	Remote string
 	// Direct is set if the router can compute the hash by itself.
 	Direct *DirectHash
+	// OwnStrings is true if TraceArguments has found that a caller can write no part of its connection strings.
+	OwnStrings bool
+	Grants     Grants
+}
+
+// Grants says what the right to call a function rests on.
+type Grants struct {
+	// Public is true if every role has that right, so that no change of a role can take it away.
+	Public bool
+	// Schema is the OID of the function's schema, if the role may use that and not every role may.
+	Schema uint32
 }
 
 // A DirectHash is an argument, or a built-in hash function of one.
@@ -104,7 +115,8 @@ func Read(document []byte) (*Function, error) {
 	source := unguard(d.Source)
 	body, syntax := Parse(source, d.Arguments)
 	pseudo := slices.IndexFunc(d.Arguments, func(a Argument) bool { return a.Pseudo })
-	switch f.Body = body; {
+	f.Body = body
+	switch {
 	case !d.Volatile:
 		return nil, f.Errorf("Declare it VOLATILE.", "it must be volatile")
 	case d.Variadic:
@@ -116,11 +128,13 @@ func Read(document []byte) (*Function, error) {
 		err.InternalQuery, err.InternalPosition = source, int32(syntax.Position)
 		return nil, err
 	case f.Dynamic() && f.Select != nil:
-		return nil, f.Errorf("Give it OUT arguments, or leave the SELECT out.", "a function that returns an unnamed record cannot have a SELECT")
+		return nil, f.Errorf("Give it OUT arguments, or leave the SELECT out.",
+			"a function that returns an unnamed record cannot have a SELECT")
 	case f.Run == RunAll && !d.Set:
 		return nil, f.Errorf("Declare it RETURNS SETOF.", "RUN ON ALL needs a set-returning function")
 	}
-	if f.Outputs = d.Columns; f.Scalar() {
+	f.Outputs = d.Columns
+	if f.Scalar() {
 		f.Outputs = []Column{{Type: d.Result}}
 	}
 	f.Remote, f.Direct = f.remoteQuery(), f.directHash()
@@ -128,8 +142,11 @@ func Read(document []byte) (*Function, error) {
 }
 
 // Errorf returns an error of a call or a definition, with the SQLSTATE that PL/Proxy gives nearly all of its own.
+// It names a source file, as PL/Proxy's errors do, so that it is not logged as a fault of the router.
 func (f *Function) Errorf(hint, format string, args ...any) *pgconn.PgError {
-	return sqlerr.New(pgerrcode.InternalError, fmt.Sprintf("PL/Proxy function %s: ", f)+fmt.Sprintf(format, args...), hint)
+	err := sqlerr.New(pgerrcode.InternalError, fmt.Sprintf("PL/Proxy function %s: ", f)+fmt.Sprintf(format, args...), hint)
+	err.File = "plproxy"
+	return err
 }
 
 func (f *Function) String() string { return f.Name + "(" + strconv.Itoa(len(f.Arguments)) + ")" }
@@ -197,15 +214,19 @@ func (f *Function) directHash() *DirectHash {
 	h := &DirectHash{Argument: f.Hash.Arguments[0]}
 	oid := f.HashType(h.Argument).OID
 	h.Family, _ = datum.FamilyOf(oid)
-	match := builtInHash.FindStringSubmatch(lower(strings.ReplaceAll(f.Hash.SQL(Parameter), " ", "")))
-	switch {
-	case !f.Hash.IsCall && h.Family != 0:
+	if !f.Hash.IsCall && h.Family != 0 {
 		return h
-	case match == nil || match[1] == "" && f.Shadowed:
-	case match[2] == "text" && (h.Family == datum.Text || match[3] != "" && (h.Family == datum.Integer || h.Family == datum.UUID)):
+	}
+	match := builtInHash.FindStringSubmatch(lower(strings.ReplaceAll(f.Hash.SQL(Parameter), " ", "")))
+	if match == nil {
+		return nil
+	}
+	switch qualified, takes, cast := match[1] != "", match[2], match[3] != ""; {
+	case !qualified && f.Shadowed:
+	case takes == "text" && (h.Family == datum.Text || cast && (h.Family == datum.Integer || h.Family == datum.UUID)):
 		h.Function = "hashtext"
 		return h
-	case match[2] != "text" && match[3] == "" && h.Family == datum.Integer && (match[2] == "int8" || oid != pgtype.Int8OID):
+	case takes != "text" && !cast && h.Family == datum.Integer && (takes == "int8" || oid != pgtype.Int8OID):
 		h.Function = "hashint"
 		return h
 	}

@@ -130,7 +130,8 @@ func (p *bodyParser) statement(first token) {
 	if p.seen[verb] {
 		p.fail("only one " + verb + " statement is allowed")
 	}
-	switch p.seen[verb] = true; verb {
+	p.seen[verb] = true
+	switch verb {
 	case "CONNECT", "CLUSTER":
 		p.Connects = verb == "CONNECT"
 		p.place()
@@ -141,7 +142,8 @@ func (p *bodyParser) statement(first token) {
 		p.split()
 	case "TARGET":
 		t := p.next()
-		if p.Target = t.text; !isName(t) {
+		p.Target = t.text
+		if !isName(t) {
 			p.unexpected(t, "a function's name")
 		}
 		p.expect(";")
@@ -222,21 +224,6 @@ func (p *bodyParser) argument(name string) int {
 		return -1
 	}
 	return n - 1
-}
-
-// expression reads a name or a function call, to the end of its statement.
-func (p *bodyParser) expression(first token) *Query {
-	if first.kind == tokenCall {
-		q := p.sql(first.text)
-		q.IsCall = true
-		return q
-	}
-	q := &Query{Parts: []string{first.text}}
-	if i := p.argument(first.text); i >= 0 {
-		q = &Query{Parts: []string{"", ""}, Arguments: []int{i}}
-	}
-	p.expect(";")
-	return q
 }
 
 // sql reads SQL to the end of its statement.

@@ -3,8 +3,6 @@ package remote
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -12,11 +10,11 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
-	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -63,8 +61,6 @@ func (c *Caller) Made() uint64 {
 	return c.made
 }
 
-var errStatementTimeout = sqlerr.New(pgerrcode.QueryCanceled, "canceling statement due to statement timeout", "")
-
 // Begin precedes the calls of a statement that began at some time, and end must follow them.
 func (c *Caller) Begin(scope Scope, began time.Time) (end func()) {
 	if c.depth > 0 {
@@ -92,13 +88,17 @@ const maxDepth = 16
 // Call makes a call. With no wish, or one that cannot be met, the values are text that reads back exactly.
 // The answer must be closed. It is nil if the function is strict and an argument is NULL.
 func (c *Caller) Call(f *plproxy.Function, args []Value, wish *Wish) (*Answer, error) {
+	if err := c.checkRight(f); err != nil {
+		return nil, err
+	}
 	if f.Strict && slices.ContainsFunc(args, func(v Value) bool { return v.Bytes == nil }) {
 		return nil, nil
 	}
-	if c.depth++; c.depth > maxDepth {
-		c.depth--
-		return nil, f.Errorf("Have RUN ON, CLUSTER and CONNECT call functions that do not come back to this one.", "calls are nested too deeply")
+	if c.depth >= maxDepth {
+		return nil, f.Errorf("Have RUN ON, CLUSTER and CONNECT call functions that do not come back to this one.",
+			"calls are nested too deeply")
 	}
+	c.depth++
 	defer func() { c.depth-- }()
 	cl, shares, err := c.route(f, args)
 	if err != nil {
@@ -118,6 +118,7 @@ func (c *Caller) Call(f *plproxy.Function, args []Value, wish *Wish) (*Answer, e
 	return answer, nil
 }
 
+// route finds a call's cluster, and divides the call among the partitions.
 func (c *Caller) route(f *plproxy.Function, args []Value) (*cluster, []share, error) {
 	if err := context.Cause(c.ctx); err != nil {
 		return nil, nil, err
@@ -127,17 +128,25 @@ func (c *Caller) route(f *plproxy.Function, args []Value) (*cluster, []share, er
 		return nil, nil, err
 	}
 	shares, err := c.divide(f, cl, args)
-	for i := 0; cl.table != nil && err == nil && i < len(shares); i++ {
-		if layout, schema := c.session.Layout, cl.table.Name.Schema; !layout.Accepting[schema].Has(shares[i].Target) && layout.Up.Has(shares[i].Target) {
-			err = layout.ErrNotAccepted(schema, shares[i].Target)
-		}
-	}
-	if cl.table != nil && err == nil && (f.Run != plproxy.RunHash || len(shares) > 1) { // it could meet rows that a move has left behind
-		if strays := c.session.Layout.Strays[cl.table.Name]; !strays.Empty() {
-			err = c.session.AwaitSweep(cl.table.Name, strays)
-		}
+	if err == nil && cl.table != nil {
+		err = c.checkTargets(f, cl.table.Name, shares)
 	}
 	return cl, shares, err
+}
+
+// checkTargets makes sure that a distributed table's targets can run a call, and waits until they hold only their own rows.
+func (c *Caller) checkTargets(f *plproxy.Function, table mapping.Name, shares []share) error {
+	layout := c.session.Layout
+	for i := range shares {
+		if target := shares[i].Target; !layout.Accepting[table.Schema].Has(target) && layout.Up.Has(target) {
+			return layout.ErrNotAccepted(table.Schema, target)
+		}
+	}
+	oneKey := f.Run == plproxy.RunHash && len(shares) <= 1
+	if strays := layout.Strays[table]; !oneKey && !strays.Empty() { // it could meet rows that a move has left behind
+		return c.session.AwaitSweep(table, strays)
+	}
+	return nil
 }
 
 // check passes on what the partitions said, and finds the first fault in it.
@@ -158,7 +167,8 @@ func (c *Caller) check(f *plproxy.Function, answer *Answer) (err error) {
 		return cmp.Or(context.Cause(c.ctx), err)
 	case !f.Set && rows != 1:
 		wrong := f.Errorf("Declare it RETURNS SETOF, or have the query give one row.", "it returns one row, and its query gave %d", rows)
-		if wrong.Code = pgerrcode.TooManyRows; rows == 0 {
+		wrong.Code = pgerrcode.TooManyRows
+		if rows == 0 {
 			wrong.Code = pgerrcode.NoDataFound
 		}
 		return wrong
@@ -198,63 +208,4 @@ func (c *Caller) Foresee(f *plproxy.Function, args []Value) (Route, error) {
 		return Route{slices.Clone(chosen), true}, err
 	}
 	return Route{cl.distinct, len(cl.distinct) == 1}, nil
-}
-
-// An Answer is the rows of a call, partition by partition.
-type Answer struct {
-	shares []share
-	// void is true if each value is empty, even one that a partition gave as NULL.
-	void bool
-	// next is the first share that has rows left.
-	next   int
-	values [][]byte
-	row    [][]byte
-}
-
-// MeetsWish reports whether the values are in the formats that were wished for, and are exactly what home would make of them.
-func (a *Answer) MeetsWish() bool {
-	return !slices.ContainsFunc(a.shares, func(s share) bool { return s.rows > 0 && !s.meetsWish })
-}
-
-// Next returns the values of the next row, in the order of the function's outputs, or nil at the end. They are valid until the next call.
-func (a *Answer) Next() ([][]byte, error) {
-	for ; a.next < len(a.shares); a.next++ {
-		s := &a.shares[a.next]
-		frame, err := s.nextRow()
-		if err != nil {
-			return nil, err
-		} else if frame == nil {
-			continue
-		}
-		a.values, a.row = frame.Values(a.values[:0]), a.row[:0]
-		for _, i := range s.positions {
-			a.row = append(a.row, a.values[i])
-		}
-		if a.void {
-			a.row[0] = []byte{}
-		}
-		return a.row, nil
-	}
-	return nil, nil
-}
-
-// Traffic reports what each partition sent.
-func (a *Answer) Traffic(report func(p *Partition, rows, bytes int64)) {
-	for i := range a.shares {
-		report(a.shares[i].Partition, int64(a.shares[i].rows), a.shares[i].size)
-	}
-}
-
-// Close frees the rows.
-func (a *Answer) Close() {
-	for i := range a.shares {
-		a.shares[i].close()
-	}
-}
-
-var errQueryTimeout = errors.New("query timeout")
-
-func errTooLarge(f *plproxy.Function) error {
-	return sqlerr.New(pgerrcode.ProgramLimitExceeded, fmt.Sprintf("PL/Proxy function %s gives more rows than the router may gather", f),
-		"Filter them on the partitions, or fetch them in several calls.")
 }

@@ -32,6 +32,8 @@ type description struct {
 	conninfos []string
 	tableName *mapping.Name
 	login     credential
+	// fromArgument is true if the caller may have written part of the conninfos.
+	fromArgument bool
 
 	lifetime, queryTimeout, connectTimeout time.Duration
 	modular, sessionUser                   bool
@@ -39,8 +41,8 @@ type description struct {
 
 // A clusterKey is a name or a connection string, and who uses it.
 type clusterKey struct {
-	findingKey
-	connects bool
+	sourceKey
+	connects, ownStrings bool
 }
 
 // maxClusters bounds those that one session remembers.
@@ -48,39 +50,39 @@ const maxClusters = 256
 
 // cluster returns where a call can run.
 func (c *Caller) cluster(f *plproxy.Function, args []Value) (*cluster, error) {
-	name, from, err := c.place(f, args)
+	name, err := c.place(f, args)
 	if err != nil {
 		return nil, err
 	}
-	key := clusterKey{findingKey{name: name, settings: c.scope.Settings, private: c.scope.Private}, f.Connects}
+	key := clusterKey{sourceKey{name: name, scope: c.scope}, f.Connects, f.OwnStrings}
 	if ownContext(f) {
 		key.function = f.OID
 	}
-	var found *finding
-	d := description{}
+	var source *clusterSource
+	var d description
 	if !f.Connects {
-		if found, err = c.find(f, key.findingKey); err != nil {
+		if source, err = c.findSource(f, key.sourceKey); err != nil {
 			return nil, err
 		}
-		d.version = found.version
+		d.version = source.version
 	}
-	key.private = 0 // as in PL/Proxy, only a new version has a session read its cluster again
+	key.scope.Private = 0 // as in PL/Proxy, only a new version has a session read its cluster again
 	known := c.clusters[key]
 	switch same := known != nil && known.version == d.version; {
-	case same && known.generation == c.session.Layout.Generation && !from.matters(known):
+	case same && known.generation == c.session.Layout.Generation:
 		return known, nil
 	case same:
 		d = known.description
 	case f.Connects:
-		d.conninfos = []string{name}
+		d.conninfos, d.fromArgument = []string{name}, !f.OwnStrings
 	default:
-		if err := c.describe(f, name, found, &d); err != nil {
+		if err := c.describe(f, name, source, &d); err != nil {
 			return nil, err
 		}
 	}
-	built, err := c.build(f, d, from)
-	if err != nil || from.matters(built) { // another call may come by the same string with a better right
-		return built, err
+	built, err := c.build(f, d)
+	if err != nil {
+		return nil, err
 	}
 	if c.clusters == nil || len(c.clusters) >= maxClusters {
 		c.clusters = map[clusterKey]*cluster{}
@@ -89,60 +91,48 @@ func (c *Caller) cluster(f *plproxy.Function, args []Value) (*cluster, error) {
 	return built, nil
 }
 
-// matters reports whether the arguments limit where any of a cluster's strings may lead.
-func (o origin) matters(c *cluster) bool {
-	return (o.whole || o.words != nil) && slices.ContainsFunc(c.conninfos, func(text string) bool {
-		info, err := parseConninfo(text)
-		return err != nil || o.supplies(text, info)
-	})
-}
-
 // place returns the name of a call's cluster, or its connection string.
-func (c *Caller) place(f *plproxy.Function, args []Value) (name string, from origin, err error) {
+func (c *Caller) place(f *plproxy.Function, args []Value) (name string, err error) {
 	q := f.Place.Query
 	if q == nil {
-		return c.session.Charset().Lossy(f.Place.Constant), from, nil
+		return c.session.Charset().Lossy(f.Place.Constant), nil
 	}
 	var given column
-	if from.whole = !q.IsCall && q.Arguments != nil; from.whole {
+	if !q.IsCall && q.Arguments != nil {
 		given = column{f.Arguments[q.Arguments[0]].OID, [][]byte{args[q.Arguments[0]].Bytes}}
 	} else if given, err = c.evaluate(f, q, args); err != nil {
-		return "", from, err
+		return "", err
 	}
 	if len(given.values) != 1 || given.oid != pgtype.TextOID || given.values[0] == nil {
-		return "", from, f.Errorf("Have it give one value of type text that is not NULL.", "%s gave no cluster or connection string", f.Written(q))
+		return "", f.Errorf("Have it give one value of type text that is not NULL.",
+			"%s gave no cluster or connection string", f.Written(q))
 	}
-	name = string(given.values[0])
-	for _, i := range q.Arguments {
-		if f.Connects {
-			from.words = append(from.words, string(args[i].Bytes))
-		} else if strings.ContainsAny(name, "=/") { // they reach a cluster's strings only by way of its name
-			from.words = []string{name}
-		}
-	}
-	return name, from, nil
+	return string(given.values[0]), nil
 }
 
 var partitionOption = regexp.MustCompile(`^(?:p|partition_)(\d+)$`)
 
 // describe reads a cluster's partitions and options.
-func (c *Caller) describe(f *plproxy.Function, name string, found *finding, d *description) error {
+func (c *Caller) describe(f *plproxy.Function, name string, source *clusterSource, d *description) error {
 	var options [][][]byte
 	switch {
-	case found.Server:
-		options = d.readServer(found)
-	case found.Table != nil:
-		d.tableName = found.Table
+	case source.Server:
+		options = d.readServer(source)
+	case source.Table != nil:
+		d.tableName = source.Table
 		return nil
 	default:
+		d.fromArgument = !f.OwnStrings
 		rows, err := c.consult(f, firstColumn("plproxy.get_cluster_partitions($1[1])"), []byte(name))
 		if err != nil {
 			return err
 		}
 		for _, row := range rows {
-			if d.conninfos = append(d.conninfos, string(row[0])); row[0] == nil {
-				return f.Errorf("Have it return a connection string for each.", "plproxy.get_cluster_partitions gave NULL for cluster %q", name)
+			if row[0] == nil {
+				return f.Errorf("Have it return a connection string for each.",
+					"plproxy.get_cluster_partitions gave NULL for cluster %q", name)
 			}
+			d.conninfos = append(d.conninfos, string(row[0]))
 		}
 		const config = "SELECT a::pg_catalog.text, b::pg_catalog.text FROM plproxy.get_cluster_config($1[1]) s (a, b)"
 		if options, err = c.consult(f, config, []byte(name)); err != nil {
@@ -151,20 +141,22 @@ func (c *Caller) describe(f *plproxy.Function, name string, found *finding, d *d
 	}
 	for _, option := range options {
 		if option[1] == nil || !d.set(strings.ToLower(string(option[0])), string(option[1])) {
-			return f.Errorf("The options are connection_lifetime, query_timeout, connect_timeout, modular_mapping, and default_user, which is current_user or session_user.",
+			return f.Errorf("The options are connection_lifetime, query_timeout, connect_timeout, modular_mapping, "+
+				"and default_user, which is current_user or session_user.",
 				"cluster %q has an option %q that is unknown, or whose value is not valid", name, option[0])
 		}
 	}
-	if n := len(d.conninfos); n == 0 || !d.modular && n&(n-1) != 0 || found.Server && slices.Contains(d.conninfos, "") {
-		return f.Errorf("Give it a power of two, numbered from 0, or set modular_mapping.", "cluster %q cannot have these %d partitions", name, n)
+	if n := len(d.conninfos); n == 0 || !d.modular && n&(n-1) != 0 || source.Server && slices.Contains(d.conninfos, "") {
+		return f.Errorf("Give it a power of two, numbered from 0, or set modular_mapping.",
+			"cluster %q cannot have these %d partitions", name, n)
 	}
 	return nil
 }
 
 // readServer takes a server's partitions and login, and returns its other options.
-func (d *description) readServer(found *finding) (options [][][]byte) {
+func (d *description) readServer(source *clusterSource) (options [][][]byte) {
 	numbered := map[string]string{}
-	for _, option := range found.Options {
+	for _, option := range source.Options {
 		name, value, _ := strings.Cut(option, "=")
 		if match := partitionOption.FindStringSubmatch(name); match != nil {
 			numbered[cmp.Or(strings.TrimLeft(match[1], "0"), "0")] = value
@@ -175,7 +167,7 @@ func (d *description) readServer(found *finding) (options [][][]byte) {
 	for i := range len(numbered) {
 		d.conninfos = append(d.conninfos, numbered[strconv.Itoa(i)])
 	}
-	for _, option := range found.Login {
+	for _, option := range source.Login {
 		switch name, value, _ := strings.Cut(option, "="); strings.ToLower(name) {
 		case "user":
 			d.login.user = value
@@ -224,33 +216,43 @@ func (c *Caller) user(f *plproxy.Function, d *description) string {
 	return cmp.Or(f.Definer, user)
 }
 
-func (c *Caller) build(f *plproxy.Function, d description, from origin) (*cluster, error) {
-	layout := c.session.Layout
-	built := &cluster{description: d, generation: layout.Generation}
+// build makes the partitions of a description, for this session's login and layout.
+func (c *Caller) build(f *plproxy.Function, d description) (*cluster, error) {
+	built := &cluster{description: d, generation: c.session.Layout.Generation}
 	who := credential{cmp.Or(d.login.user, c.user(f, &d)), d.login.password}
+	if d.tableName != nil {
+		return built, c.addTargets(built, who)
+	}
 	byText := map[string]*Partition{}
-	add := func(text string, create func() (*Partition, error)) (err error) {
+	for _, text := range d.conninfos {
 		if byText[text] == nil {
-			byText[text], err = create()
-			built.distinct = append(built.distinct, byText[text])
+			p, err := c.partition(f, text, who, d.fromArgument)
+			if err != nil {
+				return nil, err
+			}
+			byText[text], built.distinct = p, append(built.distinct, p)
 		}
 		built.partitions = append(built.partitions, byText[text])
-		return err
-	}
-	for _, text := range d.conninfos {
-		if err := add(text, func() (*Partition, error) { return c.partition(f, text, who, from) }); err != nil {
-			return nil, err
-		}
-	}
-	if d.tableName == nil {
-		return built, nil
-	}
-	if built.table = layout.Relations[*d.tableName]; built.table == nil || built.table.Distribution == nil || !layout.Enabled {
-		return nil, sqlerr.Unsupported("the partitions of "+d.tableName.String()+" cannot be reached",
-			"Commit the call that distributes it, and run CALL shunt.enable_routing().")
-	}
-	for _, p := range slices.SortedFunc(slices.Values(built.table.Distribution.Partitions), func(a, b mapping.Partition) int { return a.Number - b.Number }) {
-		_ = add(layout.DatabaseName(p.Target), func() (*Partition, error) { return c.targetPartition(p.Target, who, false), nil }) // it cannot fail
 	}
 	return built, nil
+}
+
+// addTargets gives a cluster that is a distributed table the targets of that table's partitions.
+func (c *Caller) addTargets(cl *cluster, who credential) error {
+	layout := c.session.Layout
+	cl.table = layout.Relations[*cl.tableName]
+	if cl.table == nil || cl.table.Distribution == nil || !layout.Enabled {
+		return sqlerr.Unsupported("the partitions of "+cl.tableName.String()+" cannot be reached",
+			"Commit the call that distributes it, and run CALL shunt.enable_routing().")
+	}
+	byNumber := func(a, b mapping.Partition) int { return a.Number - b.Number }
+	byTarget := map[mapping.Database]*Partition{}
+	for _, p := range slices.SortedFunc(slices.Values(cl.table.Distribution.Partitions), byNumber) {
+		if byTarget[p.Target] == nil {
+			byTarget[p.Target] = c.targetPartition(p.Target, who, false)
+			cl.distinct = append(cl.distinct, byTarget[p.Target])
+		}
+		cl.partitions = append(cl.partitions, byTarget[p.Target])
+	}
+	return nil
 }

@@ -44,7 +44,9 @@ func parseURI(user, password, addresses, database, query string) (conninfo, erro
 		parts := address.FindStringSubmatch(each)
 		hosts, ports = append(hosts, parts[1]+parts[2]), append(ports, parts[3])
 	}
-	c := conninfo{"user": user, "password": password, "host": strings.Join(hosts, ","), "port": strings.Join(ports, ","), "dbname": database}
+	c := conninfo{
+		"user": user, "password": password, "host": strings.Join(hosts, ","), "port": strings.Join(ports, ","), "dbname": database,
+	}
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' }) {
 		key, value, _ := strings.Cut(pair, "=")
 		c[key] = value

@@ -44,31 +44,6 @@ func TestRouteTakesNothingFromTheEnvironment(t *testing.T) {
 	}
 }
 
-func TestAnArgumentSuppliesAStringHoweverItIsSpelled(t *testing.T) {
-	for _, test := range []struct {
-		text, argument string
-		supplies       bool
-	}{
-		{"host=h user=root", "root", true},
-		{"host=h user=root ", "root ", true},
-		{"host=h user=root", " ROOT", true},
-		{`host=h user=ro\ot`, `ro\ot`, true},
-		{"host=h user=app_root ", "root ", true},
-		{"host=other", "OTHER", true},
-		{"host=other,a.internal", "other,a", true},
-		{"postgres://%72oot@h/d", "%72oot", true},
-		{"postgres://root:x@h/d", "root:x", true},
-		{"host=db1 dbname=app", "Ann O'Neil", false},
-		{"host=db1 dbname=app", " ", false},
-		{"host=db1 dbname=shop_7", "7", false},
-	} {
-		info, err := parseConninfo(test.text)
-		if got := (origin{words: []string{test.argument}}).supplies(test.text, info); err != nil || got != test.supplies {
-			t.Errorf("%q in %q gave %v and %v", test.argument, test.text, got, err)
-		}
-	}
-}
-
 func TestArraysSplitAsTheyWereJoined(t *testing.T) {
 	sjis := charset.For("SJIS", "UTF8") // in which 表 ends with a backslash, and マ with a brace
 	element := rapid.OneOf(rapid.Just[[]byte](nil), rapid.Map(rapid.StringMatching(`NULL|[a"\\{},; 表マ]{0,4}`), func(s string) []byte {

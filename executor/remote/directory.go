@@ -9,61 +9,19 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
-	"unique"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/pool"
 )
 
-// FindingsLast is how long a cluster's version is trusted, unless a write at home passes through this router.
-const FindingsLast = 100 * time.Millisecond
-
-// maxFindings bounds what callers can make the router remember by naming clusters.
-const maxFindings = 4096
-
 // A Directory is what the callers of one router share. Its zero value is ready, and it is safe for concurrent use.
 type Directory struct {
-	mu       sync.RWMutex
-	findings map[findingKey]*finding
-	groups   map[groupKey]*group
-}
+	sources recent[sourceKey, *clusterSource]
+	rights  recent[rightKey, struct{}]
 
-// A findingKey is a cluster's name, and all that decides what it means.
-type findingKey struct {
-	name     string
-	settings unique.Handle[string]
-	private  uint64
-	// function is set for one that has rights or settings of its own.
-	function uint32
-}
-
-// An epoch changes with whatever the router knows might change a cluster.
-type epoch struct{ generation, homeWrites uint64 }
-
-// current returns the finding for a key, or nil if the caller is to ask home.
-// Once one is due, a single caller asks, and the others go on with it for as long again.
-func (d *Directory) current(key findingKey, now epoch) *finding {
-	d.mu.RLock()
-	f := d.findings[key]
-	d.mu.RUnlock()
-	if f == nil || f.epoch != now {
-		return nil
-	}
-	if age := time.Since(f.asked); age > 2*FindingsLast || age > FindingsLast && !f.renewing.Swap(true) {
-		return nil
-	}
-	return f
-}
-
-func (d *Directory) keep(key findingKey, f *finding) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.findings == nil || len(d.findings) >= maxFindings {
-		d.findings = map[findingKey]*finding{}
-	}
-	d.findings[key] = f
+	mu     sync.RWMutex
+	groups map[groupKey]*group
 }
 
 // A group is the pool's connections for one groupKey.
@@ -96,7 +54,8 @@ func (d *Directory) acquire(ctx context.Context, connections *pool.Pool, p *Part
 func (d *Directory) group(connections *pool.Pool, p *Partition) *group {
 	d.mu.RLock()
 	g := d.groups[p.key]
-	if d.mu.RUnlock(); g != nil {
+	d.mu.RUnlock()
+	if g != nil {
 		return g
 	}
 	d.mu.Lock()

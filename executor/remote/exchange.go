@@ -3,37 +3,21 @@ package remote
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/charset"
-	"github.com/pgshunt/pgshunt/guc"
-	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
-
-const (
-	encodingSetting = "client_encoding"
-	setLocal        = "SELECT pg_catalog.set_config($1, $2, true)"
-)
-
-// carried holds the session's settings that a call takes along: those by which values are read and written.
-var carried = []string{encodingSetting, "datestyle", "timezone", "intervalstyle", "extra_float_digits", "bytea_output", "client_min_messages"}
 
 // An exchange runs the shares of one call. If there are several, they run at once and only read the Caller.
 type exchange struct {
@@ -73,7 +57,8 @@ func (x *exchange) run(ctx context.Context, s *share) {
 		stop := conn.CloseWhenDone(ctx)
 		err = x.query(conn, s)
 		stop()
-		if again = err != nil && sqlerr.From(err).Routine == "RevalidateCachedQuery" && backend.StageOf(err) == backend.Binding; again {
+		again = err != nil && sqlerr.From(err).Routine == "RevalidateCachedQuery" && backend.StageOf(err) == backend.Binding
+		if again {
 			conn.Discard() // the columns have changed since it prepared the query
 		} else if err != nil {
 			s.committed = s.committed || conn.Broken() != nil
@@ -103,58 +88,6 @@ func (x *exchange) connect(ctx context.Context, p *Partition) (*pool.Conn, error
 	}
 }
 
-var defaultsQuery = "SELECT pg_catalog.concat_ws(';', pg_catalog.current_setting('" + strings.Join(carried, "'), pg_catalog.current_setting('") + "'))"
-
-// adopt rids a connection of what other clients' calls have left on it. Its Residue holds the server's defaults for what is carried.
-func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
-	residue := &conn.State
-	if residue.Settings == nil {
-		text, err := conn.Call(defaultsQuery)
-		if err != nil {
-			return err
-		}
-		defaults := map[string]string{}
-		for i, value := range strings.SplitN(string(text), ";", len(carried)) {
-			defaults[carried[i]] = value
-		}
-		residue.Settings = guc.New(defaults)
-	}
-	if residue.DirtiedBy != 0 && (residue.DirtiedBy != client || drifted(conn)) {
-		session.Reset(conn)
-	}
-	residue.DirtiedBy = client
-	return nil
-}
-
-// drifted reports whether a call has changed, for good, how a connection writes values.
-func drifted(conn *pool.Conn) bool {
-	for _, name := range [...][2]string{{encodingSetting, encodingSetting}, {"datestyle", "DateStyle"}, {"timezone", "TimeZone"}, {"intervalstyle", "IntervalStyle"}} {
-		if value, _ := conn.State.Settings.Get(name[0]); value != conn.Reported()[name[1]] {
-			return true
-		}
-	}
-	return false
-}
-
-// carry has the next request run under the session's settings.
-func (x *exchange) carry(conn *pool.Conn, p *Partition) {
-	set := func(name, value string) { conn.QueueCall(setLocal, []byte(name), []byte(value)) }
-	for name, value := range p.settings {
-		if !slices.Contains(carried, name) {
-			set(name, value)
-		}
-	}
-	for _, name := range carried {
-		value, ok := x.session.Settings().Get(name)
-		if usual, _ := conn.State.Settings.Get(name); ok && value != usual {
-			set(name, value)
-		}
-	}
-	if x.cluster.table != nil { // so that a target refuses a call that was placed by an outdated layout
-		set(mapping.VersionSetting, strconv.FormatInt(x.session.Layout.Version, 10))
-	}
-}
-
 // textServes reports whether a wish is for the very text that home could read if the wish were not met.
 func (c *Caller) textServes(wish *Wish) bool {
 	return !slices.Contains(wish.Formats, wire.Binary) && c.session.Settings().PrintsExactly()
@@ -178,7 +111,8 @@ func (x *exchange) request(s *share, wished bool) backend.Request {
 		Types: make([]uint32, len(s.args)), Params: make([]backend.Param, len(s.args)),
 	}
 	for i, arg := range s.args {
-		if r.Types[i], r.Params[i] = arg.Type, (backend.Param{Format: arg.Format, Value: arg.Bytes}); !f.Arguments[i].BuiltIn() {
+		r.Types[i], r.Params[i] = arg.Type, backend.Param{Format: arg.Format, Value: arg.Bytes}
+		if !f.Arguments[i].BuiltIn() {
 			r.Types[i] = pgtype.TextOID // the query casts it
 		}
 	}
@@ -268,7 +202,8 @@ func (x *exchange) take(s *share, frame wire.Frame, wished bool) error {
 	case wire.NoData:
 		s.err = x.function.Errorf("Give it a query that returns rows.", "its query has no result")
 	case wire.RowDescription:
-		if s.meetsWish = s.match(x.function, x.named(frame.Columns())) && wished; wished && !s.meetsWish && !x.textServes(x.wish) {
+		s.meetsWish = s.match(x.function, x.named(frame.Columns())) && wished
+		if wished && !s.meetsWish && !x.textServes(x.wish) {
 			s.mismatch = "the columns of its query changed during the call"
 		}
 	case wire.DataRow:
@@ -282,43 +217,3 @@ func (x *exchange) take(s *share, frame wire.Frame, wished bool) error {
 
 // maxNotices bounds those that are passed on from one partition for one call.
 const maxNotices = 10000
-
-// remoteReport words a partition's error or notice as PL/Proxy does, which clients may rely on.
-func (x *exchange) remoteReport(p *Partition, report *pgconn.PgError) *pgconn.PgError {
-	prefixed := func(prefix, text string) string {
-		if text == "" {
-			return ""
-		}
-		return prefix + text
-	}
-	passed := *report
-	passed.Message = x.session.Charset().Lossy(fmt.Sprintf("%s: [%s] REMOTE ", x.function, p.database)) + report.Severity + ": " + report.Message
-	passed.Detail, passed.Hint = prefixed("Remote detail: ", report.Detail), prefixed("Remote hint: ", report.Hint)
-	passed.Where, passed.Position = prefixed("Remote context: ", report.Where), 0
-	return &passed
-}
-
-func (x *exchange) errConnect(p *Partition, err error) error {
-	if report := sqlerr.From(err); report.Code == pgerrcode.TooManyConnections && report.Routine == "" { // the pool's own
-		return report
-	}
-	cause := sqlerr.From(mapping.ErrUnreachable(p.Name, err)).Message
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		cause = refusal.Message
-	}
-	return x.function.Errorf("Check that its server is running, and the connection string or the user mapping.",
-		"cannot connect to partition %s: %s", p.Name, cause)
-}
-
-func (x *exchange) errQuery(p *Partition, err error, conn *pool.Conn) error {
-	report := sqlerr.From(err)
-	switch {
-	case errors.Is(err, errQueryTimeout):
-		return x.function.Errorf("Raise the cluster's query_timeout. The call was canceled, but may have committed.", "query timeout on partition %s", p.Name)
-	case errors.Is(err, conn.Broken()):
-		return x.function.Errorf("Check that its server is running. The call may have committed.", "%s: %s", report.Message, report.Detail)
-	case report.Routine == "": // the router's own
-		return report
-	}
-	return x.remoteReport(p, report)
-}

@@ -154,13 +154,14 @@ func (c *Caller) consult(f *plproxy.Function, sql string, args ...[]byte) (rows 
 func (c *Caller) asDefiner(f *plproxy.Function, sql string, args [][]byte) ([][][]byte, error) {
 	s := c.session
 	home := s.Home
-	own := &Partition{Name: "home", key: groupKey{route: "definer", target: home}, dial: func(ctx context.Context) (*pgconn.HijackedConn, error) {
+	own := &Partition{Name: "home", key: groupKey{route: "definer", target: home}}
+	own.dial = func(ctx context.Context) (*pgconn.HijackedConn, error) {
 		conn, err := pgconn.ConnectConfig(ctx, home)
 		if err != nil {
 			return nil, err
 		}
 		return conn.Hijack()
-	}}
+	}
 	conn, err := c.directory.acquire(c.ctx, s.Pool, own)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(c.ctx), err)

@@ -4,20 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A Partition is a database that a call can run in, and the login for it. It belongs to one session.
@@ -47,13 +43,12 @@ type groupKey struct {
 type credential struct{ user, password string }
 
 // partition reads a connection string. If it names no user, it takes the fallback.
-// If some arguments went into it, and could have chosen the server or the user, it may reach only a target.
-func (c *Caller) partition(f *plproxy.Function, text string, fallback credential, from origin) (*Partition, error) {
+// If the caller may have written any of it, it may reach only a target.
+func (c *Caller) partition(f *plproxy.Function, text string, fallback credential, fromArgument bool) (*Partition, error) {
 	info, err := parseConninfo(text)
 	if err != nil {
 		return nil, errConninfo(f, err)
 	}
-	fromArgument := from.supplies(text, info)
 	if err := info.check(fromArgument); err != nil && fromArgument {
 		return nil, errArgument(f, err.Error())
 	} else if err != nil {
@@ -64,7 +59,8 @@ func (c *Caller) partition(f *plproxy.Function, text string, fallback credential
 		who = credential{fallback.user, cmp.Or(fallback.password, who.password)}
 	}
 	home := c.session.Home
-	if info["host"] = cmp.Or(info["hostaddr"], info["host"]); info["host"] == "" { // libpq would look beside the function's own database
+	info["host"] = cmp.Or(info["hostaddr"], info["host"])
+	if info["host"] == "" { // libpq would look beside the function's own database
 		info["host"], info["port"] = home.Host, cmp.Or(info["port"], strconv.Itoa(int(home.Port)))
 	}
 	info["port"], info["dbname"] = cmp.Or(info["port"], "5432"), cmp.Or(info["dbname"], who.user)
@@ -106,7 +102,8 @@ func (c *Caller) targetAt(info conninfo) (target mapping.Database, known bool) {
 		return strings.EqualFold(config.Host, info["host"]) && strconv.Itoa(int(config.Port)) == info["port"]
 	}
 	for db, t := range c.session.Layout.Targets {
-		if known = known || serves(t.Config); serves(t.Config) && databaseOf(t.Config) == info["dbname"] {
+		known = known || serves(t.Config)
+		if serves(t.Config) && databaseOf(t.Config) == info["dbname"] {
 			return db, true
 		}
 	}
@@ -124,7 +121,8 @@ func (c *Caller) targetPartition(db mapping.Database, who credential, mustProve 
 		config, p.key.route = config.Copy(), "proved"
 		config.RequireAuth = "scram-sha-256,md5,password"
 	}
-	if c.logIn(p, config, who, true); !mustProve && p.key.login == c.session.Login().Key {
+	c.logIn(p, config, who, true)
+	if !mustProve && p.key.login == c.session.Login().Key {
 		p.dial = c.session.TargetDialer(db)
 	}
 	return p
@@ -137,40 +135,6 @@ func (c *Caller) logIn(p *Partition, config *pgconn.Config, who credential, know
 		return
 	}
 	id := login.WithPassword(who.user, who.password)
-	p.key.login, p.dial = id.Key(), func(ctx context.Context) (*pgconn.HijackedConn, error) { return login.Dial(ctx, config, id, nil) }
-}
-
-// An origin is what a call's arguments had to do with a connection string.
-type origin struct {
-	// whole is true if the string is an argument, and words holds those from which a function made it.
-	whole bool
-	words []string
-}
-
-// supplies reports whether the arguments could have said where to connect, or as whom, and not only have chosen among what a function offers.
-func (o origin) supplies(text string, info conninfo) bool {
-	host := bare(cmp.Or(info["hostaddr"], info["host"]))
-	return o.whole || slices.ContainsFunc(o.words, func(word string) bool {
-		name := bare(word)
-		addsSyntax := strings.ContainsAny(word, syntax) && strings.Contains(strings.ToLower(text), strings.ToLower(word))
-		return strings.ContainsAny(word, "=/") ||
-			name != "" && (addsSyntax || host != "" && strings.Contains(name, host) || name == info["port"] || name == bare(info["user"]))
-	})
-}
-
-// syntax holds what ends, quotes or escapes a value in either form of a connection string.
-const syntax = " \t\n\r\f\v'\\%:@,?&"
-
-// bare returns a value without the differences that a function or a server is likely to ignore.
-func bare(value string) string { return strings.ToLower(strings.Trim(value, syntax)) }
-
-func errConninfo(f *plproxy.Function, cause error) error {
-	return f.Errorf("Give the host, port, database, user and password in the string itself. The router reads no service, password or key file for it.",
-		"a connection string is not valid: %v", cause)
-}
-
-func errArgument(f *plproxy.Function, why string) error {
-	return sqlerr.New(pgerrcode.InsufficientPrivilege,
-		fmt.Sprintf("PL/Proxy function %s: a connection string that comes from an argument may reach only a registered target, and %s", f, why),
-		"Give the host, port and dbname as shunt.targets shows them, or register the database with shunt.add_target.")
+	p.key.login = id.Key()
+	p.dial = func(ctx context.Context) (*pgconn.HijackedConn, error) { return login.Dial(ctx, config, id, nil) }
 }

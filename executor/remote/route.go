@@ -5,10 +5,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
@@ -50,7 +50,8 @@ func (c *Caller) divide(f *plproxy.Function, cl *cluster, args []Value) ([]share
 		if arrays[i], err = splitArray(args[argument].Bytes, f.Arguments[argument].Delimiter[0], c.session.Charset()); err != nil {
 			return nil, f.Errorf("Pass arrays of one dimension.", "%v", err)
 		} else if len(arrays[i]) != len(arrays[0]) {
-			return nil, f.Errorf("Pass arrays of one length.", "the arrays to split have %d and %d elements", len(arrays[0]), len(arrays[i]))
+			return nil, f.Errorf("Pass arrays of one length.",
+				"the arrays to split have %d and %d elements", len(arrays[0]), len(arrays[i]))
 		}
 	}
 	choose := func(_ int, row []Value) ([]*Partition, error) { return c.choose(f, cl, row) }
@@ -65,8 +66,11 @@ func (c *Caller) divide(f *plproxy.Function, cl *cluster, args []Value) ([]share
 	return c.deal(f, args, arrays, choose)
 }
 
+// A chooser returns the partitions for element n of the split arrays, given the arguments with that element in place of each.
+type chooser func(n int, row []Value) ([]*Partition, error)
+
 // deal gives each partition the elements of the split arrays for which it is chosen.
-func (c *Caller) deal(f *plproxy.Function, args []Value, arrays [][][]byte, choose func(n int, row []Value) ([]*Partition, error)) (shares []share, _ error) {
+func (c *Caller) deal(f *plproxy.Function, args []Value, arrays [][][]byte, choose chooser) (shares []share, _ error) {
 	dealt, row := map[*Partition][][][]byte{}, slices.Clone(args)
 	for n := range arrays[0] {
 		for i, argument := range f.Split {
@@ -117,7 +121,7 @@ func (c *Caller) choose(f *plproxy.Function, cl *cluster, args []Value) ([]*Part
 // key reads a value as a key of a family, if the router can by itself. It is valid until the next.
 func (c *Caller) key(family datum.Family, v Value) (key []byte, ok bool) {
 	switch {
-	case v.Bytes == nil, family == datum.Text && !c.session.SameEncoding() && slices.ContainsFunc(v.Bytes, func(b byte) bool { return b >= utf8.RuneSelf }):
+	case v.Bytes == nil, family == datum.Text && !c.session.SameEncoding() && !charset.ASCII(v.Bytes):
 		return nil, false
 	case v.Format == wire.Binary:
 		return family.AppendBinary(c.buffer[:0], v.Type, v.Bytes)
@@ -200,13 +204,10 @@ func (c *Caller) partitionsFor(f *plproxy.Function, cl *cluster, hashes column) 
 		}
 	}
 	if len(hashes.values) != 1 && !f.Set {
-		return nil, f.Errorf("Declare the function RETURNS SETOF.", "RUN ON gave %d hashes, and the function returns one row", len(hashes.values))
+		return nil, f.Errorf("Declare the function RETURNS SETOF.",
+			"RUN ON gave %d hashes, and the function returns one row", len(hashes.values))
 	}
 	return chosen, nil
-}
-
-func errNullHash(f *plproxy.Function) error {
-	return f.Errorf("Pass a value that is not NULL, or declare the function STRICT.", "the hash of RUN ON is NULL")
 }
 
 // partitionFor returns the partition for a value that RUN ON gave.
@@ -215,7 +216,8 @@ func (c *Caller) partitionFor(f *plproxy.Function, cl *cluster, family datum.Fam
 	var number int64
 	if family == datum.Integer {
 		number = int64(binary.BigEndian.Uint64(key))
-		if cl.table != nil && strings.HasPrefix(strings.ToLower(f.Hash.Parts[0]), "shunt.partition_of") && 0 <= number && number < int64(len(cl.partitions)) {
+		isNumber := cl.table != nil && strings.HasPrefix(strings.ToLower(f.Hash.Parts[0]), "shunt.partition_of")
+		if isNumber && 0 <= number && number < int64(len(cl.partitions)) {
 			return cl.partitions[number], nil
 		}
 		if p, ok := cl.byHash(number); ok {
@@ -244,7 +246,8 @@ func (c *Caller) placeAtHome(f *plproxy.Function, cl *cluster, args []Value) ([]
 
 func (c *Caller) placeKey(cl *cluster, key Value) (*Partition, error) {
 	text := func(s string) Value { return Value{Type: pgtype.TextOID, Bytes: c.encode(s)} }
-	rows, err := c.ask("SELECT shunt.partition_of(shunt.find_relation($1, $2), $3)", []Value{text(cl.table.Name.Schema), text(cl.table.Name.Object), key})
+	rows, err := c.ask("SELECT shunt.partition_of(shunt.find_relation($1, $2), $3)",
+		[]Value{text(cl.table.Name.Schema), text(cl.table.Name.Object), key})
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
-func TestSurveyPassesOnlyWhatSurelyReads(t *testing.T) {
+func TestOnlyReadsPassesOnlyWhatSurelyReads(t *testing.T) {
 	conn := pgtest.Connect(t, pgtest.Database(t, pgtest.Shared(t, 0)))
 	pgtest.Exec(t, conn, `
 		CREATE TABLE plain (n integer);
@@ -28,7 +28,7 @@ func TestSurveyPassesOnlyWhatSurelyReads(t *testing.T) {
 		"SELECT writes()": "f", "TABLE shown": "f", "TABLE guarded": "f", "SELECT pg_advisory_lock(1)": "f", "SELECT pg_sleep(1)": "f",
 		"SELECT FROM plain FOR SHARE": "f", "SELECT txid_current()": "f",
 	} {
-		result := conn.ExecParams(t.Context(), surveyQuery, [][]byte{[]byte(query)}, nil, nil, nil).Read()
+		result := conn.ExecParams(t.Context(), onlyReadsQuery, [][]byte{[]byte(query)}, nil, nil, nil).Read()
 		if result.Err != nil || string(result.Rows[0][0]) != want {
 			t.Errorf("%s gave %q and %v, want %s", query, result.Rows, result.Err, want)
 		}

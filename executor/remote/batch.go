@@ -15,17 +15,19 @@ import (
 )
 
 const (
-	// A query that a partition gets hotCalls times within a period is surveyed there, and the answer holds for two periods.
-	// One that does not pass is left alone for a while.
-	period, hotCalls, afterFailing = 250 * time.Millisecond, 100, 10 * time.Second
+	// A partition that gets a query hotCalls times within a period is asked whether it only reads. A yes holds for two periods.
+	period   = 250 * time.Millisecond
+	hotCalls = 100
+	// afterFailing is how long a no holds.
+	afterFailing = 10 * time.Second
 	// A result with more rows or bytes would hold up the other calls of a batch.
 	maxSharedRows, maxSharedBytes = 100, 16 << 10
 	// maxUsages bounds the queries that are counted for one group.
 	maxUsages = 1024
 )
 
-//go:embed survey.sql
-var surveyQuery string
+//go:embed only_reads.sql
+var onlyReadsQuery string
 
 // A usage says how much one query is used on one group, and whether its calls may go in batches.
 type usage struct {
@@ -51,8 +53,8 @@ func (g *group) usageOf(query string) *usage {
 	return u
 }
 
-// count counts a call. It reports whether that may go in a batch, and whether it is to survey the query first.
-func (u *usage) count(now time.Time) (shares, surveys bool) {
+// count counts a call. It reports whether that may go in a batch, and whether the partition is first to check the query.
+func (u *usage) count(now time.Time) (batched, checks bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if now.Sub(u.since) > period {
@@ -65,13 +67,14 @@ func (u *usage) count(now time.Time) (shares, surveys bool) {
 func (u *usage) judge(now time.Time, passed bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.passes = now.Add(2 * period); !passed {
+	u.passes = now.Add(2 * period)
+	if !passed {
 		u.passes, u.failing = time.Time{}, now.Add(afterFailing)
 	}
 }
 
 // A leader lends a connection to a batch of calls. The batch is read-only, so that one which
-// is not answered can be made again even if its function has changed since the survey.
+// is not answered can be made again even if its function has changed since it was checked.
 type leader struct {
 	*exchange
 	ctx   context.Context
@@ -99,7 +102,8 @@ func (l *leader) Connect() (_ *pool.Conn, clean bool, err error) {
 
 func (l *leader) Disconnect() {
 	conn := l.conn
-	if l.stop(); !conn.Busy() {
+	l.stop()
+	if !conn.Busy() {
 		conn.Release()
 		return
 	}
@@ -110,7 +114,7 @@ func (l *leader) Disconnect() {
 	}()
 }
 
-func (l *leader) survey() bool {
+func (l *leader) onlyReads() bool {
 	conn, _, err := l.Connect()
 	if err != nil {
 		return false
@@ -118,7 +122,7 @@ func (l *leader) survey() bool {
 	defer l.Disconnect()
 	conn.QueueCall(setLocal, []byte("search_path"), []byte("pg_catalog, pg_temp"))
 	conn.QueueCall(setLocal, []byte("jit"), []byte("off"))
-	passed, err := conn.Call(surveyQuery, []byte(l.function.Remote))
+	passed, err := conn.Call(onlyReadsQuery, []byte(l.function.Remote))
 	return err == nil && passed[0] == 1
 }
 
@@ -131,12 +135,12 @@ func (x *exchange) runShared(ctx context.Context, s *share) bool {
 	g, l := x.directory.group(x.session.Pool, s.Partition), &x.leader
 	*l = leader{exchange: x, ctx: ctx, share: s, now: time.Now()}
 	u := g.usageOf(x.function.Remote)
-	shares, surveys := u.count(l.now)
-	if surveys {
-		shares = l.survey()
-		u.judge(l.now, shares)
+	batched, checks := u.count(l.now)
+	if checks {
+		batched = l.onlyReads()
+		u.judge(l.now, batched)
 	}
-	if !shares {
+	if !batched {
 		return false
 	}
 	var version int64
@@ -150,7 +154,8 @@ func (x *exchange) runShared(ctx context.Context, s *share) bool {
 	for frame, rest := wire.CutFrame(read.Reply); answered && frame != nil; frame, rest = wire.CutFrame(rest) {
 		answered = x.take(s, frame, x.wish != nil) == nil
 	}
-	if read.Request = (backend.Request{}); s.rows > maxSharedRows || len(read.Reply) > maxSharedBytes {
+	read.Request = backend.Request{}
+	if s.rows > maxSharedRows || len(read.Reply) > maxSharedBytes {
 		u.judge(l.now, false)
 		answered, read.Reply = answered && s.rows <= maxSharedRows, nil
 	}
