@@ -5,8 +5,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
+	"github.com/pgshunt/pgshunt/session"
 )
 
 const (
