@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"io"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/pgshunt/pgshunt/backend"
@@ -110,7 +109,7 @@ func (e *execution) relayCall() (Rows, error) {
 		e.calling.answered, e.calling.early = true, answer
 		return nil, nil
 	}
-	return &callRows{execution: e, answer: answer, outputs: s.Outputs}, nil
+	return &callRows{exec: e, answer: answer, outputs: s.Outputs}, nil
 }
 
 func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.Value, wish *remote.Wish) (*remote.Answer, error) {
@@ -127,31 +126,31 @@ func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.
 
 // callRows is the rows of a call, as its partitions gave them.
 type callRows struct {
-	*execution
+	exec    *execution
 	answer  *remote.Answer
 	outputs []int
 	given   int64
 }
 
-func (c *callRows) Columns() []wire.Column { return c.st.Program.Description.Columns }
-func (c *callRows) Tag() []byte            { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
+func (c *callRows) Columns() []wire.Column { return c.exec.st.Program.Description.Columns }
+func (c *callRows) Tag() []byte            { return countTag("SELECT", c.given) }
 
 func (c *callRows) Next() (wire.Frame, error) {
 	values, err := c.answer.Next()
 	if values == nil {
 		return nil, err
 	}
-	c.arena = binary.BigEndian.AppendUint16(wire.AppendFrame(c.arena[:0], wire.DataRow, nil), uint16(len(c.outputs)))
+	c.exec.arena = binary.BigEndian.AppendUint16(wire.AppendFrame(c.exec.arena[:0], wire.DataRow, nil), uint16(len(c.outputs)))
 	for _, i := range c.outputs {
-		c.arena = wire.AppendValue(c.arena, values[i])
+		c.exec.arena = wire.AppendValue(c.exec.arena, values[i])
 	}
 	c.given++
-	return wire.Frame(c.arena).Sealed(), nil
+	return wire.Frame(c.exec.arena).Sealed(), nil
 }
 
 func (c *callRows) Close() {
 	c.answer.Close()
-	c.release()
+	c.exec.release()
 }
 
 // makeCalls makes a stage's calls for each of its gathered rows, and puts their results in its columns.

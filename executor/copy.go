@@ -44,46 +44,11 @@ func (x *Executor) openPart(part compiler.Part, opts Options) (Rows, error) {
 	return rows, err
 }
 
-// encodings holds PostgreSQL's names for those that a COPY involves.
-type encodings struct{ file, client, server string }
-
-// encodingsOn returns those of a connection. named is the statement's ENCODING, if it has one.
-func encodingsOn(conn *pool.Conn, named string) encodings {
-	client := conn.Reported()["client_encoding"]
-	if named == "" {
-		named = client
-	}
-	return encodings{named, client, conn.Reported()["server_encoding"]}
-}
-
-// converted reports whether the file's text is stored as other bytes.
-func (e encodings) converted() bool {
-	return e.file != e.server && e.file != "SQL_ASCII" && e.server != "SQL_ASCII"
-}
-
-func countNonASCII(text []byte) (n int) {
-	for _, c := range text {
-		n += int(c >> 7)
-	}
-	return n
-}
-
-// A valueList collects a few values for an array parameter.
-type valueList struct {
-	length   int
-	elements []byte
-}
-
-func (l *valueList) add(value []byte) {
-	l.length, l.elements = l.length+1, wire.AppendValue(l.elements, value)
-}
-func (l *valueList) reset() { l.length, l.elements = 0, l.elements[:0] }
-
-// mapAtHome runs a query that gives a value for each element of $1, which is the list as an array of a type.
-func (x *Executor) mapAtHome(sql string, element uint32, list *valueList) (values [][]byte, err error) {
-	param := backend.Param{Format: wire.Binary, Value: append(arrayHeader(element, list.length), list.elements...)}
+// mapAtHome runs a query that gives a value for each element of the array $1. All are in the binary format.
+func (x *Executor) mapAtHome(sql string, array []byte) (values [][]byte, err error) {
+	request := backend.Request{SQL: []byte(sql), Params: []backend.Param{{Format: wire.Binary, Value: array}}, Results: allBinary}
 	err = x.session.Consult(func(conn *pool.Conn) error {
-		_, rows, err := conn.Rows(&backend.Request{SQL: []byte(sql), Params: []backend.Param{param}, Results: allBinary})
+		_, rows, err := conn.Rows(&request)
 		for _, row := range rows {
 			values = append(values, row[0])
 		}

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"fmt"
-	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -14,15 +13,18 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
+// conversionBatch is how many bytes of lines home converts to another encoding at a time.
+const conversionBatch = 48 << 10
+
 // An unload gives a query's rows as the messages of COPY TO: one for each row, as PostgreSQL sends them.
 type unload struct {
-	*Executor
+	executor *Executor
 	*compiler.CopyOut
 	rows   Rows
 	format *copydata.Format
 	// conversion, if set, is the query by which home puts lines in the file's encoding.
 	conversion string
-	lines      valueList
+	lines      wire.Array
 
 	// queue holds whole messages, of which those before sent have been given.
 	queue  []byte
@@ -34,7 +36,7 @@ type unload struct {
 }
 
 func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
-	u := &unload{Executor: e.Executor, CopyOut: c}
+	u := &unload{executor: e.Executor, CopyOut: c}
 	if err := e.session.Consult(u.sample); err != nil {
 		return nil, withoutPosition(err)
 	}
@@ -63,7 +65,7 @@ func (u *unload) sample(conn *pool.Conn) error {
 		frame, err := conn.Next()
 		switch {
 		case frame == nil:
-			u.chooseEncoding(encodingsOn(conn, u.Encoding))
+			u.chooseEncoding(copydata.EncodingsOf(conn.Reported(), u.Encoding))
 			return err
 		case frame.Type() == wire.CopyOutResponse, frame.Type() == wire.CopyData && header:
 			u.queue, header = append(u.queue, frame...), header && frame.Type() != wire.CopyData
@@ -71,11 +73,11 @@ func (u *unload) sample(conn *pool.Conn) error {
 	}
 }
 
-func (u *unload) chooseEncoding(e encodings) {
-	u.format = u.Format.In(e.client)
-	if e.file != e.client && u.Format.Kind != copydata.Binary {
+func (u *unload) chooseEncoding(e copydata.Encodings) {
+	u.format = u.Format.In(e.Client)
+	if e.File != e.Client && u.Format.Kind != copydata.Binary {
 		u.conversion = fmt.Sprintf("SELECT pg_catalog.convert_to(pg_catalog.convert_from(line, %s), %s) FROM pg_catalog.unnest($1::pg_catalog.bytea[]) line",
-			quote.Literal(e.client), quote.Literal(e.file))
+			quote.Literal(e.Client), quote.Literal(e.File))
 	}
 }
 
@@ -109,25 +111,27 @@ func (u *unload) advance() error {
 		u.line = u.format.AppendLine(u.line, u.values, u.ForceQuote)
 	}
 	line := u.line
-	if u.count, u.line = u.count+1, line[:0]; u.conversion == "" {
+	u.line = line[:0]
+	u.count++
+	if u.conversion == "" {
 		u.queue = wire.AppendFrame(u.queue, wire.CopyData, line)
 		return nil
 	}
-	if u.lines.add(line); len(u.lines.elements) < batchSize {
+	if u.lines.Add(line); u.lines.Size() < conversionBatch {
 		return nil
 	}
 	return u.convert()
 }
 
 func (u *unload) convert() error {
-	if u.lines.length == 0 {
+	if u.lines.Len() == 0 {
 		return nil
 	}
-	lines, err := u.mapAtHome(u.conversion, pgtype.ByteaOID, &u.lines)
+	lines, err := u.executor.mapAtHome(u.conversion, u.lines.Bytes(pgtype.ByteaOID))
 	for _, line := range lines {
 		u.queue = wire.AppendFrame(u.queue, wire.CopyData, line)
 	}
-	u.lines.reset()
+	u.lines.Reset()
 	return err
 }
 
@@ -141,7 +145,5 @@ func (u *unload) end() error {
 }
 
 func (u *unload) Columns() []wire.Column { return nil }
-func (u *unload) Tag() []byte            { return copyTag(u.count) }
+func (u *unload) Tag() []byte            { return countTag("COPY", u.count) }
 func (u *unload) Close()                 { u.rows.Close() }
-
-func copyTag(count int64) []byte { return strconv.AppendInt([]byte("COPY "), count, 10) }

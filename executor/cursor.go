@@ -113,7 +113,7 @@ func (x *Executor) dropCursors(gone func(*cursor) bool) {
 			continue
 		}
 		if delete(x.cursors, name); c.scroller != nil {
-			c.scroller.close()
+			c.scroller.Close()
 		} else if c.Hold {
 			x.updatePin(c.db)
 		}
@@ -135,10 +135,10 @@ func (e *execution) cursorsDatabase(name string) (mapping.Set, error) {
 		return mapping.Set{}, sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("cursor %q does not exist", name), "")
 	case c.scroller == nil:
 		return mapping.SetOf(c.db), nil
-	case c.scroller.position == 0 || c.scroller.position > c.scroller.read:
+	case !c.scroller.OnRow():
 		return mapping.Set{}, sqlerr.New(pgerrcode.InvalidCursorState, fmt.Sprintf("cursor %q is not positioned on a row", name), "")
 	default:
-		return c.scroller.standing(), nil
+		return c.scroller.currentDatabase(), nil
 	}
 }
 

@@ -95,18 +95,6 @@ type Options struct {
 	Page int
 }
 
-// Rows is the result of a statement.
-type Rows interface {
-	// Columns returns nil if the statement gives no rows.
-	Columns() []wire.Column
-	// Next returns the next DataRow or frame of COPY output, or nil at the end. It is valid until the next call.
-	Next() (wire.Frame, error)
-	// Tag returns the command tag once the end is reached. It is nil for an empty query.
-	Tag() []byte
-	// Close must be called once. If rows are left and not paged, the transaction must then fail.
-	Close()
-}
-
 // Scan reads a text into st, which goes on pointing to it.
 func (x *Executor) Scan(st *Statement, text []byte) error {
 	st.Program, st.inner, st.described = nil, nil, nil

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgshunt/pgshunt/compiler"
@@ -102,14 +101,8 @@ func (e *execution) analyze() ([]explain.Traffic, error) {
 		return nil, err
 	}
 	defer rows.Close()
-	for {
-		row, err := rows.Next()
-		if err != nil {
-			return nil, err
-		}
-		if row == nil {
-			break
-		}
+	if err := drain(rows); err != nil {
+		return nil, err
 	}
 	var all []explain.Traffic
 	for _, db := range slices.Sorted(maps.Keys(counted)) {
@@ -132,7 +125,7 @@ func (l *textRows) Next() (wire.Frame, error) {
 	if len(l.values) == 0 {
 		return nil, nil
 	}
-	row := pgproto3.DataRow{Values: [][]byte{[]byte(l.values[0])}}
+	row := wire.AppendRow(nil, []byte(l.values[0]))
 	l.values = l.values[1:]
-	return row.Encode(nil)
+	return row, nil
 }

@@ -2,18 +2,13 @@ package executor
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/executor/merge"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/wire"
 )
-
-// A source gives rows until it gives nil or an error. A row is valid until the next call.
-type source interface {
-	Next() (wire.Frame, error)
-}
 
 // fanOut runs a query on several targets, and appends or merges their rows.
 func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, error) {
@@ -56,7 +51,7 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 	if err != nil {
 		return nil, err
 	}
-	rows := &combinedRows{execution: e, streams: streams, limit: noLimit}
+	rows := &combinedRows{exec: e, streams: streams, limit: noLimit}
 	if spread.Limit != nil {
 		rows.limit = e.limits[spread.Limit.Index]
 	}
@@ -73,22 +68,22 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 	if script.Merge == nil {
 		rows.source = &chained{streams}
 	} else {
-		rows.source = e.merge(streams, len(want.Columns))
+		rows.source = e.merged(streams, len(want.Columns))
 	}
 	return rows, nil
 }
 
 // combinedRows is the rows of several streams, with OFFSET and LIMIT applied.
 type combinedRows struct {
-	*execution
-	source
+	exec     *execution
+	source   merge.Source
 	streams  []*stream
 	appended *appended // the source, if that is what it is
 	limit    limit
 	given    int64
 }
 
-func (c *combinedRows) Columns() []wire.Column { return c.st.Program.Description.Columns }
+func (c *combinedRows) Columns() []wire.Column { return c.exec.st.Program.Description.Columns }
 
 func (c *combinedRows) Next() (wire.Frame, error) {
 	for c.given < c.limit.count {
@@ -107,10 +102,8 @@ func (c *combinedRows) Next() (wire.Frame, error) {
 
 // drain drops the rows that are left. Each target sends no more than LIMIT and OFFSET together.
 func (c *combinedRows) drain() error {
-	for c.appended != nil {
-		if row, err := c.appended.Next(); row == nil || err != nil {
-			return err
-		}
+	if c.appended != nil {
+		return drain(c.appended)
 	}
 	for _, s := range c.streams {
 		if err := s.drain(); err != nil {
@@ -120,7 +113,7 @@ func (c *combinedRows) drain() error {
 	return nil
 }
 
-func (c *combinedRows) Tag() []byte { return strconv.AppendInt([]byte("SELECT "), c.given, 10) }
+func (c *combinedRows) Tag() []byte { return countTag("SELECT", c.given) }
 
 func (c *combinedRows) Close() {
 	if c.appended != nil {
@@ -129,7 +122,7 @@ func (c *combinedRows) Close() {
 	for _, s := range c.streams {
 		s.Close()
 	}
-	c.release()
+	c.exec.release()
 }
 
 // chained gives the rows of paged streams, one stream after another.

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -43,24 +42,15 @@ func (a *array) add(value []byte, to mapping.Database, budget *spool.Budget) err
 	return err
 }
 
-func arrayHeader(element uint32, length int) []byte {
-	const dimensions, hasNulls, lowerBound = 1, 1, 1
-	var header []byte
-	for _, word := range [...]uint32{dimensions, hasNulls, element, uint32(length), lowerBound} {
-		header = binary.BigEndian.AppendUint32(header, word)
-	}
-	return header
-}
-
 func (a *array) param(x *Executor, db mapping.Database) (backend.Param, error) {
 	element, err := x.translateOID(db, a.element, false)
 	if !a.dealt {
 		db = mapping.Home
 	}
 	if s := a.shares[db]; s != nil {
-		return backend.Param{Format: wire.Binary, Value: arrayHeader(element, s.length), Stream: s.elements}, err
+		return backend.Param{Format: wire.Binary, Value: wire.ArrayHeader(element, s.length), Stream: s.elements}, err
 	}
-	return backend.Param{Format: wire.Binary, Value: arrayHeader(element, 0)}, err
+	return backend.Param{Format: wire.Binary, Value: wire.ArrayHeader(element, 0)}, err
 }
 
 func (e *execution) closeArrays() {

@@ -6,13 +6,16 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/executor/scroll"
+	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
 // A Portal is one that the protocol's Bind made. Portals and cursors share their names, and each side's commands reach both.
 type Portal interface {
-	source
+	// Next returns the next row, or nil at the end.
+	Next() (wire.Frame, error)
 	// Result returns the columns and their formats. The columns are nil if it cannot be fetched from.
 	Result() ([]wire.Column, wire.Formats)
 	// Position returns how many rows it has given, and whether it has found that there are no more.
@@ -44,19 +47,31 @@ func (x *Executor) CloseCursor(name string) {
 
 // fetchPortal is FETCH or MOVE on a portal, which goes only forward.
 func (e *execution) fetchPortal(p Portal, f *compiler.Fetch) (Rows, error) {
-	s := &scroller{Executor: e.Executor, settings: e.session.Settings()}
-	if s.columns, s.formats = p.Result(); s.columns == nil {
+	columns, formats := p.Result()
+	if columns == nil {
 		return nil, ErrCannotRun(f.Name)
 	}
 	read, ended := p.Position()
-	if s.read, s.position = read, read+1; !ended {
-		s.live, s.position = borrowed{p}, read
-	}
 	e.session.OpenBlock()
+	s := &scroller{
+		Cursor:  scroll.Resume(portalSource{p, e.session}, read, ended),
+		session: e.session, columns: columns, formats: formats, settings: e.session.Settings(),
+	}
 	return s.fetch(f, e.Results)
 }
 
-// borrowed is rows that their owner closes.
-type borrowed struct{ source }
+// portalSource gives a scroller the rows of a portal, which stays open.
+type portalSource struct {
+	portal  Portal
+	session *session.Session
+}
 
-func (borrowed) Close() {}
+func (s portalSource) Next() (wire.Frame, error) {
+	if err := s.session.Canceled(); err != nil {
+		return nil, err
+	}
+	return s.portal.Next()
+}
+
+func (portalSource) ReadAhead(int64) error { return nil }
+func (portalSource) Close()                {}

@@ -79,7 +79,7 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reporter{execution: e, gathers: gathers, shown: map[*rewrite.Step]bool{}, places: map[*planner.Table]mapping.Set{}}
+	r := &reporter{exec: e, gathers: gathers, shown: map[*rewrite.Step]bool{}, places: map[*planner.Table]mapping.Set{}}
 	report := &explain.Report{Plan: r.node(spread.Route, script.Final, final)}
 	switch {
 	case spread.Route.Write != nil:
@@ -100,12 +100,12 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 		report.Tables = append(report.Tables, explain.Table{Name: t.Name.String(), Targets: e.names(r.places[t]), Reason: t.Reason})
 	}
 	report.Plan, report.Targets = r.withoutHome(report.Plan), slices.Compact(slices.Sorted(slices.Values(append(e.names(all), r.called...))))
-	return report, r.err
+	return report, r.exec.err
 }
 
 // A reporter shows each step under the first query that reads its rows.
 type reporter struct {
-	*execution
+	exec    *execution
 	gathers []mapping.Set
 	shown   map[*rewrite.Step]bool
 	places  map[*planner.Table]mapping.Set
@@ -113,11 +113,11 @@ type reporter struct {
 }
 
 func (r *reporter) node(route *planner.Route, sql *parser.Template, dbs mapping.Set) *explain.Node {
-	node := &explain.Node{Databases: r.names(dbs), Reason: route.Reason, SQL: r.text(sql), Plans: r.plans(sql, dbs)}
+	node := &explain.Node{Databases: r.exec.names(dbs), Reason: route.Reason, SQL: r.exec.text(sql), Plans: r.plans(sql, dbs)}
 	for _, t := range route.Tables {
 		r.places[t] = r.places[t].Union(dbs)
 	}
-	for i, step := range r.query.Script.Steps {
+	for i, step := range r.exec.query.Script.Steps {
 		if !r.shown[step] && slices.ContainsFunc(step.Arrays, func(a rewrite.Array) bool { return slices.Contains(sql.Params, a.Param) }) {
 			node.Inputs = append(node.Inputs, r.input(i, dbs))
 		}
@@ -127,7 +127,7 @@ func (r *reporter) node(route *planner.Route, sql *parser.Template, dbs mapping.
 
 // input returns the node for a step whose rows go to some databases.
 func (r *reporter) input(i int, to mapping.Set) *explain.Node {
-	step := r.query.Script.Steps[i]
+	step := r.exec.query.Script.Steps[i]
 	r.shown[step] = true
 	node := r.node(step.Route, step.Query, r.gathers[i])
 	if node.Kind = "ship"; to == mapping.SetOf(mapping.Home) {
@@ -154,34 +154,34 @@ func writeDetail(w *planner.Write) string {
 // plans asks each database for its own plan, if those are wanted. Gathered rows are not there yet, and count as NULL.
 func (r *reporter) plans(sql *parser.Template, dbs mapping.Set) (plans []explain.Plan) {
 	for db := range dbs.All() {
-		if r.ownPlans == "" || r.err != nil {
+		if r.exec.ownPlans == "" || r.exec.err != nil {
 			break
 		}
-		plan := explain.Plan{Database: r.session.Layout.DatabaseName(db)}
-		plan.Lines, r.err = r.ownPlan(sql, db)
+		plan := explain.Plan{Database: r.exec.session.Layout.DatabaseName(db)}
+		plan.Lines, r.exec.err = r.ownPlan(sql, db)
 		plans = append(plans, plan)
 	}
 	return plans
 }
 
 func (r *reporter) ownPlan(sql *parser.Template, db mapping.Database) (lines []string, err error) {
-	conn, err := r.session.Conn(db)
+	conn, err := r.exec.session.Conn(db)
 	if err != nil {
 		return nil, err
 	}
-	request, err := r.request(db, sql)
+	request, err := r.exec.request(db, sql)
 	if err != nil {
 		return nil, err
 	}
-	for i := len(r.st.Program.Description.Params); i < len(request.Params); i++ {
+	for i := len(r.exec.st.Program.Description.Params); i < len(request.Params); i++ {
 		if slices.Contains(sql.Params, i) {
 			request.Params[i] = backend.Param{Value: []byte("{NULL}")}
 		}
 	}
-	request.SQL = append([]byte(r.ownPlans), request.SQL...)
+	request.SQL = append([]byte(r.exec.ownPlans), request.SQL...)
 	_, rows, err := conn.Rows(&request)
 	for _, row := range rows {
-		lines = append(lines, string(r.session.Charset().Decode(row[0])))
+		lines = append(lines, string(r.exec.session.Charset().Decode(row[0])))
 	}
 	return lines, withoutPosition(err)
 }

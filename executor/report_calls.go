@@ -12,21 +12,21 @@ import (
 
 // calls returns the node for a stage's last call, which has the others, and at last the stage's own rows, as its input.
 func (r *reporter) calls(s *stage.Stage, rows *explain.Node) *explain.Node {
-	caller, end := r.beginCalls()
+	caller, end := r.exec.beginCalls()
 	defer end()
 	node, into := rows, rows.Detail
-	if _, constant := r.constantArguments(s); constant {
+	if _, constant := r.exec.constantArguments(s); constant {
 		node = nil
 	}
 	rows.Detail = "into the calls' arguments"
 	for _, call := range s.Calls {
-		args, constant := r.constantsOf(call)
+		args, constant := r.exec.constantsOf(call)
 		if !constant {
 			args = nil
 		}
 		route, err := caller.Foresee(call.Function, args)
-		if r.err == nil {
-			r.err = err
+		if r.exec.err == nil {
+			r.exec.err = err
 		}
 		next := &explain.Node{Kind: "call", Databases: []string{}, Reason: call.Name + " runs " + placeOf(call.Function), SQL: call.Remote}
 		for _, p := range route.Partitions {
@@ -79,11 +79,11 @@ func placeOf(f *plproxy.Function) string {
 
 // withoutHome returns the plan of a statement that is one call with constant arguments, which has nothing to finish.
 func (r *reporter) withoutHome(plan *explain.Node) *explain.Node {
-	steps := r.query.Script.Steps
+	steps := r.exec.query.Script.Steps
 	if len(steps) != 1 || steps[0].Stage == nil || steps[0].Stage.Outputs == nil {
 		return plan
 	}
-	if _, constant := r.constantArguments(steps[0].Stage); !constant || steps[0].Stage.Calls[0].ConvertedAtHome() {
+	if _, constant := r.exec.constantArguments(steps[0].Stage); !constant || steps[0].Stage.Calls[0].ConvertedAtHome() {
 		return plan
 	}
 	call := plan.Inputs[0]

@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/pgshunt/pgshunt/datum"
@@ -179,17 +177,12 @@ func (l placedList) textArray(db mapping.Database) []byte {
 	return append(array, '}')
 }
 
-func (l placedList) binaryArray(oid uint32, db mapping.Database) []byte {
-	var body []byte
-	var length int
-	for i, element := range l.elements {
-		size := uint32(len(element))
-		if element == nil {
-			size = math.MaxUint32
-		}
+func (l placedList) binaryArray(element uint32, db mapping.Database) []byte {
+	var array wire.Array
+	for i, value := range l.elements {
 		if l.has(i, db) {
-			body, length = append(binary.BigEndian.AppendUint32(body, size), element...), length+1
+			array.Add(value)
 		}
 	}
-	return append(arrayHeader(oid, length), body...)
+	return array.Bytes(element)
 }

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -23,8 +22,8 @@ const maxPage = 1000
 
 // A stream is the result of one request to one database.
 type stream struct {
-	*execution
-	db mapping.Database
+	exec *execution
+	db   mapping.Database
 	// conn is nil if the answer has come whole, as reply.
 	conn  *pool.Conn
 	reply []byte
@@ -52,7 +51,7 @@ type stream struct {
 
 // attach makes s the stream of a request that is about to be sent.
 func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, request *backend.Request, page int) {
-	s.execution, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
+	s.exec, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
 	if page > 0 && !request.Simple {
 		e.portals++
 		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portals), min(page, maxPage)
@@ -96,21 +95,21 @@ func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) 
 		s.columns = want.Columns
 		return nil
 	case want != nil && s.db != mapping.Home:
-		return errDrift(s.session.Layout.DatabaseName(s.db))
+		return errDrift(s.exec.session.Layout.DatabaseName(s.db))
 	case want != nil:
-		s.session.Watcher.DefinitionsChanged() // someone has run DDL directly at home
-		if !s.Simple {
+		s.exec.session.Watcher.DefinitionsChanged() // someone has run DDL directly at home
+		if !s.exec.Simple {
 			return s.afterChange()
 		}
 	}
 	var err error
-	s.columns, err = s.asHome(s.db, frame.Columns())
+	s.columns, err = s.exec.asHome(s.db, frame.Columns())
 	return err
 }
 
 // afterChange returns the error for a statement whose columns are no longer those that the client was told.
 func (s *stream) afterChange() error {
-	if s.st.Program.Effects.Writes && !s.session.InBlock() {
+	if s.exec.st.Program.Effects.Writes && !s.exec.session.InBlock() {
 		return commit.InDoubt(errResultChanged)
 	}
 	return errResultChanged
@@ -153,9 +152,9 @@ func (s *stream) read() (wire.Frame, error) {
 			s.suspended = true
 		case wire.NoData, wire.EmptyQueryResponse:
 		case wire.NoticeResponse:
-			s.session.Notice(frame)
+			s.exec.session.Notice(frame)
 		case wire.CopyInResponse:
-			defer s.forwardCopy(frame, s.conn)()
+			defer s.exec.forwardCopy(frame, s.conn)()
 		default:
 			return frame, nil
 		}
@@ -171,8 +170,8 @@ func (s *stream) receive() (frame wire.Frame, err error) {
 }
 
 func (s *stream) finish() {
-	if s.ended = !s.suspended; s.traffic != nil && s.ended {
-		s.traffic.of(s.session.Layout.DatabaseName(s.db)).Add(s.rows, s.bytes, time.Since(s.began))
+	if s.ended = !s.suspended; s.exec.traffic != nil && s.ended {
+		s.exec.traffic.of(s.exec.session.Layout.DatabaseName(s.db)).Add(s.rows, s.bytes, time.Since(s.began))
 	}
 }
 
@@ -181,7 +180,7 @@ func (s *stream) clientError(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case s.conn.Broken() != nil && !s.session.InBlock() && (s.st.Program.Effects.Writes || s.st.Program.Effects.MayWrite):
+	case s.conn.Broken() != nil && !s.exec.session.InBlock() && (s.exec.st.Program.Effects.Writes || s.exec.st.Program.Effects.MayWrite):
 		return commit.InDoubt(err)
 	case s.verbatim:
 		return err
@@ -196,7 +195,7 @@ func (s *stream) translate(row wire.Frame) error {
 	s.values = row.Values(s.values[:0])
 	for _, i := range s.foreign {
 		if value := s.values[i]; value != nil {
-			err := s.withTypes(s.db, func(maps *typeMaps) error { return maps.toHome.Translate(s.actual[i].Type, value) })
+			err := s.exec.withTypes(s.db, func(maps *typeMaps) error { return maps.toHome.Translate(s.actual[i].Type, value) })
 			if err != nil {
 				return err
 			}
@@ -251,7 +250,7 @@ func fetchPages(streams []*stream, size int) error {
 		if !spent(s) {
 			continue
 		}
-		if s.suspended = false; s.execution.portal == "" {
+		if s.suspended = false; s.exec.portal == "" {
 			s.pageSize = min(2*max(size, s.pageSize), maxPage)
 		}
 		frame, err := s.read()
@@ -276,37 +275,18 @@ func (s *stream) Tag() []byte {
 }
 
 func (s *stream) Close() {
-	if s.portal != "" && s.session.Held(s.db) == s.conn {
+	if s.portal != "" && s.exec.session.Held(s.db) == s.conn {
 		s.conn.ClosePortal(s.portal)
 	}
 	if s.endsExecution {
-		s.release()
+		s.exec.release()
 	}
 }
 
 // drain reads the rest of the rows. A paged stream need not, since it leaves its connection free.
 func (s *stream) drain() error {
-	for s.portal == "" {
-		if frame, err := s.Next(); frame == nil || err != nil {
-			return err
-		}
+	if s.portal != "" {
+		return nil
 	}
-	return nil
-}
-
-// tagOnly is the result of a statement that has finished, and gave no rows.
-type tagOnly struct{ tag []byte }
-
-func (tagOnly) Columns() []wire.Column    { return nil }
-func (tagOnly) Next() (wire.Frame, error) { return nil, nil }
-func (d tagOnly) Tag() []byte             { return d.tag }
-func (tagOnly) Close()                    {}
-
-// discardRows closes the rows of a statement that gives none, and returns its result.
-func discardRows(rows Rows, err error) (Rows, error) {
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	return tagOnly{bytes.Clone(rows.Tag())}, nil
+	return drain(s)
 }

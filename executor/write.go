@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"strconv"
 
 	"github.com/jackc/pgerrcode"
 
@@ -91,7 +90,7 @@ func (e *execution) targetsOfRows(w *planner.Write) ([]mapping.Database, error) 
 
 // change starts a write on its databases, or on those of them that get new rows.
 func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Template, rows *parser.RowTemplate, opts Options, want *wire.Description) (*writeRows, error) {
-	c := &writeRows{execution: e}
+	c := &writeRows{exec: e}
 	if w != nil {
 		var err error
 		if c.order, err = e.targetsOfRows(w); err != nil {
@@ -147,7 +146,7 @@ func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][
 
 // writeRows is the result of a write on several databases.
 type writeRows struct {
-	*execution
+	exec    *execution
 	table   *planner.Table
 	streams []*stream
 	// order holds the target of each new row still to be returned. Clients rely on RETURNING in the order of VALUES.
@@ -187,18 +186,13 @@ func (c *writeRows) Next() (wire.Frame, error) {
 }
 
 // count returns the number that ends a stream's tag. That of a paged stream covers only its last page.
-func (s *stream) count() int64 { return max(tagCount(s.tag), s.rows) }
-
-func tagCount(tag []byte) int64 {
-	count, _ := strconv.ParseInt(string(tag[bytes.LastIndexByte(tag, ' ')+1:]), 10, 64)
-	return count
-}
+func (s *stream) count() int64 { return max(wire.TagCount(s.tag), s.rows) }
 
 func (c *writeRows) checkCopies() error {
 	first := c.streams[0]
 	for _, s := range c.streams {
 		if c.copies() && s.count() != first.count() {
-			return c.errCopiesDiffer(c.table.Name, first.db, s.db, first.count(), s.count())
+			return c.exec.errCopiesDiffer(c.table.Name, first.db, s.db, first.count(), s.count())
 		}
 	}
 	return nil
@@ -218,14 +212,14 @@ func (c *writeRows) Tag() []byte {
 			total += s.count()
 		}
 	}
-	return strconv.AppendInt(bytes.Clone(first.tag[:bytes.LastIndexByte(first.tag, ' ')+1]), total, 10)
+	return wire.WithTagCount(first.tag, total)
 }
 
 func (c *writeRows) Close() {
 	for _, s := range c.streams {
 		s.Close()
 	}
-	c.release()
+	c.exec.release()
 }
 
 // retagged runs a statement that was restated as one of another kind.

@@ -168,7 +168,7 @@ func (c *client) execute(frame wire.Frame) error {
 	case p.state == portalFinished:
 		return executor.ErrCannotRun(p.name)
 	case p.state == portalExhausted:
-		c.complete(countedTag(p.tag, 0))
+		c.complete(wire.WithTagCount(p.tag, 0))
 	default:
 		u := c.unchecked
 		c.unchecked = unchecked{}
@@ -203,7 +203,7 @@ func (c *client) run(p *portal, limit int) error {
 		return nil
 	}
 	if p.end(err); p.options.Page > 0 && p.state == portalExhausted {
-		p.tag = countedTag(p.tag, sent)
+		p.tag = wire.WithTagCount(p.tag, int64(sent))
 	}
 	if err == nil && p.options.Alone { // the client cannot tell that the commit came a moment early
 		err = c.commit()
@@ -240,7 +240,7 @@ func (c *client) executeCursor(name []byte, limit int) error {
 	case sent == limit && limit > 0:
 		c.out.Empty(wire.PortalSuspended)
 	default:
-		c.complete(countedTag([]byte("SELECT "), sent))
+		c.complete(fmt.Appendf(nil, "SELECT %d", sent))
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"fmt"
 	"strconv"
 
@@ -183,12 +182,4 @@ func (c *client) cursor(name []byte, limit int) (*portal, error) {
 		return nil, errNoPortal(name)
 	}
 	return p, err
-}
-
-// countedTag returns a tag with the count of the rows that one Execute gave, if it has a count.
-func countedTag(tag []byte, count int) []byte {
-	if space := bytes.LastIndexByte(tag, ' '); space >= 0 {
-		return strconv.AppendInt(tag[:space+1:space+1], int64(count), 10)
-	}
-	return tag
 }

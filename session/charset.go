@@ -1,6 +1,9 @@
 package session
 
 import (
+	"slices"
+
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/mapping"
 )
@@ -24,3 +27,8 @@ func (s *Session) Charset() *charset.Charset { return charset.For(s.Encodings())
 
 // Unicode reports whether the client's text passes as it is.
 func (s *Session) Unicode() bool { return s.Charset() == nil }
+
+// HomeVersion returns home's major version, which is the one that the client was told.
+func (s *Session) HomeVersion() int {
+	return backend.MajorVersion(s.reported[slices.Index(reportedNames[:], "server_version")])
+}

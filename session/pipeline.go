@@ -13,7 +13,7 @@ func (s *Session) WarnInPipeline(verb string) {
 		return
 	}
 	first := s.tx.enlisted.Empty() && s.tx.deferredSets == nil && len(s.tx.journal) == 1
-	if first || s.ServerVersion() < "18" {
+	if first || s.HomeVersion() < 18 {
 		s.warn(pgerrcode.NoActiveSQLTransaction, sqlerr.From(ErrNeedsBlock(verb)).Message)
 	}
 }

@@ -115,14 +115,22 @@ func (f Frame) Offset(n int) int {
 	return offset
 }
 
-// Truncate cuts a DataRow, in place, to its first n values.
-func (f Frame) Truncate(n int) Frame { return f.TruncateAt(n, f.Offset(n)) }
-
-// TruncateAt is Truncate for a caller that knows the Offset.
-func (f Frame) TruncateAt(n, offset int) Frame {
+// Truncate cuts a DataRow, in place, to its first n values, which end at an Offset.
+func (f Frame) Truncate(n, offset int) Frame {
 	f = f[:offset].Sealed()
 	binary.BigEndian.PutUint16(f[headerSize:], uint16(n))
 	return f
+}
+
+// AppendRow appends a DataRow. A nil value is NULL.
+func AppendRow(dst []byte, values ...[]byte) Frame {
+	start := len(dst)
+	dst = binary.BigEndian.AppendUint16(AppendFrame(dst, DataRow, nil), uint16(len(values)))
+	for _, value := range values {
+		dst = AppendValue(dst, value)
+	}
+	Frame(dst[start:]).Sealed()
+	return dst
 }
 
 // Fields reads the fields of a message in order. Past the end it gives zeros, and Complete says so.

@@ -34,7 +34,7 @@ func TestRowsComeBackAsTheyWereWritten(t *testing.T) {
 			kept := row[:len(row)/2]
 			want, _ := (&pgproto3.DataRow{Values: kept}).Encode(nil)
 			same := func(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) }
-			if !slices.EqualFunc(frame.Values(nil), row, same) || !bytes.Equal(frame.Truncate(len(kept)), want) {
+			if !slices.EqualFunc(frame.Values(nil), row, same) || !bytes.Equal(frame.Truncate(len(kept), frame.Offset(len(kept))), want) {
 				t.Fatalf("row %q came back otherwise", row)
 			}
 		}

@@ -1,12 +1,8 @@
-package executor
+package load
 
 import (
-	"strconv"
-
-	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/copydata"
-	"github.com/pgshunt/pgshunt/mapping"
 )
 
 // A defaulter writes into a load's rows the defaults that are not left to the databases.
@@ -23,13 +19,11 @@ type defaulter struct {
 func newDefaulter(l *load) (*defaulter, error) {
 	d := &defaulter{load: l, supply: make([][][]byte, len(l.Defaults))}
 	for i, planned := range l.Defaults {
-		var err error
 		if planned.Volatile {
-			_, err = l.session.Conn(mapping.Home) // joining the transaction may involve the other connections
-		} else {
-			d.supply[i], err = d.evaluate(planned, 1)
+			continue
 		}
-		if err != nil {
+		var err error
+		if d.supply[i], err = d.evaluate(planned, 1); err != nil {
 			return nil, err
 		}
 	}
@@ -43,26 +37,17 @@ func newDefaulter(l *load) (*defaulter, error) {
 	return d, nil
 }
 
-// evaluate returns so many values of a default, as fields.
+// evaluate returns so many values of a default, as fields. If it fails, it returns those that came before.
 func (d *defaulter) evaluate(planned compiler.CopyDefault, count int) ([][]byte, error) {
-	rows, err := d.openPart(planned.Values, Options{Params: []backend.Param{{Value: strconv.AppendInt(nil, int64(count), 10)}}, Results: allBinary})
-	if err != nil {
-		return nil, withoutPosition(err)
-	}
-	defer rows.Close()
 	fields, all := make([][]byte, 0, count), []byte{}
-	for {
-		row, err := rows.Next()
-		if row == nil {
-			return fields, withoutPosition(err)
-		}
+	err := d.Host.Evaluate(planned.Values, count, func(value []byte) (err error) {
 		start := len(all)
-		d.fields = row.Values(d.fields[:0])
-		if all, err = d.format.AppendField(all, d.fields[0]); err != nil {
-			return fields, err
+		if all, err = d.format.AppendField(all, value); err == nil {
+			fields = append(fields, all[start:])
 		}
-		fields = append(fields, all[start:])
-	}
+		return err
+	})
+	return fields, err
 }
 
 // wants reports whether a row takes a default.

@@ -1,24 +1,13 @@
-package executor
+package load
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
-	"math"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -29,7 +18,7 @@ import (
 // the database. That one owns count, err and notices until wait returns, and ends when the database's COPY does.
 type intake struct {
 	db       mapping.Database
-	conn     *pool.Conn
+	conn     *backend.Conn
 	ledger   *copydata.Ledger
 	entries  *spool.Spool // the ledger's
 	pending  wire.Frame   // a CopyData that is being filled
@@ -47,7 +36,7 @@ func (in *intake) start(sql []byte, failed *atomic.Bool) error {
 		return err
 	}
 	if response, err := in.conn.Next(); response == nil {
-		return withoutPosition(err)
+		return err
 	}
 	in.pending = wire.AppendFrame(nil, wire.CopyData, nil)
 	var spoolErr error
@@ -60,7 +49,7 @@ func (in *intake) start(sql []byte, failed *atomic.Bool) error {
 		frame, err := in.conn.Next()
 		for ; frame != nil; frame, err = in.conn.Next() {
 			complete := frame.Fields()
-			in.count = tagCount(complete.CString())
+			in.count = wire.TagCount(complete.CString())
 		}
 		if in.err = cmp.Or(err, spoolErr); in.err != nil {
 			failed.Store(true)
@@ -103,58 +92,4 @@ func (in *intake) close() {
 	in.wait()
 	in.entries.Close()
 	in.notices.Close()
-}
-
-func (in *intake) tell(notice *pgconn.PgError) {
-	var frame bytes.Buffer
-	w := wire.NewWriter(&frame)
-	w.Notice(notice)
-	_ = w.Flush() // a buffer cannot fail
-	in.notify(frame.Bytes())
-}
-
-var skippedRows = regexp.MustCompile(`^(\d+) rows? (?:was|were) skipped due to data type incompatibility$`)
-
-// passNotices gives the client what the databases said of the rows up to a line, or of all if that is zero.
-func (l *load) passNotices(upTo int64) error {
-	var summary *pgconn.PgError
-	skipped := 0
-	for i, in := range l.intakes {
-		if i > 0 && l.Distribution == nil { // the other copies say the same
-			break
-		}
-		frames := wire.NewReader(io.NewSectionReader(in.notices, 0, in.notices.Len()), 4<<10, math.MaxInt32)
-		for frame, err := frames.Next(); !errors.Is(err, io.EOF); frame, err = frames.Next() {
-			if err != nil {
-				return err
-			}
-			if frame.Type() != wire.NoticeResponse {
-				in.notify(frame)
-				continue
-			}
-			notice := frame.Report()
-			switch line, err := in.ledger.Restate(notice, l.splitter.Line()); {
-			case err != nil:
-				return err
-			case upTo > 0 && (line == 0 || line > upTo):
-			case skippedRows.MatchString(notice.Message):
-				count, _ := strconv.Atoi(skippedRows.FindStringSubmatch(notice.Message)[1]) // digits that PostgreSQL wrote
-				summary, skipped = notice, skipped+count
-			default:
-				in.tell(notice)
-			}
-		}
-	}
-	if skipped > 1 {
-		summary.Message = fmt.Sprintf("%d rows were skipped due to data type incompatibility", skipped)
-	}
-	if summary != nil {
-		l.intakes[0].tell(summary)
-	}
-	return nil
-}
-
-func majorVersion(version string) int {
-	major, _ := strconv.Atoi(strings.TrimSuffix(version, strings.TrimLeft(version, "0123456789"))) // every version starts with digits
-	return major
 }

@@ -1,4 +1,4 @@
-package executor
+package load
 
 import (
 	"bytes"
@@ -13,17 +13,17 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
+	"github.com/pgshunt/pgshunt/wire"
 )
 
 // A placer finds the targets of a load's rows. It reads keys by itself if it can, and otherwise has home read them.
 type placer struct {
 	*load
-	encodings encodings
 
 	places       []mapping.Database
 	scratch, key []byte
 	// asked holds the values for home to read, and askers the positions of their rows.
-	asked  valueList
+	asked  wire.Array
 	askers []int
 }
 
@@ -33,7 +33,7 @@ const unplaced = mapping.Home
 // place returns a target for each row of a batch that is to be sent. Only those of a distributed table's data mean anything.
 func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 	p.places, p.askers = p.places[:0], p.askers[:0]
-	p.asked.reset()
+	p.asked.Reset()
 	var refusal error
 	for i := range rows {
 		db, err := p.placeRow(&rows[i])
@@ -65,7 +65,7 @@ func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 
 // skipsBadKeys reports whether a target is sure to skip a key that home cannot read. A home without ON_ERROR may read fewer forms.
 func (p *placer) skipsBadKeys() bool {
-	return p.SkipsBadRows && majorVersion(p.session.ServerVersion()) >= 17
+	return p.SkipsBadRows && p.HomeVersion >= 17
 }
 
 func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {
@@ -75,7 +75,7 @@ func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {
 	case d == nil:
 		return unplaced, p.checkTimes(row)
 	case d.Method == mapping.RoundRobin:
-		return p.engine.nextRoundRobin(d.Targets), nil
+		return p.Host.NextRoundRobin(d.Targets), nil
 	case p.KeyField == nil:
 		return d.Place(nil), nil
 	}
@@ -96,13 +96,13 @@ func (p *placer) placeRow(row *copydata.Row) (mapping.Database, error) {
 }
 
 func (p *placer) ask(value []byte) mapping.Database {
-	p.asked.add(value)
+	p.asked.Add(value)
 	p.askers = append(p.askers, len(p.places))
 	return unplaced
 }
 
 func (p *placer) placeString(field, value []byte) (mapping.Database, error) {
-	converted := p.encodings.converted() && countNonASCII(value) > 0
+	converted := p.encodings.Converted() && countNonASCII(value) > 0
 	if converted && p.format.Kind == copydata.Text && countNonASCII(value) != countNonASCII(field) {
 		return unplaced, sqlerr.Unsupported(fmt.Sprintf("the value of %q has escapes for bytes of another encoding than the file's", p.KeyField.Column.Name),
 			"Write the characters themselves.")
@@ -165,12 +165,12 @@ func (p *placer) askHome() error {
 		return nil
 	}
 	column, family := p.KeyField.Column, p.Distribution.Family
-	element, elementName, reading := uint32(pgtype.ByteaOID), "pg_catalog.bytea", "convert_from(w, "+quote.Literal(p.encodings.file)+")"
+	element, elementName, reading := uint32(pgtype.ByteaOID), "pg_catalog.bytea", "convert_from(w, "+quote.Literal(p.encodings.File)+")"
 	if p.format.Kind == copydata.Binary && family != datum.Text {
 		element, elementName, reading = column.Type, column.PlainTypeName, "w"
 	}
-	keys, err := p.mapAtHome(fmt.Sprintf("SELECT shunt.read_keys($1::%s[], %s, %d)", elementName, quote.Literal(reading+"::"+column.TypeName), family.OID()),
-		element, &p.asked)
+	sql := fmt.Sprintf("SELECT shunt.read_keys($1::%s[], %s, %d)", elementName, quote.Literal(reading+"::"+column.TypeName), family.OID())
+	keys, err := p.Host.MapAtHome(sql, p.asked.Bytes(element))
 	for i, key := range keys {
 		var ok bool
 		if p.key, ok = family.AppendBinary(p.key[:0], family.OID(), key); ok && key != nil {
@@ -178,4 +178,11 @@ func (p *placer) askHome() error {
 		}
 	}
 	return err
+}
+
+func countNonASCII(text []byte) (n int) {
+	for _, c := range text {
+		n += int(c >> 7)
+	}
+	return n
 }
