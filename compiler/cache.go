@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/dgraph-io/ristretto/v2"
 
@@ -19,6 +20,8 @@ const (
 	bytesPerProgram   = 2 << 10
 	// maxVariants bounds the programs kept for one shape, which differ in their pinned literals.
 	maxVariants = 16
+	// privateLifetime is how long a program that serves only one session is kept. Nothing tells the cache when that session ends.
+	privateLifetime = 30 * time.Second
 )
 
 // A Compiler compiles statements and keeps the programs. It is safe for concurrent use.
@@ -29,11 +32,10 @@ type Compiler struct {
 	nameCache nameCache
 }
 
-// An entry holds its whole key, since the cache compares only hashes.
+// An entry holds its whole key, since the cache compares only hashes. The scope is in each program.
 type entry struct {
 	shape    []byte
 	types    []uint32
-	scope    Scope
 	programs []*Program
 }
 
@@ -61,20 +63,17 @@ func (c *Compiler) hash(shape *parser.Shape, types []uint32, scope Scope) uint64
 	return hash
 }
 
-func (c *Compiler) entry(hash uint64, shape *parser.Shape, types []uint32, scope Scope) *entry {
-	if e, ok := c.cache.Get(hash); ok && e.scope == scope && bytes.Equal(e.shape, shape.Key) && slices.Equal(e.types, types) {
-		return e
+// variants returns the programs that are kept for a shape, whatever their scopes.
+func (c *Compiler) variants(hash uint64, shape *parser.Shape, types []uint32) []*Program {
+	if e, ok := c.cache.Get(hash); ok && bytes.Equal(e.shape, shape.Key) && slices.Equal(e.types, types) {
+		return e.programs
 	}
 	return nil
 }
 
 // Cached returns the program for a shape whose parameters have the declared types, or nil.
 func (c *Compiler) Cached(shape *parser.Shape, types []uint32, scope Scope) *Program {
-	e := c.entry(c.hash(shape, types, scope), shape, types, scope)
-	if e == nil {
-		return nil
-	}
-	for _, p := range e.programs {
+	for _, p := range c.variants(c.hash(shape, types, scope), shape, types) {
 		if p.ValidIn(scope) && p.fits(shape) {
 			return p
 		}
@@ -82,12 +81,29 @@ func (c *Compiler) Cached(shape *parser.Shape, types []uint32, scope Scope) *Pro
 	return nil
 }
 
+// Outdated is Cached for when home cannot help to make a new program. It settles for one that is CorrectIn the scope.
+func (c *Compiler) Outdated(shape *parser.Shape, types []uint32, scope Scope, since uint64) *Program {
+	for _, p := range c.variants(c.hash(shape, types, scope), shape, types) {
+		if p.CorrectIn(scope, since) && p.fits(shape) {
+			return p
+		}
+	}
+	return nil
+}
+
+// keep caches a program in the place of any that it replaces.
 func (c *Compiler) keep(shape *parser.Shape, types []uint32, p *Program) {
 	hash := c.hash(shape, types, p.Scope)
-	e := &entry{shape: bytes.Clone(shape.Key), types: slices.Clone(types), scope: p.Scope, programs: []*Program{p}}
-	if old := c.entry(hash, shape, types, p.Scope); old != nil {
-		e.programs = append(e.programs, old.programs[:min(len(old.programs), maxVariants-1)]...)
+	e := &entry{shape: bytes.Clone(shape.Key), types: slices.Clone(types), programs: []*Program{p}}
+	for _, old := range c.variants(hash, shape, types) {
+		if old.Scope == p.Scope && !old.fits(shape) && len(e.programs) < maxVariants {
+			e.programs = append(e.programs, old)
+		}
 	}
-	c.cache.Set(hash, e, int64(len(e.programs)*(bytesPerProgram+bytesPerShapeByte*len(e.shape))))
+	var lifetime time.Duration
+	if p.Scope.Private != 0 {
+		lifetime = privateLifetime
+	}
+	c.cache.SetWithTTL(hash, e, int64(len(e.programs)*(bytesPerProgram+bytesPerShapeByte*len(e.shape))), lifetime)
 	c.cache.Wait()
 }

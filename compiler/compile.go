@@ -44,12 +44,26 @@ type Input struct {
 func (c *Compiler) Compile(in Input) (*Program, error) {
 	c.compiled.Add(1)
 	in.nameCache = &c.nameCache
-	p, err := (&compilation{Input: in}).program()
+	p, err := compile(in)
 	if err != nil {
 		return nil, err
 	}
-	p.Scope, p.text = in.Scope, maphash.Bytes(textSeed, in.Shape.Text)
+	p.text = maphash.Bytes(textSeed, in.Shape.Text)
 	c.keep(in.Shape, in.Types, p)
+	return p, nil
+}
+
+func compile(in Input) (*Program, error) {
+	in.Shape = new(*in.Shape)
+	c := &compilation{Input: in}
+	// A program outlives its client, and its trees and closures point back to these two.
+	// Emptied, they keep nothing of that client alive: not its text, its session or its connections.
+	defer func() { *c.Shape, *c = parser.Shape{}, compilation{} }()
+	p, err := c.program()
+	if err != nil {
+		return nil, err
+	}
+	p.Scope = in.Scope
 	return p, nil
 }
 

@@ -142,12 +142,8 @@ func (c *compilation) part(sql []byte) (Part, error) {
 		return Part{}, err
 	}
 	in.Types = nil
-	p, err := (&compilation{Input: in}).program()
-	if err != nil {
-		return Part{}, err
-	}
-	p.Scope = c.Scope
-	return Part{in.Shape, p}, nil
+	p, err := compile(in)
+	return Part{in.Shape, p}, err
 }
 
 // ownPart compiles a query that is made of what home's catalog says.

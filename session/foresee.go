@@ -13,11 +13,10 @@ import (
 // maxDeferredSetSize bounds the text of a SET whose outcome is remembered.
 const maxDeferredSetSize = 256
 
-// A setKey is all that decides the value which a SET gives.
+// A setKey is all, besides the definitions at home, that decides the value which a SET gives.
 type setKey struct {
-	sql        string
-	scope      guc.Digest
-	generation uint64
+	sql   string
+	scope guc.Digest
 }
 
 // DeferSet gives a SET its effect without bringing home into the transaction, and reports whether it could.
@@ -28,7 +27,7 @@ func (s *Session) DeferSet(sql, name string, local bool) bool {
 		local && !s.tx.block || s.held.Has(mapping.Home) || s.HasSavepoint() || !s.tx.changed.Empty() {
 		return false
 	}
-	value, err := s.setOutcomes.get(setKey{sql, s.current.Scope, s.Layout.Generation}, func() (string, error) { return s.tryAtHome(sql, name) })
+	value, err := s.setOutcomes.get(s.Layout.Defined, setKey{sql, s.current.Scope}, func() (string, error) { return s.tryAtHome(sql, name) })
 	if err != nil {
 		return false // home will word the error
 	}

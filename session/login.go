@@ -22,6 +22,9 @@ type initialState struct {
 	custom   []string
 }
 
+// processStart gives a clock that never goes back.
+var processStart = time.Now()
+
 // readInitialSettings learns the session's settings from the fresh connection that its login made. That takes longer than
 // the login itself, so those that arrive within a second, and agree in all that the settings come of, share the answer.
 func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, params map[string]string) error {
@@ -33,8 +36,8 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 		return err
 	}
 	s.login.Key = s.login.Key.With(row[0])
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d", row, params, s.reported, s.Layout.Generation, time.Now().Unix()))
-	began, err := s.initialStates.get(key, func() (initialState, error) { return s.readInitialState(ctx, home, params) })
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", row, params, s.reported, s.Layout.Generation))
+	began, err := s.initialStates.get(uint64(time.Since(processStart)/time.Second), key, func() (initialState, error) { return s.readInitialState(ctx, home, params) })
 	s.initial, s.committed, s.current, s.custom = began.settings, began.settings, began.settings, slices.Clip(began.custom)
 	return err
 }

@@ -5,29 +5,36 @@ import "sync"
 // maxMemo bounds a memo's entries. Beyond it, it starts afresh.
 const maxMemo = 1 << 15
 
-// A memo remembers what home has answered. It is safe for concurrent use.
+// A memo remembers what home has answered in the latest epoch. It is safe for concurrent use.
 type memo[K comparable, V any] struct {
 	mu      sync.RWMutex
+	epoch   uint64
 	answers map[K]V
 }
 
-// get returns the answer for a key, and asks for it if it is not known.
-func (m *memo[K, V]) get(key K, ask func() (V, error)) (V, error) {
+// get returns the answer for a key in an epoch, and asks for it if it is not known.
+func (m *memo[K, V]) get(epoch uint64, key K, ask func() (V, error)) (V, error) {
 	m.mu.RLock()
 	answer, known := m.answers[key]
+	known = known && m.epoch == epoch
 	m.mu.RUnlock()
 	if known {
 		return answer, nil
 	}
 	answer, err := ask()
-	if err != nil {
-		return answer, err
+	if err == nil {
+		m.put(epoch, key, answer)
 	}
+	return answer, err
+}
+
+func (m *memo[K, V]) put(epoch uint64, key K, answer V) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.answers)%maxMemo == 0 {
-		m.answers = map[K]V{}
+	if m.answers == nil || epoch > m.epoch || len(m.answers) >= maxMemo {
+		m.epoch, m.answers = epoch, map[K]V{}
 	}
-	m.answers[key] = answer
-	return answer, nil
+	if epoch == m.epoch {
+		m.answers[key] = answer
+	}
 }
