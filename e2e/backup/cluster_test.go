@@ -2,48 +2,27 @@ package backup
 
 import (
 	"fmt"
-	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/cluster"
+	"github.com/pgshunt/pgshunt/fixtures/manual"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/server"
 )
 
-// runDocumented runs a script of docs/backup.md in a directory.
-func runDocumented(t *testing.T, name, dir string) {
-	t.Helper()
-	page, err := os.ReadFile("../../docs/backup.md")
-	must(t, err)
-	script := regexp.MustCompile("(?s)```bash\n# " + name + "\n(.*?)```").FindSubmatch(page)
-	psql, err := fixtures.Binary("psql")
-	must(t, err)
-	cmd := exec.CommandContext(t.Context(), "bash", "-c", string(script[1]))
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+filepath.Dir(psql)+":"+os.Getenv("PATH"))
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", name, err, out)
-	}
+// documented returns the examples of the page: those for one dump, and those for the whole cluster.
+func documented(t *testing.T) (oneDump, wholeCluster manual.Examples) {
+	return manual.Read(t, "docs/backup.md").Examples.Cut(t, "The whole cluster")
 }
 
-// writeServices writes the service file for some databases.
-func writeServices(t *testing.T, dir string, databases ...*cluster.Database) {
-	t.Helper()
-	var file strings.Builder
+func setServices(term *manual.Terminal, databases []*cluster.Database) {
 	for _, db := range databases {
-		u, err := url.Parse(db.URL)
-		must(t, err)
-		fmt.Fprintf(&file, "[%s]\nhost=%s\nport=%s\nuser=%s\ndbname=%s\n", db.Name, u.Hostname(), u.Port(), u.User, u.Path[1:])
+		term.SetService(db.Name, db.URL)
 	}
-	t.Setenv("PGSERVICEFILE", filepath.Join(dir, "services"))
-	must(t, os.WriteFile(os.Getenv("PGSERVICEFILE"), []byte(file.String()), 0o600))
 }
 
 // transferDuring moves money between two targets for as long as work takes.
@@ -70,7 +49,7 @@ func transferDuring(t *testing.T, r *routertest.Router, work func()) {
 }
 
 func TestTheDocumentedBackupOfACluster(t *testing.T) {
-	dir, old := t.TempDir(), pgtest.Shared(t, 0) // one version of the programs must serve all
+	old := pgtest.Shared(t, 0) // one version of the programs must serve all
 	c, err := cluster.New(t.Context(), pgtest.Database(t, old), pgtest.Database(t, old), pgtest.Database(t, old), pgtest.Database(t, old))
 	must(t, err)
 	r := routertest.Serve(t, c, server.Config{})
@@ -79,19 +58,24 @@ func TestTheDocumentedBackupOfACluster(t *testing.T) {
 		"CALL shunt.add_mapping('public', 'here', 't1'); CALL shunt.add_mapping('public', 'there', 't3')"))
 	want := contents(t, r.URL)
 
-	writeServices(t, dir, append(c.Databases(), &cluster.Database{Name: "router", URL: r.URL})...)
-	transferDuring(t, r, func() { runDocumented(t, "backup.sh", dir) })
+	_, scripts := documented(t)
+	backUp, restore, refresh := scripts[0], scripts[1], scripts[2:]
+	term := manual.NewTerminal(t)
+	t.Setenv("PGSERVICEFILE", term.Path(manual.ServiceFile)) // the restored home names its targets by service
+	setServices(term, c.Databases())
+	term.SetService("router", r.URL)
+	transferDuring(t, r, func() { term.Run(backUp) })
 
 	fresh := pgtest.Start(t, fixtures.Options{Settings: map[string]string{"max_prepared_transactions": "20"}})
 	restored := &cluster.Cluster{Home: c.Home, Targets: append([]cluster.Database(nil), c.Targets...)}
 	for _, db := range restored.Databases() {
 		db.URL = strings.Replace(db.URL, fmt.Sprint(":", old.Port), fmt.Sprint(":", fresh.Port), 1)
 	}
-	writeServices(t, dir, restored.Databases()...)
-	runDocumented(t, "restore.sh", dir)
+	setServices(term, restored.Databases())
+	term.Run(restore)
 	again := routertest.Serve(t, restored, server.Config{})
-	writeServices(t, dir, append(restored.Databases(), &cluster.Database{Name: "router", URL: again.URL})...)
-	runDocumented(t, "refresh.sh", dir)
+	term.SetService("router", again.URL)
+	term.Run(refresh...)
 
 	conn := again.Connect(t)
 	pgtest.Want(t, conn, "SELECT here.cents + there.cents FROM here, there", "0")

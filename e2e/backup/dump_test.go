@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -9,7 +8,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/fixtures"
-	"github.com/pgshunt/pgshunt/fixtures/cluster"
+	"github.com/pgshunt/pgshunt/fixtures/manual"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
 	"github.com/pgshunt/pgshunt/fixtures/shop"
@@ -105,21 +104,22 @@ func TestDumps(t *testing.T) {
 }
 
 func TestRestoringThroughTheRouter(t *testing.T) {
-	dir := t.TempDir()
-	path := filepath.Join(dir, "shop.dump")
-	run(t, "pg_dump", "--format=custom", "--file", path, reference(t))
-	restored := routertest.Reference(t)
-	run(t, "pg_restore", "--dbname", restored, path)
+	examples, _ := documented(t)
+	dumpAndRestore, load := examples[0], examples[1:]
+	term, restored := manual.NewTerminal(t), routertest.Reference(t)
+	term.SetService("router", reference(t)) // TestDumps dumps through a router
+	term.SetService("elsewhere", restored)
+	term.Run(dumpAndRestore)
 	want := contents(t, plainCopy(t, restored))
 
 	r := routertest.New(t, 3)
 	must(t, r.Accept(t.Context(), shop.Schemas...))
-	must(t, os.WriteFile(filepath.Join(dir, "layout.sql"), []byte(strings.Join(shop.LayoutStatements(), ";\n")), 0o600))
-	writeServices(t, dir, &cluster.Database{Name: "router", URL: r.URL})
-	runDocumented(t, "load.sh", dir)
+	term.WriteFile("layout.sql", strings.Join(shop.LayoutStatements(), ";\n"))
+	term.SetService("router", r.URL)
+	term.Run(load...)
 	sameContents(t, contents(t, plainCopy(t, r.URL)), want)
 
 	// Dropping a placed table ends its placement, unless its schema is mapped.
-	run(t, "pg_restore", "--dbname", r.URL, "--clean", "--if-exists", "--single-transaction", path)
+	run(t, "pg_restore", "--dbname", r.URL, "--clean", "--if-exists", "--single-transaction", term.Path("shop.dump"))
 	sameContents(t, contents(t, plainCopy(t, r.URL)), want)
 }
