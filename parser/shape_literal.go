@@ -30,7 +30,7 @@ func literalKind(kind tokenKind, token []byte) LiteralKind {
 	switch {
 	case kind == tokenNumber:
 		return numberKind(token)
-	case kind != tokenString && kind != tokenEscapeString, token[0] == '\'' && NamesTheClock(token[1:len(token)-1]):
+	case kind != tokenString && kind != tokenEscapeString, NamesTheClock(stringBody(token)):
 		return 0
 	}
 	return String
@@ -55,17 +55,13 @@ func numberKind(token []byte) LiteralKind {
 	return Numeric
 }
 
-// NamesTheClock reports whether a string, read as a date or a time, would depend on when it is read.
-func NamesTheClock(value []byte) bool {
-	if day, hour, _ := bytes.Cut(value[:min(len(value), len("yesterday 0"))], []byte(" ")); len(hour) > 0 && isDigit(hour[0]) {
-		value = day
+// stringBody returns what stands between the quotes of a string.
+func stringBody(source []byte) []byte {
+	if source[0] == '$' {
+		tag := bytes.IndexByte(source[1:], '$') + 2
+		return source[tag : len(source)-tag]
 	}
-	var buf [12]byte
-	switch string(fold(&buf, value)) {
-	case "now", "today", "tomorrow", "yesterday":
-		return true
-	}
-	return false
+	return source[bytes.IndexByte(source, '\'')+1 : len(source)-1]
 }
 
 // Source returns literal i as it is written.
@@ -77,18 +73,16 @@ func (s *Shape) Value(i int) ([]byte, bool) {
 	if s.Literals[i].Kind != String {
 		return source, true
 	}
-	if source[0] == '$' {
-		tag := bytes.IndexByte(source[1:], '$') + 2
-		return source[tag : len(source)-tag], true
-	}
-	body := source[bytes.IndexByte(source, '\'')+1 : len(source)-1]
-	switch {
+	switch body := stringBody(source); {
+	case source[0] == '$':
+		return body, true
 	case s.Literals[i].escapes && bytes.IndexByte(body, '\\') >= 0:
 		return nil, false
 	case bytes.IndexByte(body, '\'') < 0:
 		return body, true
+	default:
+		return bytes.ReplaceAll(body, []byte("''"), []byte("'")), !bytes.ContainsAny(body, "\r\n")
 	}
-	return bytes.ReplaceAll(body, []byte("''"), []byte("'")), !bytes.ContainsAny(body, "\r\n")
 }
 
 // AppendParameterized appends the text with some literals, given in order, replaced by $1, $2 and so on.

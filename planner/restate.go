@@ -209,9 +209,17 @@ func (r *restater) restateByRow(q *parser.Query) error {
 			"Add a primary key to the table, or use only what its targets can evaluate alike.")
 	}
 	for _, a := range q.Assignments {
-		if a.Value != nil && (*a.Value).GetSetToDefault() == nil && !r.Statement.Untyped(*a.Value) {
-			*a.Value = compute(*a.Value)
+		if a.Value == nil || (*a.Value).GetSetToDefault() != nil {
+			continue
 		}
+		if r.Statement.Untyped(*a.Value) && r.Statement.Call(*a.Value) == nil { // unlike 'now', it reads the same everywhere
+			continue
+		}
+		value, err := r.typedFor(*a.Value, q.Target.Table.Columns[a.Column])
+		if err != nil {
+			return err
+		}
+		*a.Value = compute(value)
 	}
 	lock := &pg.LockingClause{
 		LockedRels: []*pg.Node{pg.MakeSimpleRangeVarNode(q.Target.Alias, 0)},

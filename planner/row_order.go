@@ -62,9 +62,15 @@ func (an *analysis) matchesOnce(source *parser.Source) bool {
 // fixedByTarget reports whether a condition equates a column with one value for each row that an UPDATE changes.
 func (an *analysis) fixedByTarget(column parser.Column) bool {
 	foreign := func(ref *parser.Ref) bool { return ref.Column.Source != column.Source.Query.Target }
+	correlated := func(q *parser.Query) bool { return !q.SelfContained() }
 	for _, f := range an.filtersOn(column.Source) {
+		if f.condition.GetSubLink() != nil { // IN allows several values
+			continue
+		}
 		for own, other := range an.equated(f.condition) {
-			if an.Statement.IsColumn(own, column) && !slices.ContainsFunc(an.Statement.Inspect(other).Refs, foreign) {
+			value := an.Statement.Inspect(other)
+			if an.Statement.IsColumn(own, column) && !slices.ContainsFunc(value.Refs, foreign) &&
+				!slices.ContainsFunc(value.Queries, correlated) {
 				return true
 			}
 		}

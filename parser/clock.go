@@ -1,0 +1,42 @@
+package parser
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/pgshunt/pgshunt/charset"
+)
+
+// NamesTheClock reports whether a string, read as a date or a time or as an array or range of those, would depend on
+// when it is read. It stops at the first word that no such value has, so ordinary text costs little.
+func NamesTheClock(value []byte) (found bool) {
+	var buf [12]byte
+	for i := 0; i < len(value); {
+		start := i
+		for i < len(value) && i-start <= len(buf) && isNameStart(value[i]) {
+			i++
+		}
+		switch string(fold(&buf, value[start:i])) {
+		case "now", "today", "tomorrow", "yesterday":
+			found = true
+		case "t", "z", "am", "pm", "utc", "infinity", "null", "allballs":
+		default:
+			if i > start || !isTimeSyntax(value[i]) {
+				return found && bytes.ContainsAny(value[:start], "0123456789") && mayBeZone(value[start:])
+			}
+			i++
+		}
+	}
+	return found
+}
+
+// isTimeSyntax reports whether c can stand between the words of a time, or of an array or range of times.
+func isTimeSyntax(c byte) bool {
+	return isDigit(c) || isSpace(c) || strings.IndexByte(`+-:./,"()[]{}`, c) >= 0
+}
+
+// mayBeZone reports whether what follows a time of day could be the name of a time zone.
+func mayBeZone(rest []byte) bool {
+	const longest = 64
+	return len(rest) <= longest && charset.ASCII(rest) && !bytes.ContainsAny(rest, `\'`)
+}

@@ -1,0 +1,19 @@
+package parser
+
+import "testing"
+
+func TestNamesTheClock(t *testing.T) {
+	for want, values := range map[bool][]string{
+		true: {
+			"now", " NOW ", "today 10:00", "10:00 pm tomorrow", "yesterday 1:00 Europe/Oslo", "{now,NULL}", "[today,tomorrow)",
+			`["2000-01-01T00:00Z",now)`, "[now,infinity)",
+		},
+		false: {"", "2000-01-01", "nowhere", "now and then", "Today!", "not now", "today_total", `{"at": "now"}`, "averyveryverylongword"},
+	} {
+		for _, value := range values {
+			if got := NamesTheClock([]byte(value)); got != want {
+				t.Errorf("%q gave %t", value, got)
+			}
+		}
+	}
+}
