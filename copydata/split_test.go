@@ -95,7 +95,7 @@ func requireValuesSurvive(t *testing.T, f *Format, row Row) {
 func TestLedgerBeyondItsMemory(t *testing.T) {
 	entries := spool.NewBudget(0).New()
 	defer entries.Close()
-	ledger := NewLedger(NewFormat(Text).In("UTF8"), "t1", 0, entries)
+	ledger := NewLineMap(NewFormat(Text).In("UTF8"), "t1", 0, entries)
 	const rows, stride = 50_000, 300
 	for i := range int64(rows) {
 		if err := ledger.Add(&Row{Line: stride * (i + 1)}); err != nil {

@@ -101,18 +101,18 @@ func (e *execution) relayCall() (Rows, error) {
 	}
 	caller, end := e.beginCalls()
 	defer end()
-	answer, err := e.call(caller, s.Calls[0], args, &remote.Wish{Outputs: s.Outputs, Formats: e.Results})
+	answer, err := e.call(caller, s.Calls[0], args, &remote.Passthrough{Outputs: s.Outputs, Formats: e.Results})
 	if err != nil {
 		return nil, err
 	}
-	if answer == nil || !answer.MeetsWish() {
+	if answer == nil || !answer.PassesThrough() {
 		e.calling.answered, e.calling.early = true, answer
 		return nil, nil
 	}
 	return &callRows{exec: e, answer: answer, outputs: s.Outputs}, nil
 }
 
-func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.Value, wish *remote.Wish) (*remote.Answer, error) {
+func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.Value, wish *remote.Passthrough) (*remote.Answer, error) {
 	if e.traffic == nil {
 		return caller.Call(call.Function, args, wish)
 	}

@@ -45,7 +45,7 @@ func (e *execution) sortAtHome(rows []wire.Frame, visible int) ([]int, error) {
 			arrays[i].Add(value)
 		}
 	}
-	request := backend.Request{SQL: []byte(plan.Referee), Types: plan.RefereeParams, Results: allBinary}
+	request := backend.Request{SQL: []byte(plan.SortQuery), Types: plan.SortParams, Results: allBinary}
 	for i, key := range plan.Keys {
 		request.Params = append(request.Params, backend.Param{Format: wire.Binary, Value: arrays[i].Bytes(key.Element)})
 	}

@@ -24,7 +24,7 @@ func (r *reporter) calls(s *stage.Stage, rows *explain.Node) *explain.Node {
 		if !constant {
 			args = nil
 		}
-		route, err := caller.Foresee(call.Function, args)
+		route, err := caller.Predict(call.Function, args)
 		if r.exec.err == nil {
 			r.exec.err = err
 		}

@@ -123,7 +123,7 @@ func (sp *spreader) gatherWithFilters(g *Gather, r *region) {
 	}
 	for _, condition := range g.Filters {
 		sp.pushedFilters[condition] = true
-		g.Spent = append(g.Spent, condition)
+		g.PushedFilters = append(g.PushedFilters, condition)
 		for _, ref := range sp.Statement.Inspect(condition).Refs {
 			sp.dropRef(ref)
 		}

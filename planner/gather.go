@@ -15,8 +15,8 @@ type Gather struct {
 	Items []*parser.Source
 	// Filters holds the conditions that go along with Items.
 	Filters []*pg.Node
-	// Spent holds those of them that are still written in a join or in WHERE, where they are now always true.
-	Spent []*pg.Node
+	// PushedFilters holds those of them that are still written in a join or in WHERE, where true is to take their place.
+	PushedFilters []*pg.Node
 	// Columns holds what the rest of the statement needs of Items.
 	Columns []*Carried
 	// KeepsNames is true if it stands for one table under that table's names, so that references can stay as they are.
@@ -30,8 +30,8 @@ type Gather struct {
 	CTEs []*parser.CTE
 	// Narrowings holds conditions that the statement implies, and that spare the targets sending rows.
 	Narrowings []Narrowing
-	// Taken holds those of CTEs that nothing else reads.
-	Taken []*parser.CTE
+	// MovedCTEs holds those of CTEs that nothing else reads, and that leave the statement with it.
+	MovedCTEs []*parser.CTE
 	// Lookup is set if home reads the rows once for each row of an outer level, by one column.
 	Lookup *Lookup
 	// Branch is set if Level is a branch of a set operation, which needs less than all its rows.

@@ -77,8 +77,8 @@ type Spread struct {
 	Route *Route
 	Order []SortKey
 	Limit *Limit
-	// Idle holds, by level, the positions of the outputs that nothing reads.
-	Idle map[*parser.Query][]int
+	// UnusedOutputs holds, by level, the positions of the outputs that nothing reads.
+	UnusedOutputs map[*parser.Query][]int
 }
 
 // A SortKey is an item of ORDER BY.

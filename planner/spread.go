@@ -90,7 +90,7 @@ func (sp *spreader) placeRoot(root *parser.Query) *Spread {
 		return &Spread{Route: route, Order: order, Limit: limit}
 	}
 	unused := sp.findUnusedOutputs()
-	return &Spread{Route: sp.finishAtHome(root), Idle: unused}
+	return &Spread{Route: sp.finishAtHome(root), UnusedOutputs: unused}
 }
 
 // whyNotStreamed returns "" if the statement's rows may go from the targets straight to the client.
@@ -119,7 +119,7 @@ func (sp *spreader) dropUnreadCTEs() {
 // addGather adds a gather that takes a region out of the statement.
 func (sp *spreader) addGather(g *Gather, r *region) {
 	g.region, g.CTEs = r, r.ctes
-	g.Taken = slices.DeleteFunc(slices.Clone(r.ctes), func(cte *parser.CTE) bool { return !r.levels[cte.Query] })
+	g.MovedCTEs = slices.DeleteFunc(slices.Clone(r.ctes), func(cte *parser.CTE) bool { return !r.levels[cte.Query] })
 	if g.Choice != atHome {
 		g.Tables = r.tables
 	}

@@ -22,8 +22,8 @@ func (c column) travelsAsText() bool { return c.asText || !c.Binary }
 
 var boolean = catalog.Type{Name: "boolean", Base: pgtype.BoolOID, Array: pgtype.BoolArrayOID, Binary: true}
 
-// travelling returns the SQL that sends a column's value, given the SQL of that value.
-func travelling(c column, value string) string {
+// sentAs returns the SQL that sends a column's value, given the SQL of that value.
+func sentAs(c column, value string) string {
 	if c.travelsAsText() {
 		return "shunt.exact_text(" + value + ")"
 	}

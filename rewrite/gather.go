@@ -29,7 +29,7 @@ func (r *rewriter) gather(g *planner.Gather) {
 	default:
 		r.gatherWrite(g, alias)
 	}
-	for _, cte := range g.Taken {
+	for _, cte := range g.MovedCTEs {
 		cte.Remove()
 	}
 }
@@ -131,7 +131,7 @@ func (r *rewriter) gatherItems(g *planner.Gather, alias string) {
 	}
 	r.step(g, parser.Select(pushed), columns)
 
-	for _, condition := range g.Spent {
+	for _, condition := range g.PushedFilters {
 		condition.Node = r.expr("true").Node
 	}
 	if g.KeepsNames {
@@ -242,7 +242,7 @@ func (r *rewriter) pack(columns []column, from string) string {
 				"Cast them to another type."))
 		}
 		step.Arrays = append(step.Arrays, r.array(*c))
-		fields = append(fields, travelling(*c, names[i]))
+		fields = append(fields, sentAs(*c, names[i]))
 	}
 	if n == 0 { // the rows still count
 		step.Arrays, fields = []Array{r.array(column{Type: boolean})}, append(fields, "true")

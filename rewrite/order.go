@@ -17,10 +17,10 @@ import (
 // A Merge says how to interleave the sorted rows of several targets. The keys follow the client's columns, in binary.
 type Merge struct {
 	Keys []MergeKey
-	// Referee is a query for home. It takes an array for each key, and gives the positions of the rows in order.
+	// SortQuery is a query for home. It takes an array for each key, and gives the positions of the rows in order.
 	// It serves when the router cannot compare some key by itself.
-	Referee       string
-	RefereeParams []uint32
+	SortQuery  string
+	SortParams []uint32
 }
 
 // A MergeKey is one sort key.
@@ -82,7 +82,7 @@ func (r *rewriter) merge(q *parser.Query, spread *planner.Spread) {
 			r.fail(sqlerr.Unsupported(fmt.Sprintf("rows cannot be merged by a key of type %s", t.Name), "Order by its fields."))
 		}
 		c, item := column{Type: t}, hidden[i].GetResTarget()
-		item.Val = r.expr(travelling(c, "$1"), item.Val)
+		item.Val = r.expr(sentAs(c, "$1"), item.Val)
 		key := MergeKey{SortKey: spread.Order[i], Textual: t.Collation != ""}
 		if t.Binary && (!key.Textual || t.Bytewise) {
 			key.Compare = datum.Order(t.Base)
@@ -90,11 +90,11 @@ func (r *rewriter) merge(q *parser.Query, spread *planner.Spread) {
 		element, array := c.arrayTypes()
 		key.Element = element
 		r.Merge.Keys = append(r.Merge.Keys, key)
-		r.Merge.RefereeParams = append(r.Merge.RefereeParams, array)
+		r.Merge.SortParams = append(r.Merge.SortParams, array)
 		unnests = append(unnests, restored(c, "pg_catalog.unnest($"+strconv.Itoa(i+1)+")")+" AS "+names[i])
 		order = append(order, names[i]+key.Direction())
 	}
-	r.Merge.Referee = fmt.Sprintf(
+	r.Merge.SortQuery = fmt.Sprintf(
 		"SELECT n FROM (SELECT %s, pg_catalog.generate_series(0, pg_catalog.cardinality($1) - 1) AS n) s ORDER BY %s, n",
 		strings.Join(unnests, ", "), strings.Join(order, ", "))
 }

@@ -84,7 +84,7 @@ func (r *rewriter) relay() Lazy {
 // spread writes the steps and the final query.
 func (r *rewriter) spread(spread *planner.Spread) {
 	r.spellLocks()
-	for q, positions := range spread.Idle {
+	for q, positions := range spread.UnusedOutputs {
 		for _, i := range positions {
 			q.Outputs[i].Expr = r.expr("NULL")
 		}

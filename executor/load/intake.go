@@ -19,7 +19,7 @@ import (
 type intake struct {
 	db       mapping.Database
 	conn     *backend.Conn
-	ledger   *copydata.Ledger
+	ledger   *copydata.LineMap
 	entries  *spool.Spool // the ledger's
 	pending  wire.Frame   // a CopyData that is being filled
 	finished bool

@@ -128,7 +128,7 @@ func (l *load) start() error {
 	budget := spool.NewBudget(loadMemory)
 	for db := range l.Databases.All() {
 		in := &intake{db: db, conn: l.Host.Conn(db), entries: budget.New(), notices: budget.New()}
-		in.ledger = copydata.NewLedger(l.format, l.Table.Object, len(l.Added), in.entries)
+		in.ledger = copydata.NewLineMap(l.format, l.Table.Object, len(l.Added), in.entries)
 		if err := in.start(l.Statement, &l.failed); err != nil {
 			return err
 		}

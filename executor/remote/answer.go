@@ -13,9 +13,9 @@ type Answer struct {
 	row    [][]byte
 }
 
-// MeetsWish reports whether the values are in the formats that were wished for, and are exactly what home would make of them.
-func (a *Answer) MeetsWish() bool {
-	return !slices.ContainsFunc(a.shares, func(s share) bool { return s.rows > 0 && !s.meetsWish })
+// PassesThrough reports whether the values are in the client's formats, and are exactly what home would make of them.
+func (a *Answer) PassesThrough() bool {
+	return !slices.ContainsFunc(a.shares, func(s share) bool { return s.rows > 0 && !s.passesThrough })
 }
 
 // Next returns the values of the next row, in the order of the function's outputs, or nil at the end. They are valid until the next call.

@@ -64,7 +64,7 @@ func (u *usage) count(now time.Time) (batched, checks bool) {
 	return now.Before(u.passes), u.calls == hotCalls && now.After(u.failing)
 }
 
-func (u *usage) judge(now time.Time, passed bool) {
+func (u *usage) setBatchable(now time.Time, passed bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.passes = now.Add(2 * period)
@@ -90,12 +90,12 @@ func (l *leader) Connect() (_ *pool.Conn, clean bool, err error) {
 	}
 	l.stop = l.conn.CloseWhenDone(l.ctx)
 	// The batches of one period are as one client, which no session's number reaches.
-	if err := l.adopt(l.conn, math.MaxUint64-uint64(l.now.UnixNano()/int64(period))); err != nil {
+	if err := l.claim(l.conn, math.MaxUint64-uint64(l.now.UnixNano()/int64(period))); err != nil {
 		l.Disconnect()
 		return nil, false, err
 	}
 	l.conn.QueueCall("SET TRANSACTION READ ONLY")
-	l.carry(l.conn, l.share.Partition)
+	l.applySettings(l.conn, l.share.Partition)
 	l.conn.OnNotice = l.noticesTo(l.share)
 	return l.conn, true, nil
 }
@@ -138,7 +138,7 @@ func (x *exchange) runShared(ctx context.Context, s *share) bool {
 	batched, checks := u.count(l.now)
 	if checks {
 		batched = l.onlyReads()
-		u.judge(l.now, batched)
+		u.setBatchable(l.now, batched)
 	}
 	if !batched {
 		return false
@@ -148,15 +148,15 @@ func (x *exchange) runShared(ctx context.Context, s *share) bool {
 		version = x.session.Layout.Version
 	}
 	read := &x.read
-	read.Request = x.request(s, x.wish != nil)
+	read.Request = x.request(s, x.passthrough != nil)
 	read.Request.SQL = u.limited
 	answered, _ := g.Batcher(x.session.Settings(), version).Do(read, l) // an error comes again when the share runs by itself
 	for frame, rest := wire.CutFrame(read.Reply); answered && frame != nil; frame, rest = wire.CutFrame(rest) {
-		answered = x.take(s, frame, x.wish != nil) == nil
+		answered = x.addFrame(s, frame, x.passthrough != nil) == nil
 	}
 	read.Request = backend.Request{}
 	if s.rows > maxSharedRows || len(read.Reply) > maxSharedBytes {
-		u.judge(l.now, false)
+		u.setBatchable(l.now, false)
 		answered, read.Reply = answered && s.rows <= maxSharedRows, nil
 	}
 	if !answered {

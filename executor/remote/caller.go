@@ -76,8 +76,8 @@ func (c *Caller) Begin(scope Scope, began time.Time) (end func()) {
 	return end
 }
 
-// A Wish asks for a call's rows in a form that can go to the client as it is.
-type Wish struct {
+// A Passthrough asks for a call's rows in a form that can go to the client as it is.
+type Passthrough struct {
 	// Outputs holds the position in the result of each of the client's columns, and Formats their formats.
 	Outputs []int
 	Formats wire.Formats
@@ -85,9 +85,9 @@ type Wish struct {
 
 const maxDepth = 16
 
-// Call makes a call. With no wish, or one that cannot be met, the values are text that reads back exactly.
+// Call makes a call. With no passthrough, or if that is not possible, the values are text that reads back exactly.
 // The answer must be closed. It is nil if the function is strict and an argument is NULL.
-func (c *Caller) Call(f *plproxy.Function, args []Value, wish *Wish) (*Answer, error) {
+func (c *Caller) Call(f *plproxy.Function, args []Value, passthrough *Passthrough) (*Answer, error) {
 	if err := c.checkRight(f); err != nil {
 		return nil, err
 	}
@@ -104,11 +104,11 @@ func (c *Caller) Call(f *plproxy.Function, args []Value, wish *Wish) (*Answer, e
 	if err != nil {
 		return nil, err
 	}
-	mayDiffer := len(shares) > 1 && f.Select != nil // some partitions might meet the wish and others not
-	if wish != nil && (f.ConvertedAtHome() || mayDiffer && !c.textServes(wish)) {
-		wish = nil
+	mayDiffer := len(shares) > 1 && f.Select != nil // some partitions' rows might pass through and others' not
+	if passthrough != nil && (f.ConvertedAtHome() || mayDiffer && !c.textServes(passthrough)) {
+		passthrough = nil
 	}
-	x := &exchange{Caller: c, function: f, cluster: cl, wish: wish}
+	x := &exchange{Caller: c, function: f, cluster: cl, passthrough: passthrough}
 	x.runAll(shares)
 	answer := &Answer{shares: shares, void: f.Result.OID == plproxy.Void}
 	if err := c.check(f, answer); err != nil {
@@ -189,8 +189,8 @@ type Route struct {
 	Exact bool
 }
 
-// Foresee returns where a call would run, and has no effect. The arguments are nil if they are not known.
-func (c *Caller) Foresee(f *plproxy.Function, args []Value) (Route, error) {
+// Predict returns where a call would run, and has no effect. The arguments are nil if they are not known.
+func (c *Caller) Predict(f *plproxy.Function, args []Value) (Route, error) {
 	if q := f.Place.Query; q != nil && (args == nil || q.IsCall) {
 		return Route{}, nil
 	}

@@ -123,7 +123,7 @@ func (c *Caller) describe(f *plproxy.Function, name string, source *clusterSourc
 		return nil
 	default:
 		d.fromArgument = !f.OwnStrings
-		rows, err := c.consult(f, firstColumn("plproxy.get_cluster_partitions($1[1])"), []byte(name))
+		rows, err := c.queryAboutCluster(f, firstColumn("plproxy.get_cluster_partitions($1[1])"), []byte(name))
 		if err != nil {
 			return err
 		}
@@ -135,7 +135,7 @@ func (c *Caller) describe(f *plproxy.Function, name string, source *clusterSourc
 			d.conninfos = append(d.conninfos, string(row[0]))
 		}
 		const config = "SELECT a::pg_catalog.text, b::pg_catalog.text FROM plproxy.get_cluster_config($1[1]) s (a, b)"
-		if options, err = c.consult(f, config, []byte(name)); err != nil {
+		if options, err = c.queryAboutCluster(f, config, []byte(name)); err != nil {
 			return err
 		}
 	}

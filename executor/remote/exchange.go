@@ -22,9 +22,9 @@ import (
 // An exchange runs the shares of one call. If there are several, they run at once and only read the Caller.
 type exchange struct {
 	*Caller
-	function *plproxy.Function
-	cluster  *cluster
-	wish     *Wish
+	function    *plproxy.Function
+	cluster     *cluster
+	passthrough *Passthrough
 }
 
 func (x *exchange) runAll(shares []share) {
@@ -88,9 +88,9 @@ func (x *exchange) connect(ctx context.Context, p *Partition) (*pool.Conn, error
 	}
 }
 
-// textServes reports whether a wish is for the very text that home could read if the wish were not met.
-func (c *Caller) textServes(wish *Wish) bool {
-	return !slices.Contains(wish.Formats, wire.Binary) && c.session.Settings().PrintsExactly()
+// textServes reports whether the client wants the very text that home could read if the rows did not pass through.
+func (c *Caller) textServes(passthrough *Passthrough) bool {
+	return !slices.Contains(passthrough.Formats, wire.Binary) && c.session.Settings().PrintsExactly()
 }
 
 // printExactly has a query run under the session's settings, and then changes them before its first row is printed.
@@ -98,13 +98,13 @@ const printExactly = `WITH "rows#" AS MATERIALIZED (%s) SELECT "rows#".* FROM "r
 	SELECT pg_catalog.set_config('datestyle', 'ISO', true), pg_catalog.set_config('extra_float_digits', '3', true)
 	FROM (SELECT pg_catalog.count(*) FROM "rows#") counted) exactly`
 
-// describesFirst reports whether only the partition can tell if the wish, which is for more than plain text, can be met.
+// describesFirst reports whether the format to ask for depends on the types of the partition's columns.
 func (x *exchange) describesFirst() bool {
-	return x.wish != nil && x.function.Select != nil && !x.textServes(x.wish)
+	return x.passthrough != nil && x.function.Select != nil && !x.textServes(x.passthrough)
 }
 
-// request returns a share's request: for what is wished, or else for exact text. If the share has been described, it goes by that.
-func (x *exchange) request(s *share, wished bool) backend.Request {
+// request returns a share's request: for the client's formats if its rows pass through, and otherwise for exact text.
+func (x *exchange) request(s *share, passes bool) backend.Request {
 	f := x.function
 	r := backend.Request{
 		SQL: []byte(f.Remote), Plan: backend.PlanKey{Generation: math.MaxUint64, Reading: x.session.Settings().Reading},
@@ -117,15 +117,15 @@ func (x *exchange) request(s *share, wished bool) backend.Request {
 		}
 	}
 	switch {
-	case !wished && !x.session.Settings().PrintsExactly():
+	case !passes && !x.session.Settings().PrintsExactly():
 		r.SQL = fmt.Appendf(nil, printExactly, f.Remote)
-	case wished && slices.Contains(x.wish.Formats, wire.Binary):
+	case passes && slices.Contains(x.passthrough.Formats, wire.Binary):
 		r.Results = make(wire.Formats, len(f.Outputs))
-		for i, column := range x.wish.Outputs {
+		for i, column := range x.passthrough.Outputs {
 			if x.describesFirst() {
 				column = s.positions[column]
 			}
-			r.Results[column] = x.wish.Formats.Of(i)
+			r.Results[column] = x.passthrough.Formats.Of(i)
 		}
 	}
 	return r
@@ -135,22 +135,22 @@ func (x *exchange) query(conn *pool.Conn, s *share) error {
 	if !x.session.Charset().Has(x.function.Remote) {
 		return charset.ErrUntranslatable
 	}
-	if err := x.adopt(conn, x.session.ID()); err != nil {
+	if err := x.claim(conn, x.session.ID()); err != nil {
 		return err
 	}
-	wished := x.wish != nil
+	passes := x.passthrough != nil
 	if x.describesFirst() {
 		r := x.request(s, false)
-		x.carry(conn, s.Partition)
+		x.applySettings(conn, s.Partition)
 		described, err := conn.Describe(x.recode(conn, []byte(x.function.Remote)), r.Types)
 		if err != nil {
 			return err
 		}
-		wished = s.match(x.function, x.named(described.Columns))
+		passes = s.match(x.function, x.decodeNames(described.Columns))
 	}
-	r := x.request(s, wished)
+	r := x.request(s, passes)
 	r.SQL, conn.OnNotice = x.recode(conn, r.SQL), x.noticesTo(s)
-	x.carry(conn, s.Partition)
+	x.applySettings(conn, s.Partition)
 	if err := conn.Send(&r); err != nil {
 		return err
 	}
@@ -160,14 +160,15 @@ func (x *exchange) query(conn *pool.Conn, s *share) error {
 			s.committed = err == nil
 			return err
 		}
-		if err := x.take(s, frame, wished); err != nil {
+		if err := x.addFrame(s, frame, passes); err != nil {
 			conn.Discard()
 			return err
 		}
 	}
 }
 
-// recode returns what a connection will send as SQL in the client's encoding. It goes by its own, which carry changes unseen.
+// recode returns what a connection will send as SQL in the client's encoding.
+// The connection encodes by the one that it last heard of, and applySettings changes that without its knowing.
 func (x *exchange) recode(conn *pool.Conn, sql []byte) []byte {
 	if charset.ASCII(sql) {
 		return sql
@@ -176,8 +177,8 @@ func (x *exchange) recode(conn *pool.Conn, sql []byte) []byte {
 	return own.Decode([]byte(x.session.Charset().Lossy(string(sql))))
 }
 
-// named puts the names of a partition's columns in UTF-8.
-func (x *exchange) named(columns []wire.Column) []wire.Column {
+// decodeNames puts the names of a partition's columns in UTF-8.
+func (x *exchange) decodeNames(columns []wire.Column) []wire.Column {
 	if cs := x.session.Charset(); cs != nil {
 		for i, column := range columns {
 			columns[i].Name = string(cs.Decode([]byte(column.Name)))
@@ -194,16 +195,16 @@ func (x *exchange) noticesTo(s *share) func(wire.Frame) {
 	}
 }
 
-// take adds a frame of the reply to a share's result.
-func (x *exchange) take(s *share, frame wire.Frame, wished bool) error {
+// addFrame adds a frame of the reply to a share's result.
+func (x *exchange) addFrame(s *share, frame wire.Frame, passes bool) error {
 	switch frame.Type() {
 	case wire.NoticeResponse:
 		x.noticesTo(s)(frame)
 	case wire.NoData:
 		s.err = x.function.Errorf("Give it a query that returns rows.", "its query has no result")
 	case wire.RowDescription:
-		s.meetsWish = s.match(x.function, x.named(frame.Columns())) && wished
-		if wished && !s.meetsWish && !x.textServes(x.wish) {
+		s.passesThrough = s.match(x.function, x.decodeNames(frame.Columns())) && passes
+		if passes && !s.passesThrough && !x.textServes(x.passthrough) {
 			s.mismatch = "the columns of its query changed during the call"
 		}
 	case wire.DataRow:

@@ -53,7 +53,7 @@ func reference(f *plproxy.Function, argument int, t plproxy.Type) string {
 // run runs a query of two text columns, with a function's rights and settings.
 func (c *Caller) run(f *plproxy.Function, sql string, args []Value) ([][][]byte, error) {
 	if !ownContext(f) {
-		return c.ask(sql, args)
+		return c.queryInStatement(sql, args)
 	}
 	texts := make([][]byte, len(args))
 	for i, arg := range args {
@@ -62,7 +62,7 @@ func (c *Caller) run(f *plproxy.Function, sql string, args []Value) ([][][]byte,
 	if f.Definer != "" {
 		return c.asDefiner(f, sql, texts)
 	}
-	return c.ask(evaluation, c.evaluationArgs(f.Settings, sql, texts))
+	return c.queryInStatement(evaluation, c.evaluationArgs(f.Settings, sql, texts))
 }
 
 // evaluate runs the query of a Place or a hash.
@@ -107,8 +107,8 @@ func (c *Caller) evaluateSplit(f *plproxy.Function, args []Value, n int) ([]colu
 	return hashes, err
 }
 
-// ask runs a query whose writes, such as those of a hash function that assigns partitions, are not taken to change any cluster.
-func (c *Caller) ask(sql string, args []Value) (rows [][][]byte, err error) {
+// queryInStatement runs a query whose writes, such as those of a hash function that assigns partitions, are not taken to change any cluster.
+func (c *Caller) queryInStatement(sql string, args []Value) (rows [][][]byte, err error) {
 	c.session.WithoutHomeWrites(func() { rows, err = c.querier(sql, args) })
 	return rows, err
 }
@@ -137,8 +137,8 @@ func requestFor(sql string, args []Value) *backend.Request {
 	return r
 }
 
-// consult runs a query of two text columns about a cluster, with a function's rights and settings. $1 is the array of the arguments.
-func (c *Caller) consult(f *plproxy.Function, sql string, args ...[]byte) (rows [][][]byte, err error) {
+// queryAboutCluster runs a query of two text columns about a cluster, with a function's rights and settings. $1 is the array of the arguments.
+func (c *Caller) queryAboutCluster(f *plproxy.Function, sql string, args ...[]byte) (rows [][][]byte, err error) {
 	if f.Definer != "" {
 		return c.asDefiner(f, sql, args)
 	}

@@ -25,9 +25,9 @@ type result struct {
 	committed bool
 
 	// positions holds the column for each of the function's outputs, unless mismatch says why there is none.
-	positions []int
-	mismatch  string
-	meetsWish bool
+	positions     []int
+	mismatch      string
+	passesThrough bool
 
 	rows int
 	size int64

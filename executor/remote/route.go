@@ -246,7 +246,7 @@ func (c *Caller) placeAtHome(f *plproxy.Function, cl *cluster, args []Value) ([]
 
 func (c *Caller) placeKey(cl *cluster, key Value) (*Partition, error) {
 	text := func(s string) Value { return Value{Type: pgtype.TextOID, Bytes: c.encode(s)} }
-	rows, err := c.ask("SELECT shunt.partition_of(shunt.find_relation($1, $2), $3)",
+	rows, err := c.queryInStatement("SELECT shunt.partition_of(shunt.find_relation($1, $2), $3)",
 		[]Value{text(cl.table.Name.Schema), text(cl.table.Name.Object), key})
 	if err != nil {
 		return nil, err

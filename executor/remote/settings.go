@@ -24,8 +24,9 @@ var carried = []string{
 var defaultsQuery = "SELECT pg_catalog.concat_ws(';', pg_catalog.current_setting('" +
 	strings.Join(carried, "'), pg_catalog.current_setting('") + "'))"
 
-// adopt rids a connection of what other clients' calls have left on it. Its State holds the server's defaults for what is carried.
-func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
+// claim rids a connection of what other clients' calls have left on it.
+// It keeps the server's defaults for the carried settings in the connection's State.
+func (x *exchange) claim(conn *pool.Conn, client uint64) error {
 	state := &conn.State
 	if state.Settings == nil {
 		text, err := conn.Call(defaultsQuery)
@@ -38,7 +39,7 @@ func (x *exchange) adopt(conn *pool.Conn, client uint64) error {
 		}
 		state.Settings = guc.New(defaults)
 	}
-	if state.DirtiedBy != 0 && (state.DirtiedBy != client || drifted(conn)) {
+	if state.DirtiedBy != 0 && (state.DirtiedBy != client || settingsChanged(conn)) {
 		session.Reset(conn)
 	}
 	state.DirtiedBy = client
@@ -50,8 +51,8 @@ var reportedAs = [...][2]string{
 	{encodingSetting, encodingSetting}, {"datestyle", "DateStyle"}, {"timezone", "TimeZone"}, {"intervalstyle", "IntervalStyle"},
 }
 
-// drifted reports whether a call has changed, for good, how a connection writes values.
-func drifted(conn *pool.Conn) bool {
+// settingsChanged reports whether a call has changed, for good, how a connection writes values.
+func settingsChanged(conn *pool.Conn) bool {
 	for _, name := range reportedAs {
 		if value, _ := conn.State.Settings.Get(name[0]); value != conn.Reported()[name[1]] {
 			return true
@@ -60,8 +61,8 @@ func drifted(conn *pool.Conn) bool {
 	return false
 }
 
-// carry has the next request run under the session's settings.
-func (x *exchange) carry(conn *pool.Conn, p *Partition) {
+// applySettings has the next request run under the session's settings.
+func (x *exchange) applySettings(conn *pool.Conn, p *Partition) {
 	set := func(name, value string) { conn.QueueCall(setLocal, []byte(name), []byte(value)) }
 	for name, value := range p.settings {
 		if !slices.Contains(carried, name) {

@@ -55,7 +55,7 @@ func (c *Caller) findSource(f *plproxy.Function, key sourceKey) (*clusterSource,
 }
 
 func (c *Caller) readSource(f *plproxy.Function, name string, source *clusterSource) error {
-	rows, err := c.consult(f, "SELECT shunt.plproxy_find($1[1], pg_catalog.current_schemas(false)), NULL::pg_catalog.text", []byte(name))
+	rows, err := c.queryAboutCluster(f, "SELECT shunt.plproxy_find($1[1], pg_catalog.current_schemas(false)), NULL::pg_catalog.text", []byte(name))
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (c *Caller) readSource(f *plproxy.Function, name string, source *clusterSou
 			"or the functions plproxy.get_cluster_version, get_cluster_partitions and get_cluster_config.",
 			"cluster %q was not found", name)
 	default:
-		if rows, err = c.consult(f, firstColumn("plproxy.get_cluster_version($1[1])"), []byte(name)); err != nil {
+		if rows, err = c.queryAboutCluster(f, firstColumn("plproxy.get_cluster_version($1[1])"), []byte(name)); err != nil {
 			return err
 		}
 		if len(rows) != 1 || rows[0][0] == nil {

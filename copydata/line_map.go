@@ -16,11 +16,11 @@ import (
 // maxShown is how many bytes of a line PostgreSQL shows in an error.
 const maxShown = 100
 
-// A Ledger remembers which rows of a file a server was sent, so as to restate what it says of them in the file's terms.
+// A LineMap remembers which lines of a file one server was sent, so that its errors can give the file's line numbers.
 //
-// It takes about a byte for each row: how far the file's line number moved since the last one, and a bit that says
-// whether more follows, which is how far the server's own number moved and the row's length as written.
-type Ledger struct {
+// It takes about a byte for each row: a varint of how far the file's line number has moved, shifted left by one.
+// If the low bit is set, there follow how far the server's own number has moved, and the row's length as written.
+type LineMap struct {
 	format  *Format
 	context *regexp.Regexp
 	added   int
@@ -39,15 +39,15 @@ type entry struct {
 	written   int
 }
 
-// NewLedger returns a ledger for a COPY into a table, to whose rows so many fields are added. It writes to entries.
-func NewLedger(f *Format, table string, added int, entries *spool.Spool) *Ledger {
+// NewLineMap returns a line map for a COPY into a table, to whose rows so many fields are added. It writes to entries.
+func NewLineMap(f *Format, table string, added int, entries *spool.Spool) *LineMap {
 	// Only these parts of the context are the same in all of PostgreSQL's languages.
 	context := regexp.MustCompile(`(?m)^COPY ` + regexp.QuoteMeta(table) + `[^\d\n]+(\d+)`)
-	return &Ledger{format: f, context: context, added: added, entries: entries}
+	return &LineMap{format: f, context: context, added: added, entries: entries}
 }
 
 // Add records that the server is sent a row.
-func (l *Ledger) Add(row *Row) error {
+func (l *LineMap) Add(row *Row) error {
 	if row.Role == Faulty {
 		return nil
 	}
@@ -65,14 +65,14 @@ func (l *Ledger) Add(row *Row) error {
 	return l.flush()
 }
 
-func (l *Ledger) flush() error {
+func (l *LineMap) flush() error {
 	_, err := l.entries.Write(l.pending)
 	l.pending = l.pending[:0]
 	return err
 }
 
 // find returns the entry for one of the server's lines. Those beyond its rows follow the file's last line.
-func (l *Ledger) find(own, lastLine int64) (entry, error) {
+func (l *LineMap) find(own, lastLine int64) (entry, error) {
 	if own > l.last.own {
 		return entry{file: lastLine + own - l.last.own}, nil
 	}
@@ -105,7 +105,7 @@ var (
 
 // Restate changes an error or a notice of the server's to fit the file, of which lastLine lines were read.
 // It returns the line that the report is about, or zero. No row may be added afterwards.
-func (l *Ledger) Restate(report *pgconn.PgError, lastLine int64) (line int64, err error) {
+func (l *LineMap) Restate(report *pgconn.PgError, lastLine int64) (line int64, err error) {
 	text, pattern := &report.Where, l.context
 	if skippedRow.MatchString(report.Message) {
 		text, pattern = &report.Message, skippedRow
@@ -132,7 +132,7 @@ func (l *Ledger) Restate(report *pgconn.PgError, lastLine int64) (line int64, er
 }
 
 // withoutAdded cuts the line that the end of a context shows to its length as written.
-func (l *Ledger) withoutAdded(context string, length int) string {
+func (l *LineMap) withoutAdded(context string, length int) string {
 	const opening = `: "`
 	end := len(opening) + length
 	if length < 0 || !strings.HasPrefix(context, opening) || end >= len(context) ||
