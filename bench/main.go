@@ -88,8 +88,11 @@ func run(ctx context.Context, opts options) (err error) {
 		return nil
 	}
 
-	rigs := map[durability]*rig{volatile: newRig(opts, volatile), durable: newRig(opts, durable), decodable: newRig(opts, decodable)}
-	defer func() { err = errors.Join(err, rigs[volatile].close(), rigs[durable].close(), rigs[decodable].close()) }()
+	rigs := map[durability]*rig{}
+	for _, wal := range []durability{volatile, durable, decodable, replicated} {
+		rigs[wal] = newRig(opts, wal)
+		defer func() { err = errors.Join(err, rigs[wal].close()) }()
+	}
 	if opts.keep {
 		return keep(ctx, chosen, rigs)
 	}

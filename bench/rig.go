@@ -17,9 +17,10 @@ const database = "bench"
 type durability uint8
 
 const (
-	volatile  durability = iota // without fsync, which loads sooner and makes no difference to reads
-	durable                     // with fsync
-	decodable                   // and with wal_level = logical
+	volatile   durability = iota // without fsync, which loads sooner and makes no difference to reads
+	durable                      // with fsync
+	decodable                    // and with wal_level = logical
+	replicated                   // without fsync, and streamed to standbys
 )
 
 // A rig owns the servers and the peers. It starts and loads each when a leg first needs it.
@@ -28,11 +29,12 @@ type rig struct {
 	poolSize   int
 	servers    fixtures.Options
 
-	plain   *fixtures.Server // holds every dataset whole
-	cluster *cluster.Cluster // holds them on two targets
-	proxy   *fixtures.Server // has the real PL/Proxy
-	done    map[step]error
-	peers   []*peer
+	plain    *fixtures.Server // holds every dataset whole
+	cluster  *cluster.Cluster // holds them on two targets
+	proxy    *fixtures.Server // has the real PL/Proxy
+	standbys []*fixtures.Server
+	done     map[step]error
+	peers    []*peer
 }
 
 // A step is a piece of set-up that legs share.
@@ -47,7 +49,7 @@ func newRig(opts options, wal durability) *rig {
 		"autovacuum":         "off",
 		"checkpoint_timeout": "1h",
 		"max_wal_size":       "4GB",
-		"fsync":              strconv.FormatBool(wal != volatile),
+		"fsync":              strconv.FormatBool(wal == durable || wal == decodable),
 		"max_connections":    "600",
 		"shared_buffers":     "512MB",
 	}}
@@ -221,6 +223,9 @@ func (r *rig) close() error {
 	}
 	if r.proxy != nil {
 		err = errors.Join(err, r.proxy.Close())
+	}
+	for _, standby := range r.standbys {
+		err = errors.Join(err, standby.Close())
 	}
 	if r.cluster != nil {
 		err = errors.Join(err, r.cluster.Close())

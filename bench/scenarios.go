@@ -135,7 +135,7 @@ func scenarios(opts options) ([]scenario, error) {
 			data: imports, durability: durable, tasks: single(copyIn),
 			legs: []leg{direct, pgshunt},
 		},
-	}, sysbenchScenarios(), wideScenarios(), scaleScenarios(), moveScenarios()), nil
+	}, sysbenchScenarios(), wideScenarios(), scaleScenarios(), moveScenarios(), offloadScenarios()), nil
 }
 
 func tpchTasks(opts options) ([]task, error) {
