@@ -6,7 +6,6 @@
 package endpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +18,6 @@ import (
 )
 
 const (
-	defaultTimeout = 5 * time.Second
 	// probeInterval is how often each of several hosts is asked what it is.
 	probeInterval = 250 * time.Millisecond
 	// probeDelay is how long after its last answer a lone host is probed.
@@ -65,28 +63,6 @@ func Attach(config *pgconn.Config, log zerolog.Logger) *Endpoint {
 	}
 	config.LookupFunc, config.DialFunc, config.ValidateConnect = e.lookUp, e.dial, refuseStandby
 	return e
-}
-
-// Timeout returns how long a server may be silent: its connect_timeout, or a default.
-func Timeout(config *pgconn.Config) time.Duration {
-	return cmp.Or(config.ConnectTimeout, defaultTimeout)
-}
-
-func refuseStandby(_ context.Context, conn *pgconn.PgConn) error {
-	if conn.ParameterStatus("in_hot_standby") == "on" {
-		return pgconn.ErrStandbyConnection
-	}
-	return nil
-}
-
-// SeveralHosts reports whether a config names more than one server.
-func SeveralHosts(config *pgconn.Config) bool { return len(hostsOf(config)) > 1 }
-
-// AvoidStandbys makes a config that is not attached pass over standbys, unless it has no other host or a rule of its own.
-func AvoidStandbys(config *pgconn.Config) {
-	if config.ValidateConnect == nil && SeveralHosts(config) {
-		config.ValidateConnect = refuseStandby
-	}
 }
 
 // Answered says that the server has just answered, which spares it a probe.

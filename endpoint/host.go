@@ -1,13 +1,10 @@
 package endpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -52,16 +49,6 @@ func hostsOf(config *pgconn.Config) (hosts []*host) {
 		hosts = append(hosts, &host{config: own})
 	}
 	return hosts
-}
-
-// Address returns where a config leads, as a conninfo without its secrets.
-func Address(config *pgconn.Config) string {
-	var names, ports []string
-	for _, h := range hostsOf(config) {
-		names, ports = append(names, h.config.Host), append(ports, strconv.Itoa(int(h.config.Port)))
-	}
-	return fmt.Sprintf("host=%s port=%s dbname=%s user=%s",
-		strings.Join(names, ","), strings.Join(ports, ","), cmp.Or(config.Database, config.User), config.User)
 }
 
 func (h *host) String() string {

@@ -22,6 +22,7 @@ import (
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/deadlock"
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/login/hba"
@@ -88,7 +89,7 @@ type Server struct {
 
 // New connects to home and reads the layout. Serve or Close releases what it holds.
 func New(ctx context.Context, config Config) (*Server, error) {
-	home, err := pgconn.ParseConfig(config.Home)
+	home, err := endpoint.Parse(config.Home)
 	if err != nil {
 		return nil, fmt.Errorf("home's URL is not valid: %w", err)
 	}

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/pgshunt/pgshunt/check"
+	"github.com/pgshunt/pgshunt/endpoint"
 )
 
 type runCheck struct {
@@ -16,7 +15,7 @@ type runCheck struct {
 }
 
 func (c *runCheck) Run(env *environment) error {
-	config, err := pgconn.ParseConfig(c.Home)
+	config, err := endpoint.Parse(c.Home)
 	if err != nil {
 		return fmt.Errorf("home's URL is not valid: %w", err)
 	}

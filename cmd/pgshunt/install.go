@@ -14,7 +14,7 @@ type install struct {
 }
 
 func (c *install) Run(env *environment) error {
-	config, err := pgconn.ParseConfig(c.URL)
+	config, err := endpoint.Parse(c.URL)
 	if err != nil {
 		return err
 	}

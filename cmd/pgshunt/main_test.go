@@ -46,9 +46,6 @@ func TestInstallAndServe(t *testing.T) {
 	pgshunt(t.Context(), t, 0, "", "install", home)
 	contains(t, pgshunt(t.Context(), t, 1, "", "serve", "--listen", "0.0.0.0:0"), "--hba")
 	contains(t, pgshunt(t.Context(), t, 2, "", "serve", "--pool-size", "0"), "at least 1")
-	if out := pgshunt(t.Context(), t, 1, "", "serve", "--home", "postgres://u:sesame@127.0.0.1:port/db"); strings.Contains(out, "sesame") {
-		t.Errorf("a password was shown: %s", out)
-	}
 
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	log := make(chan string)
@@ -64,6 +61,16 @@ func TestInstallAndServe(t *testing.T) {
 	}
 	stop()
 	contains(t, <-log, `"message":"serving"`)
+}
+
+func TestABadURLIsNotShown(t *testing.T) {
+	for _, url := range []string{"postgres://u:sesame@127.0.0.1:port/db", "postgres://u:x@sesame@127.0.0.1:port/db", "password = sesame port=x"} {
+		for _, args := range [][]string{{"install", url}, {"serve", "--home", url}, {"check", "--home", url}} {
+			if out := pgshunt(t.Context(), t, 1, "", args...); strings.Contains(out, "sesame") || !strings.Contains(out, "invalid port") {
+				t.Errorf("pgshunt %q wrote: %s", args, out)
+			}
+		}
+	}
 }
 
 func TestExplainRouting(t *testing.T) {
