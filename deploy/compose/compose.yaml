@@ -12,7 +12,7 @@ x-login: &login
 
 x-database: &database
   image: postgres:18
-  command: [postgres, -c, max_prepared_transactions=100]
+  command: [postgres, -c, max_prepared_transactions=100, -c, wal_level=logical]
   environment:
     POSTGRES_DB: shop
     POSTGRES_PASSWORD: ${PGPASSWORD:-}
