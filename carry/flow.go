@@ -19,12 +19,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgshunt/pgshunt/housekeeping/link"
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
 )
 
 // bufferSize is all the memory that a load takes for each destination.
 const bufferSize = 64 << 10
+
+// SuppressTriggers lets a transaction add and delete rows of some tables without firing their triggers and foreign keys.
+func SuppressTriggers(ctx context.Context, in *link.Link, tables []string) error {
+	return in.Exec(ctx, "SELECT shunt.silence(ARRAY(SELECT jsonb_array_elements_text($1))::regclass[])", query.JSON(tables))
+}
 
 // A Destination is a table that gets rows.
 type Destination struct {

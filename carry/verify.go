@@ -21,6 +21,16 @@ func TakeDigest(ctx context.Context, in *link.Link, table mapping.Name, conditio
 	return link.Value[Digest](ctx, in, "SELECT shunt.digest($1, $2)", quote.Ident(table.Schema, table.Object), condition)
 }
 
+// SameRows reports whether a table has the same rows in two databases.
+func SameRows(ctx context.Context, table mapping.Name, a, b *link.Link) (bool, error) {
+	first, err := TakeDigest(ctx, a, table, "true")
+	if err != nil {
+		return false, err
+	}
+	second, err := TakeDigest(ctx, b, table, "true")
+	return first == second, err
+}
+
 // A reading is one digest to take.
 type reading struct {
 	in        *link.Link

@@ -11,7 +11,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/follow"
 )
 
 // survey asks home what a statement's names mean. It returns nil if there is no target for them to concern.
@@ -94,9 +94,9 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		return e.defineAtHome(survey, atHome)
 	}
 
-	statement := reshape.Statement{Definition: d, Survey: survey}
+	statement := follow.Statement{Definition: d, Survey: survey}
 	if d.Standalone && d.Refusal == nil {
-		if err := reshape.Anticipate(s.Context(), s, statement); err != nil {
+		if err := follow.Concurrently(s.Context(), s, statement); err != nil {
 			return nil, cmp.Or(s.Canceled(), err)
 		}
 		atHome = func() (Rows, error) { return e.ownTextAtHome(d.Blocking) }

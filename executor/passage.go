@@ -9,7 +9,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/sizes"
 )
 
 // admit prepares a statement by a layout that is not being switched for its tables.
@@ -37,7 +37,7 @@ func (x *Executor) admit(st *Statement) error {
 		s.NoteUnrepeatable()
 	}
 	if query, ok := st.Program.Action.(*compiler.Query); ok && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
-		return reshape.MeasurePartitions(s.Context(), s.Watcher)
+		return sizes.Measure(s.Context(), s.Watcher)
 	}
 	if s.SnapshotsPredateLayout() && readsUnseen(st.Program) {
 		return s.RequireUnmoved(func(mapping.Name) bool { return true })

@@ -15,6 +15,11 @@ func (d *Distribution) TargetSQL(column string) string {
 	return d.lookupSQL(column, func(p Partition) int { return int(p.Target) })
 }
 
+// MisplacedSQL returns a condition for the rows that, by the key in a column, do not belong on a target.
+func (d *Distribution) MisplacedSQL(column string, db Database) string {
+	return fmt.Sprintf("%s <> %d", d.TargetSQL(column), db)
+}
+
 // PartitionSQL returns an expression that gives the number of the partition that holds the key in a column.
 func (d *Distribution) PartitionSQL(column string) string {
 	return d.lookupSQL(column, func(p Partition) int { return p.Number })

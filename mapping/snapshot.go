@@ -127,6 +127,24 @@ func (r *Relation) Targets() Set {
 	return r.Copies
 }
 
+// TargetNamed returns the number of the target with this name, if there is one.
+func (s *Snapshot) TargetNamed(name string) (Database, bool) {
+	for db, t := range s.Targets {
+		if t.Name == name {
+			return db, true
+		}
+	}
+	return Home, false
+}
+
+// TargetConfig returns the housekeeping login of the target with this name, or nil if there is none.
+func (s *Snapshot) TargetConfig(name string) *pgconn.Config {
+	if db, ok := s.TargetNamed(name); ok {
+		return s.Targets[db].Config
+	}
+	return nil
+}
+
 // DatabaseName returns the name that plans and errors use for db.
 func (s *Snapshot) DatabaseName(db Database) string {
 	if db == Home {

@@ -11,13 +11,14 @@ import (
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/reshape/plan"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // adoptDefinitions gives home the definitions of what the called names cover and only a target has.
 func (c *change) adoptDefinitions(ctx context.Context, names []mapping.Name) (map[definition.ID]bool, error) {
 	adopted := map[definition.ID]bool{}
-	offered := map[*site][]definition.ID{}
+	offered := map[*participant][]definition.ID{}
 	for _, name := range names {
 		if err := c.discover(ctx, name, adopted, offered); err != nil {
 			return nil, err
@@ -66,7 +67,7 @@ func (c *change) refersBeyondHome(p definition.Part) bool {
 }
 
 // discover looks on a called name's targets for objects that home lacks. The first target that has one offers it.
-func (c *change) discover(ctx context.Context, called mapping.Name, adopted map[definition.ID]bool, offered map[*site][]definition.ID) error {
+func (c *change) discover(ctx context.Context, called mapping.Name, adopted map[definition.ID]bool, offered map[*participant][]definition.ID) error {
 	atHome, err := c.find(ctx, c.home, called)
 	if err != nil || atHome != nil && called.Object != mapping.WholeSchema {
 		return err
@@ -75,7 +76,7 @@ func (c *change) discover(ctx context.Context, called mapping.Name, adopted map[
 	for _, id := range atHome {
 		known[id] = true
 	}
-	for _, target := range c.plan.wanted(called).targets {
+	for _, target := range c.plan.Wanted(called).Targets {
 		s, err := c.siteFor(ctx, target, called.Schema)
 		if err != nil {
 			return err
@@ -101,20 +102,20 @@ func (c *change) discover(ctx context.Context, called mapping.Name, adopted map[
 	return nil
 }
 
-func (c *change) adoptable(ctx context.Context, s *site, o *definition.Object) (bool, error) {
+func (c *change) adoptable(ctx context.Context, s *participant, o *definition.Object) (bool, error) {
 	if o == nil { // dropped a moment ago
 		return false, nil
 	}
-	sub, ok := subjectOf(o)
-	if !ok || sub.kind == mapping.Sequence && (o.Users != nil || c.plan.named(sub.Name)) {
-		return false, c.passOver(o, c.plan.wanted(o.Qualified()))
+	sub, ok := plan.SubjectOf(o)
+	if !ok || sub.Kind == mapping.Sequence && (o.Users != nil || c.plan.Named(sub.Name)) {
+		return false, c.plan.Skip(o)
 	}
-	if o.Copied && c.plan.placed[sub] == nil {
+	if o.Copied && c.plan.Placement(sub) == nil {
 		return false, nil // left behind by a router, and since dropped at home
 	}
-	if sub.kind == mapping.Table {
-		found, err := c.contents(ctx, s, []definition.ID{o.ID})
-		if err != nil || found[0].disposable(c.plan.placed[sub]) {
+	if sub.Kind == mapping.Table {
+		found, err := s.Inspect(ctx, o.ID)
+		if err != nil || found[0].Disposable(c.plan.Placement(sub)) {
 			return false, err
 		}
 	}
@@ -122,7 +123,7 @@ func (c *change) adoptable(ctx context.Context, s *site, o *definition.Object) (
 }
 
 // requireOwner keeps a caller from taking over another role's object on a target, by way of the target's login.
-func (c *change) requireOwner(ctx context.Context, s *site, o *definition.Object) error {
+func (c *change) requireOwner(ctx context.Context, s *participant, o *definition.Object) error {
 	allowed, err := link.Value[bool](ctx, c.home.Link, `
 		SELECT to_jsonb(rolsuper OR pg_has_role(to_regrole(quote_ident($1)), 'USAGE')) FROM pg_roles WHERE rolname = current_user`, o.Owner)
 	if err != nil || allowed {
@@ -132,7 +133,7 @@ func (c *change) requireOwner(ctx context.Context, s *site, o *definition.Object
 		fmt.Sprintf("Make the call as %s, or as a superuser.", quote.Ident(o.Owner)))
 }
 
-func (c *change) offeredClosure(ctx context.Context, s *site, ids []definition.ID, adopted map[definition.ID]bool) ([]*definition.Object, error) {
+func (c *change) offeredClosure(ctx context.Context, s *participant, ids []definition.ID, adopted map[definition.ID]bool) ([]*definition.Object, error) {
 	defer s.Forget() // stand-ins have replaced what it read
 	for _, id := range ids {
 		view := s.Get(id)
@@ -150,16 +151,17 @@ func (c *change) offeredClosure(ctx context.Context, s *site, ids []definition.I
 	if err != nil {
 		return nil, err
 	}
-	return objects, c.requireAccepted(s, objects)
+	return objects, s.RequireSchemasOf(objects)
 }
 
 // canDefineAtHome reports whether home will have all that a target's view reads, and have it in the same places as the view.
 func (c *change) canDefineAtHome(view *definition.Object, beside []definition.ID, adopted map[definition.ID]bool) bool {
-	at := c.plan.wanted(view.Qualified())
+	at := c.plan.Wanted(view.Qualified())
 	return !slices.ContainsFunc(view.Needs, func(id definition.ID) bool {
-		wanted := c.plan.wanted(id.Qualified())
-		known := c.home.Get(id) != nil && c.plan.placed[subject{id.Qualified(), mapping.Table}] != nil || adopted[id] && slices.Contains(beside, id)
-		return id.Kind == definition.Relation && (!known || wanted.distribution != 0 || !slices.Equal(wanted.targets, at.targets))
+		wanted := c.plan.Wanted(id.Qualified())
+		placed := c.home.Get(id) != nil && c.plan.Placement(plan.Table(id.Qualified())) != nil
+		known := placed || adopted[id] && slices.Contains(beside, id)
+		return id.Kind == definition.Relation && (!known || wanted.Distribution != 0 || !slices.Equal(wanted.Targets, at.Targets))
 	})
 }
 

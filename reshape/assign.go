@@ -8,26 +8,27 @@ import (
 	"github.com/pgshunt/pgshunt/definition"
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/reshape/plan"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // assignSites works out what each target must have, and checks that it accepts all of it.
 func (c *change) assignSites(ctx context.Context) error {
-	roots := map[*site][]definition.ID{}
-	for _, m := range c.plan.moves {
-		for _, target := range m.to.targets {
+	roots := map[*participant][]definition.ID{}
+	for _, m := range c.plan.Moves {
+		for _, target := range m.To.Targets {
 			s, err := c.siteFor(ctx, target, m.Schema)
 			if err != nil {
 				return err
 			}
-			s.active, roots[s] = true, append(roots[s], definition.IDs(m.objects)...)
-			if m.kind == mapping.Table {
-				m.addReplica(s, undecided)
+			s.active, roots[s] = true, append(roots[s], definition.IDs(m.Objects)...)
+			if m.Kind == mapping.Table {
+				c.byName[m.Name].addInstance(s, undecided)
 			}
 		}
 	}
 	missed := map[string]bool{}
-	for _, m := range c.plan.tables() {
+	for _, m := range c.tables {
 		if err := c.assignLeavers(ctx, m, missed); err != nil {
 			return err
 		}
@@ -41,15 +42,15 @@ func (c *change) assignSites(ctx context.Context) error {
 		if s.objects, err = c.home.Closure(ctx, roots[s]); err != nil {
 			return err
 		}
-		if err := c.requireAccepted(s, s.objects); err != nil {
+		if err := s.RequireSchemasOf(s.objects); err != nil {
 			return err
 		}
 		for schema, closures := range portable {
 			if slices.ContainsFunc(roots[s], func(id definition.ID) bool { return id.Schema == schema }) {
-				s.extras = append(s.extras, closures...)
+				s.portable = append(s.portable, closures...)
 			}
 		}
-		s.extras = slices.DeleteFunc(s.extras, func(closure []*definition.Object) bool { return c.requireAccepted(s, closure) != nil })
+		s.portable = slices.DeleteFunc(s.portable, func(closure []*definition.Object) bool { return s.RequireSchemasOf(closure) != nil })
 	}
 	return nil
 }
@@ -57,9 +58,9 @@ func (c *change) assignSites(ctx context.Context) error {
 // assignLeavers adds the targets that have a table's rows and will not serve them. Unless the rows move,
 // one that cannot be told is left out, or a dead target could never leave the layout. missed holds those found unreachable.
 func (c *change) assignLeavers(ctx context.Context, m *move, missed map[string]bool) error {
-	for _, h := range m.before.Holders {
-		leaves := h.State == mapping.Current || h.State == mapping.Kept && (m.to.targets != nil || m.homeward)
-		if !leaves || slices.Contains(m.to.targets, h.Target) || missed[h.Target] && !m.relocates {
+	for _, h := range m.Before.Holders {
+		leaves := h.State == mapping.Current || h.State == mapping.Kept && (m.To.Targets != nil || m.Homeward)
+		if !leaves || slices.Contains(m.To.Targets, h.Target) || missed[h.Target] && !m.relocates {
 			continue
 		}
 		s, err := c.siteFor(ctx, h.Target, m.Schema)
@@ -68,12 +69,13 @@ func (c *change) assignLeavers(ctx context.Context, m *move, missed map[string]b
 			return link.ErrCanceled()
 		case err == nil:
 			s.active = true
-			m.addReplica(s, leave)
+			m.addInstance(s, leave)
 		case m.relocates:
 			return err
 		case h.State == mapping.Current:
 			missed[h.Target] = s == nil
-			c.warning(fmt.Sprintf("%s leaves target %q without that target being told: %s", m.Name, h.Target, sqlerr.From(err).Message), "")
+			c.warn.Say(fmt.Sprintf("%s leaves target %q without that target being told: %s",
+				m.Name, h.Target, sqlerr.From(err).Message), "")
 		}
 	}
 	return nil
@@ -88,8 +90,8 @@ const portableFunctionsSQL = `
 // portableFunctions returns, for the schemas that gain a place, the closure of each function that gives the same answer anywhere.
 func (c *change) portableFunctions(ctx context.Context) (map[string][][]*definition.Object, error) {
 	placing := map[string]bool{}
-	for _, m := range c.plan.moves {
-		placing[m.Schema] = placing[m.Schema] || m.to.targets != nil
+	for _, m := range c.plan.Moves {
+		placing[m.Schema] = placing[m.Schema] || m.To.Targets != nil
 	}
 	ids, err := link.Value[[]definition.ID](ctx, c.home.Link, portableFunctionsSQL)
 	if err != nil {
@@ -105,13 +107,9 @@ func (c *change) portableFunctions(ctx context.Context) (map[string][][]*definit
 		if err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(closure, mayTouchRelation) {
+		if !slices.ContainsFunc(closure, plan.MayTouchRelation) {
 			portable[id.Schema] = append(portable[id.Schema], closure)
 		}
 	}
 	return portable, nil
-}
-
-func mayTouchRelation(o *definition.Object) bool {
-	return o.Body.Opaque != "" || slices.ContainsFunc(o.Uses(), func(id definition.ID) bool { return id.Kind == definition.Relation })
 }

@@ -1,7 +1,6 @@
-// Package reshape carries out the changes of the layout that a transaction has asked for,
-// and with the same checks makes the targets follow its DDL (see Redefine).
+// Package reshape carries out the changes of the layout that a transaction has asked for, and moves their rows.
 //
-// A change of the layout has these steps. Only the last but one makes it take effect.
+// A change has these steps. Only the last but one makes it take effect.
 //
 //  1. Plan: work out where each object that the calls name must be, and check the layout that would result.
 //  2. Stage: on each target, in one transaction that nobody sees, create what is missing, load rows and verify them.
@@ -11,33 +10,34 @@
 //  5. Commit at home: empty and guard the twins, and record the layout, in the caller's transaction.
 //  6. Sweep: delete the rows that the layout, be it the new or the old, does not put where they are.
 //
-// Home's ledger says what may need sweeping before it can come to exist. So a change that stops
-// anywhere loses nothing, and any router can tidy after it. Until then, statements keep clear of the strays.
+// Home's journal says what may need sweeping before it can come to exist. So a change that stops anywhere loses nothing,
+// and any router can sweep after it. Until then, statements keep clear of the strays: the rows that are where they do not belong.
 package reshape
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/definition"
-	"github.com/pgshunt/pgshunt/housekeeping"
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/watch"
+	"github.com/pgshunt/pgshunt/reshape/journal"
+	"github.com/pgshunt/pgshunt/reshape/locks"
+	"github.com/pgshunt/pgshunt/reshape/plan"
+	"github.com/pgshunt/pgshunt/reshape/progress"
+	"github.com/pgshunt/pgshunt/reshape/sweep"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-const (
-	// defaultLockTimeout ends the deadlocks that span databases, which no one database can see.
-	defaultLockTimeout = 10 * time.Second
-	// afterwardsTimeout bounds the work that follows the outcome, where the client can no longer cancel it.
-	afterwardsTimeout = 10 * time.Second
-)
+// afterwardsTimeout bounds the work that follows the outcome, where the client can no longer cancel it.
+const afterwardsTimeout = 10 * time.Second
 
 // A Transaction is a client's, in which it has called the router's procedures.
 type Transaction struct {
@@ -76,27 +76,31 @@ const preferencesSQL = `
 type change struct {
 	tx Transaction
 	preferences
-	watcher *watch.Watcher
-	warn    func(*pgconn.PgError)
-	home    *definition.Catalog
-	ledger  *ledger
+	watcher  *watch.Watcher
+	snapshot *mapping.Snapshot // the layout in force
+	home     *definition.Catalog
+	journal  *journal.Journal
+	progress *progress.Meter
+	waiter   locks.Waiter
+	warn     link.Warn
 	// abort ends the change with a cause.
 	abort context.CancelCauseFunc
 
 	// number is what the targets know it by. It takes another for its fences, so that it is in flight only briefly.
-	number    int64
-	calls     []call
-	snapshot  *mapping.Snapshot // the layout in force
-	plan      *plan
-	sites     map[string]*site
-	addresses map[string]string // of the targets that are new
-	unswept   map[string]error  // the targets on which an earlier change has left something
+	number     int64
+	calls      []call
+	callsSaved bool // they are in the journal, and not in the transaction
+	plan       *plan.Plan
+	tables     []*move
+	byName     map[mapping.Name]*move
+	sites      map[string]*participant
+	addresses  map[string]string // of the targets that are new
+	unswept    sweep.Failures    // the targets on which an earlier change has left something
 
-	way       way
+	mode      mode
 	feeds     map[string]*feed // by source
 	flows     []*flow
 	handovers []*handover
-	setAside  bool // the calls are saved in the ledger, and not in the transaction
 	heldSince time.Time
 }
 
@@ -105,7 +109,8 @@ type change struct {
 // with SQLSTATE 08007 leaves the outcome unknown. Canceling ctx leaves home's connection open.
 func Commit(ctx context.Context, tx Transaction, w *watch.Watcher) error {
 	c := &change{
-		tx: tx, watcher: w, warn: tx.Notify, sites: map[string]*site{}, addresses: map[string]string{}, feeds: map[string]*feed{},
+		tx: tx, watcher: w,
+		byName: map[mapping.Name]*move{}, sites: map[string]*participant{}, addresses: map[string]string{}, feeds: map[string]*feed{},
 		home: definition.NewCatalog(&link.Link{Name: link.Home, Conn: tx.Home, Borrowed: true}),
 	}
 	pending, err := link.Value[bool](ctx, c.home.Link, "SELECT pg_catalog.to_jsonb(shunt.claim_calls())")
@@ -117,40 +122,38 @@ func Commit(ctx context.Context, tx Transaction, w *watch.Watcher) error {
 	}
 	ctx, c.abort = context.WithCancelCause(ctx)
 	defer c.abort(nil)
-	defer func() { c.ledger.close() }()
+	defer func() {
+		if c.journal != nil {
+			c.journal.Close()
+		}
+	}()
 	if err = c.prepare(ctx); err == nil {
 		err = c.commitHome(ctx)
 	}
 	if err != nil {
-		if cause := context.Cause(ctx); errors.Is(cause, errKeeperLost) && sqlerr.From(err).Code == pgerrcode.QueryCanceled {
+		if cause := context.Cause(ctx); errors.Is(cause, journal.ErrLost) && sqlerr.From(err).Code == pgerrcode.QueryCanceled {
 			err = cause
 		}
-		c.retreat(ctx)
+		c.undo(ctx)
 		return err
 	}
-	c.conclude(ctx)
+	c.finish(ctx)
 	return nil
 }
 
 // prepare does all that comes before home's COMMIT.
 func (c *change) prepare(ctx context.Context) error {
-	return inOrder(ctx,
-		c.start, c.admitTargets, c.sweepEarlier,
-		c.planMoves, c.checkFamilies, c.checkForeignKeys, c.checkTypes, c.checkCode, c.checkPublications,
-		c.assignSites, c.planRoutes, c.planSequences, c.chooseWay, c.checkSources, c.enterSites, c.copyRoles,
-		c.openFeeds, c.beginStages, c.holdForCopy,
+	return link.InOrder(ctx,
+		// Plan.
+		c.start, c.admitTargets, c.sweepEarlier, c.planMoves, c.checkPlan, c.checkPublications,
+		c.assignSites, c.planRoutes, c.planSequences, c.chooseMode, c.checkSources,
+		// Stage.
+		c.recordDatabases, c.copyRoles, c.openFeeds, c.beginStages, c.holdForCopy,
 		c.inspect, c.createDefinitions, c.copyRows, c.completeDefinitions, c.verifyRows, c.checkReferences,
+		// Hold and switch.
 		c.restoreCalls, c.holdForSwitch, c.finishRows, c.addDeferred,
-		c.takeOff, c.fence, c.handOverSequences, c.guardTwins, c.recordRisks, c.commitStages, c.fenceIfDisabled, c.record)
-}
-
-func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+		c.takeNumber, c.fence, c.handOverSequences, c.guardTwins, c.recordUndo, c.commitStages, c.fenceIfDisabled,
+		c.recordLayout)
 }
 
 func (c *change) start(ctx context.Context) (err error) {
@@ -161,104 +164,71 @@ func (c *change) start(ctx context.Context) (err error) {
 	if c.preferences, err = link.Value[preferences](ctx, c.home.Link, preferencesSQL); err != nil {
 		return err
 	}
+	c.waiter.LockTimeout, c.progress = c.LockTimeout, progress.New(c.tx.Notify, c.Notices)
+	c.warn = c.progress.Notify
 	if err := c.configureHome(ctx); err != nil {
 		return err
 	}
 	if c.calls, err = link.Value[[]call](ctx, c.home.Link, "SELECT shunt.start_change()"); err != nil {
 		return err
 	}
-	if err := c.openLedger(ctx); err != nil {
+	if c.journal, err = journal.Begin(ctx, c.watcher.HomeConfig(), c.home.Conn.PID(), c.progress, c.abort); err != nil {
 		return err
 	}
+	c.number = c.journal.ID
 	if c.snapshot, err = c.watcher.Refresh(ctx); ctx.Err() != nil {
 		return link.ErrCanceled()
 	} else if err != nil {
 		return err
 	}
-	layout, err := c.readLayout(ctx)
-	if err == nil {
-		c.plan = newPlan(layout)
-	}
+	c.waiter.ConnectionName = journal.ConnectionName(c.snapshot.RouterID, c.journal.ID)
+	c.plan, err = plan.Read(ctx, c.home.Link, c.warn)
 	return err
-}
-
-func (c *change) readLayout(ctx context.Context) (*mapping.Layout, error) {
-	return link.Value[*mapping.Layout](ctx, c.home.Link, "SELECT shunt.layout()")
 }
 
 func (c *change) configureHome(ctx context.Context) error {
 	if err := c.home.Script(ctx, "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL "+mapping.GuardSetting+" = on"); err != nil {
 		return err
 	}
-	return link.Configure(ctx, c.home.Link, c.lockTimeout())
+	return link.Configure(ctx, c.home.Link, c.waiter.Timeout())
 }
 
-func (c *change) lockTimeout() time.Duration {
-	if c.LockTimeout == 0 {
-		return defaultLockTimeout
-	}
-	return c.LockTimeout
-}
-
-// takeOff gives the change the number that fences with. Routers do not count that as settled until the transaction ends.
-func (c *change) takeOff(ctx context.Context) (err error) {
+// takeNumber gives the change the number that fences with. Routers do not count that as settled until the transaction ends.
+func (c *change) takeNumber(ctx context.Context) (err error) {
 	if err := c.home.Script(ctx, "SELECT pg_advisory_xact_lock(shunt.flight_lock())"); err != nil {
 		return err
 	}
-	c.number, err = c.ledger.takeNumber(ctx)
+	c.number, err = c.journal.TakeNumber(ctx)
 	return err
 }
 
-// guardTwins empties and guards the tables that leave home, and frees those that return.
-func (c *change) guardTwins(ctx context.Context) error {
-	var twins []string
-	var hasRows bool
-	for _, m := range c.plan.tables() {
-		if m.leavesHome() {
-			twins, hasRows = append(twins, m.id().SQL()), hasRows || m.rowsAtHome
-		} else if m.homeward {
-			if err := c.home.Exec(ctx, "SELECT shunt.drop_guards($1)", m.id().SQL()); err != nil {
-				return err
-			}
+func (c *change) guardTwins(ctx context.Context) error { return c.plan.GuardTwins(ctx, c.home.Link) }
+
+// recordLayout makes the transaction's COMMIT the change's outcome.
+func (c *change) recordLayout(ctx context.Context) error {
+	placements := make([]mapping.Placement, len(c.plan.Moves))
+	for i, m := range c.plan.Moves {
+		if m.Kind == mapping.Table {
+			placements[i] = c.byName[m.Name].placement()
+		} else {
+			placements[i] = placementOf(m)
 		}
 	}
-	if hasRows {
-		// All go together, since TRUNCATE refuses a table that even an empty one refers to.
-		err := c.home.Exec(ctx, "SELECT shunt.empty_tables(ARRAY(SELECT jsonb_array_elements_text($1))::regclass[])", query.JSON(twins))
-		if err != nil {
-			return err
-		}
-	}
-	if twins == nil {
-		return nil
-	}
-	if !c.plan.layout.Enabled {
-		c.warning("routing is off, so the tables just placed cannot be reached yet", "Run CALL shunt.enable_routing().")
-	}
-	return c.home.Exec(ctx, "SELECT shunt.set_guards(twin::regclass) FROM jsonb_array_elements_text($1) twin", query.JSON(twins))
-}
-
-// bothGuards is the count of a twin that is guarded against reads and writes.
-const bothGuards = 2
-
-// record makes the transaction's COMMIT the change's outcome.
-func (c *change) record(ctx context.Context) error {
-	placements := make([]mapping.Placement, len(c.plan.moves))
 	strays, clean, shifted := []mapping.Stray{}, []mapping.Stray{}, []mapping.Name{}
-	for i, m := range c.plan.moves {
-		placements[i] = m.after()
-		if m.kind == mapping.Table && (m.routes != nil || !m.outcome().equal(locationOf(&m.before))) {
+	for _, m := range c.tables {
+		if m.routes != nil || !m.Outcome().Equal(m.From()) {
 			shifted = append(shifted, m.Name)
 		}
-		for _, r := range m.replicas {
-			if stray := (mapping.Stray{Name: m.Name, Target: r.site.Name}); r.sheds || r.role == leave {
+		for _, inst := range m.instances {
+			if stray := (mapping.Stray{Name: m.Name, Target: inst.site.Name}); inst.loses || inst.action == leave {
 				strays = append(strays, stray)
 			} else {
 				clean = append(clean, stray)
 			}
 		}
 	}
-	if err := c.home.Exec(ctx, "SELECT shunt.finish_move($1, $2, $3)", query.JSON(strays), query.JSON(clean), query.JSON(shifted)); err != nil {
+	err := c.home.Exec(ctx, "SELECT shunt.finish_move($1, $2, $3)", query.JSON(strays), query.JSON(clean), query.JSON(shifted))
+	if err != nil {
 		return err
 	}
 	return c.home.Exec(ctx, "SELECT shunt.finish_change($1, $2, $3)", query.JSON(c.number), query.JSON(placements), query.JSON(c.addresses))
@@ -276,44 +246,69 @@ func (c *change) commitHome(ctx context.Context) error {
 	return err
 }
 
-// conclude follows home's COMMIT, and so cannot fail the change.
-func (c *change) conclude(ctx context.Context) {
+// finish follows home's COMMIT, and so cannot fail the change.
+func (c *change) finish(ctx context.Context) {
 	held := time.Since(c.heldSince)
-	c.ledger.enter(tidying)
+	c.progress.Enter(progress.Tidying)
 	c.disconnect()
 	if err := c.sweepOwn(ctx); err != nil && ctx.Err() == nil {
-		c.warning("the layout has changed, but not all that it left behind has been removed: "+sqlerr.From(err).Message, "The routers keep trying.")
+		c.warn.Say("the layout has changed, but not all that it left behind has been removed: "+sqlerr.From(err).Message,
+			"The routers keep trying.")
 	}
-	c.ledger.summarize(held)
+	c.progress.Summarize(held)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterwardsTimeout)
 	defer cancel()
 	if _, err := c.watcher.Refresh(ctx); err != nil {
-		c.warning("the layout has changed, but this router could not yet read it: "+sqlerr.From(err).Message, "It will keep trying.")
+		c.warn.Say("the layout has changed, but this router could not yet read it: "+sqlerr.From(err).Message, "It will keep trying.")
 	}
 }
 
-// retreat undoes a change that has failed.
-func (c *change) retreat(ctx context.Context) {
+// undo undoes a change that has failed.
+func (c *change) undo(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterwardsTimeout)
 	defer cancel()
 	_ = query.Script(ctx, c.home.Conn, "ROLLBACK") // a connection that this fails on is closed, to the same effect
-	if c.disconnect(); c.ledger == nil || c.snapshot == nil {
+	c.disconnect()
+	if c.journal == nil || c.snapshot == nil {
 		return
 	}
 	if err := c.sweepOwn(ctx); err != nil {
-		c.warning("not all that the change left behind has been removed: "+sqlerr.From(err).Message, "The routers keep trying.")
+		c.warn.Say("not all that the change left behind has been removed: "+sqlerr.From(err).Message,
+			"The routers keep trying.")
 	}
 	_, _ = c.watcher.Refresh(ctx) // it keeps trying
 }
 
-func (c *change) warning(message, hint string) {
-	c.warn(sqlerr.Warning(pgerrcode.Warning, message, hint))
+func (c *change) sweeper() *sweep.Sweeper {
+	config := func(target string) *pgconn.Config {
+		config, _ := c.config(target) // nil for a target that is gone, or that a bad conninfo has kept from being added
+		return config
+	}
+	return &sweep.Sweeper{Journal: c.journal, Config: config, Waiter: c.waiter, Warn: c.warn}
+}
+
+// sweepEarlier sweeps what other changes have left. This one may go on unless it needs a target on which that fails.
+func (c *change) sweepEarlier(ctx context.Context) (err error) {
+	if err := c.journal.EndOthers(ctx, c.home.Conn.PID()); err != nil {
+		return err
+	}
+	c.unswept, err = c.sweeper().Run(ctx, func(string) bool { return true })
+	return err
+}
+
+// sweepOwn sweeps the databases that this change has reached, whether it has taken effect or not.
+func (c *change) sweepOwn(ctx context.Context) error {
+	if err := c.journal.EndAll(ctx, c.home.Conn.PID()); err != nil {
+		return err
+	}
+	failures, err := c.sweeper().Run(ctx, func(name string) bool { return slices.Contains(c.reached(), name) })
+	return errors.Join(failures.Err(), err)
 }
 
 // disconnect rolls back whatever the sites have not committed, and drops the slots.
 func (c *change) disconnect() {
 	for _, s := range c.sites {
-		housekeeping.Disconnect(s.Conn)
+		s.Close()
 	}
 	for _, f := range c.feeds {
 		if f.Feed != nil {

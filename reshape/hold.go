@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -16,157 +15,160 @@ import (
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/reshape/locks"
+	"github.com/pgshunt/pgshunt/reshape/plan"
+	"github.com/pgshunt/pgshunt/reshape/progress"
+	"github.com/pgshunt/pgshunt/reshape/sequence"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 const (
-	// An attempt at a hold gives transactions minPatience to end. That grows by a tenth of the time spent trying, up to maxPatience.
-	minPatience, maxPatience = 100 * time.Millisecond, 10 * time.Second
+	// An attempt at a hold gives transactions locks.Patience to end. That grows by a tenth of the time spent trying, up to maxPatience.
+	maxPatience = 10 * time.Second
 	// vacuumPatience outlasts deadlock_timeout, after which autovacuum gives way.
 	vacuumPatience = 2 * time.Second
-	// idleLimit is how long a transaction may keep a change waiting without doing anything, before it is ended.
-	idleLimit = 10 * time.Second
 )
 
 // A lock is one that a hold takes on a table or a sequence.
 type lock struct {
-	name     mapping.Name
-	sequence bool
-	Relation string `json:"relation"`
-	// Readers is true if it keeps them out as well as the writers.
-	Readers bool `json:"readers"`
+	locks.Lock
+	name       mapping.Name
+	isSequence bool
 }
 
-// locks returns what keeps the writers from the tables that are in use, and if asked to all else that the switch needs.
-func (c *change) locks(forSwitch bool) map[*link.Link][]lock {
-	locks := map[*link.Link][]lock{}
-	add := func(l *link.Link, name mapping.Name, readers, sequence bool) {
-		locks[l] = append(locks[l], lock{name, sequence, definition.RelationID(name).SQL(), readers && forSwitch})
+// A lockSet holds locks by the connection that takes them.
+type lockSet map[*link.Link][]lock
+
+// writerLocks returns the locks that keep the writers from the tables that are in use.
+func (c *change) writerLocks() lockSet { return c.locksFor(false) }
+
+// switchLocks returns all that the switch needs: also against readers, and on the sequences that change hands.
+func (c *change) switchLocks() lockSet { return c.locksFor(true) }
+
+func (c *change) locksFor(switching bool) lockSet {
+	set := lockSet{}
+	add := func(l *link.Link, name mapping.Name, readers bool) {
+		set[l] = append(set[l], lock{Lock: locks.Lock{Relation: definition.RelationID(name).SQL(), Readers: readers && switching}, name: name})
 	}
-	for _, m := range c.plan.tables() {
-		if m.leavesHome() || m.homeward && forSwitch {
-			add(c.home.Link, m.Name, true, false)
+	for _, m := range c.tables {
+		if m.LeavesHome() || m.Homeward && switching {
+			add(c.home.Link, m.Name, true)
 		}
-		for _, r := range m.replicas {
-			if r.holds() {
-				add(r.site.Link, m.Name, r.misleads(), false)
+		for _, inst := range m.instances {
+			if inst.inLayout() {
+				add(inst.site.Link, m.Name, inst.changesRows())
 				continue
 			}
-			for _, key := range m.object().PartsOf(definition.ForeignKey) { // adding it locks the table that it refers to
+			for _, key := range m.Definition().PartsOf(definition.ForeignKey) { // adding it locks the table that it refers to
 				for _, id := range key.Needs {
-					if slices.Contains(c.plan.serving(subject{id.Qualified(), mapping.Table}), r.site.Name) {
-						add(r.site.Link, id.Qualified(), false, false)
+					if slices.Contains(c.plan.Serving(plan.Table(id.Qualified())), inst.site.Name) {
+						add(inst.site.Link, id.Qualified(), false)
 					}
 				}
 			}
 		}
 	}
 	for _, h := range c.handovers {
-		if forSwitch && h.owner != h.previous && !h.from.unmapped {
-			add(c.link(h.previous), h.sequence.Qualified(), false, true)
+		if switching && h.owner != h.previous && !h.from.Unmapped {
+			l := c.link(h.previous)
+			set[l] = append(set[l], lock{Lock: locks.Lock{Relation: h.sequence.SQL()}, name: h.sequence.Qualified(), isSequence: true})
 		}
 	}
-	return locks
+	return set
 }
 
-func (c *change) heldTables(locks map[*link.Link][]lock) (tables []mapping.Name) {
-	seen := map[mapping.Name]bool{}
-	for _, some := range locks {
+// routersHold returns the hold under which the routers stop whatever would queue for the locks.
+func (set lockSet) routersHold() mapping.Hold {
+	h, seen := mapping.Hold{Stops: mapping.Writing}, map[mapping.Name]bool{}
+	for _, some := range set {
 		for _, l := range some {
 			if !seen[l.name] {
-				tables, seen[l.name] = append(tables, l.name), true
+				h.Tables, seen[l.name] = append(h.Tables, l.name), true
 			}
+			if l.Readers {
+				h.Stops = mapping.Reading
+			}
+			h.Sequences = h.Sequences || l.isSequence
 		}
 	}
-	return tables
+	return h
 }
 
 // holdForCopy keeps the sources still, unless their changes are followed.
 func (c *change) holdForCopy(ctx context.Context) error {
-	if c.way == online {
+	switch c.mode {
+	case shortHold:
+		return c.hold(ctx, c.switchLocks())
+	case longHold:
+		return c.hold(ctx, c.writerLocks())
+	default:
 		return nil
 	}
-	return c.hold(ctx, c.locks(c.way == shortHold))
 }
 
 func (c *change) holdForSwitch(ctx context.Context) error {
-	if c.way == shortHold {
+	if c.mode == shortHold {
 		return nil
 	}
-	c.ledger.enter(switching)
-	return c.hold(ctx, c.locks(true))
-}
-
-// A blocker is a transaction that has a lock which a hold needs.
-type blocker struct {
-	Process int
-	Age     time.Duration
-	in      *link.Link
+	c.progress.Enter(progress.Switching)
+	return c.hold(ctx, c.switchLocks())
 }
 
 // hold takes locks in all their databases, or none. Each attempt keeps the application waiting only briefly,
 // and none is made while a transaction that is unlikely to end in that time would defeat it.
-func (c *change) hold(ctx context.Context, locks map[*link.Link][]lock) error {
-	if len(locks) == 0 {
+func (c *change) hold(ctx context.Context, set lockSet) error {
+	if len(set) == 0 {
 		return nil
 	}
 	for start := time.Now(); ; {
-		patience := min(minPatience+time.Since(start)/10, maxPatience)
-		pause := minPatience
-		oldest, err := c.prepareAttempt(ctx, locks, time.Since(start))
+		patience := min(locks.Patience+time.Since(start)/10, maxPatience)
+		pause := locks.Patience
+		oldest, err := c.prepareAttempt(ctx, set, time.Since(start))
 		if err == nil && oldest.Age < 3*patience {
-			pause, err = 3*patience, c.attempt(ctx, locks, patience)
+			pause, err = 3*patience, c.attempt(ctx, set, patience)
 			if err == nil {
 				return c.recheckHome(ctx)
 			}
 		}
-		if err != nil && !blocked(err) {
+		if err != nil && !locks.Blocked(err) {
 			return err
 		}
 		var waitsFor string
-		if oldest.in != nil {
-			waitsFor = fmt.Sprintf("process %d %s, whose transaction began %s ago", oldest.Process, oldest.in.Where(), oldest.Age.Round(time.Second))
+		if oldest.Process != 0 {
+			waitsFor = oldest.String()
 		}
-		if c.ledger.await(cmp.Or(waitsFor, "the transactions that use the tables")); c.LockTimeout != 0 && time.Since(start) > c.LockTimeout {
+		c.progress.WaitFor(cmp.Or(waitsFor, "the transactions that use the tables"))
+		if c.LockTimeout != 0 && time.Since(start) > c.LockTimeout {
 			return sqlerr.New(pgerrcode.LockNotAvailable, "timed out waiting for "+cmp.Or(waitsFor, "the locks on the tables"),
 				"End the transactions that use the tables, or raise lock_timeout, and retry.")
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := link.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return link.ErrCanceled()
-	}
-}
-
-func blocked(err error) bool {
-	code := sqlerr.From(err).Code
-	return code == pgerrcode.LockNotAvailable || code == pgerrcode.DeadlockDetected
-}
-
 // prepareAttempt does all that keeps nobody waiting, and returns the oldest blocker, or the zero value.
-func (c *change) prepareAttempt(ctx context.Context, locks map[*link.Link][]lock, waited time.Duration) (oldest blocker, err error) {
-	unvacuumed := c.lockAll(ctx, locks, min(vacuumPatience, c.lockTimeout()), func(l lock) string {
-		if l.sequence {
+func (c *change) prepareAttempt(ctx context.Context, set lockSet, waited time.Duration) (oldest locks.Blocker, err error) {
+	// This mode stops no statement, but it makes autovacuum give way.
+	vacuumErr := c.lockAll(ctx, set, min(vacuumPatience, c.waiter.Timeout()), func(l lock) string {
+		if l.isSequence {
 			return ""
 		}
 		return "SHARE UPDATE EXCLUSIVE"
 	})
-	if unvacuumed != nil && !blocked(unvacuumed) {
-		return oldest, unvacuumed
+	if vacuumErr != nil && !locks.Blocked(vacuumErr) {
+		return oldest, vacuumErr
 	}
 	if err := c.catchUp(ctx); err != nil {
 		return oldest, err
 	}
-	for l, wanted := range locks {
-		b, err := c.oldestBlocker(ctx, l, wanted, waited)
+	for l, wanted := range set {
+		var plain []locks.Lock
+		for _, each := range wanted {
+			plain = append(plain, each.Lock)
+		}
+		b, err := c.waiter.OldestBlocker(ctx, l, plain, waited)
 		if err != nil {
 			return oldest, err
 		}
@@ -174,51 +176,37 @@ func (c *change) prepareAttempt(ctx context.Context, locks map[*link.Link][]lock
 			oldest = b
 		}
 	}
-	return oldest, unvacuumed
-}
-
-// oldestBlocker ends those that are stuck, once it has waited for long and unless the caller would rather fail.
-func (c *change) oldestBlocker(ctx context.Context, in *link.Link, wanted []lock, waited time.Duration) (blocker, error) {
-	b, err := link.Value[blocker](ctx, in, "SELECT shunt.oldest_blocker($1, $2, CASE WHEN $3 THEN $4::interval END)",
-		query.JSON(wanted), c.connectionName(c.ledger.id), query.JSON(c.LockTimeout == 0 && waited >= idleLimit), idleLimit.String())
-	b.in = in
-	return b, err
+	return oldest, vacuumErr
 }
 
 // attempt has the routers stop new transactions before it locks. They would otherwise take one table and wait for another.
-func (c *change) attempt(ctx context.Context, locks map[*link.Link][]lock, patience time.Duration) error {
-	previous, h := c.ledger.held, mapping.Hold{Tables: c.heldTables(locks), Stops: mapping.Writing, Drain: patience}
-	for _, some := range locks {
-		for _, l := range some {
-			if h.Sequences = h.Sequences || l.sequence; l.Readers {
-				h.Stops = mapping.Reading
-			}
-		}
-	}
+func (c *change) attempt(ctx context.Context, set lockSet, patience time.Duration) error {
+	previous, h := c.journal.Held(), set.routersHold()
+	h.Drain = patience
 	if previous.Stops != mapping.Writing {
 		c.heldSince = time.Now()
 	}
-	if err := c.ledger.hold(ctx, h); err != nil {
+	if err := c.journal.Hold(ctx, h); err != nil {
 		return err
 	}
-	err := c.lockAll(ctx, locks, patience, func(l lock) string {
+	err := c.lockAll(ctx, set, patience, func(l lock) string {
 		if l.Readers {
 			return "ACCESS EXCLUSIVE"
 		}
 		return "EXCLUSIVE"
 	})
-	if err != nil && blocked(err) {
+	if err != nil && locks.Blocked(err) {
 		previous.Drain = 0
-		return cmp.Or(c.ledger.hold(ctx, previous), err)
+		return cmp.Or(c.journal.Hold(ctx, previous), err)
 	}
 	return err
 }
 
 // lockAll takes all the locks to which mode gives one, or none.
-func (c *change) lockAll(ctx context.Context, locks map[*link.Link][]lock, patience time.Duration, mode func(lock) string) error {
+func (c *change) lockAll(ctx context.Context, set lockSet, patience time.Duration, mode func(lock) string) error {
 	each := func(do func(*link.Link) error) error {
 		var group errgroup.Group // without a context, which would close the other connections
-		for l := range locks {
+		for l := range set {
 			group.Go(func() error { return do(l) })
 		}
 		return group.Wait()
@@ -228,72 +216,60 @@ func (c *change) lockAll(ctx context.Context, locks map[*link.Link][]lock, patie
 			return err
 		}
 		tables := map[string][]string{}
-		for _, wanted := range locks[l] {
-			if !wanted.sequence {
+		for _, wanted := range set[l] {
+			if !wanted.isSequence {
 				tables[mode(wanted)] = append(tables[mode(wanted)], wanted.Relation)
 			} else if mode(wanted) != "" {
-				if _, err := holdSequence(ctx, l, definition.RelationID(wanted.name)); err != nil {
+				if _, err := sequence.Lock(ctx, l, definition.RelationID(wanted.name)); err != nil {
 					return err
 				}
 			}
 		}
 		for mode, some := range tables {
-			if err := lockTables(ctx, l, some, mode); err != nil {
+			if err := locks.Tables(ctx, l, some, mode); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	end := fmt.Sprintf("RELEASE hold; SET LOCAL lock_timeout = %d", c.lockTimeout().Milliseconds())
+	end := fmt.Sprintf("RELEASE hold; SET LOCAL lock_timeout = %d", c.waiter.Timeout().Milliseconds())
 	if err != nil {
-		if end = "ROLLBACK TO hold; RELEASE hold"; !blocked(err) {
+		if !locks.Blocked(err) {
 			return err
 		}
+		end = "ROLLBACK TO hold; RELEASE hold"
 	}
 	return cmp.Or(each(func(l *link.Link) error { return l.Script(ctx, end) }), err)
 }
 
-// lockTables passes over a name that is not a table's.
-func lockTables(ctx context.Context, l *link.Link, tables []string, mode string) error {
-	if len(tables) == 0 {
-		return nil
-	}
-	present, err := link.Value[[]string](ctx, l, `
-		SELECT jsonb_agg('ONLY ' || oid::regclass::text ORDER BY oid) FROM pg_class
-		WHERE oid = ANY (ARRAY(SELECT to_regclass(jsonb_array_elements_text($1)))) AND relkind IN ('r', 'p')`, query.JSON(tables))
-	if err != nil || present == nil {
-		return err
-	}
-	return l.Script(ctx, fmt.Sprintf("LOCK %s IN %s MODE", strings.Join(present, ", "), mode))
-}
-
 // recheckHome requires that what was planned for the tables that leave home is still true, now that they are held.
 func (c *change) recheckHome(ctx context.Context) error {
-	leaving := slices.DeleteFunc(c.plan.tables(), func(m *move) bool { return !m.leavesHome() })
+	leaving := slices.DeleteFunc(slices.Clone(c.tables), func(m *move) bool { return !m.LeavesHome() })
 	if len(leaving) == 0 {
 		return nil
 	}
 	signatures := map[string]string{}
 	for _, m := range leaving {
-		signatures[m.id().SQL()] = m.object().Signature
+		signatures[m.ID().SQL()] = m.Definition().Signature
 	}
 	altered, err := link.Value[string](ctx, c.home.Link,
-		"SELECT to_jsonb(min(key)) FROM jsonb_each_text($1) WHERE shunt.signature(to_regclass(key)) IS DISTINCT FROM value", query.JSON(signatures))
+		"SELECT to_jsonb(min(key)) FROM jsonb_each_text($1) WHERE shunt.signature(to_regclass(key)) IS DISTINCT FROM value",
+		query.JSON(signatures))
 	if err != nil {
 		return err
 	} else if altered != "" {
 		return carry.ErrRedefined("table " + altered + " was altered")
 	}
+	if c.mode != online { // the hold came before the tables were inspected
+		leaving = nil
+	}
 	for _, m := range leaving {
-		if c.way != online {
-			break
-		}
-		if err := c.lookAtHome(ctx, m); err != nil {
+		if err := m.LookAtHome(ctx, c.home.Link); err != nil {
 			return err
 		}
 		if err := c.refuseTwoSetsOfRows(ctx, m); err != nil {
 			return err
 		}
 	}
-	return c.checkForeignKeys(ctx)
+	return c.plan.CheckForeignKeys(ctx, c.home.Link)
 }

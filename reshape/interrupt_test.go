@@ -19,7 +19,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/sweep"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -131,7 +131,7 @@ func (r *rig) tidied() {
 	defer stop()
 	_, err := r.watcher.Refresh(ctx)
 	r.check(err)
-	tidying.Go(func() { reshape.Tidy(ctx, r.watcher, zerolog.Nop()) })
+	tidying.Go(func() { sweep.Abandoned(ctx, r.watcher, zerolog.Nop()) })
 	for deadline := time.Now().Add(time.Minute); pgtest.Rows(r, r.home, "TABLE shunt.move") != nil; time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatal("the change is not tidied")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/roles"
 )
 
 func TestEnsureRole(t *testing.T) {
@@ -18,14 +18,14 @@ func TestEnsureRole(t *testing.T) {
 	const late = `SELECT rolpassword, rolcanlogin, rolbypassrls, pg_has_role(oid, 'late_staff', 'USAGE') FROM pg_authid WHERE rolname = 'Late O''Comer'`
 	for _, ddl := range []string{"", `ALTER ROLE "Late O'Comer" PASSWORD 'two' NOBYPASSRLS; REVOKE late_staff FROM "Late O'Comer"`} {
 		r.exec(r.home, ddl)
-		r.check(reshape.EnsureRole(t.Context(), r.watcher, 1, "Late O'Comer", nil))
+		r.check(roles.Ensure(t.Context(), r.watcher, 1, "Late O'Comer", nil))
 		r.expect(r.on[1], late, pgtest.Rows(t, r.home, late)...)
 	}
 	r.expect(r.on[1], "SELECT pg_has_role('Late O''Comer', 'pg_read_server_files', 'USAGE')", "f")
 
 	const local = "SELECT rolpassword, rolcanlogin FROM pg_authid WHERE rolname = 'late_local'"
 	before := pgtest.Rows(t, r.on[1], local)
-	r.check(reshape.EnsureRole(t.Context(), r.watcher, 1, "late_local", nil))
+	r.check(roles.Ensure(t.Context(), r.watcher, 1, "late_local", nil))
 	r.expect(r.on[1], local, before...)
 }
 

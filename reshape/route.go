@@ -16,20 +16,21 @@ import (
 // planRoutes works out from the two layouts alone which databases give rows to which.
 // A target that turns out to bring rows of its own gets none.
 func (c *change) planRoutes(context.Context) error {
-	for _, m := range c.plan.tables() {
+	for _, m := range c.tables {
 		routes, err := c.routesOf(m)
 		if err != nil {
 			return err
 		}
-		if maps.DeleteFunc(routes, func(_ string, to []string) bool { return len(to) == 0 }); len(routes) > 0 {
+		maps.DeleteFunc(routes, func(_ string, to []string) bool { return len(to) == 0 })
+		if len(routes) > 0 {
 			m.routes = routes
 		}
-		for _, r := range m.replicas {
-			if !m.relocates || !r.holds() || r.role == leave {
+		for _, inst := range m.instances {
+			if !m.relocates || !inst.inLayout() || inst.action == leave {
 				continue
 			}
-			wasWhole := m.before.Distribution == 0 && len(m.to.targets) > 1
-			r.gains, r.sheds = m.reaches(r.site.Name), m.to.key != "" && (wasWhole || m.routes[r.site.Name] != nil)
+			wasWhole := m.Before.Distribution == 0 && len(m.To.Targets) > 1
+			inst.gains, inst.loses = m.reaches(inst.site.Name), m.To.Key != "" && (wasWhole || m.routes[inst.site.Name] != nil)
 		}
 	}
 	return nil
@@ -45,35 +46,35 @@ func without(names []string, others ...string) []string {
 }
 
 func (c *change) routesOf(m *move) (map[string][]string, error) {
-	from, to := locationOf(&m.before), m.to.targets
-	if m.homeward {
+	from, to := m.From(), m.To.Targets
+	if m.Homeward {
 		to = []string{link.Home}
 	}
 	switch {
 	case m.refreshed != "":
 		return refreshRoute(m)
-	case to == nil, from.distribution != 0 && !m.relocates:
+	case to == nil, from.Distribution != 0 && !m.relocates:
 		return nil, nil
-	case from.targets == nil:
+	case from.Targets == nil:
 		return map[string][]string{link.Home: to}, nil
-	case from.distribution == 0:
-		return routesOfWhole(m, from.targets, to)
-	case m.to.distribution == 0:
-		return fromEach(from.targets, to), nil
+	case from.Distribution == 0:
+		return routesOfWhole(m, from.Targets, to)
+	case m.To.Distribution == 0:
+		return fromEach(from.Targets, to), nil
 	}
-	next, err := c.plan.layout.Distribution(m.to.distribution)
+	next, err := c.plan.Layout.Distribution(m.To.Distribution)
 	if err != nil {
 		return nil, err
 	}
 	last := c.snapshot.Relations[m.Name].Distribution // nil if the table is unmapped
 	switch {
 	case next.Method == mapping.RoundRobin:
-		return c.routesInTurn(m, last, next), nil
-	case last == nil || from.key != m.to.key:
-		return fromEach(from.targets, to), nil
+		return c.routesOfRoundRobin(m, last, next), nil
+	case last == nil || from.Key != m.To.Key:
+		return fromEach(from.Targets, to), nil
 	}
 	routes, flows := map[string][]string{}, last.Flows(next)
-	for _, source := range from.targets {
+	for _, source := range from.Targets {
 		routes[source] = c.among(to, flows[c.numberOf(source)])
 	}
 	return routes, nil
@@ -93,7 +94,7 @@ func fromEach(sources, to []string) map[string][]string {
 }
 
 func refreshRoute(m *move) (map[string][]string, error) {
-	if !m.to.equal(locationOf(&m.before)) {
+	if !m.To.Equal(m.From()) {
 		return nil, sqlerr.Unsupported(fmt.Sprintf("a copy of %s cannot be refreshed while the table's placement changes", m.Name),
 			"Make the calls in separate transactions.")
 	}
@@ -103,7 +104,7 @@ func refreshRoute(m *move) (map[string][]string, error) {
 // routesOfWhole has one copy give rows to the newcomers. Under round robin, a copy that stays keeps all its rows instead.
 func routesOfWhole(m *move, copies, to []string) (map[string][]string, error) {
 	newcomers := without(to, copies...)
-	if staying := without(to, newcomers...); m.to.distribution != 0 && m.to.key == "" && len(staying) > 0 {
+	if staying := without(to, newcomers...); m.To.Distribution != 0 && m.To.Key == "" && len(staying) > 0 {
 		if len(staying) == 1 {
 			return nil, nil
 		}
@@ -111,23 +112,23 @@ func routesOfWhole(m *move, copies, to []string) (map[string][]string, error) {
 			fmt.Sprintf("the copies of %s on %s and %s cannot both become shares under round robin", m.Name, staying[0], staying[1]),
 			"First leave it on one target, with shunt.move_table.")
 	}
-	if i := slices.IndexFunc(m.replicas, (*replica).holds); i >= 0 {
-		return map[string][]string{m.replicas[i].site.Name: newcomers}, nil
+	if i := slices.IndexFunc(m.instances, (*instance).inLayout); i >= 0 {
+		return map[string][]string{m.instances[i].site.Name: newcomers}, nil
 	}
 	return nil, nil
 }
 
-// routesInTurn moves only the rows of the targets that leave, since any row may stay where it is. They follow their partitions.
-func (c *change) routesInTurn(m *move, last, next *mapping.Distribution) map[string][]string {
+// routesOfRoundRobin moves only the rows of the targets that leave, since any row may stay where it is. They follow their partitions.
+func (c *change) routesOfRoundRobin(m *move, last, next *mapping.Distribution) map[string][]string {
 	routes := map[string][]string{}
-	for _, source := range without(locationOf(&m.before).targets, m.to.targets...) {
-		var heirs mapping.Set
-		for i := 0; last != nil && m.before.Distribution == m.to.distribution && i < len(last.Partitions); i++ {
+	for _, source := range without(m.From().Targets, m.To.Targets...) {
+		var successors mapping.Set
+		for i := 0; last != nil && m.Before.Distribution == m.To.Distribution && i < len(last.Partitions); i++ {
 			if last.Partitions[i].Target == c.numberOf(source) {
-				heirs = heirs.Union(mapping.SetOf(next.Partitions[i].Target))
+				successors = successors.Union(mapping.SetOf(next.Partitions[i].Target))
 			}
 		}
-		routes[source] = c.among(m.to.targets, next.Targets.Prefer(heirs))
+		routes[source] = c.among(m.To.Targets, next.Targets.Prefer(successors))
 	}
 	return routes
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/pgshunt/pgshunt/carry"
 	"github.com/pgshunt/pgshunt/housekeeping/link"
-	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/reshape/progress"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -32,14 +32,14 @@ func (f *flow) reader() *link.Link {
 	return f.source
 }
 
-// flowsOf returns what fills a table's replicas, now that their roles are known.
+// flowsOf returns what fills a table's instances, now that their actions are known.
 func (c *change) flowsOf(ctx context.Context, m *move) (flows []*flow, err error) {
-	if m.to.targets == nil && !m.homeward || m.object().Partitioned {
+	if m.To.Targets == nil && !m.Homeward || m.Definition().Partitioned {
 		return nil, nil
 	}
 	routes := c.actualRoutes(m)
 	for _, source := range slices.Sorted(maps.Keys(routes)) {
-		f := &flow{Flow: carry.Flow{Table: m.Name, Columns: m.object().Stored}, source: c.link(source)}
+		f := &flow{Flow: carry.Flow{Table: m.Name, Columns: m.Definition().Stored}, source: c.link(source)}
 		if f.To = c.destinations(m, routes[source]); f.To == nil {
 			continue
 		}
@@ -62,28 +62,28 @@ func (c *change) flowsOf(ctx context.Context, m *move) (flows []*flow, err error
 
 // actualRoutes corrects a table's routes by what its targets have turned out to hold.
 func (c *change) actualRoutes(m *move) map[string][]string {
-	adopts := slices.ContainsFunc(m.replicas, func(r *replica) bool { return r.role == adopt })
+	adopts := slices.ContainsFunc(m.instances, func(inst *instance) bool { return inst.action == adopt })
 	switch {
-	case m.refreshed != "" || m.before.Distribution != 0 && m.relocates, m.to.distribution != 0 && m.to.key == "" && m.relocates:
+	case m.refreshed != "" || m.Before.Distribution != 0 && m.relocates, m.To.Distribution != 0 && m.To.Key == "" && m.relocates:
 		return m.routes
-	case m.source != nil && m.homeward:
+	case m.source != nil && m.Homeward:
 		return map[string][]string{m.source.site.Name: {link.Home}}
 	case m.source != nil:
-		return map[string][]string{m.source.site.Name: m.to.targets}
-	case m.rowsAtHome || c.way == online && m.leavesHome() && !adopts:
-		return map[string][]string{link.Home: m.to.targets}
+		return map[string][]string{m.source.site.Name: m.To.Targets}
+	case m.RowsAtHome || c.mode == online && m.LeavesHome() && !adopts:
+		return map[string][]string{link.Home: m.To.Targets}
 	}
 	return nil
 }
 
 // destinations returns those of some databases that take rows of a table.
 func (c *change) destinations(m *move, databases []string) (to []carry.Destination) {
-	if m.homeward {
+	if m.Homeward {
 		return []carry.Destination{{Link: c.home.Link, Number: mapping.Home}}
 	}
-	for _, r := range m.replicas {
-		if slices.Contains(databases, r.site.Name) && (r.role == fill || r.gains || r.site.Name == m.refreshed) {
-			to = append(to, carry.Destination{Link: r.site.Link, Number: c.numberOf(r.site.Name), Fresh: r.fresh, Shared: r.gains})
+	for _, inst := range m.instances {
+		if slices.Contains(databases, inst.site.Name) && (inst.action == fill || inst.gains || inst.site.Name == m.refreshed) {
+			to = append(to, carry.Destination{Link: inst.site.Link, Number: c.numberOf(inst.site.Name), Fresh: inst.fresh, Shared: inst.gains})
 		}
 	}
 	return to
@@ -92,20 +92,20 @@ func (c *change) destinations(m *move, databases []string) (to []carry.Destinati
 // divide says which destination gets each row of a distributed table.
 func (c *change) divide(ctx context.Context, m *move, f *flow) error {
 	switch {
-	case m.to.distribution == 0:
-	case m.to.key != "":
-		d, err := c.plan.layout.Distribution(m.to.distribution)
+	case m.To.Distribution == 0:
+	case m.To.Key != "":
+		d, err := c.plan.Layout.Distribution(m.To.Distribution)
 		if err != nil {
 			return err
 		}
-		f.Place = d.TargetSQL(m.to.key)
-		f.Partial = slices.ContainsFunc(m.replicas, func(r *replica) bool {
-			return r.sheds && (r.site.Link == f.source || m.before.Distribution == 0)
+		f.Place = d.TargetSQL(m.To.Key)
+		f.Partial = slices.ContainsFunc(m.instances, func(inst *instance) bool {
+			return inst.loses && (inst.site.Link == f.source || m.Before.Distribution == 0)
 		})
 	case f.feed == nil:
 		f.Rotates = true
 	default: // a row's later changes must find the target that it went to
-		hash, err := link.Value[string](ctx, c.home.Link, "SELECT to_jsonb(shunt.row_hash_sql($1))", m.id().SQL())
+		hash, err := link.Value[string](ctx, c.home.Link, "SELECT to_jsonb(shunt.row_hash_sql($1))", m.ID().SQL())
 		if err != nil {
 			return err
 		}
@@ -118,19 +118,10 @@ func (c *change) divide(ctx context.Context, m *move, f *flow) error {
 	return nil
 }
 
-// load fills a table's replicas from home, in a transaction that has it to itself.
-func (c *change) load(ctx context.Context, m *move) error {
-	flows, err := c.flowsOf(ctx, m)
-	for i := 0; i < len(flows) && err == nil; i++ {
-		err = flows[i].Copy(ctx, flows[i].source)
-	}
-	return err
-}
-
-// copyRows fills the replicas that need rows, and checks those that bring their own.
+// copyRows fills the instances that need rows, and checks those that bring their own.
 func (c *change) copyRows(ctx context.Context) error {
 	var expected int64
-	for _, m := range c.plan.tables() {
+	for _, m := range c.tables {
 		if err := c.checkAdopted(ctx, m); err != nil {
 			return err
 		}
@@ -141,12 +132,13 @@ func (c *change) copyRows(ctx context.Context) error {
 		c.flows = append(c.flows, flows...)
 	}
 	for _, f := range c.flows {
-		if f.Copied = &c.ledger.copied; f.feed != nil {
+		f.Copied = c.progress.Counter()
+		if f.feed != nil {
 			if err := f.feed.Follow(ctx, &f.Flow, f.feed.keys[f.Table], f.source); err != nil {
 				return err
 			}
 		}
-		if c.way != shortHold {
+		if c.mode != shortHold {
 			rows, err := f.Estimate(ctx, f.reader())
 			if err != nil {
 				return err
@@ -154,16 +146,20 @@ func (c *change) copyRows(ctx context.Context) error {
 			expected += rows
 		}
 	}
-	if err := c.makeRoom(ctx); err != nil {
+	if err := c.prepareDestinations(ctx); err != nil {
 		return err
 	}
-	c.ledger.expect(expected)
-	return c.copyFlows(ctx, c.flowsBefore(true))
+	c.progress.StartCopy(expected)
+	return c.copyFlows(ctx, c.earlyFlows())
 }
 
-// flowsBefore returns the flows that are copied before the switch, or else those copied at it.
-func (c *change) flowsBefore(before bool) []*flow {
-	return slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return (f.feed != nil || c.way != online) != before })
+// isLate reports whether a flow is copied only at the switch, because the change is online and cannot follow its table.
+func (c *change) isLate(f *flow) bool { return c.mode == online && f.feed == nil }
+
+func (c *change) earlyFlows() []*flow { return slices.DeleteFunc(slices.Clone(c.flows), c.isLate) }
+
+func (c *change) lateFlows() []*flow {
+	return slices.DeleteFunc(slices.Clone(c.flows), func(f *flow) bool { return !c.isLate(f) })
 }
 
 func (c *change) copyFlows(ctx context.Context, flows []*flow) error {
@@ -181,28 +177,31 @@ func explainCopy(err error) error {
 	if report.Code != pgerrcode.CheckViolation || report.ConstraintName == "" {
 		return err
 	}
-	report.Hint = fmt.Sprintf("A row that moves must meet constraint %q, even if that is NOT VALID. Correct the rows, or drop it for the move, and repeat the call.", report.ConstraintName)
+	report.Hint = fmt.Sprintf("A row that moves must meet constraint %q, even if that is NOT VALID. "+
+		"Correct the rows, or drop it for the move, and repeat the call.", report.ConstraintName)
 	return &report
 }
 
-// makeRoom lets rows come to the tables that keep their triggers and keys meanwhile, and empties the copies to refresh.
-func (c *change) makeRoom(ctx context.Context) error {
+// prepareDestinations lets rows come to the tables that keep their triggers and keys meanwhile, and empties the copies to refresh.
+func (c *change) prepareDestinations(ctx context.Context) error {
 	silenced, deletions := map[*link.Link][]string{}, map[*link.Link]string{}
-	for _, m := range c.plan.tables() {
-		if m.homeward {
-			silenced[c.home.Link] = append(silenced[c.home.Link], m.id().SQL())
+	for _, m := range c.tables {
+		if m.Homeward {
+			silenced[c.home.Link] = append(silenced[c.home.Link], m.ID().SQL())
 		}
-		for _, r := range m.replicas {
-			// One that sheds is not written yet. It is here so that the change fails now if the sweep would.
-			if refreshes := r.site.Name == m.refreshed; r.gains || r.sheds || refreshes {
-				if silenced[r.site.Link] = append(silenced[r.site.Link], m.id().SQL()); refreshes {
-					deletions[r.site.Link] += "DELETE FROM ONLY " + m.id().SQL() + ";"
-				}
+		for _, inst := range m.instances {
+			l, refreshed := inst.site.Link, inst.site.Name == m.refreshed
+			// One that loses rows is not written yet. It is here so that the change fails now if the sweep would.
+			if inst.gains || inst.loses || refreshed {
+				silenced[l] = append(silenced[l], m.ID().SQL())
+			}
+			if refreshed {
+				deletions[l] += "DELETE FROM ONLY " + m.ID().SQL() + ";"
 			}
 		}
 	}
 	for l, tables := range silenced {
-		if err := silence(ctx, l, tables); err != nil {
+		if err := carry.SuppressTriggers(ctx, l, tables); err != nil {
 			return err
 		}
 		if err := l.Script(ctx, deletions[l]); err != nil {
@@ -212,17 +211,13 @@ func (c *change) makeRoom(ctx context.Context) error {
 	return nil
 }
 
-func silence(ctx context.Context, l *link.Link, tables []string) error {
-	return l.Exec(ctx, "SELECT shunt.silence(ARRAY(SELECT jsonb_array_elements_text($1))::regclass[])", query.JSON(tables))
-}
-
 // verifyRows compares the copies with their sources, once the changes made during the copy have reached them too.
 func (c *change) verifyRows(ctx context.Context) error {
-	c.ledger.enter(verifying)
+	c.progress.Enter(progress.Verifying)
 	if err := c.round(ctx); err != nil {
 		return err
 	}
-	return verify(ctx, c.flowsBefore(true))
+	return verify(ctx, c.earlyFlows())
 }
 
 func verify(ctx context.Context, flows []*flow) error {
@@ -233,7 +228,7 @@ func verify(ctx context.Context, flows []*flow) error {
 	return carry.Verify(ctx, readers)
 }
 
-// round applies what has changed on the sources since the last.
+// round applies what has changed on the sources since the last round.
 func (c *change) round(ctx context.Context) error {
 	for _, f := range c.feeds {
 		if err := f.CatchUp(ctx); err != nil {
@@ -243,7 +238,7 @@ func (c *change) round(ctx context.Context) error {
 	return nil
 }
 
-// catchUp goes round until the next would be short, or rounds have stopped getting shorter.
+// catchUp applies rounds of changes until the next would be short, or they have stopped getting shorter.
 func (c *change) catchUp(ctx context.Context) error {
 	const short = 30 * time.Millisecond
 	for last := time.Duration(0); len(c.feeds) > 0; {
@@ -272,7 +267,7 @@ func (c *change) finishRows(ctx context.Context) error {
 			return err
 		}
 	}
-	late := c.flowsBefore(false)
+	late := c.lateFlows()
 	if err := c.copyFlows(ctx, late); err != nil {
 		return err
 	}
@@ -280,5 +275,6 @@ func (c *change) finishRows(ctx context.Context) error {
 		return err
 	}
 	// The shunt schema's own foreign keys must act again.
-	return c.home.Script(ctx, "SELECT set_config('session_replication_role', 'origin', true) WHERE current_setting('session_replication_role') = 'replica'")
+	return c.home.Script(ctx,
+		"SELECT set_config('session_replication_role', 'origin', true) WHERE current_setting('session_replication_role') = 'replica'")
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// traits is what decides whether a database can be a target.
-type traits struct {
+// databaseInfo is what decides whether a database can be a target.
+type databaseInfo struct {
 	Identity  string // the same only for two connections to one database
 	Encoding  string
 	Collation string
@@ -25,7 +25,7 @@ type traits struct {
 }
 
 // The column that holds a locale other than libc's has different names in different versions.
-const traitsSQL = `
+const databaseInfoSQL = `
 	SELECT pg_catalog.jsonb_build_object(
 		'identity', pg_catalog.concat_ws(' ', extract(epoch FROM pg_catalog.pg_postmaster_start_time()), d.oid),
 		'encoding', pg_catalog.getdatabaseencoding(), 'standby', pg_catalog.pg_is_in_recovery(),
@@ -46,7 +46,7 @@ func (c *change) admitTargets(ctx context.Context) error {
 	if fresh == nil {
 		return nil
 	}
-	home, err := link.Value[traits](ctx, c.home.Link, traitsSQL)
+	home, err := link.Value[databaseInfo](ctx, c.home.Link, databaseInfoSQL)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (c *change) admitTargets(ctx context.Context) error {
 func (c *change) identities(ctx context.Context, except []string) map[string]string {
 	known := map[string]string{}
 	for db, t := range c.snapshot.Targets {
-		if _, stays := c.plan.layout.Targets[t.Name]; !stays || slices.Contains(except, t.Name) {
+		if _, stays := c.plan.Layout.Targets[t.Name]; !stays || slices.Contains(except, t.Name) {
 			continue
 		}
 		name := fmt.Sprintf("target %q", t.Name)
@@ -73,7 +73,7 @@ func (c *change) identities(ctx context.Context, except []string) map[string]str
 			continue
 		}
 		_ = c.watcher.With(ctx, db, func(conn *pgconn.PgConn) error { // one that has just gone down is known by its address
-			other, err := link.Value[traits](ctx, &link.Link{Name: t.Name, Conn: conn}, traitsSQL)
+			other, err := link.Value[databaseInfo](ctx, &link.Link{Name: t.Name, Conn: conn}, databaseInfoSQL)
 			known[other.Identity] = name
 			return err
 		})
@@ -81,7 +81,7 @@ func (c *change) identities(ctx context.Context, except []string) map[string]str
 	return known
 }
 
-func (c *change) admit(ctx context.Context, target string, home traits, known map[string]string) error {
+func (c *change) admit(ctx context.Context, target string, home databaseInfo, known map[string]string) error {
 	s, err := c.site(ctx, target)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (c *change) admit(ctx context.Context, target string, home traits, known ma
 	if err != nil {
 		return err
 	}
-	its, err := link.Value[traits](ctx, s.Link, traitsSQL)
+	its, err := link.Value[databaseInfo](ctx, s.Link, databaseInfoSQL)
 	if err != nil {
 		return err
 	}
@@ -107,8 +107,8 @@ func (c *change) admit(ctx context.Context, target string, home traits, known ma
 		return refuse(fmt.Sprintf("has encoding %s, and home has %s", its.Encoding, home.Encoding), alike)
 	case normalLocale(its.Collation) != normalLocale(home.Collation):
 		return refuse(fmt.Sprintf("has the default collation (%s), and home has (%s)", its.Collation, home.Collation), alike)
-	case !s.installed:
-		c.warning(fmt.Sprintf("%s lacks the shunt schema, and so accepts nothing yet", s), "Run pgshunt install with its URL.")
+	case !s.Installed:
+		c.warn.Say(fmt.Sprintf("%s lacks the shunt schema, and so accepts nothing yet", s), "Run pgshunt install with its URL.")
 	}
 	known[its.Identity], c.addresses[target] = s.String(), endpoint.Address(config)
 	return c.requireHoldings(ctx, s)
@@ -120,14 +120,14 @@ func normalLocale(description string) string {
 }
 
 // requireHoldings checks that a new conninfo leads to the tables that the target is known to have.
-func (c *change) requireHoldings(ctx context.Context, s *site) (err error) {
+func (c *change) requireHoldings(ctx context.Context, s *participant) (err error) {
 	var tokens map[string]bool
-	if s.installed {
+	if s.Installed {
 		if tokens, err = link.Value[map[string]bool](ctx, s.Link, "SELECT jsonb_object_agg(token, true) FROM shunt.held"); err != nil {
 			return err
 		}
 	}
-	for _, p := range c.plan.layout.Placements {
+	for _, p := range c.plan.Layout.Placements {
 		for _, h := range p.Holders {
 			if p.Kind == mapping.Table && h.Target == s.Name && h.State == mapping.Current && !tokens[h.Token] {
 				return sqlerr.New(pgerrcode.InvalidParameterValue,

@@ -30,7 +30,8 @@ import (
 	"github.com/pgshunt/pgshunt/mapping/watch"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/replica"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/roles"
+	"github.com/pgshunt/pgshunt/reshape/sweep"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/stats"
@@ -185,8 +186,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.running.Go(func() { s.clients.freeMemoryWhenIdle(ctx) })
 	detector := deadlock.Detector{Watcher: s.cluster.Watcher, Stalled: s.cluster.Stalled, Ended: s.metrics.deadlocks.Inc, Log: s.config.Log}
 	s.running.Go(func() { detector.Run(ctx) })
-	s.running.Go(func() { reshape.Tidy(ctx, s.cluster.Watcher, s.config.Log) })
-	s.running.Go(func() { reshape.KeepRoles(ctx, s.cluster.Watcher, s.config.Log) })
+	s.running.Go(func() { sweep.Abandoned(ctx, s.cluster.Watcher, s.config.Log) })
+	s.running.Go(func() { roles.Keep(ctx, s.cluster.Watcher, s.config.Log) })
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()

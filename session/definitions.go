@@ -12,7 +12,8 @@ import (
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/follow"
+	"github.com/pgshunt/pgshunt/reshape/roles"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -95,8 +96,8 @@ func (s *Session) Borrow(db mapping.Database) (*pgconn.PgConn, func(), error) {
 }
 
 // Redefine has run carry out DDL at home, in a block, and makes the targets follow.
-func (s *Session) Redefine(statement reshape.Statement, run func() error) error {
-	outcome, err := reshape.Redefine(s.ctx, s, s.Watcher, s.client.Warn, statement, run)
+func (s *Session) Redefine(statement follow.Statement, run func() error) error {
+	outcome, err := follow.Run(s.ctx, s, s.Watcher, s.client.Warn, statement, run)
 	if err != nil || outcome == nil {
 		return cmp.Or(s.Canceled(), err)
 	}
@@ -129,7 +130,7 @@ func (s *Session) announce(r redefinitions) {
 		}
 	}
 	if r.roles {
-		if err := reshape.FollowRoles(ctx, s.Watcher, true); err != nil {
+		if err := roles.Follow(ctx, s.Watcher, true); err != nil {
 			s.warn(pgerrcode.Warning, "the roles have changed at home, and a target has yet to follow: "+sqlerr.From(err).Message)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/replica"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/roles"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -195,7 +195,7 @@ func (c *Cluster) dialer(who Login, db mapping.Database, name string, config *pg
 		newVerifier := func() (string, error) { return who.NewVerifier(ctx, c.Home) }
 		refusal, refused := errors.AsType[*pgconn.PgError](err)
 		if refused && strings.HasPrefix(refusal.Code, "28") && db != mapping.Home && who.Role != "" &&
-			reshape.EnsureRole(ctx, c.Watcher, db, who.Role, newVerifier) == nil {
+			roles.Ensure(ctx, c.Watcher, db, who.Role, newVerifier) == nil {
 			conn, err = who.Dial(ctx, config)
 			refusal, refused = errors.AsType[*pgconn.PgError](err)
 		}

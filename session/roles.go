@@ -3,7 +3,7 @@ package session
 import (
 	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/reshape"
+	"github.com/pgshunt/pgshunt/reshape/roles"
 )
 
 type targetRole struct {
@@ -23,7 +23,7 @@ func (s *Session) provideRoles(db mapping.Database, settings *guc.Settings) {
 		provided := s.providedRoles[role] >= s.Layout.Generation
 		s.Cluster.mu.Unlock()
 		// If it fails and the role is missing, taking it on says so.
-		if provided || reshape.EnsureRole(s.ctx, s.Watcher, db, name, func() (string, error) { return "", nil }) != nil {
+		if provided || roles.Ensure(s.ctx, s.Watcher, db, name, func() (string, error) { return "", nil }) != nil {
 			continue
 		}
 		s.Cluster.mu.Lock()

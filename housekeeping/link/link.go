@@ -1,4 +1,4 @@
-// Package link is a connection to one database during a change of the layout or of definitions.
+// Package link is a connection to one database on which the router changes or checks the layout and definitions.
 //
 // Its errors are fit for a client: they name the database, and never end the client's session.
 package link
@@ -21,7 +21,7 @@ import (
 )
 
 // Home is the name of the link to home.
-const Home = "home"
+const Home = mapping.HomeName
 
 // cancelInterval is how often a cancel request is repeated. One that arrives before its statement is lost.
 const cancelInterval = 200 * time.Millisecond
@@ -33,6 +33,9 @@ type Link struct {
 	// Borrowed is set if the connection must outlive a cancellation, which otherwise closes it.
 	Borrowed bool
 }
+
+// Close closes a connection that is not Borrowed from a client. Whatever it has not committed is rolled back.
+func (l *Link) Close() { housekeeping.Disconnect(l.Conn) }
 
 // String names the database as it reads in a sentence.
 func (l *Link) String() string {
@@ -212,4 +215,30 @@ func Dial(ctx context.Context, name string, config *pgconn.Config, params map[st
 		return nil, err
 	}
 	return &Link{Name: name, Conn: conn}, nil
+}
+
+// Sleep waits, unless the client cancels first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ErrCanceled()
+	}
+}
+
+// A Warn passes a warning on to the client, or to the log where there is none.
+type Warn func(*pgconn.PgError)
+
+// Say gives a warning. The hint may be empty.
+func (w Warn) Say(message, hint string) { w(sqlerr.Warning(pgerrcode.Warning, message, hint)) }
+
+// InOrder runs steps until one fails.
+func InOrder(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
