@@ -89,6 +89,7 @@ func (o *Overload) builtInClass() Class {
 	return Portable
 }
 
+// portableDespiteAppearances holds the portable functions that are volatile, or that match aboutTheServer.
 var portableDespiteAppearances = []string{
 	"array_sample", "array_shuffle", "clock_timestamp", "current_setting", "current_user", "gen_random_uuid",
 	"pg_column_size", "pg_input_is_valid", "pg_size_bytes", "pg_size_pretty", "pg_sleep", "pg_sleep_for", "pg_sleep_until",

@@ -13,16 +13,16 @@ type Traces struct {
 	Signs       Signs
 }
 
-// Signs is a set of the things below.
+// Signs is a set of things that code may do to a session.
 type Signs uint16
 
 // What code may do.
 const (
 	SetsSettings  Signs = 1 << iota
 	ReadsSettings       // by current_setting
-	SetsUnnamed         // it computes the name of a setting that it sets
-	KeepsUnnamed        // and that outlasts the transaction
-	Holds               // a session lock, a temporary table or the like
+	SetsUnnamed         // it sets a setting whose name it computes
+	KeepsUnnamed        // such a setting outlasts the transaction
+	Holds               // it takes a session lock, creates a temporary table, or the like
 	Seeds               // it sets the seed of random()
 	Notifies
 	DiscardsSequences
@@ -54,10 +54,11 @@ var (
 	signPatterns = map[Signs]*regexp.Regexp{
 		SetsSettings:  regexp.MustCompile(`set_config|` + statementStart + `(?:re)?set\s`),
 		ReadsSettings: regexp.MustCompile(`current_setting`),
-		Holds:         regexp.MustCompile(`advisory_(?:un)?lock|\btemp(?:orary)?\s+(?:table|view|sequence)|pg_temp\.|with\s+hold|` + statementStart + `(?:listen|prepare)\s`),
-		Seeds:         regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
-		Deallocates:   regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
-		Notifies:      regexp.MustCompile(`notify`),
+		Holds: regexp.MustCompile(`advisory_(?:un)?lock|\btemp(?:orary)?\s+(?:table|view|sequence)|pg_temp\.|with\s+hold|` +
+			statementStart + `(?:listen|prepare)\s`),
+		Seeds:       regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
+		Deallocates: regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
+		Notifies:    regexp.MustCompile(`notify`),
 	}
 )
 
@@ -85,7 +86,7 @@ func TracesOf(code string) (t Traces) {
 	return t
 }
 
-// Unnamed returns the signs of a setting whose name is computed.
+// Unnamed returns the signs of setting a setting whose name is computed, for the transaction alone if local.
 func Unnamed(local bool) Signs {
 	if local {
 		return SetsUnnamed

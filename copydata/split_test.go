@@ -92,20 +92,20 @@ func requireValuesSurvive(t *testing.T, f *Format, row Row) {
 	}
 }
 
-func TestLedgerBeyondItsMemory(t *testing.T) {
+func TestLineMapBeyondItsMemory(t *testing.T) {
 	entries := spool.NewBudget(0).New()
 	defer entries.Close()
-	ledger := NewLineMap(NewFormat(Text).In("UTF8"), "t1", 0, entries)
+	lines := NewLineMap(NewFormat(Text).In("UTF8"), "t1", 0, entries)
 	const rows, stride = 50_000, 300
 	for i := range int64(rows) {
-		if err := ledger.Add(&Row{Line: stride * (i + 1)}); err != nil {
+		if err := lines.Add(&Row{Line: stride * (i + 1)}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for _, c := range [][2]int64{{rows, rows * stride}, {1, stride}, {7, 7 * stride}, {rows + 1, rows*stride + 6}} {
 		const context = "PL/pgSQL function f() line 3\nCOPY t1, Zeile %d: »9«"
 		report := &pgconn.PgError{Where: fmt.Sprintf(context, c[0])}
-		if line, err := ledger.Restate(report, rows*stride+5); err != nil || line != c[1] || report.Where != fmt.Sprintf(context, c[1]) {
+		if line, err := lines.Restate(report, rows*stride+5); err != nil || line != c[1] || report.Where != fmt.Sprintf(context, c[1]) {
 			t.Errorf("line %d became %d in %q, want %d: %v", c[0], line, report.Where, c[1], err)
 		}
 	}

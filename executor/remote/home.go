@@ -107,7 +107,8 @@ func (c *Caller) evaluateSplit(f *plproxy.Function, args []Value, n int) ([]colu
 	return hashes, err
 }
 
-// queryInStatement runs a query whose writes, such as those of a hash function that assigns partitions, are not taken to change any cluster.
+// queryInStatement runs a query as a part of the client's statement. Its writes, such as those of a hash function
+// that assigns partitions, are not taken to change any cluster.
 func (c *Caller) queryInStatement(sql string, args []Value) (rows [][][]byte, err error) {
 	c.session.WithoutHomeWrites(func() { rows, err = c.querier(sql, args) })
 	return rows, err
@@ -137,7 +138,7 @@ func requestFor(sql string, args []Value) *backend.Request {
 	return r
 }
 
-// queryAboutCluster runs a query of two text columns about a cluster, with a function's rights and settings. $1 is the array of the arguments.
+// queryAboutCluster runs a query of two text columns with a function's rights and settings. $1 is the array of args.
 func (c *Caller) queryAboutCluster(f *plproxy.Function, sql string, args ...[]byte) (rows [][][]byte, err error) {
 	if f.Definer != "" {
 		return c.asDefiner(f, sql, args)
@@ -149,7 +150,7 @@ func (c *Caller) queryAboutCluster(f *plproxy.Function, sql string, args ...[]by
 	return rows, err
 }
 
-// asDefiner is consult for a SECURITY DEFINER function. The client's connection cannot become the owner, and must not see
+// asDefiner is queryAboutCluster for a SECURITY DEFINER function. The client's connection cannot become the owner, and must not see
 // what the owner does, so it takes one of the router's own. Nothing stays prepared there, where the owner's code could replace it.
 func (c *Caller) asDefiner(f *plproxy.Function, sql string, args [][]byte) ([][][]byte, error) {
 	s := c.session

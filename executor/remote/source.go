@@ -55,7 +55,8 @@ func (c *Caller) findSource(f *plproxy.Function, key sourceKey) (*clusterSource,
 }
 
 func (c *Caller) readSource(f *plproxy.Function, name string, source *clusterSource) error {
-	rows, err := c.queryAboutCluster(f, "SELECT shunt.plproxy_find($1[1], pg_catalog.current_schemas(false)), NULL::pg_catalog.text", []byte(name))
+	const find = "SELECT shunt.plproxy_find($1[1], pg_catalog.current_schemas(false)), NULL::pg_catalog.text"
+	rows, err := c.queryAboutCluster(f, find, []byte(name))
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (s *stager) advance(host *parser.Query, sites []*site) {
 	first := slices.MinFunc(ready, func(a, b *site) int { return int(a.phase) - int(b.phase) })
 	ready = slices.DeleteFunc(ready, func(at *site) bool { return at.phase != first.phase || at.part != first.part })
 	if first.phase >= keyPhase && s.besideSets(host, sites) {
-		s.overruns[host.Select] = true
+		s.extraRound[host.Select] = true
 	}
 	switch {
 	case first.phase == oncePhase:
@@ -62,7 +62,7 @@ func (s *stager) besideSets(host *parser.Query, sites []*site) bool {
 
 // isOwnSet reports whether a call gives a set in a host's select list, and has no pending call in it.
 func (s *stager) isOwnSet(call *parser.Call, host *parser.Query) bool {
-	return s.returnsSet(call) && !s.holdsPending(call.Node) && contains(call.Node, host.Select.TargetList...)
+	return s.returnsSet(call) && !s.hasPendingCall(call.Node) && contains(call.Node, host.Select.TargetList...)
 }
 
 // evaluateOnce makes a scalar subquery of an expression that is evaluated once, and so gives its calls a host with one row.

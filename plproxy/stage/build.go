@@ -173,8 +173,8 @@ func (b *builder) moves(ref *parser.Ref) bool {
 func (b *builder) takeConditions() (taken []*pg.Node) {
 	take := func(clause **pg.Node) {
 		*clause = parser.And(slices.DeleteFunc(parser.Conjuncts(*clause), func(condition *pg.Node) bool {
-			stays := holds(func(n *pg.Node) bool { return b.refersTo(n, b.host) && !b.moves(b.Ref(n)) }, condition)
-			early := b.whole || b.repeatable(condition) || holds(func(n *pg.Node) bool { return b.moves(b.Ref(n)) }, condition)
+			stays := anyNode(func(n *pg.Node) bool { return b.refersTo(n, b.host) && !b.moves(b.Ref(n)) }, condition)
+			early := b.whole || b.repeatable(condition) || anyNode(func(n *pg.Node) bool { return b.moves(b.Ref(n)) }, condition)
 			if stays || !early || b.decidesOnCall(condition) {
 				return false
 			}
@@ -205,7 +205,7 @@ func (b *builder) takeConditions() (taken []*pg.Node) {
 
 // decidesOnCall reports whether a condition has a call in it that is made for the host's rows.
 func (b *builder) decidesOnCall(condition *pg.Node) bool {
-	return holds(func(n *pg.Node) bool {
+	return anyNode(func(n *pg.Node) bool {
 		return b.functions[n.GetFuncCall()] != nil && b.Call(n) != nil && b.hostOf(b.Call(n)) == b.host
 	}, condition)
 }

@@ -27,11 +27,11 @@ func itemOf(call *parser.Call) *parser.Source {
 	return nil
 }
 
-// isolate gives each call in FROM a level of its own, its core, under one that names its columns.
+// isolate gives each call in FROM a level of its own, under one that names its columns.
 func (s *stager) isolate(calls []*parser.Call) (changed bool) {
 	for _, call := range calls {
 		source := itemOf(call)
-		if source == nil || s.cores[call.Query.Select] {
+		if source == nil || s.isolated[call.Query.Select] {
 			continue
 		}
 		item, f := source.Node.GetRangeFunction(), s.function(call)
@@ -55,7 +55,7 @@ func (s *stager) isolate(calls []*parser.Call) (changed bool) {
 		} else if f.Columns != nil && f.Result.OID != pgtype.RecordOID && !item.Ordinality {
 			s.rowTypes[source.Node] = f.Result.SQL
 		}
-		s.cores[s.close(source, columns)], changed = true, true
+		s.isolated[s.listColumns(source, columns)], changed = true, true
 	}
 	return changed
 }
@@ -70,30 +70,30 @@ func (s *stager) definedColumns(item *pg.RangeFunction, described []wire.Column)
 	return columns
 }
 
-// close replaces an item of FROM, whose columns the binder cannot list, by a subquery that lists them.
+// listColumns replaces an item of FROM, whose columns the binder cannot list, by a subquery that lists them.
 // It returns the level in there that holds the item.
-func (s *stager) close(source *parser.Source, columns []wire.Column) *pg.SelectStmt {
-	core := parser.SelectAll(&pg.Node{Node: source.Node.Node})
+func (s *stager) listColumns(source *parser.Source, columns []wire.Column) *pg.SelectStmt {
+	level := parser.SelectAll(&pg.Node{Node: source.Node.Node})
 	list, numbered := &pg.SelectStmt{}, &pg.Alias{Aliasname: "numbered#"}
 	for i, column := range columns {
 		name := parser.NumberedName(i)
 		numbered.Colnames = append(numbered.Colnames, pg.MakeStrNode(name))
 		list.TargetList = append(list.TargetList, parser.Item(column.Name, parser.ColumnRef(numbered.Aliasname, name)))
 	}
-	list.FromClause = []*pg.Node{parser.Subselect(parser.Select(core), numbered)}
+	list.FromClause = []*pg.Node{parser.Subselect(parser.Select(level), numbered)}
 	lateral := source.Subquery() == nil || source.Node.GetRangeSubselect().GetLateral()
 	source.Node.Node = parser.Subselect(parser.Select(list), &pg.Alias{Aliasname: source.Alias}).Node
 	source.Node.GetRangeSubselect().Lateral = lateral
-	return core
+	return level
 }
 
-// closeSources has home list the columns of a host's items, so that every reference to them is known.
-func (s *stager) closeSources(host *parser.Query) (changed bool) {
-	if host.Select == nil || s.cores[host.Select] || host.From == nil || s.staged(host.From[0]) && len(host.From) == 1 {
+// listColumnsOfItems has home list the columns of a host's items, so that every reference to them is known.
+func (s *stager) listColumnsOfItems(host *parser.Query) (changed bool) {
+	if host.Select == nil || s.isolated[host.Select] || host.From == nil || s.staged(host.From[0]) && len(host.From) == 1 {
 		return false
 	}
 	for _, source := range host.Sources {
-		if !source.Open || source.Node.GetRangeFunction() != nil && len(host.Sources) == 1 && s.holdsPending(source.Node) {
+		if !source.Open || source.Node.GetRangeFunction() != nil && len(host.Sources) == 1 && s.hasPendingCall(source.Node) {
 			continue
 		}
 		query := parser.SelectValue(s.expr(quote.Ident(cmp.Or(source.Alias, "?")) + ".*"))
@@ -104,7 +104,7 @@ func (s *stager) closeSources(host *parser.Query) (changed bool) {
 			s.fail(sqlerr.Unsupported(message+sqlerr.From(err).Message, "Give each item an alias of its own."))
 			return true
 		}
-		s.close(source, columns)
+		s.listColumns(source, columns)
 		changed = true
 	}
 	return changed
@@ -115,9 +115,9 @@ func (s *stager) staged(item *parser.Source) bool {
 	return slices.ContainsFunc(s.stages, func(stage *Stage) bool { return stage.Alias == item.Alias })
 }
 
-// holdsPending reports whether a call in the trees has yet to be staged.
-func (s *stager) holdsPending(trees ...*pg.Node) bool {
-	return holds(func(n *pg.Node) bool { return s.functions[n.GetFuncCall()] != nil }, trees...)
+// hasPendingCall reports whether a call in the trees has yet to be staged.
+func (s *stager) hasPendingCall(trees ...*pg.Node) bool {
+	return anyNode(func(n *pg.Node) bool { return s.functions[n.GetFuncCall()] != nil }, trees...)
 }
 
 // typeRows gives back its type to the whole row of a function that returns a named composite type.
@@ -165,7 +165,7 @@ func (s *stager) shareKeys(host *parser.Query) (changed bool) {
 		keys = append(keys, item.GetSortBy().Node)
 	}
 	for _, key := range keys {
-		if !s.holdsPending(key) || host.Open {
+		if !s.hasPendingCall(key) || host.Open {
 			continue
 		}
 		if i := slices.IndexFunc(host.Outputs, func(o parser.Output) bool { return o.Expr != nil && s.Same(o.Expr, key) }); i >= 0 {
@@ -180,7 +180,7 @@ func (s *stager) spellOutputs(host *parser.Query, call *parser.Call) {
 	for q := range host.All() {
 		shows := q == host || slices.ContainsFunc(host.Refs, func(ref *parser.Ref) bool { return ref.From == q })
 		switch {
-		case !shows || q.Select.GetTargetList() == nil || s.cores[q.Select]:
+		case !shows || q.Select.GetTargetList() == nil || s.isolated[q.Select]:
 		case q.Listed():
 			q.SpellOutputs()
 		case q == host:
@@ -202,7 +202,7 @@ func (s *stager) expandRepeats() (changed bool) {
 	parser.WalkNodes(s.Tree, func(n *pg.Node) bool {
 		e := n.GetAExpr()
 		list := e.GetRexpr().GetList().GetItems()
-		if changed || len(list) < 2 || !s.holdsPending(e.Lexpr) {
+		if changed || len(list) < 2 || !s.hasPendingCall(e.Lexpr) {
 			return !changed
 		}
 		if form, between := betweenForms[e.Kind]; between {

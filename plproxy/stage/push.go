@@ -12,7 +12,7 @@ import (
 // pushDown moves conditions and limits one level nearer to a host that is a subquery or a view,
 // since PostgreSQL makes no calls for the rows that they leave out.
 func (s *stager) pushDown(host *parser.Query) bool {
-	if s.cores[host.Select] {
+	if s.isolated[host.Select] {
 		return false
 	}
 	for q := host; q.Reader != nil && q.Parent.Select != nil; q = q.Parent {

@@ -70,7 +70,7 @@ func (s *stager) typeOf(expr *pg.Node, q *parser.Query) uint32 {
 	}
 	// Each level around it that it may refer to becomes the FROM of a level around a scalar subquery.
 	query := parser.SelectValue(expr)
-	for refers := holds(func(n *pg.Node) bool { return n.GetColumnRef() != nil }, expr); refers; q = q.Parent {
+	for refers := anyNode(func(n *pg.Node) bool { return n.GetColumnRef() != nil }, expr); refers; q = q.Parent {
 		query.FromClause = fromOf(q)
 		if slices.ContainsFunc(s.Inspect(expr).Calls, combinesRows) {
 			query.GroupClause = slices.DeleteFunc(slices.Clone(q.GroupBy), func(n *pg.Node) bool { return n == nil })

@@ -68,18 +68,18 @@ func rowOf(f *plproxy.Function, values []string, called string) string {
 	return fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", called, row)
 }
 
-// putRows makes a call's core give the values.
+// putRows makes the level that isolates a call give the values.
 func (s *stager) putRows(source *parser.Source, values []string) {
-	core, sql := source.Query.Select, "SELECT "+strings.Join(values, ", ")
+	level, sql := source.Query.Select, "SELECT "+strings.Join(values, ", ")
 	rows, err := parser.ParseQuery(sql)
 	if err != nil {
 		s.fail(err)
 		return
 	}
 	name := s.names.Fresh("rows")
-	core.TargetList = []*pg.Node{parser.Item("", s.expr(quote.Ident(name)+".*"))}
+	level.TargetList = []*pg.Node{parser.Item("", s.expr(quote.Ident(name)+".*"))}
 	if source.Node.GetRangeFunction().Ordinality {
-		core.TargetList = append(core.TargetList, parser.Item("", s.expr("pg_catalog.row_number() OVER ()")))
+		level.TargetList = append(level.TargetList, parser.Item("", s.expr("pg_catalog.row_number() OVER ()")))
 	}
 	source.Node.Node = parser.Subselect(rows, &pg.Alias{Aliasname: name}).Node
 	source.Node.GetRangeSubselect().Lateral = true

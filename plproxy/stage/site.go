@@ -82,7 +82,7 @@ func (s *stager) locate(call *parser.Call, host *parser.Query) *site {
 	for q := call.Query; q != host; q = q.Parent {
 		inFrom := slices.Contains(q.Select.GetFromClause(), path[1]) && leafOn(path, q) != nil
 		inList := s.oneRow(q) && q.Where == nil && !q.Aggregates && slices.Contains(q.Select.TargetList, path[1])
-		ownRows := holds(func(n *pg.Node) bool { return s.refersTo(n, q) }, call.Node)
+		ownRows := anyNode(func(n *pg.Node) bool { return s.refersTo(n, q) }, call.Node)
 		at.guards = append(guardsOn(path, true), at.guards...)
 		switch path = s.pathToLevel(q); {
 		case !inFrom && !inList || ownRows || path == nil:

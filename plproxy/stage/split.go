@@ -29,7 +29,7 @@ func (s *stager) split(host *parser.Query, sites []*site) {
 		}
 	}
 	conditions := parser.Conjuncts(outer.HavingClause)
-	late := slices.DeleteFunc(slices.Clone(conditions), func(condition *pg.Node) bool { return !s.holdsPending(condition) })
+	late := slices.DeleteFunc(slices.Clone(conditions), func(condition *pg.Node) bool { return !s.hasPendingCall(condition) })
 	if host.Aggregates { // HAVING keeps it one group, whatever becomes of its aggregates
 		early := slices.DeleteFunc(conditions, func(condition *pg.Node) bool { return slices.Contains(late, condition) })
 		inner.HavingClause = parser.And(append(early, s.expr("true")))
@@ -46,8 +46,8 @@ func (s *stager) split(host *parser.Query, sites []*site) {
 	outer.WhereClause, outer.HavingClause = parser.And(late), nil
 	outer.GroupClause, outer.GroupDistinct, outer.WindowClause, outer.LockingClause = nil, false, nil, nil
 	delete(s.single, outer)
-	if s.overruns[outer] && s.err == nil {
-		s.overrun(host, call, inner, sets)
+	if s.extraRound[outer] && s.err == nil {
+		s.addExtraRound(host, call, inner, sets)
 	}
 }
 
@@ -79,17 +79,17 @@ func (s *stager) isComputed(n *pg.Node, host *parser.Query) bool {
 		return false
 	}
 	own := s.Inspect(n)
-	if s.holdsPending(n) || slices.ContainsFunc(own.Refs, func(ref *parser.Ref) bool { return ref.Level != host }) ||
+	if s.hasPendingCall(n) || slices.ContainsFunc(own.Refs, func(ref *parser.Ref) bool { return ref.Level != host }) ||
 		slices.ContainsFunc(own.Calls, func(call *parser.Call) bool { return call.Query != host }) {
 		return false
 	}
-	return holds(func(n *pg.Node) bool { return s.refersTo(n, host) || n.GetGroupingFunc() != nil }, n) ||
+	return anyNode(func(n *pg.Node) bool { return s.refersTo(n, host) || n.GetGroupingFunc() != nil }, n) ||
 		slices.ContainsFunc(own.Calls, func(call *parser.Call) bool { return s.returnsSet(call) || combinesRows(call) })
 }
 
-// overrun does as PostgreSQL, which evaluates what stands beside the sets of a select list once more, to find that they have ended.
+// addExtraRound does as PostgreSQL, which evaluates what stands beside the sets of a select list once more, to find that they have ended.
 // The sets of a level that was just split get one more row, which is dropped once its calls are made.
-func (s *stager) overrun(host *parser.Query, call *parser.Call, inner *pg.SelectStmt, sets []*pg.ResTarget) {
+func (s *stager) addExtraRound(host *parser.Query, call *parser.Call, inner *pg.SelectStmt, sets []*pg.ResTarget) {
 	outer := host.Select
 	if host.Aggregates || host.Partitions != nil || outer.SortClause != nil || outer.LimitCount != nil || outer.LimitOffset != nil {
 		s.refuse(call, "beside a set-returning function in the select list of this query", "Move the set-returning function to FROM.")

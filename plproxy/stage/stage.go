@@ -73,15 +73,15 @@ type stager struct {
 	stages []*Stage
 	// functions holds what each call has been found to mean. That is nil for a function that home runs.
 	functions map[*pg.FuncCall]*plproxy.Function
-	// cores holds the levels that are one call in FROM and nothing else, and rowTypes the types of the items made of them.
-	cores    map[*pg.SelectStmt]bool
+	// isolated holds the levels that are one call in FROM and nothing else, and rowTypes the types of the items made of them.
+	isolated map[*pg.SelectStmt]bool
 	rowTypes map[*pg.Node]string
 	// single holds the levels that had no FROM before they got a stage, and so still have one row at most.
 	single map[*pg.SelectStmt]bool
-	// overruns holds the levels that have a call beside the sets of their select list.
-	overruns map[*pg.SelectStmt]bool
-	names    parser.Namer
-	err      error
+	// extraRound holds the levels that have a call beside the sets of their select list. See addExtraRound.
+	extraRound map[*pg.SelectStmt]bool
+	names      parser.Namer
+	err        error
 }
 
 // Wanted reports whether a statement may call a PL/Proxy function.
@@ -96,14 +96,14 @@ func mayBeProxy(call *parser.Call) bool {
 // Calls returns the statement with its calls staged, and the stages. Its parameters have the given types.
 func Calls(statement *parser.Statement, params []uint32, home Home) (*parser.Statement, []*Stage, error) {
 	s := &stager{
-		Statement: statement,
-		home:      home,
-		params:    params,
-		functions: map[*pg.FuncCall]*plproxy.Function{},
-		cores:     map[*pg.SelectStmt]bool{},
-		rowTypes:  map[*pg.Node]string{},
-		single:    map[*pg.SelectStmt]bool{},
-		overruns:  map[*pg.SelectStmt]bool{},
+		Statement:  statement,
+		home:       home,
+		params:     params,
+		functions:  map[*pg.FuncCall]*plproxy.Function{},
+		isolated:   map[*pg.SelectStmt]bool{},
+		rowTypes:   map[*pg.Node]string{},
+		single:     map[*pg.SelectStmt]bool{},
+		extraRound: map[*pg.SelectStmt]bool{},
 	}
 	for s.err == nil && s.step() {
 		if s.err == nil {
@@ -142,7 +142,7 @@ func (s *stager) step() bool {
 		return true
 	}
 	host := s.hostOf(calls[0])
-	if s.closeSources(host) || s.shareKeys(host) || s.pushDown(host) {
+	if s.listColumnsOfItems(host) || s.shareKeys(host) || s.pushDown(host) {
 		return true
 	}
 	var sites []*site
@@ -203,11 +203,11 @@ func (s *stager) expr(sql string, args ...*pg.Node) *pg.Node {
 
 // contains reports whether n is in one of the trees.
 func contains(n *pg.Node, trees ...*pg.Node) bool {
-	return holds(func(each *pg.Node) bool { return each == n }, trees...)
+	return anyNode(func(each *pg.Node) bool { return each == n }, trees...)
 }
 
-// holds reports whether a test is true of any node in the trees, at any depth.
-func holds(test func(*pg.Node) bool, trees ...*pg.Node) (found bool) {
+// anyNode reports whether a test is true of any node in the trees, at any depth.
+func anyNode(test func(*pg.Node) bool, trees ...*pg.Node) (found bool) {
 	for _, tree := range trees {
 		parser.WalkNodes(tree, func(n *pg.Node) bool {
 			found = found || test(n)
