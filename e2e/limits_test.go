@@ -17,8 +17,12 @@ import (
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/server"
 )
+
+// lethalDepth is so deep that parsing it would overflow the stack, and end the router.
+const lethalDepth = 12 * parser.MaxDepth
 
 func TestDeepStatementsAreRefused(t *testing.T) {
 	t.Parallel()
@@ -28,18 +32,18 @@ func TestDeepStatementsAreRefused(t *testing.T) {
 		"%s", "%s", "%s", "EXPLAIN %s", "EXPLAIN (ROUTING) %s", "PREPARE p AS %s", "CREATE VIEW v AS %s", "SELECT 1; DECLARE c CURSOR FOR %s",
 		"COPY (%s) TO STDOUT", "CREATE FUNCTION f() RETURNS void BEGIN ATOMIC %s; END",
 	} {
-		sql := fmt.Sprintf(around, "SELECT 1"+strings.Repeat(tails[i%len(tails)], 200000))
+		sql := fmt.Sprintf(around, "SELECT 1"+strings.Repeat(tails[i%len(tails)], lethalDepth))
 		pgtest.WantCode(t, pgtest.Try(t, conn, sql), pgerrcode.StatementTooComplex)
 		pgtest.WantCode(t, conn.ExecParams(t.Context(), sql, nil, nil, nil, nil).Read().Err, pgerrcode.StatementTooComplex)
 	}
-	pgtest.Refused(t, conn, "SELECT "+strings.Repeat("(", 200000), pgerrcode.StatementTooComplex)
+	pgtest.Refused(t, conn, "SELECT "+strings.Repeat("(", lethalDepth), pgerrcode.StatementTooComplex)
 	pgtest.Want(t, conn, "SELECT count(*) FROM d WHERE id = 0"+strings.Repeat(" OR id = 7", 3000), "1")
 }
 
 // A body is a string, which only home and the checks for mapping a function read as code.
 func TestDeepFunctionBodiesAreRefused(t *testing.T) {
 	t.Parallel()
-	conn, deep := spread(t, server.Config{}).Connect(t), "1"+strings.Repeat("+1", 200000)
+	conn, deep := spread(t, server.Config{}).Connect(t), "1"+strings.Repeat("+1", lethalDepth)
 	pgtest.WantCode(t, pgtest.Try(t, conn, "CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'SELECT "+deep+"'"), pgerrcode.StatementTooComplex)
 	pgtest.Refused(t, conn, "DO 'BEGIN PERFORM "+deep+"; END'", pgerrcode.StatementTooComplex, "levels deep")
 	pgtest.Exec(t, conn, "SET check_function_bodies = off")
@@ -124,13 +128,13 @@ func TestTheWaitForAConnectionIsLimited(t *testing.T) {
 func TestWhatASessionKeepsIsLimited(t *testing.T) {
 	t.Parallel()
 	r := routertest.Serve(t, routertest.Cluster(t, 0), server.Config{})
-	megabyte := strings.Repeat("x", 1<<20)
+	megabyte := "$$" + strings.Repeat("x", 1<<20) + "$$" // under the race detector, no other token is scanned as quickly
 	for name, c := range map[string]struct {
 		message string // with a place for a serial number
 		fit     int
 	}{
 		"statements":       {"Parse statement=s%d | SELECT 1", server.MaxPrepared - 1},
-		"large statements": {"Parse statement=s%d | SELECT 1 --" + megabyte, server.MaxPreparedSize>>20 - 1},
+		"large statements": {"Parse statement=s%d | SELECT " + megabyte, server.MaxPreparedSize>>20 - 1},
 		"portals":          {"Bind portal=p%d statement=empty\nExecute portal=p%[1]d", server.MaxPrepared},
 		"cursors":          {"Query | DECLARE c%d CURSOR FOR SELECT", executor.MaxCursors},
 	} {
