@@ -96,6 +96,7 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 		_ = c.flush()
 	}
 	mapping.RestoreCode(report)
+	mapping.TrimContext(report)
 	c.failure = c.staged(report)
 	c.queued, c.stateUnknown = 0, c.committing > 0
 	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
