@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"math"
 	"slices"
@@ -62,6 +63,9 @@ func CallJSON[T any](c *Conn, sql string, params ...[]byte) (value T, err error)
 
 // JSON writes plain data as a parameter.
 func JSON[T any](value T) []byte { return []byte(query.JSON(value)) }
+
+// OID writes an OID as a parameter.
+func OID(oid uint32) []byte { return binary.BigEndian.AppendUint32(nil, oid) }
 
 // StartCall is the first half of Call, so that several databases can work at once.
 func (c *Conn) StartCall(sql string, params ...[]byte) error {

@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"hash/maphash"
-	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -105,22 +104,6 @@ func (c *compilation) unparsed() *Program {
 	p := c.opaque(false)
 	p.Unparsed = true
 	return p
-}
-
-func (c *compilation) pinAll() []pin {
-	positions := make([]int, len(c.Shape.Literals))
-	for i := range positions {
-		positions[i] = i
-	}
-	return c.pin(positions)
-}
-
-func (c *compilation) pin(positions []int) (pins []pin) {
-	slices.Sort(positions)
-	for _, i := range slices.Compact(positions) {
-		pins = append(pins, pin{i, string(c.Shape.Source(i))})
-	}
-	return pins
 }
 
 // queryIn returns the part of a statement that is planned, or nil if it has none.

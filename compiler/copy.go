@@ -176,15 +176,7 @@ func copiedColumns(s *pg.CopyStmt, table *catalog.Relation) []string {
 	if s.Attlist == nil {
 		return storedColumns(table)
 	}
-	return words(s.Attlist)
-}
-
-func words(list []*pg.Node) []string {
-	words := make([]string, len(list))
-	for i, n := range list {
-		words[i] = n.GetString_().GetSval()
-	}
-	return words
+	return parser.Strings(s.Attlist)
 }
 
 func identifiers(names []string) string {

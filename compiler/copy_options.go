@@ -8,6 +8,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/pgshunt/pgshunt/copydata"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/quote"
 )
 
@@ -52,7 +53,7 @@ func (c *compilation) copyOption(element *pg.DefElem) (o copyOption, err error) 
 	case *pg.Node_AStar:
 		o.source = "*"
 	case *pg.Node_List:
-		o.columns = words(arg.List.Items)
+		o.columns = parser.Strings(arg.List.Items)
 		o.source = "(" + identifiers(o.columns) + ")"
 	case *pg.Node_Boolean:
 		o.value = strconv.FormatBool(arg.Boolean.Boolval)

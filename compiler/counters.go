@@ -2,7 +2,7 @@ package compiler
 
 import "sync/atomic"
 
-// Backoff keeps the executions of one program from a short cut that has lately failed. It is safe for concurrent use.
+// A Backoff keeps the executions of one program from trying a short cut that has lately failed. It is safe for concurrent use.
 type Backoff struct{ left atomic.Int32 }
 
 // Skip has a number of executions go the long way.
@@ -14,7 +14,7 @@ func (d *Backoff) Allow() bool { return d.left.Load() <= 0 || d.left.Add(-1) < 0
 // hotRuns is how often a statement must run in one epoch for each connection to gain by preparing it.
 const hotRuns = 200
 
-// HotCounter tells the statements that run often. It is safe for concurrent use, and only read while one stays hot.
+// A HotCounter tells whether a statement runs often. It is safe for concurrent use, and only read while one stays hot.
 type HotCounter struct{ epoch, runs, hotIn atomic.Int64 }
 
 // Count counts a run, and reports whether there were many in its epoch or the one before.

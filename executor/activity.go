@@ -2,16 +2,12 @@ package executor
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/pgshunt/pgshunt/compiler"
-	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/stats"
+	"github.com/pgshunt/pgshunt/session"
 )
 
 // Activity returns the rows of one of the router's views as JSON, with the details of only the roles that are observed.
@@ -23,17 +19,11 @@ func (e *execution) readObserved() error {
 	if !e.query.ShowsActivity {
 		return nil
 	}
-	return e.session.Consult(func(conn *pool.Conn) error {
-		var roles map[string]bool
-		answer, err := conn.Call("SELECT shunt.observed_roles()")
-		if err == nil {
-			err = json.Unmarshal(answer, &roles)
-		}
-		if err == nil {
-			e.observed = func(role string) bool { return roles == nil || roles[role] }
-		}
-		return err
-	})
+	roles, err := session.Ask[map[string]bool](e.session, "SELECT shunt.observed_roles()")
+	if err == nil {
+		e.observed = func(role string) bool { return roles == nil || roles[role] }
+	}
+	return err
 }
 
 // listActivity gives no rows to a statement that is only explained.
@@ -58,46 +48,4 @@ func escapeNonASCII(document []byte) (escaped []byte) {
 		}
 	}
 	return escaped
-}
-
-// Identify tells the meter which statement is about to run.
-func (x *Executor) Identify(st *Statement) {
-	if st.Program.Unparsed {
-		x.Meter.Identify(&st.Program.Stats, nil)
-	} else {
-		x.Meter.Identify(&st.Program.Stats, &st.Shape)
-	}
-}
-
-func (e *execution) spreadKind(spread *planner.Spread) stats.Plan {
-	switch {
-	case len(spread.Gathers) > 0:
-		return stats.Gather
-	case spread.Route.Write != nil:
-		return stats.Write
-	case e.query.Script.Merge != nil:
-		return stats.Merge
-	}
-	return stats.Append
-}
-
-// meterGathered tells the meter what the steps have gathered, even if they failed.
-func (e *execution) meterGathered() {
-	var (
-		rows   int64
-		tables []string
-	)
-	for _, step := range e.query.Script.Steps {
-		for _, t := range step.Tables {
-			tables = append(tables, t.Name.String())
-		}
-		if len(step.Arrays) > 0 && e.arrays != nil {
-			for _, share := range e.arrays[step.Arrays[0].Param].shares {
-				rows += int64(share.length)
-			}
-		}
-	}
-	if slices.Sort(tables); e.query.Script.Steps != nil {
-		e.Meter.Gathered(rows, e.gathered, slices.Compact(tables))
-	}
 }

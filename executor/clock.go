@@ -58,7 +58,7 @@ func (e *execution) readTime(oid uint32, param backend.Param) ([]byte, error) {
 	if !timeTypes[oid] {
 		var base []byte
 		err := s.Consult(func(conn *pool.Conn) (err error) {
-			base, err = conn.Call("SELECT type FROM shunt.base_type($1, -1)", binary.BigEndian.AppendUint32(nil, oid))
+			base, err = conn.Call("SELECT type FROM shunt.base_type($1, -1)", backend.OID(oid))
 			return err
 		})
 		if err != nil {

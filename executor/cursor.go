@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -199,7 +198,7 @@ func (x *Executor) closeAllCursors() error {
 		}
 		conn, err := x.session.Conn(c.db)
 		if err == nil {
-			err = conn.Do(&backend.Request{SQL: []byte("CLOSE " + quote.Ident(name)), Simple: true})
+			err = conn.Do(backend.Command("CLOSE " + quote.Ident(name)))
 		}
 		if err != nil {
 			return err
@@ -238,6 +237,5 @@ func (x *Executor) listCursors() []byte {
 		rows = append(rows, row{c.Name, c.statement, c.Hold, c.Binary, !c.NoScroll, c.created})
 	}
 	slices.SortFunc(rows, func(a, b row) int { return a.Created.Compare(b.Created) })
-	document, _ := json.Marshal(rows) // these types cannot fail
-	return document
+	return backend.JSON(rows)
 }

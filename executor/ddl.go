@@ -2,7 +2,6 @@ package executor
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/pgshunt/pgshunt/backend"
@@ -10,25 +9,16 @@ import (
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/reshape/follow"
+	"github.com/pgshunt/pgshunt/session"
 )
 
 // survey asks home what a statement's names mean. It returns nil if there is no target for them to concern.
-func (e *execution) survey(q *ddl.Question) (survey *ddl.Survey, err error) {
-	s := e.session
-	if len(s.Layout.Targets) == 0 {
+func (e *execution) survey(q *ddl.Question) (*ddl.Survey, error) {
+	if len(e.session.Layout.Targets) == 0 {
 		return nil, nil
 	}
-	question, _ := json.Marshal(q) // plain data cannot fail
-	err = s.Consult(func(conn *pool.Conn) error {
-		answer, err := conn.Call("SELECT shunt.survey_names($1)", question)
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(answer, &survey)
-	})
-	return survey, err
+	return session.Ask[*ddl.Survey](e.session, "SELECT shunt.survey_names($1)", backend.JSON(q))
 }
 
 // settledSurvey waits for a move of the statement's tables to end. If it waited for their locks instead, so would their users.
@@ -64,7 +54,8 @@ func (e *execution) defineAtHome(survey *ddl.Survey, atHome func() (Rows, error)
 	} else {
 		now, err = s.Watcher.Refresh(s.Context())
 	}
-	if err == nil && slices.ContainsFunc(survey.Relations, func(r ddl.Relation) bool { return before.Relations[r.Table] == nil && now.Relations[r.Table] != nil }) {
+	hasLeft := func(r ddl.Relation) bool { return before.Relations[r.Table] == nil && now.Relations[r.Table] != nil }
+	if err == nil && slices.ContainsFunc(survey.Relations, hasLeft) {
 		err = errLayoutChanged
 	}
 	return rows, err

@@ -1,13 +1,12 @@
 package executor
 
 import (
-	"encoding/json"
-
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/session"
 )
 
 func (e *execution) materialize(m *ddl.Materialization) (Rows, error) {
@@ -39,23 +38,17 @@ func (e *execution) materialize(m *ddl.Materialization) (Rows, error) {
 }
 
 func (e *execution) refreshView(m *ddl.Materialization) (Rows, error) {
-	var document []byte
-	err := e.session.Consult(func(home *pool.Conn) (err error) {
-		document, err = home.Call("SELECT shunt.describe_materialized(pg_catalog.to_regclass(pg_catalog.convert_from($1, 'UTF8')))", []byte(m.Names[0]))
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if document == nil || m.Empty {
-		return e.textAtHome()
-	}
-	var view struct {
+	type description struct {
 		Definition, Owner, Role string
 		Columns                 []string
 	}
-	if err := json.Unmarshal(document, &view); err != nil {
+	view, err := session.Ask[*description](e.session,
+		"SELECT shunt.describe_materialized(pg_catalog.to_regclass(pg_catalog.convert_from($1, 'UTF8')))", []byte(m.Names[0]))
+	if err != nil {
 		return nil, err
+	}
+	if view == nil || m.Empty {
+		return e.textAtHome()
 	}
 	stage, err := ddl.StageAgain(view.Definition, view.Columns)
 	if err != nil {

@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"slices"
-
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/executor/merge"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -123,88 +121,4 @@ func (c *combinedRows) Close() {
 		s.Close()
 	}
 	c.exec.release()
-}
-
-// chained gives the rows of paged streams, one stream after another.
-type chained struct{ streams []*stream }
-
-func (t *chained) Next() (wire.Frame, error) {
-	for ; len(t.streams) > 0; t.streams = t.streams[1:] {
-		if row, err := t.streams[0].Next(); row != nil || err != nil {
-			return row, err
-		}
-	}
-	return nil, nil
-}
-
-// appended gives the rows of several streams as they arrive. A stream whose rows are not taken fills its socket, and waits.
-//
-// A goroutine waits on each stream that has nothing buffered, and owns that stream until it has sent it to woken.
-type appended struct {
-	want    *wire.Description
-	current *stream
-	waiting []*stream
-	woken   chan *stream
-}
-
-func newAppended(streams []*stream, want *wire.Description) *appended {
-	a := &appended{want: want, woken: make(chan *stream, len(streams))}
-	if len(streams) == 1 {
-		a.current = streams[0]
-		return a
-	}
-	for _, s := range streams {
-		a.await(s)
-	}
-	return a
-}
-
-func (a *appended) await(s *stream) {
-	a.waiting = append(a.waiting, s)
-	go func() {
-		s.conn.Wait()
-		a.woken <- s
-	}()
-}
-
-func (a *appended) wake() {
-	a.current = <-a.woken
-	a.waiting = slices.DeleteFunc(a.waiting, func(s *stream) bool { return s == a.current })
-}
-
-func (a *appended) Next() (wire.Frame, error) {
-	for {
-		if a.current != nil && len(a.waiting) > 0 && !a.current.ready() {
-			a.await(a.current)
-			a.current = nil
-		}
-		if a.current == nil {
-			if len(a.waiting) == 0 {
-				return nil, nil
-			}
-			a.wake()
-		}
-		switch frame, err := a.current.Next(); {
-		case err != nil:
-			return nil, err
-		case frame == nil:
-			a.current = nil
-		case frame.Type() != wire.RowDescription:
-			return frame, nil
-		case a.want != nil:
-			if err := a.current.describe(frame, a.want, 0); err != nil {
-				return nil, err
-			}
-		}
-	}
-}
-
-// stop ends the goroutines, by cancelling what they wait for.
-func (a *appended) stop() {
-	for _, s := range a.waiting {
-		s.conn.Cancel()
-	}
-	for len(a.waiting) > 0 {
-		a.wake()
-	}
 }

@@ -13,71 +13,9 @@ import (
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/rewrite"
-	"github.com/pgshunt/pgshunt/spool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
-
-// An array is one column of gathered rows, as the elements of a binary array.
-type array struct {
-	element uint32
-	// shares holds the elements for each target if they are dealt, and otherwise all of them under home.
-	shares map[mapping.Database]*share
-	dealt  bool
-}
-
-type share struct {
-	length   int
-	elements *spool.Spool
-}
-
-func (a *array) add(value []byte, to mapping.Database, budget *spool.Budget) error {
-	s := a.shares[to]
-	if s == nil {
-		s = &share{elements: budget.New()}
-		a.shares[to] = s
-	}
-	s.length++
-	_, err := s.elements.Write(value)
-	return err
-}
-
-func (a *array) param(x *Executor, db mapping.Database) (backend.Param, error) {
-	element, err := x.translateOID(db, a.element, false)
-	if !a.dealt {
-		db = mapping.Home
-	}
-	if s := a.shares[db]; s != nil {
-		return backend.Param{Format: wire.Binary, Value: wire.ArrayHeader(element, s.length), Stream: s.elements}, err
-	}
-	return backend.Param{Format: wire.Binary, Value: wire.ArrayHeader(element, 0)}, err
-}
-
-func (e *execution) closeArrays() {
-	for _, a := range e.arrays {
-		for _, s := range a.shares {
-			s.elements.Close()
-		}
-	}
-	e.arrays = nil
-}
-
-// newArrays returns the empty arrays of each step.
-func (e *execution) newArrays() ([][]*array, error) {
-	script := e.query.Script
-	if nulls, _ := e.session.Settings().Get("array_nulls"); nulls == "off" && script.Steps != nil {
-		return nil, sqlerr.Unsupported("rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
-	}
-	e.arrays = map[int]*array{}
-	columns := make([][]*array, len(script.Steps))
-	for i, step := range script.Steps {
-		for _, a := range step.Arrays {
-			e.arrays[a.Param] = &array{element: a.Element, shares: map[mapping.Database]*share{}, dealt: step.Deal != nil}
-			columns[i] = append(columns[i], e.arrays[a.Param])
-		}
-	}
-	return columns, nil
-}
 
 // gather aligns the databases that the statement reads, and runs the steps, each on its own, wave by wave.
 func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {

@@ -3,12 +3,9 @@ package executor
 import (
 	"errors"
 	"hash/maphash"
-	"slices"
 
-	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/rewrite"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -23,8 +20,8 @@ var errWrongGuess = errors.New("rows have changed since they were shipped")
 
 // mayGuess reports whether the statement's steps can run twice, with no trace and with the same rows.
 func (e *execution) mayGuess() bool {
-	return e.repeatable() && !e.st.Program.Effects.CallsOut && e.st.Program.Scope.Form != compiler.OneWave &&
-		!slices.ContainsFunc(e.query.Plan.Statement.Calls, func(call *parser.Call) bool { return call.Any((*catalog.Overload).Volatile) })
+	p := e.st.Program
+	return p.Repeatable() && p.Scope.Form != compiler.OneWave && !callsVolatile(e.query.Plan)
 }
 
 // gatherByGuess is gather for a READ COMMITTED block.
@@ -36,12 +33,12 @@ func (e *execution) gatherByGuess(dbs []mapping.Set, reads mapping.Set) error {
 	// A row names its step, so one sum of hashes tells whether all steps gave the same rows, in any order.
 	var guessed, found uint64
 	script, seed := e.query.Script, maphash.MakeSeed()
+	takeGuess := func(row wire.Frame, from mapping.Database) error {
+		guessed += maphash.Bytes(seed, row)
+		return e.unpack(row, from, columns)
+	}
 	for wave := range script.Waves - 1 {
-		err := e.gatherWave(func(s *rewrite.Step) bool { return s.Wave == wave && s.Feeds }, dbs, func(row wire.Frame, from mapping.Database) error {
-			guessed += maphash.Bytes(seed, row)
-			return e.unpack(row, from, columns)
-		})
-		if err != nil {
+		if err := e.gatherWave(func(s *rewrite.Step) bool { return s.Wave == wave && s.Feeds }, dbs, takeGuess); err != nil {
 			return err
 		}
 	}

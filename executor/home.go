@@ -1,11 +1,11 @@
 package executor
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/catalog"
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/wire"
@@ -27,24 +27,16 @@ func (h homeCatalog) Examine(sql []byte, types []uint32, names []catalog.Key) (d
 		d, err = h.Describe(sql, types)
 		return d, nil, err
 	}
-	question, _ := json.Marshal(names) // strings cannot fail
 	var answer []byte
 	err = h.session.Consult(func(conn *pool.Conn) error {
-		d, answer, err = conn.DescribeAndCall(sql, types, "SELECT shunt.stamps($1, pg_catalog.current_schemas(true))", question)
+		d, answer, err = conn.DescribeAndCall(sql, types, "SELECT shunt.stamps($1, pg_catalog.current_schemas(true))", backend.JSON(names))
 		return err
 	})
 	return d, strings.Split(string(answer), "\n"), err
 }
 
 func (h homeCatalog) LookUp(keys []catalog.Key) (entries []catalog.Entry, err error) {
-	question, _ := json.Marshal(keys) // strings cannot fail
-	err = h.session.Consult(func(conn *pool.Conn) error {
-		answer, err := conn.Call("SELECT shunt.look_up($1, pg_catalog.current_schemas(true))", question)
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(answer, &entries)
-	})
+	entries, err = session.Ask[[]catalog.Entry](h.session, "SELECT shunt.look_up($1, pg_catalog.current_schemas(true))", backend.JSON(keys))
 	for _, entry := range entries {
 		for i := range entry.Overloads {
 			entry.Overloads[i].Seeded = h.session.Seeded() && entry.Overloads[i].UsesSeed()
@@ -67,3 +59,8 @@ func (h homeCatalog) Probe(sql []byte, types []uint32) (row [][]byte, err error)
 }
 
 var allBinary = wire.Formats{wire.Binary}
+
+// liftGuards lets the next request, which must be unnamed so that its plan is not kept, past the twins' guards.
+func liftGuards(conn *pool.Conn) {
+	conn.Queue("SELECT pg_catalog.set_config('" + mapping.GuardSetting + "', 'on', true)")
+}

@@ -2,19 +2,14 @@ package executor
 
 import (
 	"cmp"
-	"encoding/binary"
-	"math"
 	"slices"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/datum"
-	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -163,81 +158,4 @@ func (e *execution) evaluate(v *planner.Value) (rawValue, bool) {
 	}
 	e.keys[v.Index] = evaluated{rawValue{wire.Binary, columns[0].Type, rows[0][0]}, true}
 	return e.keys[v.Index].rawValue, true
-}
-
-// askHome runs a query in the transaction. If it has effects, they are the statement's.
-func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEffects bool) ([]wire.Column, [][][]byte, error) {
-	s := e.session
-	request, err := e.request(mapping.Home, query)
-	if err != nil {
-		return nil, nil, err
-	}
-	conn, err := s.Conn(mapping.Home)
-	if err != nil {
-		return nil, nil, err
-	}
-	if effects := &e.st.Program.Effects; hasEffects {
-		if effects.MayWrite {
-			s.NoteWrite(mapping.Home, false)
-		}
-		if err := e.noteTraces(mapping.Home, conn); err != nil {
-			return nil, nil, err
-		}
-	}
-	request.Results = results
-	columns, rows, err := conn.Rows(&request)
-	return columns, rows, withoutPosition(err)
-}
-
-// compute has home evaluate what a write must not leave to its target.
-func (e *execution) compute() error {
-	if e.query.Script.Computed == nil || e.dry {
-		return nil
-	}
-	if e.st.Program.Effects.MayWrite {
-		e.session.OpenBlock()
-	}
-	if err := e.session.TakeSnapshots(); err != nil {
-		return err
-	}
-	_, rows, err := e.askHome(e.query.Script.Computed, nil, true)
-	for _, row := range rows {
-		e.computed = append(e.computed, row[0])
-	}
-	return err
-}
-
-// A limit is the LIMIT and the OFFSET of one execution.
-type limit struct {
-	count, offset int64
-	// share, if not zero, is how many rows each target is asked for, in place of the sum.
-	share int64
-}
-
-var noLimit = limit{count: math.MaxInt64}
-
-func (l limit) sum() int64 { return l.count + min(l.offset, math.MaxInt64-l.count) }
-
-func (e *execution) readLimits() error {
-	read := func(v *planner.Value, unset int64) int64 {
-		if v != nil {
-			if key, _ := e.Key(v); key != nil {
-				return int64(binary.BigEndian.Uint64(key))
-			}
-		}
-		return unset
-	}
-	for _, planned := range e.query.Plan.Limits {
-		l := limit{offset: read(planned.Offset, 0), count: read(planned.Count, noLimit.count)}
-		switch {
-		case e.err != nil:
-			return e.err
-		case l.offset < 0:
-			return sqlerr.New(pgerrcode.InvalidRowCountInResultOffsetClause, "OFFSET must not be negative", "")
-		case l.count < 0:
-			return sqlerr.New(pgerrcode.InvalidRowCountInLimitClause, "LIMIT must not be negative", "")
-		}
-		e.limits = append(e.limits, l)
-	}
-	return nil
 }

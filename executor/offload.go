@@ -8,7 +8,6 @@ import (
 	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/replica"
 	"github.com/pgshunt/pgshunt/session"
@@ -39,26 +38,26 @@ func (x *Executor) tryReplicas(offload *replica.Offload, st *Statement, opts Opt
 
 // offloadable reports whether a program only reads, and some of that on one of the given targets.
 func offloadable(p *compiler.Program, targets mapping.Set) bool {
-	if !harmless(p) {
+	if !p.Repeatable() {
 		return false
 	}
-	plan := p.Action.(*compiler.Query).Plan
-	return (slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return !t.Candidates.Intersect(targets).Empty() }) ||
-		plan.Tables == nil && !plan.Whole.Has(mapping.Home)) &&
-		!slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Source.Table.Kind == "S" }) &&
-		!slices.ContainsFunc(plan.Statement.Calls, func(c *parser.Call) bool { return c.Any((*catalog.Overload).Volatile) })
+	plan := p.Query().Plan
+	if plan.Tables == nil { // it may call a mapped function
+		return !plan.Whole.Has(mapping.Home) && !callsVolatile(plan)
+	}
+	onTargets := func(t *planner.Table) bool { return !t.Candidates.Intersect(targets).Empty() }
+	isSequence := func(t *planner.Table) bool { return t.Source.Table.Kind == "S" }
+	return slices.ContainsFunc(plan.Tables, onTargets) && !slices.ContainsFunc(plan.Tables, isSequence) && !callsVolatile(plan)
 }
 
 // mayReadClock reports whether a query may depend on when its transaction began, itself or through a user's code.
 func mayReadClock(st *Statement) bool {
-	query := st.Program.Action.(*compiler.Query)
-	return st.ReadsClock || query.Script.Clock ||
-		slices.ContainsFunc(query.Plan.Tables, func(t *planner.Table) bool { return t.Source.Table.View != nil || t.Source.Table.RowSecurity }) ||
-		slices.ContainsFunc(query.Plan.Statement.Calls, func(c *parser.Call) bool {
-			return c.Any(func(o *catalog.Overload) bool {
-				return !o.BuiltIn() && o.Volatility != "i" || o.Class() == catalog.OneDatabase
-			})
-		})
+	query := st.Program.Query()
+	hidesCode := func(t *planner.Table) bool { return t.Source.Table.View != nil || t.Source.Table.RowSecurity }
+	mayRead := func(o *catalog.Overload) bool {
+		return !o.BuiltIn() && o.Volatility != "i" || o.Class() == catalog.OneDatabase
+	}
+	return st.ReadsClock || query.Script.Clock || slices.ContainsFunc(query.Plan.Tables, hidesCode) || callsAny(query.Plan, mayRead)
 }
 
 // detoured is the result of a statement that has left its transaction block for replicas.
@@ -76,8 +75,6 @@ var replicaProcedures = []string{"add_replica", "remove_replica", "enable_read_o
 
 // changesReplicas reports whether a program calls a procedure whose work is no part of a change of the layout.
 func changesReplicas(p *compiler.Program) bool {
-	query, ok := p.Action.(*compiler.Query)
-	return ok && p.Effects.ChangesLayout && slices.ContainsFunc(query.Plan.Statement.Calls, func(c *parser.Call) bool {
-		return c.Any(func(o *catalog.Overload) bool { return slices.Contains(replicaProcedures, o.Name.Object) })
-	})
+	return p.Effects.ChangesLayout && p.Query() != nil &&
+		callsAny(p.Query().Plan, func(o *catalog.Overload) bool { return slices.Contains(replicaProcedures, o.Name.Object) })
 }

@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"time"
-
 	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/backend"
@@ -12,27 +10,40 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// An answer above maxSharedReply holds up the other reads of its batch, so the next bulkPenalty executions run by themselves.
-const maxSharedReply, bulkPenalty = 16 << 10, 1000
+const (
+	// maxSharedReply bounds an answer that is not to hold up the other reads of its batch.
+	maxSharedReply = 16 << 10
+	// bulkPenalty is how many executions run by themselves after a larger one.
+	bulkPenalty = 1000
+)
 
-// relayPoint relays a point as a prepared statement, given the request for the client's own text.
+// relayPoint relays a point, given the request for the client's own text. Where that pays, it becomes a prepared
+// statement with parameters for its literals, and a read goes in a batch with those of other sessions.
 func (e *execution) relayPoint(db mapping.Database, original *backend.Request) (Rows, error) {
-	request := *original
-	if request.Simple = false; len(request.Params) == 0 {
-		e.bindLiterals(&request)
-	}
-	request.Plan = e.planKey(true)
-	switch {
-	case e.session.CanShare(db) && e.Page == 0 && e.st.Program.OnlyReads() && !e.st.ReadsClock && e.query.Backoff.Allow():
+	switch key := e.planKey(true); {
+	case e.st.ReadsClock:
+	case e.session.CanShare(db) && e.Page == 0 && e.st.Program.OnlyReads() && e.query.Backoff.Allow():
+		request := e.parameterized(original, key)
 		if rows, err := e.share(db, &request); rows != nil || err != nil {
 			return rows, err
 		}
 	// At home, DDL may change its columns, which only a statement that is not prepared survives.
-	case db != mapping.Home && !e.st.ReadsClock && e.query.Point.Hot.Count(request.Plan.Epoch):
+	case db != mapping.Home && e.query.Point.Hot.Count(key.Epoch):
+		request := e.parameterized(original, key)
 		return e.single(db, &request, len(request.Params) == len(original.Params))
 	}
 	original.Plan = e.planKey(false)
 	return e.single(db, original, true)
+}
+
+// parameterized returns a point's request as one that stays prepared.
+func (e *execution) parameterized(original *backend.Request, key backend.PlanKey) backend.Request {
+	request := *original
+	request.Simple, request.Plan = false, key
+	if len(request.Params) == 0 {
+		e.bindLiterals(&request)
+	}
+	return request
 }
 
 // bindLiterals makes parameters of the literals that the point allows, but for values that a database might refuse.
@@ -40,13 +51,16 @@ func (e *execution) bindLiterals(r *backend.Request) {
 	e.bound, e.types, e.params = e.bound[:0], e.types[:0], e.params[:0]
 	for _, literal := range e.query.Point.Literals {
 		if value, ok := e.st.Value(literal.Position); ok && e.accepted(literal, value) {
-			e.bound, e.types, e.params = append(e.bound, literal.Position), append(e.types, literal.Type), append(e.params, backend.Param{Value: value})
+			e.bound = append(e.bound, literal.Position)
+			e.types = append(e.types, literal.Type)
+			e.params = append(e.params, backend.Param{Value: value})
 		}
 	}
 	e.sql = e.st.AppendParameterized(e.sql[:0], e.bound)
 	r.SQL, r.Types, r.Params = e.sql, e.types, e.params
 }
 
+// accepted reports whether a database is sure to take a value as a parameter.
 func (e *execution) accepted(literal compiler.BoundLiteral, value []byte) bool {
 	if literal.Family == datum.Integer {
 		return true // the shape has told its width
@@ -61,7 +75,8 @@ func (e *execution) share(db mapping.Database, request *backend.Request) (Rows, 
 	read := &e.shared
 	read.Request = *request
 	answered, err := e.session.Share(db, read)
-	if read.Request = (backend.Request{}); len(read.Reply) > maxSharedReply {
+	read.Request = backend.Request{}
+	if len(read.Reply) > maxSharedReply {
 		e.query.Backoff.Skip(bulkPenalty)
 	}
 	switch {
@@ -77,19 +92,4 @@ func (e *execution) share(db mapping.Database, request *backend.Request) (Rows, 
 		return nil, err
 	}
 	return s, nil
-}
-
-// planKey returns what a client must share with this one to use the statement that a database has prepared for it.
-// It is zero for a statement that is not to stay prepared. Unless the client asked for that, it takes one whose
-// plan is as good for all the values of its parameters.
-func (e *execution) planKey(planHolds bool) backend.PlanKey {
-	if !e.st.Named && !planHolds || e.st.ReadsClock {
-		return backend.PlanKey{}
-	}
-	scope := &e.st.Program.Scope
-	m := backend.PlanKey{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
-	if planHolds {
-		m.Epoch = time.Now().UnixNano() / int64(compiler.EstimateLifetime)
-	}
-	return m
 }

@@ -1,14 +1,14 @@
 package executor
 
 import (
-	"errors"
 	"math/rand/v2"
+	"slices"
 
-	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
-	"github.com/pgshunt/pgshunt/stats"
 )
 
 // relayChoice returns the databases that can each run the whole statement. If there are none, it has a Spread.
@@ -113,138 +113,9 @@ func (e *execution) prefer(choice, used mapping.Set) mapping.Set {
 	return choice.Prefer(e.session.Layout.Up).Prefer(used).Prefer(e.session.Enlisted())
 }
 
-// relayRequest returns the request for the whole statement: the client's own text, if that means the same there.
-func (e *execution) relayRequest(db mapping.Database) (r backend.Request, verbatim bool, err error) {
-	script := e.query.Script
-	if !script.Reworded.Has(db) && (!script.Clock || e.session.OwnsClock(db)) {
-		r, err = e.original(db)
-		return r, true, err
-	}
-	template, err := script.Relay()
-	if err != nil {
-		return r, false, err
-	}
-	r, err = e.request(db, template)
-	r.Results, r.Simple = e.Results, e.Simple && r.Params == nil
-	return r, false, err
+// callsAny reports whether a statement calls a function that may be one for which match is true.
+func callsAny(plan *planner.Plan, match func(*catalog.Overload) bool) bool {
+	return slices.ContainsFunc(plan.Statement.Calls, func(c *parser.Call) bool { return c.Any(match) })
 }
 
-func (e *execution) relay(db mapping.Database) (Rows, error) {
-	e.Meter.Planned(stats.Relay)
-	request, verbatim, err := e.relayRequest(db)
-	if err != nil {
-		return nil, err
-	}
-	if verbatim && e.query.Point != nil && e.prefix == nil {
-		return e.relayPoint(db, &request)
-	}
-	if verbatim {
-		request.Plan = e.planKey(false)
-	}
-	request.Simple = request.Simple || e.query.Copies
-	return e.single(db, &request, verbatim)
-}
-
-// resolve returns the databases for each of a spread's gathers, and for what is left of the statement.
-func (e *execution) resolve(spread *planner.Spread) (gathers []mapping.Set, final mapping.Set, err error) {
-	routes := []*planner.Route{spread.Route}
-	for _, g := range spread.Gathers {
-		routes = append(routes, g.Route)
-	}
-	var used mapping.Set
-	resolved, settled := make([]mapping.Set, len(routes)), make([]bool, len(routes))
-	for i, route := range routes {
-		if resolved[i], settled[i], err = route.Resolve(e); err != nil {
-			return nil, final, &unsentError{err}
-		}
-		if settled[i] = settled[i] || resolved[i].Len() == 1; settled[i] {
-			used = used.Union(resolved[i])
-		}
-	}
-	for i := range routes {
-		if !settled[i] {
-			resolved[i] = mapping.SetOf(e.choose(resolved[i], used))
-			used = used.Union(resolved[i])
-		}
-	}
-	return resolved[1:], resolved[0], e.err
-}
-
-// reads returns the databases whose tables a spread reads or writes, given where its gathers and its rest run.
-func reads(spread *planner.Spread, gathers []mapping.Set, final mapping.Set) mapping.Set {
-	dbs := final.Intersect(spread.Route.Reads())
-	for i, g := range spread.Gathers {
-		dbs = dbs.Union(gathers[i].Intersect(g.Reads()))
-	}
-	return dbs
-}
-
-// chooseWaves decides between a plan of several waves and one of one. A write on targets has no such choice.
-func (e *execution) chooseWaves() error {
-	if e.query.Plan.WritesTargets() {
-		return nil
-	}
-	return e.shareSnapshot()
-}
-
-func (e *execution) spread() (Rows, error) {
-	if rows, err := e.relayCall(); rows != nil || err != nil {
-		return rows, err
-	}
-	for guesses := 1; ; guesses++ {
-		rows, err := e.trySpread()
-		if !errors.Is(err, errWrongGuess) {
-			return rows, err
-		}
-		e.closeArrays()
-		if e.limits, e.gathered = nil, 0; guesses == maxGuesses {
-			if err := e.switchForm(compiler.OneWave); err != nil {
-				return nil, err
-			}
-		}
-	}
-}
-
-func (e *execution) trySpread() (Rows, error) {
-	if err := e.chooseWaves(); err != nil {
-		return nil, err
-	}
-	spread := e.query.Plan.Spread
-	e.Meter.Planned(e.spreadKind(spread))
-	alone := !e.session.InBlock()
-	if e.st.Program.Effects.Writes {
-		e.session.OpenBlock()
-	}
-	if err := e.readLimits(); err != nil {
-		return nil, err
-	}
-	gathers, final, err := e.resolve(spread)
-	if err != nil {
-		return nil, err
-	}
-	if alone && final.Len() > 1 {
-		if err := e.serializeWrite(spread.Route.Write); err != nil {
-			return nil, err
-		}
-	}
-	if err := e.awaitKeyChanges(); err != nil {
-		return nil, err
-	}
-	err = e.gather(gathers, reads(spread, gathers, final))
-	if e.meterGathered(); err != nil {
-		return nil, err
-	}
-	defer e.closeArrays()
-	switch {
-	case spread.Route.Write != nil:
-		return e.write(spread.Route.Write, final)
-	case spread.Route.Anchor != nil:
-		return e.fanOut(spread, final)
-	}
-	request, err := e.request(final.Nth(0), e.query.Script.Final)
-	if err != nil {
-		return nil, err
-	}
-	request.Results = e.Results
-	return e.single(final.Nth(0), &request, false)
-}
+func callsVolatile(plan *planner.Plan) bool { return callsAny(plan, (*catalog.Overload).Volatile) }

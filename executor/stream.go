@@ -1,24 +1,15 @@
 package executor
 
 import (
-	"fmt"
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/commit"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/sqlerr"
-	"github.com/pgshunt/pgshunt/typemap"
 	"github.com/pgshunt/pgshunt/wire"
 )
-
-// maxPage bounds the rows that a paged stream holds in memory.
-const maxPage = 1000
 
 // A stream is the result of one request to one database.
 type stream struct {
@@ -82,58 +73,6 @@ func (s *stream) start(want *wire.Description, hidden int) error {
 	return err
 }
 
-func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) error {
-	s.actual = frame.Types(s.actual[:0])
-	visible := s.actual[:len(s.actual)-hidden]
-	for i, column := range visible {
-		if s.db != mapping.Home && column.Format == wire.Binary && !typemap.Portable(column.Type) {
-			s.foreign = append(s.foreign, i)
-		}
-	}
-	switch {
-	case want != nil && slices.EqualFunc(visible, want.Columns, s.sameType):
-		s.columns = want.Columns
-		return nil
-	case want != nil && s.db != mapping.Home:
-		return errDrift(s.exec.session.Layout.DatabaseName(s.db))
-	case want != nil:
-		s.exec.session.Watcher.DefinitionsChanged() // someone has run DDL directly at home
-		if !s.exec.Simple {
-			return s.afterChange()
-		}
-	}
-	var err error
-	s.columns, err = s.exec.asHome(s.db, frame.Columns())
-	return err
-}
-
-// afterChange returns the error for a statement whose columns are no longer those that the client was told.
-func (s *stream) afterChange() error {
-	if s.exec.st.Program.Effects.Writes && !s.exec.session.InBlock() {
-		return commit.InDoubt(errResultChanged)
-	}
-	return errResultChanged
-}
-
-func (s *stream) sameType(got, want wire.Column) bool {
-	return got.Type == want.Type || s.db != mapping.Home && got.Type >= firstUnstableOID && want.Type >= firstUnstableOID
-}
-
-func errDrift(database string) error {
-	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-		fmt.Sprintf("a table has other columns on %s than at home", database),
-		"Make the definitions agree, and repeat the call that placed the table.")
-}
-
-// asHome gives columns that a database described the OIDs that home would.
-func (x *Executor) asHome(db mapping.Database, columns []wire.Column) (_ []wire.Column, err error) {
-	for i := 0; db != mapping.Home && i < len(columns) && err == nil; i++ {
-		columns[i].Table, columns[i].Attribute = 0, 0
-		columns[i].Type, err = x.translateOID(db, columns[i].Type, true)
-	}
-	return columns, err
-}
-
 // read returns the request's next frame that matters to the client, or nil at the request's end.
 func (s *stream) read() (wire.Frame, error) {
 	for {
@@ -188,30 +127,6 @@ func (s *stream) clientError(err error) error {
 	return withoutPosition(err)
 }
 
-func (s *stream) translate(row wire.Frame) error {
-	if s.foreign == nil {
-		return nil
-	}
-	s.values = row.Values(s.values[:0])
-	for _, i := range s.foreign {
-		if value := s.values[i]; value != nil {
-			err := s.exec.withTypes(s.db, func(maps *typeMaps) error { return maps.toHome.Translate(s.actual[i].Type, value) })
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// readPage reads a page to its end, beginning with a frame that has been read already.
-func (s *stream) readPage(frame wire.Frame) (err error) {
-	for s.page = nil; frame != nil && err == nil; frame, err = s.read() {
-		s.page = append(s.page, frame...)
-	}
-	return err
-}
-
 func (s *stream) Columns() []wire.Column { return s.columns }
 
 func (s *stream) Next() (wire.Frame, error) {
@@ -226,42 +141,6 @@ func (s *stream) Next() (wire.Frame, error) {
 		return nil, nil
 	}
 	return s.read()
-}
-
-func (s *stream) nextOfPage() (frame wire.Frame, err error) {
-	if err := fetchPages([]*stream{s}, s.pageSize); err != nil {
-		return nil, err
-	}
-	frame, s.page = wire.CutFrame(s.page)
-	return frame, nil
-}
-
-// fetchPages fetches, all at once, the next page of each stream that has used up its last. Pages grow as reading goes on.
-func fetchPages(streams []*stream, size int) error {
-	spent := func(s *stream) bool { return len(s.page) == 0 && s.suspended }
-	for _, s := range streams {
-		if spent(s) {
-			if err := s.conn.Fetch(s.portal, min(max(size, s.pageSize), maxPage)); err != nil {
-				return err
-			}
-		}
-	}
-	for _, s := range streams {
-		if !spent(s) {
-			continue
-		}
-		if s.suspended = false; s.exec.portal == "" {
-			s.pageSize = min(2*max(size, s.pageSize), maxPage)
-		}
-		frame, err := s.read()
-		if err == nil {
-			err = s.readPage(frame)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ready reports whether Next would return without waiting for the database to produce more.

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"math"
+	"slices"
 
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
@@ -9,11 +10,11 @@ import (
 )
 
 const (
-	// A guess is worth making if it spares each target minSpared rows, and possible if no more than maxHeldRows must be held.
+	// Asking for a share is worth it if it spares each target minSpared rows, and possible if no more than maxHeldRows must be held.
 	minSpared, maxHeldRows = 16, 1000
 	// maxHeldBytes bounds those rows' size.
 	maxHeldBytes = 1 << 20
-	// missPenalty is how many executions do without a guess after one has failed.
+	// missPenalty is how many executions ask for all the rows after a share has proved too small.
 	missPenalty = 32
 )
 
@@ -28,7 +29,8 @@ func fairShare(rows int64, targets int) int64 {
 // It returns nothing if the statement does not lend itself to that, or if a target turns out to have more.
 func (e *execution) tryFairShare(spread *planner.Spread, targets mapping.Set) (Rows, error) {
 	script := e.query.Script
-	if spread.Limit == nil || script.Merge == nil || script.Steps != nil || e.Page != 0 || e.prefix != nil || !e.repeatable() || !e.comparesKeys() {
+	plainMerge := script.Merge != nil && script.Steps == nil && e.Page == 0 && e.prefix == nil
+	if spread.Limit == nil || !plainMerge || !e.st.Program.LeavesNoTrace() || !e.comparesKeys() {
 		return nil, nil
 	}
 	l := &e.limits[spread.Limit.Index]
@@ -38,29 +40,21 @@ func (e *execution) tryFairShare(spread *planner.Spread, targets mapping.Set) (R
 	}
 	l.share = share
 	rows, err := e.combine(spread, targets)
-	if l.share = 0; err != nil {
+	l.share = 0
+	if err != nil {
 		return nil, err
 	}
 	held := &heldRows{combinedRows: rows}
-	for err == nil && rows.given < rows.limit.count && len(held.frames) <= maxHeldBytes {
-		var row wire.Frame
-		if row, err = rows.Next(); row == nil {
-			break
-		}
-		held.frames = append(held.frames, row...)
+	if err := held.fill(); err != nil {
+		return nil, err
 	}
 	// A stream is read to its end only when the merge needs its next row.
-	missed := len(held.frames) > maxHeldBytes
-	for _, s := range rows.streams {
-		missed = missed || s.ended && s.rows == share
-	}
-	if err == nil {
-		err = rows.drain()
-	}
-	switch {
-	case err != nil:
+	ranOut := func(s *stream) bool { return s.ended && s.rows == share }
+	missed := len(held.frames) > maxHeldBytes || slices.ContainsFunc(rows.streams, ranOut)
+	if err := rows.drain(); err != nil {
 		return nil, err
-	case missed:
+	}
+	if missed {
 		e.query.Backoff.Skip(missPenalty)
 		return nil, nil
 	}
@@ -71,6 +65,18 @@ func (e *execution) tryFairShare(spread *planner.Spread, targets mapping.Set) (R
 type heldRows struct {
 	*combinedRows
 	frames []byte
+}
+
+// fill reads the rows, but stops once they are too large.
+func (h *heldRows) fill() error {
+	for h.given < h.limit.count && len(h.frames) <= maxHeldBytes {
+		row, err := h.combinedRows.Next()
+		if row == nil {
+			return err
+		}
+		h.frames = append(h.frames, row...)
+	}
+	return nil
 }
 
 func (h *heldRows) Next() (frame wire.Frame, _ error) {

@@ -5,16 +5,6 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// verbatim runs the client's text on one database.
-func (e *execution) verbatim(db mapping.Database, simple bool) (Rows, error) {
-	request, err := e.original(db)
-	if err != nil {
-		return nil, err
-	}
-	request.Simple = request.Simple || simple
-	return e.single(db, &request, true)
-}
-
 func (e *execution) set(set *compiler.Set) (Rows, error) {
 	s := e.session
 	if set.Local && !e.Simple {
@@ -43,15 +33,4 @@ func (e *execution) discard() (Rows, error) {
 		return nil, err
 	}
 	return rows, x.session.CompleteReset("", false)
-}
-
-func (e *execution) deallocate(d *compiler.Deallocate) (Rows, error) {
-	if e.client.Deallocate(d.Name) && d.Name != "" {
-		e.release()
-		return tagOnly{[]byte("DEALLOCATE")}, nil
-	}
-	if delete(e.prepared, d.Name); d.Name == "" {
-		clear(e.prepared)
-	}
-	return e.verbatim(mapping.Home, false)
 }

@@ -3,10 +3,6 @@ package executor
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"fmt"
-
-	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -18,34 +14,6 @@ import (
 )
 
 var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key", "Give it as a constant or a parameter of the column's type.")
-
-func (e *execution) takeCopyLocks() error {
-	for _, lock := range e.query.Plan.CopyLocks {
-		e.session.OpenBlock()
-		if err := e.lockCopies(lock); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// serializeWrite has the statements that change a table's rows on several targets, and are their own transaction, run one after another.
-// Two that each got to a different target first would deadlock. Such a statement waits before it holds anything, so the turn itself cannot.
-func (e *execution) serializeWrite(w *planner.Write) error {
-	if w == nil || w.Table.Distribution == nil || w.Table.Source.Query.Node.GetInsertStmt() != nil {
-		return nil
-	}
-	conn, err := e.session.Conn(w.Table.Candidates.Prefer(e.session.Layout.Up).Nth(0))
-	if err == nil {
-		_, err = conn.Call("SELECT pg_catalog.pg_advisory_xact_lock(x'7475726e'::integer, $1)", binary.BigEndian.AppendUint32(nil, w.Table.Source.Table.OID))
-	}
-	return err
-}
-
-// nextRoundRobin returns the target for the next row of a round-robin table.
-func (e *Engine) nextRoundRobin(targets mapping.Set) mapping.Database {
-	return targets.Nth(int(e.roundRobin.Add(1) % uint64(targets.Len())))
-}
 
 // deal reads the key that precedes a gathered row's values, and returns the row's target.
 func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Database, error) {
@@ -88,43 +56,61 @@ func (e *execution) targetsOfRows(w *planner.Write) ([]mapping.Database, error) 
 	return targets, nil
 }
 
-// change starts a write on its databases, or on those of them that get new rows.
-func (e *execution) change(w *planner.Write, dbs mapping.Set, sql *parser.Template, rows *parser.RowTemplate, opts Options, want *wire.Description) (*writeRows, error) {
-	c := &writeRows{exec: e}
-	if w != nil {
-		var err error
+// A writeStep is a write that is to run on several databases: the statement itself, or one of its CTEs.
+type writeStep struct {
+	// plan is nil if it runs on one database.
+	plan *planner.Write
+	sql  *parser.Template
+	// rows is set if each target is to get only its own rows of the VALUES.
+	rows *parser.RowTemplate
+	opts Options
+	// want is what the client has been told that it returns, if the client is to see that.
+	want *wire.Description
+}
+
+// startWrite starts a write on its databases, or on those of them that get new rows.
+func (e *execution) startWrite(step writeStep, dbs mapping.Set) (c *writeRows, err error) {
+	c = &writeRows{exec: e}
+	if w := step.plan; w != nil {
+		c.table = w.Table
 		if c.order, err = e.targetsOfRows(w); err != nil {
 			return nil, err
 		}
-		switch c.table = w.Table; {
+		switch {
 		case w.Everywhere:
 		case c.order != nil:
 			dbs = mapping.SetOf(c.order...)
-		case w.Dealt != nil:
+		case w.Dealt != nil: // there are no rows, and one target gives the tag
 			dbs = mapping.SetOf(e.choose(dbs, mapping.Set{}))
 		}
 	}
-	var err error
-	c.streams, err = e.scatter(dbs, opts.Page, e.connFor, func(db mapping.Database) (backend.Request, error) {
-		if rows != nil {
-			sql = rows.With(func(row int) bool { return c.order[row] == db })
+	c.streams, err = e.scatter(dbs, step.opts.Page, e.connFor, func(db mapping.Database) (backend.Request, error) {
+		sql := step.sql
+		if step.rows != nil {
+			sql = step.rows.With(func(row int) bool { return c.order[row] == db })
 		}
 		r, err := e.request(db, sql)
-		r.Results = opts.Results
+		r.Results = step.opts.Results
 		return r, err
 	})
-	for i := 0; i < len(c.streams) && err == nil; i++ {
-		if i > 0 && c.copies() { // it would repeat the first copy's notices
-			c.streams[i].conn.Mute()
-		}
-		err = c.streams[i].start(want, 0)
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	for i, s := range c.streams {
+		if i > 0 && c.copies() { // it would repeat the first copy's notices
+			s.conn.Mute()
+		}
+		if err := s.start(step.want, 0); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // write runs the statement itself on several targets.
 func (e *execution) write(w *planner.Write, dbs mapping.Set) (Rows, error) {
-	c, err := e.change(w, dbs, e.query.Script.Final, e.query.Script.Rows, e.Options, e.st.Program.Description)
+	script := e.query.Script
+	c, err := e.startWrite(writeStep{plan: w, sql: script.Final, rows: script.Rows, opts: e.Options, want: e.st.Program.Description}, dbs)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +119,7 @@ func (e *execution) write(w *planner.Write, dbs mapping.Set) (Rows, error) {
 
 // gatherWrite runs a CTE that changes rows, and gathers what it returns.
 func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][]*array) error {
-	c, err := e.change(step.Write, dbs, step.Packed, step.Rows, Options{Results: allBinary}, nil)
+	c, err := e.startWrite(writeStep{plan: step.Write, sql: step.Packed, rows: step.Rows, opts: Options{Results: allBinary}}, dbs)
 	for err == nil {
 		var row wire.Frame
 		if row, err = c.Next(); row == nil {
@@ -142,84 +128,6 @@ func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][
 		err = e.unpack(row, c.streams[0].db, columns)
 	}
 	return err
-}
-
-// writeRows is the result of a write on several databases.
-type writeRows struct {
-	exec    *execution
-	table   *planner.Table
-	streams []*stream
-	// order holds the target of each new row still to be returned. Clients rely on RETURNING in the order of VALUES.
-	order []mapping.Database
-	next  int // the first stream that may have rows left
-}
-
-func (c *writeRows) copies() bool { return c.table != nil && c.table.Distribution == nil }
-
-func (c *writeRows) Columns() []wire.Column { return c.streams[0].columns }
-
-func (c *writeRows) Next() (wire.Frame, error) {
-	for len(c.order) > 0 && c.Columns() != nil {
-		db := c.order[0]
-		c.order = c.order[1:]
-		for _, s := range c.streams {
-			if s.db != db {
-				continue
-			}
-			if row, err := s.Next(); row != nil || err != nil {
-				return row, err
-			}
-		}
-	}
-	for c.next < len(c.streams) {
-		row, err := c.streams[c.next].Next()
-		switch {
-		case err != nil:
-			return nil, err
-		case row == nil:
-			c.next++
-		case c.next == 0 || !c.copies():
-			return row, nil
-		}
-	}
-	return nil, c.checkCopies()
-}
-
-// count returns the number that ends a stream's tag. That of a paged stream covers only its last page.
-func (s *stream) count() int64 { return max(wire.TagCount(s.tag), s.rows) }
-
-func (c *writeRows) checkCopies() error {
-	first := c.streams[0]
-	for _, s := range c.streams {
-		if c.copies() && s.count() != first.count() {
-			return c.exec.errCopiesDiffer(c.table.Name, first.db, s.db, first.count(), s.count())
-		}
-	}
-	return nil
-}
-
-func (x *Executor) errCopiesDiffer(table mapping.Name, a, b mapping.Database, onA, onB int64) error {
-	name := x.session.Layout.DatabaseName
-	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
-		fmt.Sprintf("the copies of %s differ: this write changes %d rows on %s and %d on %s", table, onA, name(a), onB, name(b)),
-		"Call shunt.refresh_copy for the copy that is wrong.")
-}
-
-func (c *writeRows) Tag() []byte {
-	first, total := c.streams[0], int64(0)
-	for _, s := range c.streams {
-		if s == first || !c.copies() {
-			total += s.count()
-		}
-	}
-	return wire.WithTagCount(first.tag, total)
-}
-
-func (c *writeRows) Close() {
-	for _, s := range c.streams {
-		s.Close()
-	}
-	c.exec.release()
 }
 
 // retagged runs a statement that was restated as one of another kind.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -51,15 +50,6 @@ func (c *client) newPortal() *portal {
 	return p
 }
 
-// isQuery reports whether a statement leaves nothing, such as a cursor, that points to its text or its parameters.
-func isQuery(st *executor.Statement) bool {
-	if st == nil || st.Program == nil {
-		return false
-	}
-	_, planned := st.Program.Action.(*compiler.Query)
-	return planned
-}
-
 func errNoPortal(name []byte) error {
 	return sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("portal %q does not exist", name), "")
 }
@@ -100,7 +90,7 @@ func (c *client) Portal(name string) executor.Portal {
 }
 
 func (p *portal) Result() ([]wire.Column, wire.Formats) {
-	if !isQuery(p.statement) || p.state == portalFinished {
+	if !p.statement.IsQuery() || p.state == portalFinished {
 		return nil, nil
 	}
 	return p.statement.Program.Description.Columns, p.options.Results
@@ -127,7 +117,7 @@ func (p *portal) Close() {
 	p.stop()
 	p.client.portalBytes -= p.size
 	delete(p.client.portals, p.name)
-	if isQuery(p.statement) && cap(p.message) <= readBufferSize {
+	if p.statement.IsQuery() && cap(p.message) <= readBufferSize {
 		p.client.sparePortal = p
 	}
 }

@@ -25,7 +25,7 @@ func (c *client) parse(frame wire.Frame) error {
 	fields := frame.Fields()
 	name := string(c.decode(fields.CString()))
 	st := c.statements[name]
-	if name != "" || len(c.portals) > 0 || !isQuery(st) || cap(st.Text) > readBufferSize { // else nothing needs the old one
+	if name != "" || len(c.portals) > 0 || !st.IsQuery() || cap(st.Text) > readBufferSize { // else nothing needs the old one
 		st = &executor.Statement{Named: name != ""}
 	} else {
 		delete(c.statements, name)

@@ -308,3 +308,12 @@ func (s *Session) Consult(ask func(*pool.Conn) error) error {
 	err := ask(conn)
 	return errors.Join(err, conn.Do(backend.Command("ROLLBACK TO pgshunt; RELEASE pgshunt")))
 }
+
+// Ask is Consult for one of the router's own queries, which gives a JSON document. NULL gives the zero value.
+func Ask[T any](s *Session, sql string, params ...[]byte) (answer T, err error) {
+	err = s.Consult(func(conn *pool.Conn) (err error) {
+		answer, err = backend.CallJSON[T](conn.Conn, sql, params...)
+		return err
+	})
+	return answer, err
+}

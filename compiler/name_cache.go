@@ -8,7 +8,7 @@ import (
 	"github.com/pgshunt/pgshunt/catalog"
 )
 
-// maxRemembered bounds the columns and overloads that a glossary holds.
+// maxRemembered bounds the columns and overloads that a nameCache holds.
 const maxRemembered = 200_000
 
 // A nameCache keeps what home has said of names. It is safe for concurrent use.
@@ -26,25 +26,27 @@ type nameKey struct {
 	generation, private uint64
 }
 
-func (g *nameCache) get(t nameKey) (catalog.Entry, bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	entry, ok := g.entries[t]
+func (c *nameCache) get(t nameKey) (catalog.Entry, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry, ok := c.entries[t]
 	return entry, ok
 }
 
-func (g *nameCache) put(t nameKey, entry catalog.Entry) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.entries == nil || t.generation > g.generation || g.size > maxRemembered {
-		g.generation, g.entries, g.size = t.generation, map[nameKey]catalog.Entry{}, 0
+func (c *nameCache) put(t nameKey, entry catalog.Entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries == nil || t.generation > c.generation || c.size > maxRemembered {
+		c.generation, c.entries, c.size = t.generation, map[nameKey]catalog.Entry{}, 0
 	}
-	if g.entries[t], g.size = entry, g.size+1+len(entry.Overloads); entry.Relation != nil {
-		g.size += len(entry.Relation.Columns)
+	c.entries[t] = entry
+	c.size += 1 + len(entry.Overloads)
+	if entry.Relation != nil {
+		c.size += len(entry.Relation.Columns)
 	}
 }
 
-// cachedCatalog is the catalog of one compilation. It asks home only what the glossary lacks.
+// cachedCatalog is the catalog of one compilation. It asks home only what the cache lacks.
 type cachedCatalog struct {
 	home   catalog.Catalog
 	cache  *nameCache

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -11,13 +10,11 @@ import (
 	"github.com/pgshunt/pgshunt/mapping/watch"
 )
 
-// storedForms holds the bytes that home stores for the characters of clients' encodings, as far as it has been asked.
-// A text key is hashed as it is stored, and only home knows exactly how it converts.
-var storedForms sync.Map // from clientChar to []byte
-
+// A clientChar is one character in a client's encoding, and the two encodings' names.
 type clientChar struct{ client, server, bytes string }
 
-// toServerEncoding returns a client's text in the databases' encoding.
+// toServerEncoding returns a client's text as the databases store it, which is what a text key is hashed as.
+// Only home knows exactly how it converts, so it is asked once for each character.
 func (x *Executor) toServerEncoding(text []byte) (converted []byte, err error) {
 	if charset.ASCII(text) || x.session.SameEncoding() {
 		return text, nil
@@ -34,14 +31,14 @@ func (x *Executor) toServerEncoding(text []byte) (converted []byte, err error) {
 			continue
 		}
 		key := clientChar{client, server, string(char)}
-		form, known := storedForms.Load(key)
+		form, known := x.engine.storedForms.load(key)
 		if !known {
 			if form, err = convertAtHome(s.Context(), s.Watcher, char, client); err != nil {
 				return nil, err
 			}
-			storedForms.Store(key, form)
+			x.engine.storedForms.store(key, form)
 		}
-		converted = append(converted, form.([]byte)...)
+		converted = append(converted, form...)
 	}
 	return converted, nil
 }

@@ -3,6 +3,7 @@ package executor
 import (
 	"encoding/json"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/planner"
 )
@@ -93,15 +94,10 @@ func (e *execution) holdersOfOneCopy(name mapping.Name) mapping.Set {
 	return mapping.Set{}
 }
 
-func (e *execution) measureOn(db mapping.Database, relations []storedRelation) (its measures, err error) {
+func (e *execution) measureOn(db mapping.Database, relations []storedRelation) (measures, error) {
 	conn, err := e.session.Conn(db)
 	if err != nil {
 		return nil, err
 	}
-	question, _ := json.Marshal(relations) // strings and numbers cannot fail
-	answer, err := conn.Call("SELECT shunt.measure($1)", question)
-	if err == nil {
-		err = json.Unmarshal(answer, &its)
-	}
-	return its, err
+	return backend.CallJSON[measures](conn.Conn, "SELECT shunt.measure($1)", backend.JSON(relations))
 }

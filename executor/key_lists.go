@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pgshunt/pgshunt/datum"
+	"github.com/pgshunt/pgshunt/executor/remote"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/planner"
@@ -30,7 +31,7 @@ type placedList struct {
 	elements [][]byte
 }
 
-// has keeps the first key for all, since an empty list would make false of a NULL key.
+// has reports whether a target gets a key. All get the first, since with an empty list "NULL IN (...)" would be false, and not NULL.
 func (l placedList) has(i int, db mapping.Database) bool {
 	return i == 0 || l.places == nil || l.places[i] == db || l.places[i] == everyTarget
 }
@@ -155,24 +156,11 @@ func (e *execution) shareArrays() {
 func (l placedList) textArray(db mapping.Database) []byte {
 	array := []byte{'{'}
 	for i, element := range l.elements {
-		if !l.has(i, db) {
-			continue
+		if i == 0 {
+			array = remote.AppendElement(array, element, nil)
+		} else if l.has(i, db) {
+			array = remote.AppendElement(append(array, ','), element, nil)
 		}
-		if len(array) > 1 {
-			array = append(array, ',')
-		}
-		if element == nil {
-			array = append(array, "NULL"...)
-			continue
-		}
-		array = append(array, '"')
-		for _, c := range element {
-			if c == '"' || c == '\\' {
-				array = append(array, '\\')
-			}
-			array = append(array, c)
-		}
-		array = append(array, '"')
 	}
 	return append(array, '}')
 }

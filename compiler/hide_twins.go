@@ -13,7 +13,7 @@ import (
 )
 
 // Home's catalogs describe twins, with their guards and without their rows.
-// A statement that asks about these is disguised, so that it gets the answer of one PostgreSQL.
+// A statement that asks about these is rewritten, so that it gets the answer of one PostgreSQL.
 
 // guardRows gives, for each catalog that lists the guards, a column and the condition on it that the other rows meet.
 var guardRows = map[mapping.Name]struct{ column, others string }{
@@ -51,22 +51,22 @@ func (c *compilation) callsStandIn(view *catalog.Relation) bool {
 
 // hideTwins changes a statement's tree if need be.
 func (c *compilation) hideTwins(statement *parser.Statement) (*parser.Statement, error) {
-	d := twinHider{Statement: statement}
+	h := twinHider{Statement: statement}
 	for _, source := range statement.Tables {
-		d.hideGuards(source)
-		d.hideSchemaFromDumps(source)
+		h.hideGuards(source)
+		h.hideSchemaFromDumps(source)
 	}
-	if d.changed && d.err == nil {
-		d.Statement, d.err = c.rebind(statement.Tree)
+	if h.changed && h.err == nil {
+		h.Statement, h.err = c.rebind(statement.Tree)
 	}
-	if d.err != nil {
-		return nil, d.err
+	if h.err != nil {
+		return nil, h.err
 	}
-	for _, call := range d.Calls { // each stays bound to PostgreSQL's function, which runs at home too
-		d.replaceCall(call)
+	for _, call := range h.Calls { // each stays bound to PostgreSQL's function, which runs at home too
+		h.replaceCall(call)
 	}
-	c.restated, d.Inquiry = c.restated || d.changed, parser.Inquiry{Storage: d.storage(), Snapshots: d.snapshots}
-	return d.Statement, d.err
+	c.restated, h.Inquiry = c.restated || h.changed, parser.Inquiry{Storage: h.storage(), Snapshots: h.snapshots}
+	return h.Statement, h.err
 }
 
 // A twinHider keeps its first error.
@@ -80,23 +80,23 @@ type twinHider struct {
 }
 
 // expr is parser.Expr, for a change to the tree.
-func (d *twinHider) expr(sql string, args ...*pg.Node) *pg.Node {
+func (h *twinHider) expr(sql string, args ...*pg.Node) *pg.Node {
 	expr, err := parser.Expr(sql, args...)
-	if d.changed = true; err != nil {
-		d.err = err
+	if h.changed = true; err != nil {
+		h.err = err
 		return parser.Number(0)
 	}
 	return expr
 }
 
 // hideGuards adds a condition to a catalog. Unlike a subquery, that leaves it its system columns and its row type.
-func (d *twinHider) hideGuards(source *parser.Source) {
+func (h *twinHider) hideGuards(source *parser.Source) {
 	rows, lists := guardRows[source.Table.Name]
 	if !lists || source.Query.Select == nil {
 		return
 	}
 	i := slices.IndexFunc(source.Table.Columns, func(c catalog.Column) bool { return c.Name == rows.column })
-	condition := d.expr(rows.others, parser.ColumnRef(source.Alias, source.Columns[i].Name))
+	condition := h.expr(rows.others, parser.ColumnRef(source.Alias, source.Columns[i].Name))
 	if s := source.Query.Select; source.Parent == nil {
 		s.WhereClause = parser.And(append(parser.Conjuncts(s.WhereClause), condition))
 		return
@@ -107,7 +107,7 @@ func (d *twinHider) hideGuards(source *parser.Source) {
 
 // hideSchemaFromDumps gives the shunt schema a system schema's name, for which pg_dump leaves it out with all that is in it.
 // Whatever name it logs in under, pg_dump is known by reading the tableoid of pg_namespace.
-func (d *twinHider) hideSchemaFromDumps(source *parser.Source) {
+func (h *twinHider) hideSchemaFromDumps(source *parser.Source) {
 	if source.Table.Name != (mapping.Name{Schema: "pg_catalog", Object: "pg_namespace"}) {
 		return
 	}
@@ -122,14 +122,14 @@ func (d *twinHider) hideSchemaFromDumps(source *parser.Source) {
 	if reads("tableoid") == nil {
 		return
 	}
-	d.KeepNames(func() {
+	h.KeepNames(func() {
 		for _, n := range reads("nspname") {
-			n.Node = d.expr("COALESCE(NULLIF($1, 'shunt'), 'pg_shunt')", n).Node
+			n.Node = h.expr("COALESCE(NULLIF($1, 'shunt'), 'pg_shunt')", n).Node
 		}
 	})
 }
 
-func (d *twinHider) replaceCall(call *parser.Call) {
+func (h *twinHider) replaceCall(call *parser.Call) {
 	f := call.Node.GetFuncCall()
 	if f == nil || call.Any(func(o *catalog.Overload) bool { return !o.BuiltIn() }) {
 		return
@@ -139,16 +139,16 @@ func (d *twinHider) replaceCall(call *parser.Call) {
 	if !has {
 		return
 	}
-	f.Funcname, d.changed = parser.Names("shunt", name), true
+	f.Funcname, h.changed = parser.Names("shunt", name), true
 	switch {
 	case needs.snapshots:
-		f.Args, d.snapshots = []*pg.Node{parser.Hole{Kind: parser.SnapshotsHole}.Node()}, true
+		f.Args, h.snapshots = []*pg.Node{parser.Hole{Kind: parser.SnapshotsHole}.Node()}, true
 	case needs.kinds != "":
-		if !strings.Contains(d.kinds, needs.kinds) {
-			d.kinds += needs.kinds
+		if !strings.Contains(h.kinds, needs.kinds) {
+			h.kinds += needs.kinds
 		}
-		if d.all = d.all || needs.all || !namesRelation(f.Args[0]); !d.all {
-			d.named = append(d.named, d.expr("$1::pg_catalog.regclass", f.Args[0]))
+		if h.all = h.all || needs.all || !namesRelation(f.Args[0]); !h.all {
+			h.named = append(h.named, h.expr("$1::pg_catalog.regclass", f.Args[0]))
 		}
 		f.Args = slices.Insert(f.Args, 0, parser.Hole{Kind: parser.MeasuresHole}.Node())
 	}
@@ -164,18 +164,18 @@ func namesRelation(arg *pg.Node) bool {
 }
 
 // storage returns the query for what is to be measured, or nil if nothing is.
-func (d *twinHider) storage() *parser.Template {
-	if d.kinds == "" {
+func (h *twinHider) storage() *parser.Template {
+	if h.kinds == "" {
 		return nil
 	}
-	relations := &pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: d.named}}}
-	if d.all {
-		relations = d.expr("NULL")
+	relations := &pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: h.named}}}
+	if h.all {
+		relations = h.expr("NULL")
 	}
-	call := d.expr("shunt.storage('{"+strings.Join(strings.Split(d.kinds, ""), ",")+"}', $1)", relations)
+	call := h.expr("shunt.storage('{"+strings.Join(strings.Split(h.kinds, ""), ",")+"}', $1)", relations)
 	sql, err := parser.Deparse(parser.Select(&pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", call)}}))
 	if err != nil {
-		d.err = err
+		h.err = err
 	}
 	return parser.NewTemplate(sql)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/pgshunt/pgshunt/reshape/sizes"
 )
 
-// admit prepares a statement by a layout that is not being switched for its tables.
+// admit prepares a statement. If a change of the layout is switching its tables, it waits for that and prepares it again.
 func (x *Executor) admit(st *Statement) error {
 	s := x.session
 	for admitted := false; !admitted; {
@@ -31,18 +31,25 @@ func (x *Executor) admit(st *Statement) error {
 			return err
 		}
 	}
-	if _, sets := st.Program.Action.(*compiler.Set); sets {
-		s.NoteSetting(st.Text)
-	} else if effects := &st.Program.Effects; !effects.ChangesLayout && (!st.Program.OnlyReads() || effects.ChangesSession) || changesReplicas(st.Program) {
-		s.NoteUnrepeatable()
-	}
-	if query, ok := st.Program.Action.(*compiler.Query); ok && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
+	x.noteRepeatability(st)
+	if query := st.Program.Query(); query != nil && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
 		return sizes.Measure(s.Context(), s.Watcher)
 	}
 	if s.SnapshotsPredateLayout() && readsUnseen(st.Program) {
 		return s.RequireUnmoved(func(mapping.Name) bool { return true })
 	}
 	return nil
+}
+
+// noteRepeatability tells the session whether a change of the layout could roll the statement back and do it again.
+func (x *Executor) noteRepeatability(st *Statement) {
+	p := st.Program
+	switch _, sets := p.Action.(*compiler.Set); {
+	case sets:
+		x.session.NoteSetting(st.Text)
+	case changesReplicas(p), !p.Effects.ChangesLayout && (!p.OnlyReads() || p.Effects.ChangesSession):
+		x.session.NoteUnrepeatable()
+	}
 }
 
 // readsUnseen reports whether home may read tables for a statement that the router does not plan, such as a DO block.
@@ -73,11 +80,14 @@ func (x *Executor) usesAny(st *Statement, match func(mapping.Name, mapping.Use) 
 		}
 		program = p.Program
 	}
-	query, ok := program.Action.(*compiler.Query)
-	if ok && program.Effects.CallsOut && x.callsOnAny(query, match) {
+	query := program.Query()
+	if query == nil {
+		return false
+	}
+	if program.Effects.CallsOut && x.callsOnAny(query, match) {
 		return true
 	}
-	return ok && slices.ContainsFunc(query.Plan.Tables, func(t *planner.Table) bool {
+	return slices.ContainsFunc(query.Plan.Tables, func(t *planner.Table) bool {
 		if changes(t) || t.Source.Lock != nil {
 			return match(t.Name, mapping.Writing)
 		}
@@ -89,62 +99,64 @@ func changes(t *planner.Table) bool { return t.Source == t.Source.Query.Target }
 
 // showsSizes reports whether an occurrence needs the columns of shunt.partitions that only the targets can fill.
 func showsSizes(t *planner.Table) bool {
-	return t.Name == mapping.Name{Schema: "shunt", Object: "partitions"} &&
-		slices.ContainsFunc(t.Source.Columns, func(c parser.SourceColumn) bool { return c.Uses > 0 && (c.Name == "rows" || c.Name == "bytes") })
+	isSize := func(c parser.SourceColumn) bool { return c.Uses > 0 && (c.Name == "rows" || c.Name == "bytes") }
+	return t.Name == mapping.Name{Schema: "shunt", Object: "partitions"} && slices.ContainsFunc(t.Source.Columns, isSize)
 }
 
 // mayRead reports whether a query names a table, or runs code that could.
 func mayRead(plan *planner.Plan, table mapping.Name) bool {
-	return slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool {
+	reaches := func(t *planner.Table) bool {
 		r := t.Source.Table
-		return t.Name == table || r.View != nil && t.Name.Schema != "pg_catalog" && t.Name.Schema != "shunt" || r.RunsCode && changes(t)
-	}) || slices.ContainsFunc(plan.Statement.Calls, func(call *parser.Call) bool {
-		return call.Any(func(o *catalog.Overload) bool {
-			return !o.BuiltIn() && o.Class() != catalog.Portable && o.Name.Schema != "shunt"
-		})
-	})
+		usersView := r.View != nil && t.Name.Schema != "pg_catalog" && t.Name.Schema != "shunt"
+		return t.Name == table || usersView || r.RunsCode && changes(t)
+	}
+	usersCode := func(o *catalog.Overload) bool {
+		return !o.BuiltIn() && o.Class() != catalog.Portable && o.Name.Schema != "shunt"
+	}
+	return slices.ContainsFunc(plan.Tables, reaches) || callsAny(plan, usersCode)
 }
 
-// avoidStrays waits until the query cannot meet rows that a move has left on the wrong target.
-// Those have keys of other targets, so a statement whose keys are all of one target never waits, and nor does a new row.
+// avoidStrays waits until the query cannot meet strays: rows that a move has copied away and not yet deleted.
 // It fails if the transaction's snapshots would show it a table as it was before a move.
 func (e *execution) avoidStrays() error {
-	if e.session.SnapshotsPredateLayout() {
-		if err := e.session.RequireUnmoved(func(table mapping.Name) bool { return mayRead(e.query.Plan, table) }); err != nil {
+	s := e.session
+	if s.SnapshotsPredateLayout() {
+		if err := s.RequireUnmoved(func(table mapping.Name) bool { return mayRead(e.query.Plan, table) }); err != nil {
 			return err
 		}
 	}
-	strays := e.session.Layout.Strays
-	if len(strays) == 0 || e.dry {
+	if len(s.Layout.Strays) == 0 || e.dry {
 		return nil
 	}
 	for _, t := range e.query.Plan.Tables {
-		dbs := strays[t.Name]
-		insert := t.Source.Query.Node.GetInsertStmt()
-		switch {
-		case dbs.Empty():
-			continue
-		case t.Distribution == nil: // strays refer to it, and would stop or follow a change of its rows
-			if !changes(t) || insert != nil && insert.OnConflictClause == nil {
-				continue
+		if dbs := e.straysMet(t); !dbs.Empty() {
+			if err := s.AwaitSweep(t.Name, dbs); err != nil {
+				return err
 			}
-		case changes(t) && insert != nil, t.Needed(e).Len() < 2:
-			continue
-		default:
-			dbs = dbs.Intersect(t.Needed(e))
-		}
-		if dbs.Empty() {
-			continue
-		}
-		if err := e.session.AwaitSweep(t.Name, dbs); err != nil {
-			return err
 		}
 	}
 	return e.err
 }
 
-// awaitMoves keeps a statement that locks whole tables from queuing behind a move of one, where the application would queue behind it.
-// It returns the survey as it is afterwards.
+// straysMet returns the targets on which an occurrence of a table could meet strays.
+// Those have keys of other targets, so a statement whose keys are all of one target never does, and nor does a new row.
+func (e *execution) straysMet(t *planner.Table) mapping.Set {
+	dbs, insert := e.session.Layout.Strays[t.Name], t.Source.Query.Node.GetInsertStmt()
+	switch {
+	case dbs.Empty():
+	case t.Distribution == nil: // strays refer to it, and would stop or follow a change of its rows
+		if changes(t) && (insert == nil || insert.OnConflictClause != nil) {
+			return dbs
+		}
+	case changes(t) && insert != nil:
+	case t.Needed(e).Len() > 1:
+		return dbs.Intersect(t.Needed(e))
+	}
+	return mapping.Set{}
+}
+
+// awaitMoves keeps a statement that locks whole tables from queuing behind a move of one,
+// where the application would queue behind it. It returns the survey as it is afterwards.
 func (e *execution) awaitMoves(m *ddl.Maintenance, survey *ddl.Survey) (*ddl.Survey, error) {
 	for s := e.session; ; {
 		admitted, err := s.Admit(func(h *mapping.Hold) bool {

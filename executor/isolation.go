@@ -12,7 +12,7 @@ import (
 // shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
 // If the plan reads one in several waves and the transaction cannot allow that, it takes a plan whose last wave reads it all.
 func (e *execution) shareSnapshot() error {
-	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.onlyReads(), e.dry) {
+	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.st.Program.LeavesRows(), e.dry) {
 		return nil
 	}
 	if e.mayGuess() {
@@ -23,37 +23,15 @@ func (e *execution) shareSnapshot() error {
 	return e.switchForm(compiler.OneWave)
 }
 
-// switchForm goes on with another form of the statement's plan.
-func (e *execution) switchForm(form compiler.Form) error {
-	st, scope := *e.st, e.st.Program.Scope
-	scope.Form = form
-	if err := e.compile(&st, scope); err != nil {
-		return err
-	}
-	e.st, e.query, e.keys = &st, st.Program.Action.(*compiler.Query), nil
-	return nil
-}
-
 // align is called before a statement reads or writes the tables of some databases, so that it sees each commit whole.
 func (e *execution) align(reads mapping.Set) error {
 	switch {
 	case e.st.Program.Effects.Writes:
 		return e.session.Align(reads, session.Writing)
-	case !e.repeatable():
+	case !e.st.Program.LeavesNoTrace():
 		return e.session.Align(reads, session.Locking)
 	}
 	return e.session.Align(reads, session.Pure)
-}
-
-// repeatable reports whether the statement can be given up and run again without a trace.
-func (e *execution) repeatable() bool {
-	effects := &e.st.Program.Effects
-	return e.onlyReads() && !effects.ChangesSession && !effects.Sequences
-}
-
-func (e *execution) onlyReads() bool {
-	effects := &e.st.Program.Effects
-	return !effects.Writes && !effects.MayWrite && (e.query == nil || !e.query.Plan.Locks())
 }
 
 // usesTables reports whether running the statement itself on a database counts towards the transaction's isolation.
@@ -74,3 +52,11 @@ func (e *execution) usesTables(db mapping.Database) bool {
 }
 
 var catalogSchemas = []string{"pg_catalog", "information_schema", "shunt"}
+
+// chooseWaves decides between a plan of several waves and one of one. A write on targets has no such choice.
+func (e *execution) chooseWaves() error {
+	if e.query.Plan.WritesTargets() {
+		return nil
+	}
+	return e.shareSnapshot()
+}

@@ -1,0 +1,68 @@
+package executor
+
+import (
+	"time"
+
+	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/wire"
+)
+
+// A Statement is a client's text and the program for it.
+type Statement struct {
+	parser.Shape
+	Program *compiler.Program
+	// Declared holds the parameters' types that the client gave.
+	Declared []uint32
+	// Named is true if the client means to run it many times, and Since is then when it said so.
+	Named bool
+	Since time.Time
+	// inner is the statement inside EXPLAIN or DECLARE.
+	inner *Statement
+	// described stands in for the program's description, where that depends on the session.
+	described *wire.Description
+}
+
+// Scan reads a text into st, which goes on pointing to it.
+func (x *Executor) Scan(st *Statement, text []byte) error {
+	st.Program, st.inner, st.described = nil, nil, nil
+	return st.Scan(text, x.session.StandardStrings())
+}
+
+// Known returns what a statement that has been prepared takes and gives, as far as that needs no asking.
+func (st *Statement) Known() wire.Description {
+	switch {
+	case st.Program.Description != nil:
+		return *st.Program.Description
+	case st.described != nil:
+		return *st.described
+	}
+	return wire.Description{Params: st.Declared}
+}
+
+// noPlan is the action of a program that is only a description, and is valid in no scope.
+var noPlan = &compiler.Utility{}
+
+// WithoutPlan returns a prepared statement without the bulk of its program. It is compiled again at each use.
+func (st *Statement) WithoutPlan() *Statement {
+	if !st.IsQuery() {
+		return st
+	}
+	light := *st
+	light.Program = &compiler.Program{Action: noPlan, Description: st.Program.Description}
+	return &light
+}
+
+// Usable returns the statement, or if it is one WithoutPlan, a copy that may be given a program for one use.
+func (st *Statement) Usable() *Statement {
+	if st.Program.Action != noPlan {
+		return st
+	}
+	return new(*st)
+}
+
+// IsQuery reports whether the statement has a program that is planned. Such a one leaves nothing behind,
+// as a cursor would, that points to its text or its parameters.
+func (st *Statement) IsQuery() bool {
+	return st != nil && st.Program != nil && st.Program.Query() != nil
+}
