@@ -2,14 +2,14 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgshunt
 
-.PHONY: build release demo test test-clients test-versions soak lint bench postgresql pgbouncer plproxy sysbench
+.PHONY: build release demo test test-release test-clients test-versions soak lint bench postgresql pgbouncer plproxy sysbench
 
 build:
 	go build -o bin/pgshunt ./cmd/pgshunt
 
 # make release VERSION=v1.0.0
 release:
-	@scripts/release.sh $(or $(VERSION),$$(git describe --tags --always --dirty))
+	@scripts/release.sh $(or $(VERSION),$$(git describe --tags --always --dirty 2>/dev/null || echo devel))
 
 # make demo ARGS='--listen 127.0.0.1:7432'
 demo: postgresql build
@@ -17,6 +17,10 @@ demo: postgresql build
 
 test: postgresql plproxy
 	go test -race -timeout 14m ./...
+
+# Builds an archive, unpacks it elsewhere, and runs its demo.
+test-release: postgresql
+	go test -tags release -count 1 ./cmd/pgshunt -run '^TestRelease$$'
 
 # Programs that use real drivers. make test-clients CLIENTS='Django JDBC'
 CLIENTS ?= Psql Pgx Psycopg Asyncpg SQLAlchemy Node Django JDBC
@@ -38,8 +42,8 @@ soak: postgresql
 	go test -timeout 0 -count 1 -v ./e2e -run '^TestSoak$$' -soak.clients 1000 -soak.time $(or $(TIME),10m)
 
 lint:
-	go vet -tags drivers ./...
-	$(GOLANGCI_LINT) run --build-tags drivers ./...
+	go vet -tags drivers,release ./...
+	$(GOLANGCI_LINT) run --build-tags drivers,release ./...
 
 # make bench ARGS='-run select -rounds 5 -seconds 10'
 bench: postgresql pgbouncer plproxy sysbench build
