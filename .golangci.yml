@@ -4,6 +4,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - fatcontext
@@ -20,6 +21,16 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      rules:
+        shipped: # pgshunt demo links fixtures, fixtures/cluster and fixtures/shop
+          list-mode: lax
+          files: ["!$test", "!**/fixtures/{pgtest,routertest,manual}/**"]
+          deny:
+            - {pkg: testing, desc: the router must not link code that is for tests}
+            - {pkg: github.com/pgshunt/pgshunt/fixtures/pgtest, desc: it is for tests}
+            - {pkg: github.com/pgshunt/pgshunt/fixtures/routertest, desc: it is for tests}
+            - {pkg: github.com/pgshunt/pgshunt/fixtures/manual, desc: it is for tests}
     errcheck:
       exclude-functions:
         - fmt.Fprint

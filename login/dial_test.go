@@ -23,9 +23,9 @@ import (
 func dial(t *testing.T, base *pgconn.Config, id *login.Identity) (*pgconn.HijackedConn, *pgconn.PgConn) {
 	t.Helper()
 	hijacked, err := login.Dial(t.Context(), base, id, nil)
-	must(t, err)
+	pgtest.Must(t, err)
 	conn, err := pgconn.Construct(hijacked)
-	must(t, err)
+	pgtest.Must(t, err)
 	t.Cleanup(func() { conn.Close(context.Background()) })
 	if got := pgtest.Rows(t, conn, "SELECT session_user")[0]; got != id.Role {
 		t.Fatalf("logged in as %s, want %s", got, id.Role)
@@ -35,7 +35,7 @@ func dial(t *testing.T, base *pgconn.Config, id *login.Identity) (*pgconn.Hijack
 
 func TestClientKeyPassesThrough(t *testing.T) {
 	verifier, err := login.ReadVerifier(t.Context(), pgtest.Connect(t, home.URL("postgres")), "alice")
-	must(t, err)
+	pgtest.Must(t, err)
 	pgtest.Exec(t, pgtest.Connect(t, target.URL("postgres")), fmt.Sprintf(
 		"DROP ROLE IF EXISTS alice, bob; CREATE ROLE alice LOGIN PASSWORD %s; CREATE ROLE bob LOGIN PASSWORD %s",
 		quote.Literal(verifier), quote.Literal(password)))
@@ -62,7 +62,7 @@ func TestClientKeyPassesThrough(t *testing.T) {
 
 func TestNothingOfTheRoutersIsBorrowed(t *testing.T) {
 	passfile := filepath.Join(t.TempDir(), "pgpass")
-	must(t, os.WriteFile(passfile, []byte("*:*:*:*:"+password), 0o600))
+	pgtest.Must(t, os.WriteFile(passfile, []byte("*:*:*:*:"+password), 0o600))
 	for name, c := range map[string]struct {
 		settings string
 		want     outcome
@@ -186,7 +186,7 @@ func TestCancel(t *testing.T) {
 			for len(pgtest.Rows(t, admin, asleep)) == 0 {
 				time.Sleep(time.Millisecond)
 			}
-			must(t, login.Cancel(t.Context(), hijacked))
+			pgtest.Must(t, login.Cancel(t.Context(), hijacked))
 			outcome{"57014", "user request"}.check(t, sleep.Close())
 		})
 	}

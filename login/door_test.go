@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/login/hba"
 )
@@ -45,7 +46,7 @@ func openDoor(t *testing.T, opts doorOptions) *door {
 	t.Helper()
 	gate := login.NewGate(opts.complete(t))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	pgtest.Must(t, err)
 	d := &door{port: listener.Addr().(*net.TCPAddr).Port, results: make(chan result, 64)}
 
 	var running sync.WaitGroup
@@ -85,10 +86,10 @@ func (opts doorOptions) complete(t *testing.T) login.Config {
 	config.Home = configFor(t, home.Port, opts.home)
 	if opts.hba != "" {
 		path := filepath.Join(t.TempDir(), "hba.conf")
-		must(t, os.WriteFile(path, []byte(opts.hba), 0o600))
+		pgtest.Must(t, os.WriteFile(path, []byte(opts.hba), 0o600))
 		var err error
 		config.HBA, err = hba.Load(path)
-		must(t, err)
+		pgtest.Must(t, err)
 	}
 	own := configFor(t, home.Port, "")
 	if opts.blind {
@@ -135,6 +136,6 @@ func (d *door) connect(t *testing.T, settings string) (*pgconn.PgConn, error) {
 func (d *door) admit(t *testing.T, settings string) *login.Arrival {
 	t.Helper()
 	_, err := d.connect(t, settings)
-	must(t, err)
+	pgtest.Must(t, err)
 	return (<-d.results).Arrival
 }

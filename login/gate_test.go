@@ -126,7 +126,7 @@ func TestWhoGetsIn(t *testing.T) {
 
 func TestPsql(t *testing.T) {
 	psql, err := fixtures.Binary("psql")
-	must(t, err)
+	pgtest.Must(t, err)
 	d := openDoor(t, doorOptions{Config: login.Config{TLS: serverTLS}})
 	for settings, want := range map[string]string{
 		"user=trusted": "SERVED",
@@ -187,7 +187,7 @@ func TestLoginsWaitForASlot(t *testing.T) {
 
 	first.ReleaseHome()
 	second := <-d.results
-	must(t, second.err)
+	pgtest.Must(t, second.err)
 	second.ReleaseHome()
 }
 
@@ -209,7 +209,7 @@ func TestTimeLimit(t *testing.T) {
 func TestTimeLimitEndsWithTheLogin(t *testing.T) {
 	const limit = time.Second
 	conn, err := openDoor(t, doorOptions{Config: login.Config{Timeout: limit}}).connect(t, "user=trusted")
-	must(t, err)
+	pgtest.Must(t, err)
 	time.Sleep(limit)
 	pgtest.Exec(t, conn, "SELECT")
 }
@@ -233,11 +233,11 @@ func TestCancelRequestArrives(t *testing.T) {
 	d := openDoor(t, doorOptions{Config: login.Config{TLS: serverTLS}})
 	for _, settings := range []string{"", verifyFull()} {
 		conn, err := d.connect(t, "user=trusted"+settings)
-		must(t, err)
+		pgtest.Must(t, err)
 		<-d.results
-		must(t, conn.CancelRequest(context.Background()))
+		pgtest.Must(t, conn.CancelRequest(context.Background()))
 		got := <-d.results
-		must(t, got.err)
+		pgtest.Must(t, got.err)
 		if got.Cancel.ProcessID != 7 || string(got.Cancel.SecretKey) != "1234" || got.Identity != nil {
 			t.Errorf("got %+v", got.Arrival)
 		}

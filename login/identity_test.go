@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/login"
 )
 
@@ -35,7 +36,7 @@ func TestKeys(t *testing.T) {
 func TestIdentityPrintsNoSecret(t *testing.T) {
 	id := login.WithPassword("alice", password)
 	encoded, err := json.Marshal(id)
-	must(t, err)
+	pgtest.Must(t, err)
 	printed := string(encoded)
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
 		printed += fmt.Sprintf(strings.Repeat(verb, 4), id, *id, struct{ hidden *login.Identity }{id}, id.Key())

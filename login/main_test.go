@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
 // Every role that has a password has this one.
@@ -127,15 +128,8 @@ func verifyFull() string { return " sslmode=verify-full sslrootcert=" + certFile
 func configFor(t *testing.T, port int, settings string) *pgconn.Config {
 	t.Helper()
 	config, err := pgconn.ParseConfig(conninfo(port, settings))
-	must(t, err)
+	pgtest.Must(t, err)
 	return config
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // An outcome is a SQLSTATE with a part of the message or hint. The zero value is success.
@@ -146,7 +140,7 @@ var wrongPassword = outcome{"28P01", "password authentication failed for user"}
 func (want outcome) check(t *testing.T, err error) {
 	t.Helper()
 	if want.code == "" {
-		must(t, err)
+		pgtest.Must(t, err)
 		return
 	}
 	got, ok := errors.AsType[*pgconn.PgError](err)

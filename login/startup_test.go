@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/login"
 )
 
@@ -27,9 +28,9 @@ type rawClient struct {
 func (d *door) raw(t *testing.T) *rawClient {
 	t.Helper()
 	conn, err := net.Dial("tcp", fmt.Sprintf("127.0.0.1:%d", d.port))
-	must(t, err)
+	pgtest.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
+	pgtest.Must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
 	return &rawClient{t: t, conn: conn, frontend: pgproto3.NewFrontend(conn, conn)}
 }
 
@@ -47,19 +48,19 @@ func (c *rawClient) send(msgs ...pgproto3.FrontendMessage) {
 	for _, msg := range msgs {
 		c.frontend.Send(msg)
 	}
-	must(c.t, c.frontend.Flush())
+	pgtest.Must(c.t, c.frontend.Flush())
 }
 
 func (c *rawClient) write(data string) {
 	c.t.Helper()
 	_, err := io.WriteString(c.conn, data)
-	must(c.t, err)
+	pgtest.Must(c.t, err)
 }
 
 func expect[M pgproto3.BackendMessage](c *rawClient) M {
 	c.t.Helper()
 	msg, err := c.frontend.Receive()
-	must(c.t, err)
+	pgtest.Must(c.t, err)
 	wanted, ok := msg.(M)
 	if !ok {
 		c.t.Fatalf("got %#v, want %T", msg, wanted)
@@ -70,7 +71,7 @@ func expect[M pgproto3.BackendMessage](c *rawClient) M {
 func (c *rawClient) expectByte(want byte) {
 	c.t.Helper()
 	var got byte
-	must(c.t, binary.Read(c.conn, binary.BigEndian, &got))
+	pgtest.Must(c.t, binary.Read(c.conn, binary.BigEndian, &got))
 	if got != want {
 		c.t.Fatalf("got %q, want %q", got, want)
 	}

@@ -8,20 +8,15 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/rs/zerolog"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+)
 
 // offered returns an open port, the configuration that takes it over, and the cancel requests that are passed to it.
 func offered(t *testing.T) (*Port, Config, <-chan *pgproto3.CancelRequest) {
 	anyPort := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
 	p, err := Listen(t.Context(), Config{Clients: anyPort, Metrics: anyPort, Home: "home", Log: zerolog.Nop()})
-	must(t, err)
+	pgtest.Must(t, err)
 	t.Cleanup(p.closeAll)
 	cancels := make(chan *pgproto3.CancelRequest, 1)
 	go p.Offer(t.Context(), func(request *pgproto3.CancelRequest) { cancels <- request })
@@ -33,7 +28,7 @@ func offered(t *testing.T) (*Port, Config, <-chan *pgproto3.CancelRequest) {
 func dial(t *testing.T, address net.Addr) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address.String())
-	must(t, err)
+	pgtest.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -41,7 +36,7 @@ func dial(t *testing.T, address net.Addr) net.Conn {
 func wantAccepted(t *testing.T, listener net.Listener, client net.Conn) {
 	t.Helper()
 	conn, err := listener.Accept()
-	must(t, err)
+	pgtest.Must(t, err)
 	defer conn.Close()
 	if conn.RemoteAddr().String() != client.LocalAddr().String() {
 		t.Errorf("accepted %s, want %s", conn.RemoteAddr(), client.LocalAddr())
@@ -52,7 +47,7 @@ func TestQueuedConnectionsGoWithThePort(t *testing.T) {
 	old, config, cancels := offered(t)
 	client, scraper := dial(t, config.Clients), dial(t, config.Metrics)
 	p, err := Listen(t.Context(), config)
-	must(t, err)
+	pgtest.Must(t, err)
 	defer p.closeAll()
 	if _, err := old.Accept(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the old port gave %v", err)

@@ -28,7 +28,7 @@ func TestCheck(t *testing.T) {
 	pgtest.Exec(t, pgtest.Connect(t, r.Targets[2].URL), "DELETE FROM shunt.acceptance")
 	pgtest.Exec(t, pgtest.Connect(t, r.Home.URL), "INSERT INTO shunt.target VALUES ('t9', 9, 'host=127.0.0.1 port="+strings.Split(freeAddress(t), ":")[1]+"', '')")
 	var report check.Report
-	must(t, json.NewDecoder(strings.NewReader(pgshunt(t.Context(), t, 1, "", "check", "--home", r.Home.URL, "--format", "json"))).Decode(&report))
+	pgtest.Must(t, json.NewDecoder(strings.NewReader(pgshunt(t.Context(), t, 1, "", "check", "--home", r.Home.URL, "--format", "json"))).Decode(&report))
 	var found []string
 	remedies := map[check.Kind]string{}
 	for _, f := range report.Findings {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,29 +23,11 @@ import (
 // asCommand, in the environment, makes the test program be pgshunt.
 const asCommand = "TEST_AS_PGSHUNT"
 
-const patience = 30 * time.Second
-
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
 	pgtest.Main(m)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("not within %s: %s", patience, what)
-		}
-	}
 }
 
 // A site is a home with two targets, and the addresses at which routers serve it.
@@ -61,21 +42,20 @@ func newSite(t *testing.T) *site {
 	s := &site{T: t, Cluster: routertest.Cluster(t, 2), listen: freeAddress(t), metrics: freeAddress(t)}
 	var err error
 	s.url, err = s.RouterURL(s.listen)
-	must(t, err)
+	pgtest.Must(t, err)
 	return s
 }
 
 func freeAddress(t *testing.T) string {
 	port, err := fixtures.FreePort()
-	must(t, err)
+	pgtest.Must(t, err)
 	return fmt.Sprint("127.0.0.1:", port)
 }
 
 // addAccounts distributes a table, with the ids below 10 on t1 and the others on t2.
 func (s *site) addAccounts() {
-	must(s, s.Accept(s.Context(), "public"))
-	must(s, s.AddTargets(s.Context(), s.url))
-	must(s, fixtures.Exec(s.Context(), s.url, "CALL shunt.enable_routing()", "CREATE TABLE accounts (id integer)",
+	pgtest.Must(s, s.EnableRouting(s.Context(), s.url))
+	pgtest.Must(s, fixtures.Exec(s.Context(), s.url, "CREATE TABLE accounts (id integer)",
 		"CALL shunt.distribute_table('accounts', method => 'range', key => 'id', bounds => '{10}', targets => '{t1,t2}')"))
 }
 
@@ -83,20 +63,16 @@ func (s *site) connect() *pgconn.PgConn { return pgtest.Connect(s, s.url) }
 
 // tryConnect logs in and out again.
 func (s *site) tryConnect(url string) error {
-	conn, err := pgconn.Connect(s.Context(), url)
-	if err != nil {
-		return err
-	}
-	return conn.Close(s.Context())
+	return fixtures.Exec(s.Context(), url)
 }
 
 func (s *site) get(path string) (status int, body string) {
 	s.Helper()
 	response, err := http.Get("http://" + s.metrics + path)
-	must(s, err)
+	pgtest.Must(s, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(s, err)
+	pgtest.Must(s, err)
 	return response.StatusCode, string(text)
 }
 
@@ -110,12 +86,8 @@ func (s *site) wantStatus(path string, want int) {
 // sleep starts a statement that takes long, and returns once home is running it.
 func (s *site) sleep(conn *pgconn.PgConn) <-chan error {
 	sql := fmt.Sprintf("SELECT pg_sleep(600), %d", time.Now().UnixNano())
-	result := make(chan error, 1)
-	go func() { result <- conn.Exec(context.Background(), sql).Close() }()
-	home := pgtest.Connect(s, s.Home.URL)
-	eventually(s, "home sleeps", func() bool {
-		return pgtest.Rows(s, home, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query = '"+sql+"'")[0] == "1"
-	})
+	result := pgtest.Background(s, conn, sql)
+	pgtest.Await(s, pgtest.Connect(s, s.Home.URL), "SELECT wait_event FROM pg_stat_activity WHERE query = '"+sql+"'", "PgSleep")
 	return result
 }
 
@@ -131,13 +103,13 @@ type process struct {
 func (s *site) launch(flags ...string) *process {
 	p := &process{t: s.T, logPath: filepath.Join(s.TempDir(), "log"), ended: make(chan struct{})}
 	log, err := os.Create(p.logPath)
-	must(s, err)
+	pgtest.Must(s, err)
 	defer log.Close()
 	p.cmd = exec.Command(os.Args[0], append([]string{"serve"}, flags...)...)
 	p.cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0",
 		"PGSHUNT_HOME="+s.Home.URL, "PGSHUNT_LISTEN="+s.listen, "PGSHUNT_METRICS="+s.metrics, "PGSHUNT_DRAIN_TIMEOUT=5m")
 	p.cmd.Stderr = log
-	must(s, p.cmd.Start())
+	pgtest.Must(s, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // exits looks at the status
 		close(p.ended)
@@ -161,22 +133,22 @@ func (s *site) start(flags ...string) *process {
 
 func (p *process) log() string {
 	text, err := os.ReadFile(p.logPath)
-	must(p.t, err)
+	pgtest.Must(p.t, err)
 	return string(text)
 }
 
 func (p *process) logs(text string) {
 	p.t.Helper()
-	eventually(p.t, "the log has "+text, func() bool { return strings.Contains(p.log(), text) })
+	pgtest.Eventually(p.t, "the log has "+text, func() bool { return strings.Contains(p.log(), text) })
 }
 
-func (p *process) signal(signal syscall.Signal) { must(p.t, p.cmd.Process.Signal(signal)) }
+func (p *process) signal(signal syscall.Signal) { pgtest.Must(p.t, p.cmd.Process.Signal(signal)) }
 
 func (p *process) exits(status int) {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(pgtest.Patience):
 		p.t.Fatal("the router did not end")
 	}
 	if got := p.cmd.ProcessState.ExitCode(); got != status {

@@ -2,13 +2,7 @@ package main
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -27,19 +21,12 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
-func wantCode(t testing.TB, err error, code string) {
-	t.Helper()
-	if report, ok := errors.AsType[*pgconn.PgError](err); !ok || report.Code != code {
-		t.Errorf("got %v, want %s", err, code)
-	}
-}
-
 // wantDismissed requires an idle client to be told that the router is shutting down.
 func wantDismissed(t testing.TB, conn *pgconn.PgConn) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), pgtest.Patience)
 	defer cancel()
-	wantCode(t, conn.WaitForNotification(ctx), pgerrcode.AdminShutdown)
+	pgtest.WantCode(t, conn.WaitForNotification(ctx), pgerrcode.AdminShutdown)
 }
 
 func TestSIGTERMDrains(t *testing.T) {
@@ -53,10 +40,10 @@ func TestSIGTERMDrains(t *testing.T) {
 	pipeline := batch.StartPipeline(t.Context()) // its transaction is implicit, and open until Sync
 	pipeline.SendQueryParams("INSERT INTO accounts VALUES (2)", nil, nil, nil, nil)
 	pipeline.SendFlushRequest()
-	must(t, pipeline.Flush())
+	pgtest.Must(t, pipeline.Flush())
 	results, err := pipeline.GetResults()
-	must(t, err)
-	must(t, results.(*pgconn.ResultReader).Read().Err)
+	pgtest.Must(t, err)
+	pgtest.Must(t, results.(*pgconn.ResultReader).Read().Err)
 	slept := s.sleep(sleeping)
 	s.wantStatus("/readyz", http.StatusOK)
 
@@ -65,16 +52,16 @@ func TestSIGTERMDrains(t *testing.T) {
 	wantDismissed(t, listening)
 	s.wantStatus("/readyz", http.StatusServiceUnavailable)
 	s.wantStatus("/healthz", http.StatusOK)
-	wantCode(t, s.tryConnect(s.url), pgerrcode.CannotConnectNow)
+	pgtest.WantCode(t, s.tryConnect(s.url), pgerrcode.CannotConnectNow)
 
 	pgtest.Exec(t, writing, "INSERT INTO accounts VALUES (11)")
 	pgtest.Exec(t, writing, "COMMIT")
 	wantDismissed(t, writing)
 	pgtest.Exec(t, failed, "ROLLBACK TO s; INSERT INTO accounts VALUES (3); COMMIT")
-	must(t, pipeline.Sync())
-	must(t, pipeline.Close())
-	must(t, sleeping.CancelRequest(t.Context()))
-	wantCode(t, <-slept, pgerrcode.QueryCanceled)
+	pgtest.Must(t, pipeline.Sync())
+	pgtest.Must(t, pipeline.Close())
+	pgtest.Must(t, sleeping.CancelRequest(t.Context()))
+	pgtest.WantCode(t, <-slept, pgerrcode.QueryCanceled)
 	router.exits(0)
 
 	s.start()
@@ -105,23 +92,17 @@ func TestADrainIsCutShort(t *testing.T) {
 }
 
 func writeCertificate(t *testing.T, name, certPath, keyPath string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Unix(4e9, 0)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	must(t, os.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600))
-	must(t, os.WriteFile(keyPath, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	c, err := fixtures.NewCertificate(name)
+	pgtest.Must(t, err)
+	pgtest.Must(t, errors.Join(os.WriteFile(certPath, []byte(c.Cert), 0o600), os.WriteFile(keyPath, []byte(c.Key), 0o600)))
 }
 
 func TestSIGHUPReloads(t *testing.T) {
 	s := newSite(t)
 	role := fmt.Sprint("reloaded_", time.Now().UnixNano())
-	must(t, fixtures.Exec(t.Context(), s.Home.URL, "CREATE ROLE "+role+" LOGIN PASSWORD 'sesame' IN ROLE "+fixtures.PasswordRole))
+	pgtest.Must(t, fixtures.Exec(t.Context(), s.Home.URL, "CREATE ROLE "+role+" LOGIN PASSWORD 'sesame' IN ROLE "+fixtures.PasswordRole))
 	login, err := url.Parse(s.url)
-	must(t, err)
+	pgtest.Must(t, err)
 	login.User, login.RawQuery = url.UserPassword(role, "sesame"), "sslmode=require&channel_binding=require"
 	wantCertificate := func(want string) *pgconn.PgConn {
 		t.Helper()
@@ -133,7 +114,7 @@ func TestSIGHUPReloads(t *testing.T) {
 	}
 	dir := t.TempDir()
 	cert, key, rules := filepath.Join(dir, "cert"), filepath.Join(dir, "key"), filepath.Join(dir, "hba")
-	writeRules := func(text string) { must(t, os.WriteFile(rules, []byte(text), 0o600)) }
+	writeRules := func(text string) { pgtest.Must(t, os.WriteFile(rules, []byte(text), 0o600)) }
 	writeCertificate(t, "first", cert, key)
 	writeRules("hostssl all " + role + " all scram-sha-256")
 	router := s.start("--tls-cert", cert, "--tls-key", key, "--hba", rules)
@@ -145,18 +126,20 @@ func TestSIGHUPReloads(t *testing.T) {
 	router.logs("cannot reload --hba; the old one stays in force")
 	router.logs(rules + ":2: ")
 	wantCertificate("second")
-	wantCode(t, s.tryConnect(s.url), pgerrcode.InvalidAuthorizationSpecification)
+	pgtest.WantCode(t, s.tryConnect(s.url), pgerrcode.InvalidAuthorizationSpecification)
 
 	writeCertificate(t, "third", cert, filepath.Join(dir, "another key"))
 	writeRules("host all all all trust")
 	router.signal(syscall.SIGHUP)
 	router.logs("cannot reload --tls-cert; the old one stays in force")
 	router.logs("reloaded --hba")
-	wantCertificate("second")
-	must(t, s.tryConnect(s.url))
+	expiry := wantCertificate("second").Conn().(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter
+	pgtest.Must(t, s.tryConnect(s.url))
 	pgtest.Want(t, early, "SELECT DISTINCT tls FROM shunt.clients WHERE role = user", "t")
 	_, metrics := s.get("/metrics")
-	for _, want := range []string{`failed{file="hba"} 0`, `failed{file="tls-cert"} 1`, "expiry_timestamp_seconds 4e+09", "pgshunt_build_info{"} {
+	for _, want := range []string{
+		`failed{file="hba"} 0`, `failed{file="tls-cert"} 1`, fmt.Sprint("expiry_timestamp_seconds ", float64(expiry.Unix())), "pgshunt_build_info{",
+	} {
 		contains(t, metrics, want)
 	}
 }
@@ -164,17 +147,17 @@ func TestSIGHUPReloads(t *testing.T) {
 func TestSystemdIsTold(t *testing.T) {
 	s := newSite(t)
 	dir, err := os.MkdirTemp("", "notify") // a socket's path must be short
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	pgtest.Must(t, err)
+	t.Cleanup(func() { pgtest.Must(t, os.RemoveAll(dir)) })
 	systemd, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
-	must(t, err)
+	pgtest.Must(t, err)
 	defer systemd.Close()
-	must(t, systemd.SetDeadline(time.Now().Add(patience)))
+	pgtest.Must(t, systemd.SetDeadline(time.Now().Add(pgtest.Patience)))
 	hears := func(want string) {
 		t.Helper()
 		packet := make([]byte, 100)
 		size, _, err := systemd.ReadFrom(packet)
-		must(t, err)
+		pgtest.Must(t, err)
 		contains(t, string(packet[:size]), want)
 	}
 	t.Setenv("NOTIFY_SOCKET", systemd.LocalAddr().String())
@@ -182,7 +165,7 @@ func TestSystemdIsTold(t *testing.T) {
 	hears("READY=1")
 	router.signal(syscall.SIGHUP)
 	router.logs("nothing to reload")
-	must(t, s.tryConnect(s.url))
+	pgtest.Must(t, s.tryConnect(s.url))
 	router.signal(syscall.SIGTERM)
 	hears("STOPPING=1")
 	router.exits(0)

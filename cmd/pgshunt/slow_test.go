@@ -40,9 +40,9 @@ func TestNoSecretIsLoggedOrShown(t *testing.T) {
 	} {
 		pgtest.Exec(t, conn, sql)
 	}
-	must(t, conn.ExecParams(t.Context(), "SELECT $1::text", [][]byte{[]byte("s3cret")}, nil, nil, nil).Read().Err)
+	pgtest.Must(t, conn.ExecParams(t.Context(), "SELECT $1::text", [][]byte{[]byte("s3cret")}, nil, nil, nil).Read().Err)
 	_, err := conn.CopyFrom(t.Context(), strings.NewReader("s3cret\n"), "COPY notes FROM STDIN")
-	must(t, err)
+	pgtest.Must(t, err)
 	for sql, code := range map[string]string{
 		"ALTER ROLE postgres PASSWORD s3cret": pgerrcode.SyntaxError,
 		"s3cret; SELECT 'unfinished s3cret":   pgerrcode.SyntaxError,

@@ -44,7 +44,7 @@ func TestTakeOverLosesNoConnection(t *testing.T) {
 	}
 	for range 3 {
 		before := visits.Load()
-		eventually(t, "clients come", func() bool { return visits.Load() > before+10 })
+		pgtest.Eventually(t, "clients come", func() bool { return visits.Load() > before+10 })
 		next := s.start("--take-over")
 		s.wantStatus("/readyz", http.StatusOK)
 		router.exits(0)
@@ -64,9 +64,9 @@ func TestTakeOverKeepsTheQueue(t *testing.T) {
 	defer clients.Wait()
 	for range 20 {
 		socket, err := net.Dial("tcp", s.listen)
-		must(t, err)
+		pgtest.Must(t, err)
 		config, err := pgconn.ParseConfig(s.url)
-		must(t, err)
+		pgtest.Must(t, err)
 		config.Fallbacks, config.TLSConfig = nil, nil
 		config.DialFunc = func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 		clients.Go(func() {
@@ -100,8 +100,8 @@ func TestTakeOverDrainsAndPassesOnCancels(t *testing.T) {
 	newcomerSlept := s.sleep(newcomer)
 	wantDismissed(t, idle)
 	pgtest.Exec(t, open, "COMMIT")
-	must(t, sleeping.CancelRequest(t.Context()))
-	wantCode(t, <-slept, pgerrcode.QueryCanceled)
+	pgtest.Must(t, sleeping.CancelRequest(t.Context()))
+	pgtest.WantCode(t, <-slept, pgerrcode.QueryCanceled)
 	first.exits(0)
 	second.exits(0)
 	pgtest.Want(t, s.connect(), "SELECT count(*) FROM shunt.clients, pg_class WHERE relname = 'notes' AND statement ~ 'pg_sleep' AND state = 'active'", "1")
@@ -110,9 +110,9 @@ func TestTakeOverDrainsAndPassesOnCancels(t *testing.T) {
 	third.logs("draining")
 	s.start("--take-over")
 	s.wantStatus("/readyz", http.StatusOK)
-	must(t, s.tryConnect(s.url))
-	must(t, newcomer.CancelRequest(t.Context()))
-	wantCode(t, <-newcomerSlept, pgerrcode.QueryCanceled)
+	pgtest.Must(t, s.tryConnect(s.url))
+	pgtest.Must(t, newcomer.CancelRequest(t.Context()))
+	pgtest.WantCode(t, <-newcomerSlept, pgerrcode.QueryCanceled)
 	third.exits(0)
 }
 
@@ -121,7 +121,7 @@ func TestAPortIsNotSharedOrTakenByMistake(t *testing.T) {
 	router := s.start()
 	conn := s.connect()
 	stranger, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	pgtest.Must(t, err)
 	defer stranger.Close()
 	for want, flags := range map[string][]string{
 		"replace the router there with --take-over": {},
@@ -133,7 +133,7 @@ func TestAPortIsNotSharedOrTakenByMistake(t *testing.T) {
 		mistake := s.launch(flags...)
 		mistake.exits(1)
 		contains(t, mistake.log(), want)
-		must(t, s.tryConnect(s.url))
+		pgtest.Must(t, s.tryConnect(s.url))
 	}
 	pgtest.Want(t, conn, "SELECT 1", "1")
 	s.wantStatus("/readyz", http.StatusOK)

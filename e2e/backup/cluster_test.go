@@ -2,8 +2,8 @@ package backup
 
 import (
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/pgshunt/pgshunt/fixtures"
@@ -25,36 +25,12 @@ func setServices(term *manual.Terminal, databases []*cluster.Database) {
 	}
 }
 
-// transferDuring moves money between two targets for as long as work takes.
-func transferDuring(t *testing.T, r *routertest.Router, work func()) {
-	t.Helper()
-	conn, stop := r.Connect(t), make(chan struct{})
-	var transfers sync.WaitGroup
-	defer transfers.Wait()
-	defer close(stop)
-	transfers.Go(func() {
-		for {
-			select {
-			case <-stop:
-				return
-			default:
-			}
-			if err := conn.Exec(t.Context(), "UPDATE here SET cents = cents - 1; UPDATE there SET cents = cents + 1").Close(); err != nil {
-				t.Error(err)
-				return
-			}
-		}
-	})
-	work()
-}
-
 func TestTheDocumentedBackupOfACluster(t *testing.T) {
 	old := pgtest.Shared(t, 0) // one version of the programs must serve all
-	c, err := cluster.New(t.Context(), pgtest.Database(t, old), pgtest.Database(t, old), pgtest.Database(t, old), pgtest.Database(t, old))
-	must(t, err)
+	c := routertest.ClusterOn(t, old, old, old, old)
 	r := routertest.Serve(t, c, server.Config{})
-	must(t, r.LoadShop(t.Context(), r.URL))
-	must(t, fixtures.Exec(t.Context(), r.URL, extras, "CREATE TABLE here AS SELECT 0 AS cents; CREATE TABLE there AS TABLE here",
+	pgtest.Must(t, r.LoadShop(t.Context(), r.URL))
+	pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, extras, "CREATE TABLE here AS SELECT 0 AS cents; CREATE TABLE there AS TABLE here",
 		"CALL shunt.add_mapping('public', 'here', 't1'); CALL shunt.add_mapping('public', 'there', 't3')"))
 	want := contents(t, r.URL)
 
@@ -64,10 +40,16 @@ func TestTheDocumentedBackupOfACluster(t *testing.T) {
 	t.Setenv("PGSERVICEFILE", term.Path(manual.ServiceFile)) // the restored home names its targets by service
 	setServices(term, c.Databases())
 	term.SetService("router", r.URL)
-	transferDuring(t, r, func() { term.Run(backUp) })
+	teller := r.Connect(t)
+	stopTransfers := pgtest.Repeat(t, func() error {
+		return pgtest.Try(t, teller, "UPDATE here SET cents = cents - 1; UPDATE there SET cents = cents + 1")
+	})
+	defer stopTransfers()
+	term.Run(backUp)
+	stopTransfers()
 
 	fresh := pgtest.Start(t, fixtures.Options{Settings: map[string]string{"max_prepared_transactions": "20"}})
-	restored := &cluster.Cluster{Home: c.Home, Targets: append([]cluster.Database(nil), c.Targets...)}
+	restored := &cluster.Cluster{Home: c.Home, Targets: slices.Clone(c.Targets)}
 	for _, db := range restored.Databases() {
 		db.URL = strings.Replace(db.URL, fmt.Sprint(":", old.Port), fmt.Sprint(":", fresh.Port), 1)
 	}
@@ -80,7 +62,7 @@ func TestTheDocumentedBackupOfACluster(t *testing.T) {
 	conn := again.Connect(t)
 	pgtest.Want(t, conn, "SELECT here.cents + there.cents FROM here, there", "0")
 	pgtest.Exec(t, conn, "UPDATE here SET cents = 0; UPDATE there SET cents = 0")
-	sameContents(t, contents(t, again.URL), want)
+	pgtest.SameRows(t, contents(t, again.URL), want)
 	const layout = "TABLE shunt.placements ORDER BY 1, 2, 3, 4"
 	pgtest.Want(t, conn, layout, pgtest.Rows(t, r.Connect(t), layout)...)
 

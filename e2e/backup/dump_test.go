@@ -20,7 +20,7 @@ import (
 func dump(t *testing.T, url string, options ...string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "dump")
-	run(t, "pg_dump", append(options, "--file", path, url)...)
+	pgtest.Run(t, "", "pg_dump", append(options, "--file", path, url)...)
 	return path
 }
 
@@ -37,24 +37,24 @@ func plainCopy(t *testing.T, url string, options ...string) string {
 	t.Helper()
 	restored := routertest.Reference(t)
 	program, args := restoration(dump(t, url, options...), restored, options)
-	run(t, program, args...)
+	pgtest.Run(t, "", program, args...)
 	return restored
 }
 
 func TestDumps(t *testing.T) {
 	r, plain := routertest.Shop(t), reference(t)
-	must(t, fixtures.Exec(t.Context(), r.URL, extras))
+	pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, extras))
 	want := contents(t, plainCopy(t, plain))
 
 	for _, options := range []string{"", "--format=custom --quote-all-identifiers", "--inserts", "--format=directory --jobs=3"} {
 		t.Run("through the router "+options, func(t *testing.T) {
-			sameContents(t, contents(t, plainCopy(t, r.URL+"&application_name=nightly", strings.Fields(options)...)), want)
+			pgtest.SameRows(t, contents(t, plainCopy(t, r.URL+"&application_name=nightly", strings.Fields(options)...)), want)
 		})
 	}
 
 	t.Run("by a role that can only read", func(t *testing.T) {
 		pgtest.Exec(t, r.Connect(t), "CREATE ROLE archivist LOGIN BYPASSRLS IN ROLE pg_read_all_data")
-		sameContents(t, contents(t, plainCopy(t, r.URL+"&user=archivist", "--format=directory", "--jobs=2")), want)
+		pgtest.SameRows(t, contents(t, plainCopy(t, r.URL+"&user=archivist", "--format=directory", "--jobs=2")), want)
 	})
 
 	t.Run("under a snapshot", func(t *testing.T) {
@@ -62,7 +62,7 @@ func TestDumps(t *testing.T) {
 		snapshot := pgtest.Rows(t, holder, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()")[0]
 		pgtest.Exec(t, r.Connect(t), "DELETE FROM events; UPDATE countries SET vat = 1; UPDATE billing.invoices SET due = NULL; DELETE FROM notes")
 		another := routertest.Serve(t, r.Cluster, server.Config{})
-		sameContents(t, contents(t, plainCopy(t, another.URL, "--format=directory", "--jobs=2", "--snapshot", snapshot)), want)
+		pgtest.SameRows(t, contents(t, plainCopy(t, another.URL, "--format=directory", "--jobs=2", "--snapshot", snapshot)), want)
 
 		conn := r.Connect(t)
 		homes := pgtest.Rows(t, holder, "COMMIT; BEGIN; SELECT pg_export_snapshot()")[0]
@@ -113,13 +113,13 @@ func TestRestoringThroughTheRouter(t *testing.T) {
 	want := contents(t, plainCopy(t, restored))
 
 	r := routertest.New(t, 3)
-	must(t, r.Accept(t.Context(), shop.Schemas...))
+	pgtest.Must(t, r.Accept(t.Context(), shop.Schemas...))
 	term.WriteFile("layout.sql", strings.Join(shop.LayoutStatements(), ";\n"))
 	term.SetService("router", r.URL)
 	term.Run(load...)
-	sameContents(t, contents(t, plainCopy(t, r.URL)), want)
+	pgtest.SameRows(t, contents(t, plainCopy(t, r.URL)), want)
 
 	// Dropping a placed table ends its placement, unless its schema is mapped.
-	run(t, "pg_restore", "--dbname", r.URL, "--clean", "--if-exists", "--single-transaction", term.Path("shop.dump"))
-	sameContents(t, contents(t, plainCopy(t, r.URL)), want)
+	pgtest.Run(t, "", "pg_restore", "--dbname", r.URL, "--clean", "--if-exists", "--single-transaction", term.Path("shop.dump"))
+	pgtest.SameRows(t, contents(t, plainCopy(t, r.URL)), want)
 }

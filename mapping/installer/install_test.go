@@ -28,13 +28,6 @@ func installed(t *testing.T) (string, *pgconn.PgConn) {
 	return url, conn
 }
 
-func expect(t *testing.T, conn *pgconn.PgConn, sql string, want ...string) {
-	t.Helper()
-	if got := pgtest.Rows(t, conn, sql); !slices.Equal(got, want) {
-		t.Errorf("%s\n got %q\nwant %q", sql, got, want)
-	}
-}
-
 func TestInstallConcurrentlyWithoutSuperuser(t *testing.T) {
 	url := pgtest.Database(t, pgtest.Shared(t, 0))
 	admin := pgtest.Connect(t, url)
@@ -53,7 +46,7 @@ func TestInstallConcurrentlyWithoutSuperuser(t *testing.T) {
 	if err := installer.Install(t.Context(), admin); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, admin, "SELECT shunt.router_id()", id...)
+	pgtest.Want(t, admin, "SELECT shunt.router_id()", id...)
 }
 
 func TestInstallRefusesNewerFormat(t *testing.T) {
@@ -67,11 +60,11 @@ func TestInstallRefusesNewerFormat(t *testing.T) {
 
 func TestPublicPrivileges(t *testing.T) {
 	_, conn := installed(t)
-	expect(t, conn, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
+	pgtest.Want(t, conn, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
 		AND has_function_privilege('public', oid, 'EXECUTE') AND (prosecdef OR proname NOT LIKE 'plproxy%')`) // those stand for CREATE and DROP EXTENSION
-	expect(t, conn, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace AND relkind = 'r'
+	pgtest.Want(t, conn, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace AND relkind = 'r'
 		AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE')`)
-	expect(t, conn, `BEGIN; CREATE ROLE onlooker; SET LOCAL ROLE onlooker; TABLE shunt.targets; TABLE shunt.mappings;
+	pgtest.Want(t, conn, `BEGIN; CREATE ROLE onlooker; SET LOCAL ROLE onlooker; TABLE shunt.targets; TABLE shunt.mappings;
 		TABLE shunt.partitions; TABLE shunt.placements; TABLE shunt.accepted_mappings; TABLE shunt.objects; ROLLBACK`)
 	_ = pgtest.Fails(t, conn, "SELECT shunt.finish_change(9, '[]', '{}')", pgerrcode.ObjectNotInPrerequisiteState)
 }
@@ -81,7 +74,7 @@ func TestSignature(t *testing.T) {
 	pgtest.Exec(t, conn, shop.Schema+"CREATE ROLE signer")
 	const signature = "SELECT shunt.signature('public.orders')"
 	before := pgtest.Rows(t, conn, signature)
-	expect(t, conn, `BEGIN; SET LOCAL ROLE signer; SET LOCAL search_path = ''; SET LOCAL DateStyle = 'German';
+	pgtest.Want(t, conn, `BEGIN; SET LOCAL ROLE signer; SET LOCAL search_path = ''; SET LOCAL DateStyle = 'German';
 		SET LOCAL TimeZone = 'Asia/Tokyo'; SET LOCAL quote_all_identifiers = on;`+signature+"; ROLLBACK", before...)
 	for _, ddl := range []string{
 		"ALTER TABLE orders ADD x int",
@@ -118,7 +111,7 @@ func TestObjectIdentities(t *testing.T) {
 	if len(same) != 8 {
 		t.Errorf("got %q", same)
 	}
-	expect(t, b, identities, same...)
+	pgtest.Want(t, b, identities, same...)
 
 	pgtest.Exec(t, a, "CREATE OR REPLACE FUNCTION f(mood, mood) RETURNS mood LANGUAGE sql AS 'SELECT $2'")
 	changed := slices.DeleteFunc(pgtest.Rows(t, a, identities), func(id string) bool { return slices.Contains(same, id) })

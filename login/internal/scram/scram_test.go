@@ -4,27 +4,22 @@ import (
 	"bytes"
 	"errors"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/pgshunt/pgshunt/fixtures/pgtest"
+)
 
 // The messages are the example of RFC 7677, section 3.
 func TestClientAgreesWithTheRFC(t *testing.T) {
 	const nonce, joint = "rOprNGfwEbeRWgbNEkqO", "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0"
 	c := &Client{header: "n,,", nonce: nonce, transcript: "n=user,r=" + nonce}
 	salting, err := c.ReadChallenge("r=" + joint + ",s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096")
-	must(t, err)
+	pgtest.Must(t, err)
 	keys, err := Derive("pencil", salting)
-	must(t, err)
+	pgtest.Must(t, err)
 	if got := c.Prove(keys); got != "c=biws,r="+joint+",p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=" {
 		t.Errorf("the proof is %s", got)
 	}
-	must(t, c.CheckSignature("v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="))
+	pgtest.Must(t, c.CheckSignature("v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4="))
 	if c.CheckSignature("v=") == nil {
 		t.Error("a wrong signature was accepted")
 	}
@@ -43,13 +38,13 @@ func TestBadChallengesAreRefused(t *testing.T) {
 // logIn runs an exchange, and returns the keys that the server has recovered.
 func logIn(t *testing.T, v *Verifier, keys *Keys, clientBinding, serverBinding []byte) (*Keys, error) {
 	server, err := NewServer(v, serverBinding)
-	must(t, err)
+	pgtest.Must(t, err)
 	client, err := NewClient(server.Mechanisms(), clientBinding)
-	must(t, err)
+	pgtest.Must(t, err)
 	challenge, err := server.Challenge(client.Mechanism, client.First())
-	must(t, err)
+	pgtest.Must(t, err)
 	_, err = client.ReadChallenge(challenge)
-	must(t, err)
+	pgtest.Must(t, err)
 	signature, recovered, err := server.Verify(client.Prove(keys))
 	if err != nil {
 		return nil, err
@@ -59,9 +54,9 @@ func logIn(t *testing.T, v *Verifier, keys *Keys, clientBinding, serverBinding [
 
 func TestTheServerRecoversTheClientsKeys(t *testing.T) {
 	stored, err := NewVerifier("sesame")
-	must(t, err)
+	pgtest.Must(t, err)
 	v, err := ParseVerifier(stored)
-	must(t, err)
+	pgtest.Must(t, err)
 	one, other := []byte("one certificate"), []byte("another")
 	for name, c := range map[string]struct {
 		password                     string
@@ -77,7 +72,7 @@ func TestTheServerRecoversTheClientsKeys(t *testing.T) {
 		"other certificate": {"sesame", v, one, other, ErrBinding},
 	} {
 		keys, err := Derive(c.password, c.verifier.Salting)
-		must(t, err)
+		pgtest.Must(t, err)
 		recovered, err := logIn(t, c.verifier, keys, c.clientBinding, c.serverBinding)
 		if !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
