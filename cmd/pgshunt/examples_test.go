@@ -40,17 +40,17 @@ func TestTheTenantsWalkThrough(t *testing.T) {
 	term.Run(manual.Read(t, "docs/tenants.md").Examples...)
 }
 
-// TestTheDistributedWalkThrough also has every move go online, while a client writes.
+// TestTheDistributedWalkThrough also has a client write throughout, and every move but the first go online.
 func TestTheDistributedWalkThrough(t *testing.T) {
 	t.Parallel()
 	term := openTerminal(t)
 	home, router := substitutePort(t, term, "5433", "shop"), substitutePort(t, term, "6432", "shop")
 	term.SetService("router", router)
 	start, rest := manual.Read(t, "docs/distributed.md").Examples.Cut(t, "Move to one target")
-	moves, cleanUp := rest.Cut(t, "Clean up")
+	firstMove, rest := rest.Cut(t, "Spread over two")
+	laterMoves, cleanUp := rest.Cut(t, "Clean up")
 
 	term.Run(start...)
-	term.Run(manual.Example{Language: "sql", Code: "SET shunt.short_hold_limit = 0;\n"})
 	// Its orders are for nothing, so the totals stay those that the page shows.
 	client, orders := pgtest.Connect(t, router), 0
 	stop := pgtest.Repeat(t, func() error {
@@ -59,7 +59,9 @@ func TestTheDistributedWalkThrough(t *testing.T) {
 		return pgtest.Try(t, client, fmt.Sprintf(`BEGIN; INSERT INTO orders (customer_id, total) VALUES (%d, 0);
 			UPDATE customers SET name = name || '!' WHERE id = %[1]d; COMMIT`, orders%500+1))
 	})
-	term.Run(moves...)
+	term.Run(firstMove...)
+	term.Run(manual.Example{Language: "sql", Code: "SET shunt.short_hold_limit = 0;\n"})
+	term.Run(laterMoves...)
 	stop()
 	pgtest.Want(t, pgtest.Connect(t, home), `
 		SELECT count(*), count(DISTINCT id), (SELECT sum(regexp_count(name, '!')) FROM customers), nextval('orders_id_seq') > max(id)
