@@ -9,8 +9,9 @@ import (
 // These questions are asked under the client's search path, so every name and operator in them has its schema.
 
 // routinesSQL describes the functions of a name, as plproxy.Routine. A call could also be a cast to a type of that name.
+// It means neither if that is temporary, and anybody can create those.
 const routinesSQL = `(SELECT pg_catalog.json_agg(r) FROM (
-	SELECT p.proname AS name, l.lanname AS language, p.prosrc AS source,
+	SELECT n.nspname, p.proname AS name, l.lanname AS language, p.prosrc AS source,
 	       CASE WHEN p.prokind OPERATOR(pg_catalog.=) 'f' THEN pg_catalog.pg_get_functiondef(p.oid) END AS definition,
 	       ARRAY(SELECT name FROM ROWS FROM (pg_catalog.unnest(p.proargnames), pg_catalog.unnest(p.proargmodes)) a (name, mode)
 	             WHERE mode IS NULL OR mode OPERATOR(pg_catalog.<>) ALL ('{o,t}')) AS arguments,
@@ -18,10 +19,12 @@ const routinesSQL = `(SELECT pg_catalog.json_agg(r) FROM (
 	FROM pg_catalog.pg_proc p
 	JOIN pg_catalog.pg_language l ON l.oid OPERATOR(pg_catalog.=) p.prolang
 	JOIN pg_catalog.pg_namespace n ON n.oid OPERATOR(pg_catalog.=) p.pronamespace
-	WHERE p.proname OPERATOR(pg_catalog.=) %[2]s AND (n.nspname OPERATOR(pg_catalog.=) %[1]s OR %[1]s OPERATOR(pg_catalog.=) '')
+	WHERE p.proname OPERATOR(pg_catalog.=) %[2]s::pg_catalog.name
 	UNION ALL
-	SELECT typname, '', '', '', NULL, NULL FROM pg_catalog.pg_type
-	WHERE typname OPERATOR(pg_catalog.=) %[2]s AND typtype OPERATOR(pg_catalog.<>) 'c') r)`
+	SELECT n.nspname, t.typname, '', '', '', NULL, NULL
+	FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid OPERATOR(pg_catalog.=) t.typnamespace
+	WHERE t.typtype OPERATOR(pg_catalog.<>) 'c' AND t.typname OPERATOR(pg_catalog.=) %[2]s::pg_catalog.name) r
+WHERE NOT pg_catalog.starts_with(nspname, 'pg_temp_') AND (nspname OPERATOR(pg_catalog.=) %[1]s OR %[1]s OPERATOR(pg_catalog.=) ''))`
 
 // grantsSQL gives plproxy.Grants for a function.
 const grantsSQL = `(SELECT pg_catalog.json_build_object(

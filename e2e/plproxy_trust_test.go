@@ -50,6 +50,9 @@ func TestAnArgumentChoosesAStringButCannotWriteOne(t *testing.T) {
 		}
 	}
 
+	pgtest.Exec(t, conn, "CREATE FUNCTION pg_temp.string3(n text) RETURNS text RETURN n") // no call means that one
+	pgtest.Want(t, conn, fmt.Sprintf("SELECT call3('%s') AS again", other), "2")
+
 	// The verdict follows the function, in a session that has been to the database before.
 	pgtest.Exec(t, conn, fmt.Sprintf("CREATE OR REPLACE FUNCTION string3(n text) RETURNS text RETURN '%s' || n", prefix))
 	pgtest.Refused(t, conn, fmt.Sprintf("SELECT call3('%s')", other), "42501", "registered target")
