@@ -16,15 +16,6 @@ BEGIN
 END
 $$;
 
-DO $$
-BEGIN
-    CREATE CONSTRAINT TRIGGER carried_out AFTER INSERT ON shunt.pending
-    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION shunt.require_router();
-    ALTER TABLE shunt.pending ENABLE ALWAYS TRIGGER carried_out;
-EXCEPTION WHEN duplicate_object THEN
-END
-$$;
-
 -- Every procedure begins with this. It waits for other transactions' changes.
 DROP FUNCTION IF EXISTS shunt.request(text, text, text, text);
 CREATE OR REPLACE FUNCTION shunt.request(action text, schema_name text DEFAULT NULL, object_name text DEFAULT NULL,

@@ -208,15 +208,6 @@ BEGIN
 END
 $$;
 
-DO $$
-BEGIN
-    CREATE CONSTRAINT TRIGGER placed AFTER INSERT ON shunt.split_key
-    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION shunt.require_placing();
-    ALTER TABLE shunt.split_key ENABLE ALWAYS TRIGGER placed;
-EXCEPTION WHEN duplicate_object THEN
-END
-$$;
-
 CREATE OR REPLACE FUNCTION shunt.await_placing(child regclass, name text, message text, hint text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$ INSERT INTO shunt.split_key VALUES (child, name, message, hint) $$;

@@ -33,14 +33,6 @@ BEGIN
 END
 $$;
 
-DO $$
-BEGIN
-    CREATE CONSTRAINT TRIGGER checked AFTER INSERT ON shunt.replica
-    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION shunt.require_checked_replicas();
-EXCEPTION WHEN duplicate_object THEN
-END
-$$;
-
 CREATE OR REPLACE PROCEDURE shunt.add_replica(target text, conninfo text, weight integer DEFAULT 1)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$

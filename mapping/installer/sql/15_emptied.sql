@@ -1,4 +1,4 @@
--- On a target: the husks, which are the empty tables that moves have left to stop routers that are out of date.
+-- On a target: the empty tables that moves have left to stop routers that are out of date, here called husks.
 
 -- Those that the caller owns. tokens holds the ones that the layout knows.
 CREATE OR REPLACE FUNCTION shunt.husks(router text, tokens jsonb) RETURNS jsonb
