@@ -120,22 +120,25 @@ func (f *Feed) describe(m *pglogrepl.RelationMessage) error {
 	return nil
 }
 
-// record logs a row as it was and as it is. Either may be nil, and a value that is stored apart is only in the old one.
+// record logs a row as it was and as it is. Either may be nil. The new one leaves out a TOASTed value that has not changed.
 func (r *relation) record(ctx context.Context, xid uint64, before, after *pglogrepl.TupleData) error {
 	if r == nil {
 		return nil
 	}
 	values := make([][]byte, len(r.positions))
-	for i, tuple := range []*pglogrepl.TupleData{before, after} {
-		if tuple == nil {
+	for _, version := range []struct {
+		tuple *pglogrepl.TupleData
+		sign  int
+	}{{before, -1}, {after, 1}} {
+		if version.tuple == nil {
 			continue
 		}
 		for n, position := range r.positions {
-			if column := tuple.Columns[position]; column.DataType != pglogrepl.TupleDataTypeToast {
+			if column := version.tuple.Columns[position]; column.DataType != pglogrepl.TupleDataTypeToast {
 				values[n] = column.Data
 			}
 		}
-		if err := r.add(ctx, xid, 2*i-1, values); err != nil {
+		if err := r.add(ctx, xid, version.sign, values); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/pgshunt/pgshunt/housekeeping"
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
@@ -39,10 +38,14 @@ type Dialer func(ctx context.Context, replication bool) (*link.Link, error)
 // server to end, so none of the caller's may be open there. The caller must Close the feed, even if Open fails.
 func Open(ctx context.Context, name string, tables []mapping.Name, dial Dialer) (f *Feed, err error) {
 	f = &Feed{name: name, logs: map[mapping.Name]*log{}, relations: map[uint32]*relation{}}
-	for _, l := range []**link.Link{&f.Reader, &f.marker, &f.stream} {
-		if *l, err = dial(ctx, l == &f.stream); err != nil {
-			return f, err
-		}
+	if f.Reader, err = dial(ctx, false); err != nil {
+		return f, err
+	}
+	if f.marker, err = dial(ctx, false); err != nil {
+		return f, err
+	}
+	if f.stream, err = dial(ctx, true); err != nil {
+		return f, err
 	}
 	list := make([]string, len(tables))
 	for i, table := range tables {
@@ -56,7 +59,8 @@ func Open(ctx context.Context, name string, tables []mapping.Name, dial Dialer) 
 		return f, err
 	}
 	// The stream is read only between other steps, which may take long.
-	if err := f.stream.Script(ctx, "SET wal_sender_timeout = 0; SELECT set_config('client_encoding', getdatabaseencoding(), false)"); err != nil {
+	err = f.stream.Script(ctx, "SET wal_sender_timeout = 0; SELECT set_config('client_encoding', getdatabaseencoding(), false)")
+	if err != nil {
 		return f, err
 	}
 	var slot pglogrepl.CreateReplicationSlotResult
@@ -75,7 +79,7 @@ func Open(ctx context.Context, name string, tables []mapping.Name, dial Dialer) 
 func (f *Feed) Close() {
 	for _, l := range []*link.Link{f.stream, f.marker, f.Reader} {
 		if l != nil {
-			housekeeping.Disconnect(l.Conn)
+			l.Close()
 		}
 	}
 }

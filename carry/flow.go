@@ -98,7 +98,7 @@ func (f *Flow) Copy(ctx context.Context, from *link.Link) error {
 func (f *Flow) pipe(ctx context.Context, from *link.Link, condition string, first bool) error {
 	var loads errgroup.Group
 	pipes := make([]*io.PipeWriter, len(f.To))
-	d := dealer{Flow: f, labeled: f.Place != "" && len(f.To) > 1}
+	d := splitter{Flow: f, labeled: f.Place != "" && len(f.To) > 1}
 	for i, to := range f.To {
 		in, out := io.Pipe()
 		pipes[i], d.outputs = out, append(d.outputs, bufio.NewWriterSize(out, bufferSize))
@@ -119,7 +119,7 @@ func (f *Flow) pipe(ctx context.Context, from *link.Link, condition string, firs
 		if first && f.Copied != nil {
 			f.Copied.Add(1)
 		}
-		return d.deal(line)
+		return d.write(line)
 	})
 	for i, pipe := range pipes {
 		if err == nil {
@@ -130,8 +130,8 @@ func (f *Flow) pipe(ctx context.Context, from *link.Link, condition string, firs
 	return cmp.Or(err, loads.Wait())
 }
 
-// A dealer passes each line of COPY to the destinations that it is for.
-type dealer struct {
+// A splitter passes each line of COPY to the destinations that it is for.
+type splitter struct {
 	*Flow
 	labeled  bool // a line begins with its destination's number
 	outputs  []*bufio.Writer
@@ -139,7 +139,7 @@ type dealer struct {
 	turn     int
 }
 
-func (d *dealer) deal(line []byte) (err error) {
+func (d *splitter) write(line []byte) (err error) {
 	switch {
 	case d.labeled:
 		end := bytes.IndexAny(line, "\t\n")

@@ -26,7 +26,7 @@ type log struct {
 	*Flow
 	key    []KeyColumn
 	name   string
-	places []*link.Link
+	places []*link.Link // the connections that have the table
 
 	unsent  []byte
 	written bool // it has ever had an entry
@@ -73,7 +73,8 @@ var textFormat = copydata.NewFormat(copydata.Text)
 
 func (l *log) add(ctx context.Context, xid uint64, sign int, values [][]byte) error {
 	l.unsent = textFormat.AppendLine(fmt.Appendf(l.unsent, "%d\t%d\t", xid, sign), values, nil)
-	if l.written = true; len(l.unsent) < 4*bufferSize {
+	l.written = true
+	if len(l.unsent) < 4*bufferSize {
 		return nil
 	}
 	return l.flush(ctx)
@@ -126,7 +127,8 @@ func (l *log) recopy(ctx context.Context, source *link.Link, entries string) err
 
 // replaySQL deletes or inserts each distinct row as often as its entries' signs add up to. Only deleting scans the table.
 const replaySQL = `
-	WITH surplus AS (SELECT %[4]s AS pgshunt_image, -sum(pgshunt_sign) AS pgshunt_count FROM %[3]s WHERE %[5]s GROUP BY 1 HAVING sum(pgshunt_sign) < 0)
+	WITH surplus AS (SELECT %[4]s AS pgshunt_image, -sum(pgshunt_sign) AS pgshunt_count FROM %[3]s WHERE %[5]s
+	                 GROUP BY 1 HAVING sum(pgshunt_sign) < 0)
 	DELETE FROM ONLY %[1]s WHERE EXISTS (TABLE surplus) AND ctid = ANY (ARRAY(
 		SELECT pgshunt_place FROM (
 			SELECT pgshunt_place, pgshunt_count, row_number() OVER (PARTITION BY pgshunt_image) AS nth

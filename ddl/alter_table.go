@@ -48,7 +48,8 @@ func (d *Definition) alterTable(s *pg.AlterTableStmt) {
 		case pg.AlterTableType_AT_ColumnDefault, pg.AlterTableType_AT_AddIdentity:
 			// The catalog would no longer say what the existing rows were given.
 			if slices.Contains(added, cmd.Name) {
-				d.Refusal = sqlerr.Unsupported(fmt.Sprintf("one statement cannot add column %q to a table on a target, and also change its default", cmd.Name),
+				d.Refusal = sqlerr.Unsupported(
+					fmt.Sprintf("one statement cannot add column %q to a table on a target, and also change its default", cmd.Name),
 					"Use two ALTER TABLE statements in one transaction.")
 			}
 		case pg.AlterTableType_AT_DetachPartition, pg.AlterTableType_AT_DetachPartitionFinalize:

@@ -1,8 +1,6 @@
 package ddl
 
 import (
-	"bytes"
-	"regexp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -132,36 +130,6 @@ func Creation(table *pg.RangeVar) *Definition {
 	return d
 }
 
-var (
-	redefinesCode   = regexp.MustCompile(`(?i)\b(alter|replace|drop)\s+(type|domain|function|procedure|routine)\b`)
-	setsSequence    = regexp.MustCompile(`(?i)\bsetval"?\s*\(|\balter\s+(sequence|table)\b[^;]*\brestart\b`)
-	endsTransaction = regexp.MustCompile(`(?i)\b(commit|rollback)\s*(;|and\b)`)
-)
-
-// SetsSequence reports whether a text reads as if it set a sequence's value, and can run in a transaction block.
-func SetsSequence(text []byte) bool {
-	return (mentions(text, "setval") || mentions(text, "restart")) && setsSequence.Match(text) && !endsTransaction.Match(text)
-}
-
-// mentions finds a lower-case word in any case. A regular expression alone would slow every INSERT that takes a sequence's value.
-func mentions(text []byte, word string) bool {
-	for i := range len(text) - len(word) + 1 {
-		if text[i]|0x20 == word[0] && bytes.EqualFold(text[i:i+len(word)], []byte(word)) {
-			return true
-		}
-	}
-	return false
-}
-
-// ReadBlock returns the Definition of a DO block that may change a type or function, which no twin's signature would show. Otherwise it returns nil.
-func ReadBlock(text []byte) *Definition {
-	if !redefinesCode.Match(text) || endsTransaction.Match(text) {
-		return nil
-	}
-	return &Definition{Renames: true, Refusal: sqlerr.Unsupported("a DO block cannot change a table, view or sequence that is on a target",
-		"Send the DDL as statements of its own.")}
-}
-
 func (d *Definition) create(name *pg.RangeVar, replace bool) {
 	switch d.Temporary = name.Relpersistence == "t" || name.Schemaname == "pg_temp"; {
 	case d.Temporary:
@@ -191,6 +159,7 @@ func (d *Definition) confine(tree proto.Message) {
 	d.askAll(tree)
 }
 
+// concurrently records the blocking form of a statement that has CONCURRENTLY.
 func (d *Definition) concurrently(blocking *pg.Node) {
 	d.Standalone = true
 	d.Blocking, d.Refusal = parser.Deparse(blocking)
@@ -199,7 +168,7 @@ func (d *Definition) concurrently(blocking *pg.Node) {
 func (d *Definition) drop(tree *pg.Node) {
 	s := tree.GetDropStmt()
 	d.Cascade = s.Behavior == pg.DropBehavior_DROP_CASCADE
-	ownName := 0
+	ownName := 0 // how many parts of each name follow those of the table
 	switch s.RemoveType {
 	case pg.ObjectType_OBJECT_TRIGGER, pg.ObjectType_OBJECT_POLICY, pg.ObjectType_OBJECT_RULE:
 		ownName = 1

@@ -19,7 +19,9 @@ const (
 	accessExclusive
 )
 
-var lockModeNames = map[LockMode]string{shareMode: "SHARE", shareRowExclusive: "SHARE ROW EXCLUSIVE", exclusive: "EXCLUSIVE", accessExclusive: "ACCESS EXCLUSIVE"}
+var lockModeNames = map[LockMode]string{
+	shareMode: "SHARE", shareRowExclusive: "SHARE ROW EXCLUSIVE", exclusive: "EXCLUSIVE", accessExclusive: "ACCESS EXCLUSIVE",
+}
 
 // A Lock is one that a statement is sure to take, and that makes readers or writers wait.
 type Lock struct {

@@ -39,7 +39,8 @@ func ReadMaintenance(tree *pg.Node) *Maintenance {
 	case *pg.Node_ClusterStmt:
 		m.Standalone, sweep = true, clusteredTables
 	case *pg.Node_ReindexStmt:
-		if m.Standalone = true; n.ReindexStmt.Kind == pg.ReindexObjectType_REINDEX_OBJECT_SYSTEM {
+		m.Standalone = true
+		if n.ReindexStmt.Kind == pg.ReindexObjectType_REINDEX_OBJECT_SYSTEM {
 			sweep = ""
 		}
 	}
@@ -69,7 +70,7 @@ func (m *Maintenance) AtHome(s *Survey) (string, error) {
 // OnTarget returns the statements for a target that has the tables for which holds is true.
 func (m *Maintenance) OnTarget(s *Survey, holds func(mapping.Name) bool) ([]string, error) {
 	var statements []string
-	for _, tree := range m.narrow(m.share(s, holds)) {
+	for _, tree := range m.narrow(m.subjectsOn(s, holds)) {
 		sql, err := parser.Deparse(tree)
 		if err != nil {
 			return nil, err
@@ -85,7 +86,8 @@ type subject struct {
 	place int
 }
 
-func (m *Maintenance) share(s *Survey, holds func(mapping.Name) bool) (subjects []subject) {
+// subjectsOn returns the relations that the statement acts on in one target.
+func (m *Maintenance) subjectsOn(s *Survey, holds func(mapping.Name) bool) (subjects []subject) {
 	for i, r := range s.Relations {
 		if r.Placed && holds(r.Table) {
 			subjects = append(subjects, subject{r.Name, i})
@@ -97,7 +99,8 @@ func (m *Maintenance) share(s *Survey, holds func(mapping.Name) bool) (subjects 
 	schema := m.tree.GetReindexStmt().GetName()
 	ofSchema := m.tree.GetReindexStmt().GetKind() == pg.ReindexObjectType_REINDEX_OBJECT_SCHEMA
 	for _, name := range s.Reached {
-		if holds(name) && (!ofSchema || name.Schema == schema) && !slices.ContainsFunc(subjects, func(s subject) bool { return s.name == name }) {
+		if holds(name) && (!ofSchema || name.Schema == schema) &&
+			!slices.ContainsFunc(subjects, func(s subject) bool { return s.name == name }) {
 			subjects = append(subjects, subject{name, -1})
 		}
 	}
@@ -112,7 +115,8 @@ func (m *Maintenance) narrow(subjects []subject) (trees []*pg.Node) {
 	tree := proto.CloneOf(m.tree)
 	switch n := tree.Node.(type) {
 	case *pg.Node_TruncateStmt:
-		n.TruncateStmt.Relations, n.TruncateStmt.RestartSeqs = list(subjects, n.TruncateStmt.Relations), false // a sequence restarts at its owner
+		n.TruncateStmt.Relations = list(subjects, n.TruncateStmt.Relations)
+		n.TruncateStmt.RestartSeqs = false // a sequence restarts at its owner
 	case *pg.Node_LockStmt:
 		n.LockStmt.Relations = list(subjects, n.LockStmt.Relations)
 	case *pg.Node_VacuumStmt:
@@ -150,7 +154,8 @@ func (m *Maintenance) on(s subject) *pg.Node {
 		return tree
 	}
 	reindex := tree.GetReindexStmt()
-	if reindex.Relation = rangeVar(s.name, true); s.place < 0 {
+	reindex.Relation = rangeVar(s.name, true)
+	if s.place < 0 {
 		reindex.Kind, reindex.Name = pg.ReindexObjectType_REINDEX_OBJECT_TABLE, ""
 	}
 	return tree

@@ -29,11 +29,13 @@ func ReadProxying(tree *pg.Node) *Proxying {
 		return &Proxying{Call: "CALL shunt.plproxy_create('fail')", Tag: "CREATE EXTENSION"}
 	case drop.GetRemoveType() == pg.ObjectType_OBJECT_EXTENSION && slices.Equal(parser.Strings(drop.Objects), []string{plproxy}):
 		return &Proxying{
-			Call: fmt.Sprintf("CALL shunt.plproxy_drop(%t, %t)", drop.MissingOk, drop.Behavior == pg.DropBehavior_DROP_CASCADE), Tag: "DROP EXTENSION",
+			Call: fmt.Sprintf("CALL shunt.plproxy_drop(%t, %t)", drop.MissingOk, drop.Behavior == pg.DropBehavior_DROP_CASCADE),
+			Tag:  "DROP EXTENSION",
 		}
 	case tree.GetAlterExtensionStmt().GetExtname() == plproxy:
 		return &Proxying{Call: require, Tag: "ALTER EXTENSION"}
-	case tree.GetCommentStmt().GetObjtype() == pg.ObjectType_OBJECT_EXTENSION && tree.GetCommentStmt().Object.GetString_().GetSval() == plproxy:
+	case tree.GetCommentStmt().GetObjtype() == pg.ObjectType_OBJECT_EXTENSION &&
+		tree.GetCommentStmt().Object.GetString_().GetSval() == plproxy:
 		return &Proxying{Call: require, Tag: "COMMENT"}
 	case tree.GetCreateForeignServerStmt().GetFdwname() == plproxy:
 		return &Proxying{Call: ensure}

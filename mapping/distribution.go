@@ -207,3 +207,27 @@ func (d *Distribution) boundsBelow(key []byte, orEqual bool) int {
 func (d *Distribution) search(key []byte) (int, bool) {
 	return slices.BinarySearchFunc(d.byBound, key, func(p Partition, key []byte) int { return d.Family.Compare(p.Bound, key) })
 }
+
+// Flows gives, for each of d's targets, the others that get some of its keys under next. Both must divide one column.
+func (d *Distribution) Flows(next *Distribution) map[Database]Set {
+	flows := map[Database]Set{}
+	add := func(from Database, to Set) { flows[from] = flows[from].Union(to.Minus(SetOf(from))) }
+	switch before, after := len(d.byRemainder), len(next.byRemainder); {
+	case d.Method == next.Method && d.Method.Hashes() && after%before == 0:
+		for r, to := range next.byRemainder {
+			add(d.byRemainder[r%before], SetOf(to))
+		}
+	case d.Method == next.Method && !d.Method.Hashes():
+		add(d.unbounded, SetOf(next.unbounded))
+		for _, bounded := range [][]Partition{d.byBound, next.byBound} {
+			for _, p := range bounded {
+				add(d.Place(p.Bound), SetOf(next.Place(p.Bound)))
+			}
+		}
+	default:
+		for from := range d.Targets.All() {
+			add(from, next.Targets)
+		}
+	}
+	return flows
+}

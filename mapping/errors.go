@@ -27,7 +27,9 @@ const proxyGuard = "shunt_plproxy"
 
 // guardCodes holds the SQLSTATEs of the guards and the fence, by the constraint that their errors name.
 var guardCodes = map[string]string{
-	"shunt_twin": pgerrcode.FeatureNotSupported, proxyGuard: pgerrcode.FeatureNotSupported, "shunt_layout_version": pgerrcode.SerializationFailure,
+	"shunt_twin":           pgerrcode.FeatureNotSupported,
+	proxyGuard:             pgerrcode.FeatureNotSupported,
+	"shunt_layout_version": pgerrcode.SerializationFailure,
 }
 
 // RestoreCode gives the error of a guard or a fence its proper SQLSTATE. See shunt.uncaught.

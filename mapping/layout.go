@@ -145,6 +145,7 @@ func (l *Layout) StrayTargets(relations map[Name]*Relation) map[Name]Set {
 	for _, stray := range l.Strays {
 		db := l.Targets[stray.Target]
 		for i, name := range append([]Name{stray.Name}, stray.Referred...) {
+			// The table itself matters if it is distributed, and one that it refers to if it is whole.
 			if r := relations[name]; r != nil && r.Targets().Has(db) && (i == 0) == (r.Distribution != nil) {
 				strays[name] = strays[name].Union(SetOf(db))
 			}

@@ -3,6 +3,7 @@ package mapping
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,20 +32,16 @@ func (d *Distribution) lookupSQL(column string, value func(Partition) int) strin
 	if d.Family == datum.Integer {
 		keyType = "int8"
 	}
-	if key += "::" + keyType; d.Family == datum.Text {
+	key += "::" + keyType
+	if d.Family == datum.Text {
 		key += ` COLLATE "C"`
 	}
-	values, bounds := make([]string, max(len(d.byRemainder), len(d.Partitions))), make([]string, len(d.byBound))
-	for _, p := range d.Partitions {
-		for r := p.Remainder; d.Method.Hashes() && r < uint64(len(values)); r += p.Modulus {
-			values[r] = strconv.Itoa(value(p))
-		}
-		if !d.Method.Hashes() && p.Bound == nil {
-			values[0] = strconv.Itoa(value(p))
-		}
+	var values, bounds []string
+	for _, p := range d.slots() {
+		values = append(values, strconv.Itoa(value(p)))
 	}
-	for i, p := range d.byBound {
-		values[i+1], bounds[i] = strconv.Itoa(value(p)), quote.Literal(p.BoundText)
+	for _, p := range d.byBound {
+		bounds = append(bounds, quote.Literal(p.BoundText))
 	}
 	var slot string
 	switch list := fmt.Sprintf("ARRAY[%s]::%s[]", strings.Join(bounds, ", "), keyType); d.Method {
@@ -60,6 +57,22 @@ func (d *Distribution) lookupSQL(column string, value func(Partition) int) strin
 	return fmt.Sprintf("('{%s}'::int4[])[%s + 1]", strings.Join(values, ","), slot)
 }
 
+// slots returns the partition of each remainder of the largest modulus. Without one, it returns the partition that has
+// no bound, and then the others in the order of their bounds.
+func (d *Distribution) slots() []Partition {
+	if !d.Method.Hashes() {
+		unbounded := slices.IndexFunc(d.Partitions, func(p Partition) bool { return p.Bound == nil })
+		return append([]Partition{d.Partitions[unbounded]}, d.byBound...)
+	}
+	slots := make([]Partition, len(d.byRemainder))
+	for _, p := range d.Partitions {
+		for r := p.Remainder; r < uint64(len(slots)); r += p.Modulus {
+			slots[r] = p
+		}
+	}
+	return slots
+}
+
 // remainderSQL adds the offset and divides as unsigned 64-bit numbers, which SQL lacks.
 func (d *Distribution) remainderSQL(key string) string {
 	hash := fmt.Sprintf("hash_record_extended(ROW(%s), %d)", key, datum.PartitionSeed)
@@ -72,28 +85,4 @@ func (d *Distribution) remainderSQL(key string) string {
 		sum += fmt.Sprintf(" + CASE WHEN %s < -%d THEN %d ELSE 0 END", hash, datum.CombineOffset, wrap)
 	}
 	return fmt.Sprintf("(%s) %% %d", sum, modulus)
-}
-
-// Flows gives, for each of d's targets, the others that get some of its keys under next. Both must divide one column.
-func (d *Distribution) Flows(next *Distribution) map[Database]Set {
-	flows := map[Database]Set{}
-	add := func(from Database, to Set) { flows[from] = flows[from].Union(to.Minus(SetOf(from))) }
-	switch before, after := len(d.byRemainder), len(next.byRemainder); {
-	case d.Method == next.Method && d.Method.Hashes() && after%before == 0:
-		for r, to := range next.byRemainder {
-			add(d.byRemainder[r%before], SetOf(to))
-		}
-	case d.Method == next.Method && !d.Method.Hashes():
-		add(d.unbounded, SetOf(next.unbounded))
-		for _, bounded := range [][]Partition{d.byBound, next.byBound} {
-			for _, p := range bounded {
-				add(d.Place(p.Bound), SetOf(next.Place(p.Bound)))
-			}
-		}
-	default:
-		for from := range d.Targets.All() {
-			add(from, next.Targets)
-		}
-	}
-	return flows
 }

@@ -74,7 +74,8 @@ func (s *Snapshot) Accepts(db Database) bool {
 // and on some targets the objects with these identities.
 func (s *Snapshot) Following(layout *Layout, objects map[Database][]string) (*Snapshot, error) {
 	next := *s
-	next.Version, next.Committed, next.Objects = max(s.Version, layout.Version), layout.Version, make(map[string]Set, len(s.Objects))
+	next.Version, next.Committed = max(s.Version, layout.Version), layout.Version
+	next.Objects = make(map[string]Set, len(s.Objects))
 	replaced := SetOf(slices.Collect(maps.Keys(objects))...)
 	for identity, targets := range s.Objects {
 		next.Objects[identity] = targets.Minus(replaced)

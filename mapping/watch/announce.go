@@ -22,7 +22,7 @@ const (
 
 // acknowledge shows other routers which version this one has read.
 func (h *homeReader) acknowledge(ctx context.Context, conn *pgconn.PgConn) error {
-	name := fmt.Sprintf(watcherName, h.layout.Version, h.watcher.era.Load().hold.Serial)
+	name := fmt.Sprintf(watcherName, h.layout.Version, h.watcher.period.Load().hold.Serial)
 	if conn.ParameterStatus("application_name") == name {
 		return nil
 	}
@@ -54,7 +54,8 @@ func AwaitHold(ctx context.Context, home *pgconn.PgConn, h *mapping.Hold) error 
 	return err
 }
 
-// awaitPeers returns how many routers have not come as far as a number when patience runs out.
+// awaitPeers waits until the number that pattern finds in each router's application_name has reached number.
+// It returns how many are still behind when patience runs out.
 func awaitPeers(ctx context.Context, home *pgconn.PgConn, pattern string, number int64, patience time.Duration) (int, error) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
 		behind, err := query.Value[int](ctx, home, `

@@ -11,27 +11,27 @@ import (
 // switchPoll is how often home is read while statements wait. A commit's NOTIFY comes only after it has removed its files.
 const switchPoll = 10 * time.Millisecond
 
-// An era is the time for which one hold, or none, is in force.
-type era struct {
+// A period is the time for which one hold, or none, is in force.
+type period struct {
 	hold mapping.Hold
 	// running counts the transactions that began in it.
 	running atomic.Int64
-	// draining is the era before, for as long as earlier transactions may go on.
-	draining atomic.Pointer[era]
+	// draining is the period before, for as long as earlier transactions may go on.
+	draining atomic.Pointer[period]
 	over     chan struct{}
 }
 
-func newEra(h *mapping.Hold) *era {
-	e := &era{over: make(chan struct{})}
+func newPeriod(h *mapping.Hold) *period {
+	p := &period{over: make(chan struct{})}
 	if h != nil {
-		e.hold = *h
+		p.hold = *h
 	}
-	return e
+	return p
 }
 
 // setHold returns once the hold is fully in force. Only home's monitor calls it.
 func (w *Watcher) setHold(h *mapping.Hold) {
-	last, next := w.era.Load(), newEra(h)
+	last, next := w.period.Load(), newPeriod(h)
 	if next.hold.Stops == mapping.Reading {
 		time.AfterFunc(switchPoll, func() { w.home.ask(false) })
 	}
@@ -39,7 +39,7 @@ func (w *Watcher) setHold(h *mapping.Hold) {
 		return
 	}
 	next.draining.Store(last)
-	w.era.Store(next)
+	w.period.Store(next)
 	close(last.over)
 	for deadline := time.Now().Add(next.hold.Drain); last.running.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
@@ -48,40 +48,42 @@ func (w *Watcher) setHold(h *mapping.Hold) {
 }
 
 // A Ticket says when a transaction began, relative to the holds. The zero value is one that has not.
-type Ticket struct{ era *era }
+type Ticket struct{ period *period }
 
 // Return ends the transaction.
 func (t *Ticket) Return() { t.join(nil) }
 
-func (t *Ticket) join(e *era) {
-	if e != nil {
-		e.running.Add(1)
+func (t *Ticket) join(p *period) {
+	if p != nil {
+		p.running.Add(1)
 	}
-	if t.era != nil {
-		t.era.running.Add(-1)
+	if t.period != nil {
+		t.period.running.Add(-1)
 	}
-	t.era = e
+	t.period = p
 }
 
 // Admit is called before each statement of a transaction. If a hold stops the statement, it waits until
 // that has ended and reports false. The statement must then be planned again, and admitted again.
 func (w *Watcher) Admit(ctx context.Context, t *Ticket, stops func(*mapping.Hold) bool) (bool, error) {
-	e := w.era.Load()
-	if t.era == nil {
-		t.join(e)
-		e = w.era.Load() // a hold that came in between may not have counted it
+	p := w.period.Load()
+	if t.period == nil {
+		t.join(p)
+		p = w.period.Load() // a hold that came in between may not have counted it
 	}
-	if e.hold.Serial == 0 || !stops(&e.hold) {
+	if p.hold.Serial == 0 || !stops(&p.hold) {
 		return true, nil
 	}
-	if earlier := e.draining.Load(); earlier != nil && t.era != e {
-		if t.join(earlier); e.draining.Load() != nil {
+	// A transaction that began before the hold may go on while that drains, since it may have locks already.
+	if earlier := p.draining.Load(); earlier != nil && t.period != p {
+		t.join(earlier)
+		if p.draining.Load() != nil {
 			return true, nil
 		}
 	}
 	t.Return()
 	select {
-	case <-e.over:
+	case <-p.over:
 		return false, nil
 	case <-ctx.Done():
 		return false, context.Cause(ctx)

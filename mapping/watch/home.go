@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -24,6 +25,7 @@ type homeReader struct {
 	awaited  atomic.Int64 // the number of the change in flight, or zero
 }
 
+// settlement is what shunt.settled gives: the last change that has ended, and whether another is under way.
 type settlement struct {
 	Number   int64
 	InFlight bool `json:"in_flight"`
@@ -56,11 +58,11 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 		}
 	}
 	// This must be a statement of its own, and come first: a version may be older than the layout that goes with it, never newer.
-	settled, err := promptly[settlement](ctx, conn, "SELECT to_jsonb(s) FROM shunt.settled() s")
+	settled, err := quickValue[settlement](ctx, conn, "SELECT to_jsonb(s) FROM shunt.settled() s")
 	if err != nil {
 		return err
 	}
-	state, err := promptly[homeState](ctx, conn, `
+	state, err := quickValue[homeState](ctx, conn, `
 		SELECT jsonb_build_object('format', format, 'version', version, 'routerID', router_id, 'transactions', pg_current_snapshot(),
 		                          'transit', shunt.transit())
 		FROM shunt.installation`)
@@ -78,7 +80,8 @@ func (h *homeReader) read(ctx context.Context, conn *pgconn.PgConn, thorough boo
 
 	switch {
 	case moved, state.Transit.Shifts != h.shifts, redefined && h.hasUnmappedTwins():
-		h.shifts, err = state.Transit.Shifts, h.readLayout(ctx, conn, settled.Number)
+		h.shifts = state.Transit.Shifts
+		err = h.readLayout(ctx, conn, settled.Number)
 	case redefined, settled.Number > h.watcher.Snapshot().Version:
 		h.watcher.update(func(s *mapping.Snapshot) { s.Version = max(s.Version, settled.Number) })
 	}
@@ -141,4 +144,8 @@ func (h *homeReader) report(err error) {
 	if h.failing = err != nil; h.failing {
 		h.watcher.setHold(nil) // no change can take effect without home
 	}
+}
+
+func (h *homeReader) logger() zerolog.Logger {
+	return h.watcher.log.With().Str("database", mapping.HomeName).Logger()
 }

@@ -13,19 +13,19 @@ type lender struct {
 	name   string
 	config *pgconn.Config
 	closed context.Context     // ends when the lender must keep no connection
-	shelf  chan *pgconn.PgConn // empty while the connection is out; nil stands for none
+	idle   chan *pgconn.PgConn // empty while the connection is out; nil stands for none
 }
 
 func newLender(closed context.Context, name string, config *pgconn.Config) *lender {
-	l := &lender{name: name, config: config, closed: closed, shelf: make(chan *pgconn.PgConn, 1)}
-	l.shelf <- nil
+	l := &lender{name: name, config: config, closed: closed, idle: make(chan *pgconn.PgConn, 1)}
+	l.idle <- nil
 	return l
 }
 
 func (l *lender) lend(ctx context.Context, f func(*pgconn.PgConn) error) (err error) {
 	var conn *pgconn.PgConn
 	select {
-	case conn = <-l.shelf:
+	case conn = <-l.idle:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -34,7 +34,7 @@ func (l *lender) lend(ctx context.Context, f func(*pgconn.PgConn) error) (err er
 			housekeeping.Disconnect(conn)
 			conn = nil
 		}
-		l.shelf <- conn
+		l.idle <- conn
 		if l.closed.Err() != nil {
 			l.close()
 		}
@@ -51,9 +51,9 @@ func (l *lender) lend(ctx context.Context, f func(*pgconn.PgConn) error) (err er
 // close closes the connection unless it is out, in which case lend does.
 func (l *lender) close() {
 	select {
-	case conn := <-l.shelf:
+	case conn := <-l.idle:
 		housekeeping.Disconnect(conn)
-		l.shelf <- nil
+		l.idle <- nil
 	default:
 	}
 }

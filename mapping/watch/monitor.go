@@ -12,7 +12,6 @@ import (
 	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/housekeeping"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
-	"github.com/pgshunt/pgshunt/mapping"
 )
 
 const (
@@ -28,7 +27,7 @@ type reader interface {
 	read(ctx context.Context, conn *pgconn.PgConn, thorough bool) error
 	// report gives the outcome of a round.
 	report(err error)
-	// logger returns the log for what befalls the database.
+	// logger returns the log for events of the database.
 	logger() zerolog.Logger
 }
 
@@ -53,14 +52,6 @@ type monitor struct {
 	wake context.CancelFunc // ends the pause between rounds
 }
 
-func (h *homeReader) logger() zerolog.Logger {
-	return h.watcher.log.With().Str("database", mapping.HomeName).Logger()
-}
-
-func (t *watchedTarget) logger() zerolog.Logger {
-	return t.watcher.log.With().Str("target", t.Name).Logger()
-}
-
 // newMonitor also makes config itself follow the database's primary, for all who connect with it.
 func newMonitor(name string, config *pgconn.Config, r reader) *monitor {
 	m := &monitor{name: name, reader: r, endpoint: endpoint.Attach(config, r.logger()), wake: func() {}}
@@ -68,9 +59,6 @@ func newMonitor(name string, config *pgconn.Config, r reader) *monitor {
 	m.config.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) { m.ask(false) }
 	return m
 }
-
-// HomeIsUp reports whether home answered when last tried.
-func (w *Watcher) HomeIsUp() bool { return !w.home.down.Load() }
 
 // ask returns a round that has not begun yet. Concurrent callers share it.
 func (m *monitor) ask(thorough bool) *round {
@@ -154,39 +142,9 @@ func (m *monitor) pause(ctx context.Context) {
 	}
 }
 
-// promptly is query.Value for a trivial statement, whose slowness means that the database hangs.
-func promptly[T any](ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (T, error) {
+// quickValue is query.Value for a trivial statement, whose slowness means that the database hangs.
+func quickValue[T any](ctx context.Context, conn *pgconn.PgConn, sql string, args ...string) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	return query.Value[T](ctx, conn, sql, args...)
 }
-
-// A fingerprint notices changes in a database's catalogs.
-type fingerprint struct {
-	sql          string
-	value        string
-	transactions string    // pg_current_snapshot when value was read; while it stays, nothing has committed
-	notBefore    time.Time // keeps the cost on a busy database to a small share of the time
-}
-
-// restFactor is how many times longer a fingerprint rests than it took.
-const restFactor = 20
-
-// changed takes the database's pg_current_snapshot as of a moment ago.
-func (f *fingerprint) changed(ctx context.Context, conn *pgconn.PgConn, transactions string, thorough bool) (bool, error) {
-	start := time.Now()
-	if transactions == f.transactions || !thorough && start.Before(f.notBefore) {
-		return false, nil
-	}
-	value, err := query.Value[string](ctx, conn, f.sql)
-	if err != nil {
-		return false, err
-	}
-	changed := value != f.value
-	f.value, f.transactions = value, transactions
-	f.notBefore = start.Add(min(restFactor*time.Since(start), maxRest))
-	return changed, nil
-}
-
-// maxRest bounds how late a change is noticed, however large the catalogs.
-const maxRest = time.Second

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -86,7 +87,7 @@ func (t *watchedTarget) readState(ctx context.Context, conn *pgconn.PgConn) (sta
 			return state, err
 		}
 	}
-	state, err = promptly[targetState](ctx, conn, `
+	state, err = quickValue[targetState](ctx, conn, `
 		SELECT jsonb_build_object('format', (SELECT format FROM shunt.installation),
 		                          'schemas', jsonb_agg(schema_name ORDER BY schema_name), 'transactions', pg_current_snapshot())
 		FROM shunt.acceptance WHERE router_id = $1`, t.routerID)
@@ -97,10 +98,6 @@ func (t *watchedTarget) readState(ctx context.Context, conn *pgconn.PgConn) (sta
 		state.Schemas = nil
 	}
 	return state, err
-}
-
-func newObjectFingerprint() fingerprint {
-	return fingerprint{sql: "SELECT to_jsonb(shunt.object_fingerprint())"}
 }
 
 func (t *watchedTarget) report(err error) {
@@ -206,4 +203,8 @@ func parseStored(conninfo string, template *pgconn.Config) *pgconn.Config {
 		config.LookupFunc = func(context.Context, string) ([]string, error) { return nil, cause }
 	}
 	return config
+}
+
+func (t *watchedTarget) logger() zerolog.Logger {
+	return t.watcher.log.With().Str("target", t.Name).Logger()
 }

@@ -31,7 +31,7 @@ type Watcher struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 	snapshot atomic.Pointer[mapping.Snapshot]
-	era      atomic.Pointer[era]
+	period   atomic.Pointer[period]
 	untidy   atomic.Pointer[[]string]
 
 	home       *monitor
@@ -48,7 +48,7 @@ func Start(ctx context.Context, home *pgconn.Config, log zerolog.Logger) (*Watch
 	w := &Watcher{log: log, targets: map[mapping.Database]*watchedTarget{}}
 	w.ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	w.snapshot.Store(&mapping.Snapshot{})
-	w.era.Store(newEra(nil))
+	w.period.Store(newPeriod(nil))
 	w.homeReader = &homeReader{watcher: w, catalogs: fingerprint{sql: "SELECT to_jsonb(shunt.fingerprint())"}}
 	w.home, w.homeLender = newMonitor(mapping.HomeName, home, w.homeReader), newLender(w.ctx, mapping.HomeName, home)
 	w.running.Go(func() {
@@ -71,10 +71,13 @@ func (w *Watcher) Close() {
 // Snapshot returns the latest snapshot.
 func (w *Watcher) Snapshot() *mapping.Snapshot { return w.snapshot.Load() }
 
+// HomeIsUp reports whether home answered when last tried.
+func (w *Watcher) HomeIsUp() bool { return !w.home.down.Load() }
+
 // HomeConfig returns the router's own login at home.
 func (w *Watcher) HomeConfig() *pgconn.Config { return w.homeLender.config }
 
-// Untidy names the databases in which a change whose keeper is gone may have left something.
+// Untidy names the databases in which a change whose router is gone may have left something to sweep.
 func (w *Watcher) Untidy() []string { return *w.untidy.Load() }
 
 // Refresh reads home and the targets now. A target that is slow to answer is left as it was last seen.
