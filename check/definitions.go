@@ -52,11 +52,14 @@ func (c *checker) checkDefinitions(ctx context.Context) error {
 
 // checkFences reports the tables on which a fence has been turned off, as by DISABLE TRIGGER ALL.
 func (c *checker) checkFences(ctx context.Context, t *target) error {
-	unfenced, err := link.Value[[]mapping.Name](ctx, t.Link, "SELECT jsonb_agg(shunt.name_of(tgrelid)) FROM pg_trigger WHERE tgname = 'shunt_fence' AND tgenabled <> 'A'")
+	unfenced, err := link.Value[[]mapping.Name](ctx, t.Link,
+		"SELECT jsonb_agg(shunt.name_of(tgrelid)) FROM pg_trigger WHERE tgname = 'shunt_fence' AND tgenabled <> 'A'")
 	for _, p := range c.tables() {
 		if slices.Contains(unfenced, p.Name) && slices.Contains(c.serving(p), t) {
-			c.find(Drift, t.Name, p.String(), fmt.Sprintf("table %s on %s would not stop the writes of a router that is out of date", p.Name, t.Name),
-				fmt.Sprintf("Directly on %s, run ALTER TABLE %s ENABLE ALWAYS TRIGGER shunt_fence.", t.Name, definition.RelationID(p.Name).SQL()))
+			c.find(Drift, t.Name, p.String(),
+				fmt.Sprintf("table %s on %s would not stop the writes of a router that is out of date", p.Name, t.Name),
+				fmt.Sprintf("Directly on %s, run ALTER TABLE %s ENABLE ALWAYS TRIGGER shunt_fence.",
+					t.Name, definition.RelationID(p.Name).SQL()))
 		}
 	}
 	return err
@@ -75,12 +78,17 @@ func restore(p mapping.Placement, target string) string {
 	if p.Distribution != 0 || len(p.Targets(mapping.Current)) == 1 {
 		return fmt.Sprintf("Directly on %s, give it back its name, or restore it with its rows from a backup.", target)
 	}
-	return fmt.Sprintf("To fill it from another copy, run CALL shunt.remove_mapping(%[1]s) through a router, and then CALL shunt.add_mapping(%[1]s).",
+	return fmt.Sprintf("To fill it from another copy, run CALL shunt.remove_mapping(%[1]s) through a router, "+
+		"and then CALL shunt.add_mapping(%[1]s).",
 		quote.Literal(p.Schema)+", "+quote.Literal(p.Object)+", "+quote.Literal(target))
 }
 
 func (c *checker) compareObjects(ctx context.Context, t *target, objects []*definition.Object) error {
 	if err := t.Load(ctx, definition.IDs(objects)); err != nil {
+		return err
+	}
+	roles, err := t.Roles(ctx)
+	if err != nil {
 		return err
 	}
 	for _, want := range objects {
@@ -89,21 +97,48 @@ func (c *checker) compareObjects(ctx context.Context, t *target, objects []*defi
 			if err := c.home.Load(ctx, have.Uses()); err != nil {
 				return err
 			}
+			c.compareProperties(t, want, have, roles)
 		}
-		differences := c.differences(want, have)
-		if differences == nil {
-			continue
-		}
-		remedy := fmt.Sprintf("Directly on %s, make it as it is at home.", t.Name)
-		if i := slices.IndexFunc(c.Layout.Placements, func(p mapping.Placement) bool { return p.Name == want.Qualified() && p.Kind == mapping.Table }); i >= 0 {
-			if remedy += " To add the constraints, indexes, triggers and policies that it lacks, " + repair(c.Layout.Placements[i]); have == nil {
-				remedy = restore(c.Layout.Placements[i], t.Name)
+		if differences := c.differences(want, have); differences != nil {
+			problem := fmt.Sprintf("%s on %s %s", want, t.Name, strings.Join(differences, "; it "))
+			c.find(Drift, t.Name, want.ID.String(), problem, c.remedy(t, want, have))
+			if want.Form == definition.Table {
+				t.drifted[want.Qualified()] = have == nil || have.Shape != want.Shape
 			}
-			t.drifted[want.Qualified()] = have == nil || have.Shape != want.Shape
 		}
-		c.find(Drift, t.Name, want.ID.String(), fmt.Sprintf("%s on %s %s", want, t.Name, strings.Join(differences, "; it ")), remedy)
 	}
 	return nil
+}
+
+// remedy says how to make an object on a target what it is at home. have may be nil.
+func (c *checker) remedy(t *target, want, have *definition.Object) string {
+	remedy := fmt.Sprintf("Directly on %s, make it as it is at home.", t.Name)
+	i := slices.IndexFunc(c.Layout.Placements, func(p mapping.Placement) bool { return p.Name == want.Qualified() && p.Kind == mapping.Table })
+	switch {
+	case i < 0 || want.Form != definition.Table:
+		return remedy
+	case have == nil:
+		return restore(c.Layout.Placements[i], t.Name)
+	}
+	return remedy + " To add the constraints, indexes, triggers and policies that it lacks, " + repair(c.Layout.Placements[i])
+}
+
+// compareProperties reports what is no part of a definition, and yet decides who sees which rows, or whether they outlast a crash.
+func (c *checker) compareProperties(t *target, want, have *definition.Object, roles definition.Roles) {
+	if want.Form != have.Form {
+		return
+	}
+	report := func(there, atHome, action string) {
+		c.find(Drift, t.Name, want.ID.String(), fmt.Sprintf("%s is %s on %s, and %s at home", want, there, t.Name, atHome),
+			fmt.Sprintf("Directly on %s, run ALTER %s %s.", t.Name, want.Target, action))
+	}
+	ownerMatters := want.Form == definition.Table || want.Form == definition.View || want.Definer
+	if ownerMatters && want.Owner != have.Owner && roles.KeepsOwner(want) {
+		report(fmt.Sprintf("owned by %q", have.Owner), fmt.Sprintf("by %q", want.Owner), "OWNER TO "+quote.Ident(want.Owner))
+	}
+	if there, atHome := have.Persistence(), want.Persistence(); there != atHome && there != "" && atHome != "" {
+		report(strings.ToLower(there), strings.ToLower(atHome), "SET "+atHome)
+	}
 }
 
 // differences leaves out what a target may have of its own: plain indexes, grants, and foreign keys to tables that home lacks.
@@ -122,7 +157,8 @@ func (c *checker) differences(want, have *definition.Object) (differences []stri
 		}
 	}
 	for _, p := range want.Lacks(have) {
-		beyondHome := p.Kind == definition.ForeignKey && slices.ContainsFunc(p.Needs, func(id definition.ID) bool { return c.home.Get(id) == nil })
+		beyondHome := p.Kind == definition.ForeignKey &&
+			slices.ContainsFunc(p.Needs, func(id definition.ID) bool { return c.home.Get(id) == nil })
 		if p.Binding() && !beyondHome {
 			differences = append(differences, fmt.Sprintf("has %s (%s), which home lacks", p, p.Definition))
 		}

@@ -47,6 +47,7 @@ func (r *Report) String() string {
 	if len(r.Findings) > 0 {
 		outcome = english.Plural(len(r.Findings), "finding", "")
 	}
-	fmt.Fprintf(&text, "Checked home, %s and %s: %s.", english.Plural(r.Targets, "target", ""), english.Plural(r.Tables, "placed table", ""), outcome)
+	fmt.Fprintf(&text, "Checked home, %s and %s: %s.",
+		english.Plural(r.Targets, "target", ""), english.Plural(r.Tables, "placed table", ""), outcome)
 	return text.String()
 }

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/jackc/pgerrcode"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pgshunt/pgshunt/carry"
 	"github.com/pgshunt/pgshunt/definition"
-	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/quote"
+	"github.com/pgshunt/pgshunt/site"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
@@ -38,37 +38,25 @@ func (c *checker) checkRows(ctx context.Context) error {
 	return nil
 }
 
-// onEach runs do on all the targets at once. A failure on one leaves the others' connections open.
-func onEach(targets []*target, do func(int, *target) error) error {
-	var group errgroup.Group
-	for i, t := range targets {
-		group.Go(func() error { return do(i, t) })
-	}
-	return group.Wait()
-}
-
 func (c *checker) checkPlaces(ctx context.Context, r *mapping.Relation, targets []*target) error {
 	targets = slices.DeleteFunc(targets, func(t *target) bool { // the strays of a move are accounted for
 		return slices.ContainsFunc(c.Layout.Strays, func(s mapping.Stray) bool { return s.Name == r.Name && s.Target == t.Name })
 	})
-	rows := func(t *target) string {
-		return fmt.Sprintf("FROM ONLY %s WHERE %s <> %d", definition.RelationID(r.Name).SQL(), r.Distribution.TargetSQL(r.Key), c.Layout.Targets[t.Name])
-	}
-	type misplaced struct {
-		Count   int64
-		Example string
-	}
-	found := make([]misplaced, len(targets))
+	found := make([]site.Misplaced, len(targets))
 	err := onEach(targets, func(i int, t *target) (err error) {
-		found[i], err = link.Value[misplaced](ctx, t.Link, fmt.Sprintf("SELECT jsonb_build_object('count', count(*), 'example', min(quote_nullable(%s))) %s", quote.Ident(r.Key), rows(t)))
+		found[i], err = t.FindMisplaced(ctx, r.Name, r.Key, r.Distribution, c.Layout.Targets[t.Name])
 		return err
 	})
 	for i, t := range targets {
-		if found[i].Count > 0 {
-			c.find(Misplaced, t.Name, r.Name.String(),
-				fmt.Sprintf("table %s has misplaced rows on %s, which belong on other targets: %d, such as %s = %s", r.Name, t.Name, found[i].Count, r.Key, found[i].Example),
-				fmt.Sprintf(`Directly on %s, run \copy (DELETE %s RETURNING *) TO 'misplaced.txt'. Then load those that you want through the router.`, t.Name, rows(t)))
+		if found[i].Count == 0 {
+			continue
 		}
+		problem := fmt.Sprintf("table %s has misplaced rows on %s, which belong on other targets: %d, such as %s = %s",
+			r.Name, t.Name, found[i].Count, r.Key, found[i].Example)
+		remedy := fmt.Sprintf(`Directly on %s, run \copy (DELETE FROM ONLY %s WHERE %s RETURNING *) TO 'misplaced.txt'. `+
+			"Then load those that you want through the router.",
+			t.Name, definition.RelationID(r.Name).SQL(), r.Distribution.MisplacedSQL(r.Key, c.Layout.Targets[t.Name]))
+		c.find(Misplaced, t.Name, r.Name.String(), problem, remedy)
 	}
 	return err
 }
@@ -99,17 +87,21 @@ func (c *checker) checkCopies(ctx context.Context, table mapping.Name, targets [
 	for i, t := range targets {
 		if digests[i] != usual {
 			c.find(CopiesDiffer, t.Name, table.String(),
-				fmt.Sprintf("the copies of %s differ: %s has %d rows, and %s has %d that are not all the same", table, source, usual.Rows, t.Name, digests[i].Rows),
-				fmt.Sprintf("If %s has the right rows, run CALL shunt.refresh_copy(%s, target => %s, source => %s) through a router. Otherwise swap the two.",
+				fmt.Sprintf("the copies of %s differ: %s has %s, and %s has %d that are not all the same",
+					table, source, english.Plural(int(usual.Rows), "row", ""), t.Name, digests[i].Rows),
+				fmt.Sprintf("If %s has the right rows, run CALL shunt.refresh_copy(%s, target => %s, source => %s) through a router. "+
+					"Otherwise swap the two.",
 					source, quote.Literal(definition.RelationID(table).SQL()), quote.Literal(t.Name), quote.Literal(source)))
 		}
 	}
 	return nil
 }
 
-// alignSnapshots leaves each target in a transaction whose snapshot shows the same writes of a table. It locks the writers out only to take them.
+// alignSnapshots leaves each target in a transaction whose snapshot shows the same writes of a table.
+// It locks the writers out only to take them.
 func alignSnapshots(ctx context.Context, table mapping.Name, targets []*target) error {
-	lock := "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SAVEPOINT s; SET LOCAL lock_timeout = '50ms'; LOCK ONLY " + definition.RelationID(table).SQL() + " IN SHARE MODE"
+	lock := "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SAVEPOINT s; SET LOCAL lock_timeout = '50ms'; " +
+		"LOCK ONLY " + definition.RelationID(table).SQL() + " IN SHARE MODE"
 	for deadline := time.Now().Add(lockTimeout); ; time.Sleep(50 * time.Millisecond) {
 		err := onEach(targets, func(_ int, t *target) error { return t.Script(ctx, lock) })
 		if err == nil {

@@ -113,7 +113,9 @@ func (a *Alteration) renameAndDrop(ctx context.Context) error {
 // vacateNames drops the constraints whose names go to existing indexes, as when a primary key is swapped USING INDEX.
 func (a *Alteration) vacateNames(c Change) (script []string) {
 	taken := func(gone Member) bool {
-		return slices.ContainsFunc(c.After.Members, func(m Member) bool { return m.Name == gone.Name && m.Kind == "INDEX" && c.Before.Counterpart(m) != nil })
+		return slices.ContainsFunc(c.After.Members, func(m Member) bool {
+			return m.Name == gone.Name && m.Kind == "INDEX" && c.Before.Counterpart(m) != nil
+		})
 	}
 	for _, m := range c.Dropped("CONSTRAINT") {
 		if taken(m) {

@@ -65,16 +65,30 @@ func (b *Build) create(ctx context.Context, objects []*Object) error {
 
 // A role is one that the database has.
 type role struct {
-	// AboveUs is set for a role that the login cannot give objects to, if it is a superuser or the login a client's.
-	AboveUs bool
+	// OutOfReach is set if the login is no member of it, and no error should say so:
+	// the role is a superuser, or the login is a client's. Objects that it owns at home stay the login's.
+	OutOfReach bool
+}
+
+// Roles holds a database's roles by name.
+type Roles map[string]*role
+
+// Roles reads them.
+func (c *Catalog) Roles(ctx context.Context) (Roles, error) {
+	return link.Value[Roles](ctx, c.Link, `
+		SELECT jsonb_object_agg(rolname, jsonb_build_object('outOfReach', (rolsuper OR $1) AND NOT pg_has_role(oid, 'MEMBER'))) FROM pg_roles`,
+		query.JSON(c.Borrowed && c.Name != link.Home))
+}
+
+// KeepsOwner reports whether a copy of the object in that database gets the same owner.
+func (r Roles) KeepsOwner(o *Object) bool {
+	return r[o.Owner] != nil && (o.Definer || !r[o.Owner].OutOfReach)
 }
 
 // Complete gives the objects their owners and the parts that they lack.
 // It leaves out the owners and grants of roles that the database does not have.
 func (b *Build) Complete(ctx context.Context) error {
-	roles, err := link.Value[map[string]*role](ctx, b.to.Link, `
-		SELECT jsonb_object_agg(rolname, jsonb_build_object('aboveUs', (rolsuper OR $1) AND NOT pg_has_role(oid, 'MEMBER'))) FROM pg_roles`,
-		query.JSON(b.to.Borrowed && b.to.Name != link.Home))
+	roles, err := b.to.Roles(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,15 +134,16 @@ func (b *Build) revokes(want, have *Object, extra Part) bool {
 		(want.Owner == have.Owner || !slices.Contains(extra.Roles, have.Owner))
 }
 
-func (b *Build) setOwners(ctx context.Context, roles map[string]*role) error {
+func (b *Build) setOwners(ctx context.Context, roles Roles) error {
 	var script []string
 	for _, o := range b.objects {
 		switch {
 		case !b.mirrors(o) || o.Owner == "":
 		case !b.created[o.ID] && (o.Kind == Schema || b.to.Get(o.ID).Owner == o.Owner): // a target's schema stays its own
 		case o.Form == Sequence && o.Table != ID{} && (o.Attach == "" || !b.created[o.ID]): // it follows its table
-		case roles[o.Owner] != nil && (o.Definer || !roles[o.Owner].AboveUs):
-			script = append(script, fmt.Sprintf("SELECT shunt.set_owner(%s, %s, %s)", quote.Literal(o.Target), quote.Literal(o.Schema), quote.Literal(o.Owner)))
+		case roles.KeepsOwner(o):
+			script = append(script,
+				fmt.Sprintf("SELECT shunt.set_owner(%s, %s, %s)", quote.Literal(o.Target), quote.Literal(o.Schema), quote.Literal(o.Owner)))
 		case o.Definer:
 			return sqlerr.New(pgerrcode.UndefinedObject,
 				fmt.Sprintf("%s runs as its owner %q, a role that %s lacks", o, o.Owner, b.to), "Create the role there, and retry.")

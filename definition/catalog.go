@@ -64,6 +64,9 @@ func (c *Catalog) Load(ctx context.Context, ids []ID) error {
 	objects, err := link.Value[[]*Object](ctx, c.Link,
 		"SELECT jsonb_agg(shunt.describe(id) ORDER BY n) FROM jsonb_array_elements($1) WITH ORDINALITY e (id, n)", query.JSON(unread))
 	if err != nil {
+		for _, id := range unread {
+			delete(c.objects, id) // they are not known to be absent
+		}
 		return err
 	}
 	for i, o := range objects {

@@ -50,7 +50,8 @@ type Inventory []*Entry
 // TakeInventory lists them now. Those of an earlier inventory stay in it for as long as they exist.
 // Unless question is nil, the only other relations that it lists are those around the names in that.
 func TakeInventory(ctx context.Context, home *link.Link, earlier Inventory, question *ddl.Question) (Inventory, error) {
-	return link.Value[Inventory](ctx, home, "SELECT shunt.inventory(ARRAY(SELECT jsonb_array_elements_text($1)::oid), shunt.surroundings(nullif($2::jsonb, 'null')))",
+	return link.Value[Inventory](ctx, home,
+		"SELECT shunt.inventory(ARRAY(SELECT jsonb_array_elements_text($1)::oid), shunt.surroundings(nullif($2::jsonb, 'null')))",
 		earlier.oids(), query.JSON(question))
 }
 
@@ -78,7 +79,8 @@ func (now Inventory) Since(earlier Inventory, also func(*Entry) bool) (changes [
 	}
 	for _, e := range now {
 		before := gone[e.key()]
-		if delete(gone, e.key()); before == nil || before.Version != e.Version || before.ID != e.ID || also(e) {
+		delete(gone, e.key())
+		if before == nil || before.Version != e.Version || before.ID != e.ID || also(e) {
 			changes = append(changes, Change{before, e})
 		}
 	}
@@ -128,7 +130,8 @@ func (c Change) renames() (script []string) {
 		switch now := after.Counterpart(m); {
 		case now == nil || now.Name == m.Name || m.Inherited:
 		case m.Kind == "INDEX":
-			indexes = append(indexes, fmt.Sprintf("ALTER INDEX IF EXISTS %s RENAME TO %s", quote.Ident(before.Schema, m.Name), quote.Ident(now.Name)))
+			indexes = append(indexes,
+				fmt.Sprintf("ALTER INDEX IF EXISTS %s RENAME TO %s", quote.Ident(before.Schema, m.Name), quote.Ident(now.Name)))
 		default:
 			script = append(script, before.renameMember(m, now.Name))
 		}

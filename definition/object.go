@@ -6,6 +6,7 @@ package definition
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/pgshunt/pgshunt/definition/body"
 	"github.com/pgshunt/pgshunt/mapping"
@@ -103,6 +104,17 @@ type Object struct {
 
 func (o *Object) String() string { return o.Form + " " + o.ID.String() }
 
+// Persistence returns LOGGED or UNLOGGED for a table that has rows of its own, and otherwise "".
+func (o *Object) Persistence() string {
+	switch {
+	case o.Form != Table || o.Partitioned:
+		return ""
+	case strings.HasPrefix(o.Create, "CREATE UNLOGGED "):
+		return "UNLOGGED"
+	}
+	return "LOGGED"
+}
+
 // A User is a column that takes values from a sequence.
 type User struct {
 	Table   ID
@@ -169,7 +181,8 @@ func (p Part) Binding() bool { return p.Kind != Index && p.Kind != Grant && p.Ki
 
 // sameShape takes a guarded view at home to stand for any.
 func (o *Object) sameShape(want *Object) bool {
-	return o.Form == want.Form && (o.Shape == want.Shape || want.Form == View && want.Guards > 0 || want.Create != "" && sameSQL(o.Create, want.Create))
+	guarded := want.Form == View && want.Guards > 0
+	return o.Form == want.Form && (o.Shape == want.Shape || guarded || want.Create != "" && sameSQL(o.Create, want.Create))
 }
 
 // PartsOf returns the parts of the given kinds.

@@ -1,6 +1,7 @@
 package definition
 
 import (
+	"cmp"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -59,10 +60,9 @@ func unqualify(query *pg.Node) {
 		return
 	}
 	source := from[0].GetRangeVar().GetRelname()
-	for _, alias := range []*pg.Alias{from[0].GetRangeVar().GetAlias(), from[0].GetRangeSubselect().GetAlias(), from[0].GetRangeFunction().GetAlias()} {
-		if alias != nil {
-			source = alias.Aliasname
-		}
+	alias := cmp.Or(from[0].GetRangeVar().GetAlias(), from[0].GetRangeSubselect().GetAlias(), from[0].GetRangeFunction().GetAlias())
+	if alias != nil {
+		source = alias.Aliasname
 	}
 	parser.WalkNodes(query, func(n *pg.Node) bool {
 		if ref := n.GetColumnRef(); len(ref.GetFields()) == 2 && ref.Fields[0].GetString_().GetSval() == source && !parser.IsStar(n) {

@@ -28,3 +28,19 @@ func TestCheckFindsALostCopyAChildAndADisabledFence(t *testing.T) {
 	pgtest.Want(t, t2, "DROP TABLE child; TABLE copied;"+regexp.MustCompile(`ALTER .* shunt_fence`).FindString(remedies["public.fenced"]), "1")
 	requireTidy(t, r.Cluster)
 }
+
+func TestCheckFindsAnotherOwnerAndAnUnloggedTable(t *testing.T) {
+	t.Parallel()
+	r := routertest.New(t, 1)
+	t1 := pgtest.Connect(t, r.Targets[0].URL)
+	pgtest.Exec(t, r.Connect(t), `CREATE TABLE taken (); CREATE TABLE fleeting (); CREATE UNLOGGED TABLE scratch ();
+		CALL shunt.add_mapping('public', '*', 't1')`)
+	pgtest.Exec(t, t1, "CREATE ROLE check_usurper; ALTER TABLE taken OWNER TO check_usurper; ALTER TABLE fleeting SET UNLOGGED")
+	var found []string
+	for _, f := range runCheck(t, r.Cluster).Findings {
+		found = append(found, f.Object)
+		pgtest.Exec(t, t1, regexp.MustCompile(`ALTER .*[^.]`).FindString(f.Remedy))
+	}
+	pgtest.SameRows(t, found, []string{"public.taken", "public.fleeting"})
+	requireTidy(t, r.Cluster)
+}

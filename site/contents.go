@@ -54,7 +54,9 @@ type Misplaced struct {
 }
 
 // FindMisplaced reads a table whose key is divided by d. db is the site's own number.
-func (s *Site) FindMisplaced(ctx context.Context, table mapping.Name, key string, d *mapping.Distribution, db mapping.Database) (Misplaced, error) {
+func (s *Site) FindMisplaced(
+	ctx context.Context, table mapping.Name, key string, d *mapping.Distribution, db mapping.Database,
+) (Misplaced, error) {
 	return link.Value[Misplaced](ctx, s.Link, fmt.Sprintf(
 		"SELECT jsonb_build_object('count', count(*), 'example', min(quote_nullable(%s))) FROM ONLY %s WHERE %s",
 		quote.Ident(key), definition.RelationID(table).SQL(), d.MisplacedSQL(key, db)))
