@@ -15,12 +15,18 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
+// An adoption is the search for definitions that only a target has.
+type adoption struct {
+	*change
+	adopted map[definition.ID]bool
+	offered map[*participant][]definition.ID // the same objects, by the first target that has each
+}
+
 // adoptDefinitions gives home the definitions of what the called names cover and only a target has.
 func (c *change) adoptDefinitions(ctx context.Context, names []mapping.Name) (map[definition.ID]bool, error) {
-	adopted := map[definition.ID]bool{}
-	offered := map[*participant][]definition.ID{}
+	a := &adoption{change: c, adopted: map[definition.ID]bool{}, offered: map[*participant][]definition.ID{}}
 	for _, name := range names {
-		if err := c.discover(ctx, name, adopted, offered); err != nil {
+		if err := a.discover(ctx, name); err != nil {
 			return nil, err
 		}
 	}
@@ -29,10 +35,10 @@ func (c *change) adoptDefinitions(ctx context.Context, names []mapping.Name) (ma
 	var builds []*definition.Build
 	var used []definition.ID
 	for _, s := range c.orderedSites() {
-		if offered[s] == nil {
+		if a.offered[s] == nil {
 			continue
 		}
-		objects, err := c.offeredClosure(ctx, s, offered[s], adopted)
+		objects, err := a.offeredClosure(ctx, s)
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +62,7 @@ func (c *change) adoptDefinitions(ctx context.Context, names []mapping.Name) (ma
 		}
 	}
 	c.home.Forget()
-	return adopted, nil
+	return a.adopted, nil
 }
 
 // refersBeyondHome reports whether a part is a foreign key to a table that home does not know.
@@ -67,8 +73,8 @@ func (c *change) refersBeyondHome(p definition.Part) bool {
 }
 
 // discover looks on a called name's targets for objects that home lacks. The first target that has one offers it.
-func (c *change) discover(ctx context.Context, called mapping.Name, adopted map[definition.ID]bool, offered map[*participant][]definition.ID) error {
-	atHome, err := c.find(ctx, c.home, called)
+func (a *adoption) discover(ctx context.Context, called mapping.Name) error {
+	atHome, err := a.find(ctx, a.home, called)
 	if err != nil || atHome != nil && called.Object != mapping.WholeSchema {
 		return err
 	}
@@ -76,26 +82,26 @@ func (c *change) discover(ctx context.Context, called mapping.Name, adopted map[
 	for _, id := range atHome {
 		known[id] = true
 	}
-	for _, target := range c.plan.Wanted(called).Targets {
-		s, err := c.siteFor(ctx, target, called.Schema)
+	for _, target := range a.plan.Wanted(called).Targets {
+		s, err := a.siteFor(ctx, target, called.Schema)
 		if err != nil {
 			return err
 		}
-		ids, err := c.find(ctx, s.Catalog, called)
+		ids, err := a.find(ctx, s.Catalog, called)
 		if err != nil {
 			return err
 		}
-		ids = slices.DeleteFunc(ids, func(id definition.ID) bool { return known[id] || adopted[id] })
+		ids = slices.DeleteFunc(ids, func(id definition.ID) bool { return known[id] || a.adopted[id] })
 		if err := s.Load(ctx, ids); err != nil {
 			return err
 		}
 		for _, id := range ids {
-			ok, err := c.adoptable(ctx, s, s.Get(id))
+			ok, err := a.adoptable(ctx, s, s.Get(id))
 			if err != nil {
 				return err
 			}
 			if ok {
-				adopted[id], offered[s] = true, append(offered[s], id)
+				a.adopted[id], a.offered[s] = true, append(a.offered[s], id)
 			}
 		}
 	}
@@ -133,17 +139,18 @@ func (c *change) requireOwner(ctx context.Context, s *participant, o *definition
 		fmt.Sprintf("Make the call as %s, or as a superuser.", quote.Ident(o.Owner)))
 }
 
-func (c *change) offeredClosure(ctx context.Context, s *participant, ids []definition.ID, adopted map[definition.ID]bool) ([]*definition.Object, error) {
+func (a *adoption) offeredClosure(ctx context.Context, s *participant) ([]*definition.Object, error) {
 	defer s.Forget() // stand-ins have replaced what it read
+	ids := a.offered[s]
 	for _, id := range ids {
 		view := s.Get(id)
 		if view.Form != definition.View {
 			continue
 		}
-		if err := c.home.Load(ctx, view.Needs); err != nil {
+		if err := a.home.Load(ctx, view.Needs); err != nil {
 			return nil, err
 		}
-		if !c.canDefineAtHome(view, ids, adopted) {
+		if !a.canDefineAtHome(view, ids) {
 			standIn(view)
 		}
 	}
@@ -155,12 +162,12 @@ func (c *change) offeredClosure(ctx context.Context, s *participant, ids []defin
 }
 
 // canDefineAtHome reports whether home will have all that a target's view reads, and have it in the same places as the view.
-func (c *change) canDefineAtHome(view *definition.Object, beside []definition.ID, adopted map[definition.ID]bool) bool {
-	at := c.plan.Wanted(view.Qualified())
+func (a *adoption) canDefineAtHome(view *definition.Object, beside []definition.ID) bool {
+	at := a.plan.Wanted(view.Qualified())
 	return !slices.ContainsFunc(view.Needs, func(id definition.ID) bool {
-		wanted := c.plan.Wanted(id.Qualified())
-		placed := c.home.Get(id) != nil && c.plan.Placement(plan.Table(id.Qualified())) != nil
-		known := placed || adopted[id] && slices.Contains(beside, id)
+		wanted := a.plan.Wanted(id.Qualified())
+		placed := a.home.Get(id) != nil && a.plan.Placement(plan.Table(id.Qualified())) != nil
+		known := placed || a.adopted[id] && slices.Contains(beside, id)
 		return id.Kind == definition.Relation && (!known || wanted.Distribution != 0 || !slices.Equal(wanted.Targets, at.Targets))
 	})
 }

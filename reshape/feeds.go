@@ -77,8 +77,8 @@ func explainFeed(err error, source *link.Link) error {
 	report := *sqlerr.From(err)
 	switch report.Code {
 	case pgerrcode.InsufficientPrivilege:
-		report.Hint = fmt.Sprintf("To move tables online, the router's login %s needs CREATE on the database and membership in the tables' owner. "+
-			"Or add hold_writers => true to the call.", source.Where())
+		report.Hint = fmt.Sprintf("To move tables online, the router's login %s needs CREATE on the database "+
+			"and membership in the tables' owner. Or add hold_writers => true to the call.", source.Where())
 	case pgerrcode.LockNotAvailable:
 		report.Message = fmt.Sprintf("timed out waiting for the open transactions on the server of %s to end", source)
 		report.Hint = "Logical decoding can begin only after them. End them, or raise lock_timeout, and retry."

@@ -260,10 +260,10 @@ func (c *change) recheckHome(ctx context.Context) error {
 	} else if altered != "" {
 		return carry.ErrRedefined("table " + altered + " was altered")
 	}
-	if c.mode != online { // the hold came before the tables were inspected
-		leaving = nil
-	}
 	for _, m := range leaving {
+		if c.mode != online { // the tables are inspected only after this hold
+			break
+		}
 		if err := m.LookAtHome(ctx, c.home.Link); err != nil {
 			return err
 		}

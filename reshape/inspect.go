@@ -1,6 +1,7 @@
 package reshape
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -102,7 +103,18 @@ func (m *move) decide(online bool) error {
 			inst.action = adopt
 		}
 	}
-	return m.requireRows()
+	return cmp.Or(m.requireKnownTwin(), m.requireRows())
+}
+
+// requireKnownTwin refuses a twin that was renamed at home alone. Created anew under that name, it would read as empty.
+func (m *move) requireKnownTwin() error {
+	found := func(inst *instance) bool { return inst.found != nil && !inst.found.Disposable(&m.Before) }
+	if m.LeavesHome() || m.From().Targets != nil || slices.ContainsFunc(m.instances, found) {
+		return nil
+	}
+	return sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+		fmt.Sprintf("the rows of table %s are on a target under another name, and it would be empty if it were %s", m.Name, m.To),
+		"It was renamed directly at home. Rename it back there, and then rename it through the router.")
 }
 
 func (inst *instance) decide() error {
@@ -134,18 +146,9 @@ func (inst *instance) decide() error {
 
 // requireRows keeps a table that has rows on targets from being placed without them.
 func (m *move) requireRows() error {
-	from := m.From()
 	var missing []string
 	for _, h := range m.Before.Holders {
-		accounted := slices.ContainsFunc(m.instances, func(inst *instance) bool {
-			if m.relocates && from.Distribution != 0 {
-				return inst.site.Name == h.Target && inst.authoritative
-			}
-			if from.Distribution == 0 {
-				return inst.authoritative || from.Unmapped && inst.action == adopt && inst.found.HasRows()
-			}
-			return inst.action != leave && (inst.token == h.Token || inst.site.Name == h.Target && inst.action == adopt && inst.found.HasRows())
-		})
+		accounted := slices.ContainsFunc(m.instances, func(inst *instance) bool { return inst.accountsFor(h) })
 		if (h.State == mapping.Current || h.State == mapping.Kept) && !accounted {
 			missing = append(missing, h.Target)
 		}
@@ -158,6 +161,18 @@ func (m *move) requireRows() error {
 		"Make those targets reachable and place it as it was. To give its rows up, remove its mapping and drop it at home.")
 }
 
+// accountsFor reports whether the instance has the rows that a holder had, or rows that the user offers in their place.
+func (inst *instance) accountsFor(h mapping.Holder) bool {
+	from, bringsRows := inst.move.From(), inst.action == adopt && inst.found.HasRows()
+	switch {
+	case from.Distribution == 0: // any copy will do
+		return inst.authoritative || from.Unmapped && bringsRows
+	case inst.move.relocates:
+		return inst.site.Name == h.Target && inst.authoritative
+	}
+	return inst.action != leave && (inst.token == h.Token || inst.site.Name == h.Target && bringsRows)
+}
+
 // refuseTwoSetsOfRows refuses a table that has rows at home and also on a target, or rows of its own on a target that rows move to.
 func (c *change) refuseTwoSetsOfRows(ctx context.Context, m *move) error {
 	placed := slices.IndexFunc(m.instances, func(inst *instance) bool { return inst.authoritative })
@@ -166,7 +181,7 @@ func (c *change) refuseTwoSetsOfRows(ctx context.Context, m *move) error {
 	switch {
 	case m.RowsAtHome && max(placed, own) >= 0:
 		sets = []*link.Link{c.home.Link, m.instances[max(placed, own)].site.Link}
-	case m.relocates && own >= 0:
+	case m.relocates && placed >= 0 && own >= 0:
 		sets = []*link.Link{m.instances[placed].site.Link, m.instances[own].site.Link}
 	default:
 		return nil
@@ -185,48 +200,4 @@ func (c *change) refuseTwoSetsOfRows(ctx context.Context, m *move) error {
 
 func rowCount(n int64) string {
 	return fmt.Sprintf("%d %s", n, english.PluralWord(int(n), "row", ""))
-}
-
-// checkAgreement requires a table that a target already has to behave as home's does.
-// Indexes, grants and replica identity change no answer or follow home, and so may differ.
-func (c *change) checkAgreement(ctx context.Context, inst *instance) error {
-	want, have := inst.move.Definition(), inst.site.Get(inst.move.ID())
-	if inst.action == leave || inst.found == nil || inst.found.Disposable(&inst.move.Before) {
-		return nil
-	}
-	if inst.action != stay && have.Owner != want.Owner {
-		if err := c.requireOwner(ctx, inst.site, have); err != nil {
-			return err
-		}
-	}
-	if err := c.home.Load(ctx, have.Uses()); err != nil {
-		return err
-	}
-	var faults, grants []string
-	for _, p := range want.Lacks(have) {
-		switch {
-		case p.Kind == definition.Grant && !slices.Contains(p.Roles, have.Owner):
-			grants = append(grants, p.Name)
-		case p.Binding() && !c.refersBeyondHome(p):
-			faults = append(faults, fmt.Sprintf("The target has %s: %s.", p, p.Definition))
-		}
-	}
-	for _, p := range have.Lacks(want) {
-		// What is only missing can be added, except to a table that is adopted as it is.
-		if p.Binding() && (p.Kind == definition.Column || inst.action == adopt && inst.found.HasRows() && !inst.found.Staged) {
-			faults = append(faults, fmt.Sprintf("Home has %s: %s.", p, p.Definition))
-		}
-	}
-	if !slices.Equal(want.Children, have.Children) {
-		faults = append(faults, fmt.Sprintf("Its partitions or children are %v at home and %v on the target. Name each in the same transaction.",
-			want.Children, have.Children))
-	}
-	if faults != nil {
-		return definition.ErrDiffers(want, inst.site.Link, strings.Join(faults, "\n"))
-	}
-	if inst.action == adopt && grants != nil {
-		c.warn.Say(fmt.Sprintf("%s has grants on %s that it lacks at home: %s", want, inst.site, strings.Join(grants, ", ")),
-			"They apply to statements that run there. Revoke them there, or grant them at home.")
-	}
-	return nil
 }

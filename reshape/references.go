@@ -71,7 +71,8 @@ func (c *change) unchecked(k reference) []string {
 		case parent != nil && slices.Equal(sources(child, database), sources(parent, database)):
 			return true
 		}
-		return c.mode != online && slices.ContainsFunc(child.instances, func(inst *instance) bool { return inst.site.Name == database && !inst.gains })
+		return c.mode != online &&
+			slices.ContainsFunc(child.instances, func(inst *instance) bool { return inst.site.Name == database && !inst.gains })
 	})
 }
 

@@ -92,3 +92,39 @@ func TestSubscribersKeepTheirRows(t *testing.T) {
 	r.apply(mapTo("t", "t1"))
 	r.expect(r.on[1], "TABLE t", "1")
 }
+
+func TestMoveTableAdoptsRowsThatReplaceKeptOnes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.apply("CREATE TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1"))
+	r.apply("CALL shunt.remove_mapping('public', 't')")
+	r.exec(r.on[1], "DROP TABLE t; CREATE TABLE t AS SELECT 2 AS id")
+	r.apply("CALL shunt.move_table('t', 't1')")
+	r.places("t", "t1 current")
+	r.expect(r.on[1], "TABLE t", "2")
+}
+
+func TestRowsNeverArriveInAnUnloggedTable(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 2)
+	const persistence = "SELECT relpersistence FROM pg_class WHERE oid = 't'::regclass; TABLE t"
+	r.exec(r.on[2], "CREATE UNLOGGED TABLE t (id int)")
+	r.apply("CREATE UNLOGGED TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1"))
+	r.apply("CALL shunt.move_table('t', 'home')")
+	r.exec(r.home, "ALTER TABLE t SET LOGGED")
+	r.apply(mapTo("t", "t1", "t2")) // t1 has the table that the rows left, and t2 one of its own
+	r.expect(r.on[1], persistence, "p", "1")
+	r.expect(r.on[2], persistence, "p", "1")
+}
+
+func TestATwinRenamedAtHomeAloneIsNotPlacedEmpty(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 2)
+	r.apply("CREATE TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1"))
+	r.exec(r.home, "ALTER TABLE t RENAME TO u")
+	r.refuse(mapTo("u", "t1"), "55000", "under another name")
+	r.refuse("CALL shunt.move_table('u', 't2')", "55000", "Rename it back")
+	r.exec(r.on[1], "ALTER TABLE t RENAME TO u")
+	r.apply(mapTo("u", "t1"))
+	r.expect(r.on[1], "TABLE u", "1")
+}

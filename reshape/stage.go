@@ -4,13 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/pgshunt/pgshunt/definition"
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/reshape/progress"
 	"github.com/pgshunt/pgshunt/reshape/roles"
 	"github.com/pgshunt/pgshunt/reshape/sequence"
 	"github.com/pgshunt/pgshunt/reshape/sweep"
@@ -45,143 +41,6 @@ func (c *change) beginStages(ctx context.Context) error {
 		return err
 	}
 	return c.home.Script(ctx, utc)
-}
-
-// createDefinitions leaves each table that is to be filled empty and without triggers.
-func (c *change) createDefinitions(ctx context.Context) error {
-	return site.Each(ctx, c.activeSites(), func(ctx context.Context, s *participant) error {
-		if err := s.clear(ctx); err != nil {
-			return err
-		}
-		s.build = definition.NewBuild(s.Catalog, s.objects)
-		err := s.build.Create(ctx)
-		for _, inst := range s.instances {
-			inst.fresh = inst.fresh || s.build.Created(inst.move.ID())
-		}
-		return err
-	})
-}
-
-// clear takes from the existing tables that are to be filled whatever would act on a load. Complete puts it back.
-func (s *participant) clear(ctx context.Context) error {
-	var keys, rest, emptied, dropped []string
-	for _, inst := range s.instances {
-		if inst.action != fill || inst.found == nil {
-			continue
-		}
-		want, have := inst.move.Definition(), s.Get(inst.move.ID())
-		disposable := inst.found.Disposable(&inst.move.Before)
-		if disposable && have.Shape != want.Shape {
-			dropped = append(dropped, have.SQL())
-			continue
-		}
-		if disposable && inst.found.HasRows() {
-			emptied, inst.fresh = append(emptied, have.SQL()), true
-		}
-		outdated := want.Lacks(have)
-		for _, p := range slices.Backward(have.Parts) {
-			switch {
-			case p.Kind == definition.ForeignKey:
-				keys = append(keys, p.Removal)
-			case p.Kind == definition.Trigger, p.Kind == definition.RowSecurity,
-				disposable && p.Kind != definition.Grant && slices.ContainsFunc(outdated, p.Equal):
-				rest = append(rest, p.Removal)
-			}
-		}
-	}
-	script := slices.Concat(keys, rest)
-	if emptied != nil {
-		script = append(script, "TRUNCATE "+strings.Join(emptied, ", "))
-	}
-	if dropped != nil {
-		script = append(script, "DROP TABLE "+strings.Join(dropped, ", "))
-		s.Forget()
-	}
-	return s.Script(ctx, strings.Join(script, ";\n"))
-}
-
-// completeDefinitions adds what is cheaper, or only right, to add after the rows.
-func (c *change) completeDefinitions(ctx context.Context) error {
-	c.progress.Enter(progress.Indexing)
-	for _, m := range c.tables {
-		if m.Homeward {
-			if err := c.home.Script(ctx, "ANALYZE "+m.ID().SQL()); err != nil {
-				return err
-			}
-		}
-	}
-	return site.Each(ctx, c.activeSites(), func(ctx context.Context, s *participant) error {
-		var loaded []string
-		for _, inst := range s.instances {
-			m := inst.move
-			if inst.action == fill || inst.action == stay && m.Definition().Signature != m.Before.Signature {
-				for _, id := range append([]definition.ID{m.ID()}, m.Definition().Sequences...) {
-					s.build.Mirror[id] = true
-				}
-			}
-			if inst.action == fill {
-				loaded = append(loaded, m.ID().SQL())
-			}
-		}
-		for _, o := range s.objects {
-			if have := s.Get(o.ID); have != nil && have.Copied {
-				s.build.Mirror[o.ID] = true
-			}
-		}
-		if c.mode == online {
-			s.build.Skip = s.postpone
-		}
-		if err := s.build.Complete(ctx); err != nil {
-			return err
-		}
-		if loaded != nil {
-			if err := s.Script(ctx, "ANALYZE "+strings.Join(loaded, ", ")); err != nil {
-				return err
-			}
-		}
-		return s.createPortable(ctx)
-	})
-}
-
-// postpone keeps for the switch a part of a new table that would act on the changes still to come, or lock a table in use.
-// A foreign key is then added as NOT VALID, and validated once the writers are back, wherever PostgreSQL allows that.
-func (s *participant) postpone(p definition.Part) bool {
-	i := slices.IndexFunc(s.instances, func(inst *instance) bool {
-		return inst.action == fill &&
-			slices.ContainsFunc(inst.move.Definition().PartsOf(definition.ForeignKey, definition.Trigger, definition.RowSecurity), p.Equal)
-	})
-	if i < 0 {
-		return false
-	}
-	statement, table := p.Definition, s.instances[i].move.Definition()
-	unchecked := strings.HasSuffix(statement, " NOT VALID") || strings.HasSuffix(statement, " NOT ENFORCED")
-	if p.Kind == definition.ForeignKey && !table.Partitioned && !unchecked {
-		statement += fmt.Sprintf(" NOT VALID; INSERT INTO shunt.unproven VALUES (%s, %s)", quote.Literal(table.SQL()), quote.Literal(p.Name))
-	}
-	s.deferred = append(s.deferred, statement)
-	return true
-}
-
-func (c *change) addDeferred(ctx context.Context) error {
-	return site.Each(ctx, c.activeSites(), func(ctx context.Context, s *participant) error { return s.Write(ctx, s.deferred...) })
-}
-
-// createPortable copies the portable functions. One that the site cannot take simply runs at home.
-func (s *participant) createPortable(ctx context.Context) error {
-	for _, closure := range s.portable {
-		if err := s.Script(ctx, "SAVEPOINT extra"); err != nil {
-			return err
-		}
-		build, end := definition.NewBuild(s.Catalog, closure), "RELEASE extra"
-		if build.Create(ctx) != nil || build.Complete(ctx) != nil {
-			end = "ROLLBACK TO extra; RELEASE extra"
-			s.Forget()
-		}
-		if err := s.Script(ctx, end); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // recordUndo tells the journal what the stages would leave to undo if they committed and home did not.

@@ -47,7 +47,8 @@ func Concurrently(ctx context.Context, lender Lender, s Statement) error {
 		f.sites[target] = &participant{Site: on, active: true}
 	}
 	for _, index := range lost {
-		if err := site.Each(ctx, f.activeSites(), func(ctx context.Context, s *participant) error { return s.Script(ctx, dropConcurrently(index)) }); err != nil {
+		drop := func(ctx context.Context, s *participant) error { return s.Script(ctx, dropConcurrently(index)) }
+		if err := site.Each(ctx, f.activeSites(), drop); err != nil {
 			return err
 		}
 	}

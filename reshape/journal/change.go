@@ -49,7 +49,8 @@ func (j *Journal) Held() mapping.Hold { return j.held }
 func (j *Journal) Hold(ctx context.Context, h mapping.Hold) error {
 	h.Serial = max(j.held.Serial, j.ID<<24) + 1 // above those of earlier changes
 	j.held = h
-	err := j.exec(ctx, "UPDATE shunt.move SET hold = $2 FROM set_config('synchronous_commit', 'off', true), pg_notify('shunt', '') WHERE id = $1",
+	err := j.exec(ctx,
+		"UPDATE shunt.move SET hold = $2 FROM set_config('synchronous_commit', 'off', true), pg_notify('shunt', '') WHERE id = $1",
 		query.JSON(j.ID), query.JSON(h))
 	if err != nil || h.Drain == 0 {
 		return err

@@ -277,9 +277,11 @@ func (k *codeCheck) refuse(cause Subject, fault, hint string) error {
 	return sqlerr.Unsupported(fmt.Sprintf("%s cannot run on %s: %s", k.what, strings.Join(k.at.Targets, ", "), fault), hint)
 }
 
-// CheckExpression requires that an expression can run on a table's targets, and returns what else than relations it needs there.
+// CheckExpression requires that an expression can run on a table's targets, and returns the functions and types that it needs there.
 // what names it in errors. The sequences in lent will be wherever it runs.
-func (p *Plan) CheckExpression(ctx context.Context, home *definition.Catalog, m *Move, what, sql string, lent []definition.ID) ([]definition.ID, error) {
+func (p *Plan) CheckExpression(
+	ctx context.Context, home *definition.Catalog, m *Move, what, sql string, lent []definition.ID,
+) ([]definition.ID, error) {
 	expression, err := home.Expression(ctx, sql)
 	if err != nil {
 		return nil, err

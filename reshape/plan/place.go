@@ -45,7 +45,8 @@ func (p *Plan) Skip(o *definition.Object) error {
 	case named && o.Form == definition.Sequence:
 		return sqlerr.Unsupported(fmt.Sprintf("%s cannot be placed by itself", o), "Place the tables that use it, and it follows them.")
 	case named:
-		return sqlerr.Unsupported(fmt.Sprintf("%s cannot be placed on a target", o), "Leave it at home, or copy its rows into an ordinary table.")
+		return sqlerr.Unsupported(fmt.Sprintf("%s cannot be placed on a target", o),
+			"Leave it at home, or copy its rows into an ordinary table.")
 	case p.Wanted(o.Qualified()).Targets != nil && o.Form != definition.Sequence:
 		p.warn.Say(fmt.Sprintf("%s cannot be placed on a target, and is left where it is", o), "")
 	}

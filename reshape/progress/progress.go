@@ -177,7 +177,8 @@ func (m *Meter) Summarize(held time.Duration) {
 	defer m.mu.Unlock()
 	if m.measure(); m.row.Copied > 0 {
 		m.notice(fmt.Sprintf("copied %s %s from %s to %s in %s, at %s rows/s; writers were held for %d ms",
-			humanize.Comma(m.row.Copied), english.PluralWord(int(m.row.Copied), "row", ""), strings.Join(m.row.Sources, ", "), strings.Join(m.row.Targets, ", "),
+			humanize.Comma(m.row.Copied), english.PluralWord(int(m.row.Copied), "row", ""),
+			strings.Join(m.row.Sources, ", "), strings.Join(m.row.Targets, ", "),
 			time.Since(m.began).Round(time.Millisecond), humanize.Comma(m.row.Rate), held.Milliseconds()))
 	}
 	m.began = time.Time{}
