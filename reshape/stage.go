@@ -84,7 +84,7 @@ func (c *change) recordDatabases(ctx context.Context) error {
 	}
 	for _, m := range c.tables {
 		for source, targets := range m.routes {
-			c.progress.AddRoute(m.Name.String(), source, targets)
+			c.progress.AddRoute(m.String(), source, targets)
 		}
 	}
 	c.progress.Start(c.mode == online, c.mode != shortHold)

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -84,45 +82,6 @@ func Values[T any](ctx context.Context, l *Link, sql string) (values []T, err er
 	return values, err
 }
 
-// CopyFrom runs a COPY FROM STDIN.
-func (l *Link) CopyFrom(ctx context.Context, sql string, rows io.Reader) error {
-	return l.Do(ctx, func(ctx context.Context) error {
-		_, err := l.Conn.CopyFrom(ctx, rows, sql)
-		return err
-	})
-}
-
-// CopyTo runs a COPY TO STDOUT, and calls each with every row until it fails. A row is valid only during the call.
-func (l *Link) CopyTo(ctx context.Context, sql string, each func(row []byte) error) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	rows := &rowWriter{each: each, stop: stop}
-	err := l.Do(ctx, func(ctx context.Context) error {
-		_, err := l.Conn.CopyTo(ctx, rows, sql)
-		return err
-	})
-	if rows.err != nil {
-		return rows.err
-	}
-	return err
-}
-
-// rowWriter never fails, since pgconn would close the connection. PostgreSQL sends each row as one message.
-type rowWriter struct {
-	each func(row []byte) error
-	stop context.CancelFunc
-	err  error
-}
-
-func (w *rowWriter) Write(row []byte) (int, error) {
-	if w.err == nil {
-		if w.err = w.each(row); w.err != nil {
-			w.stop()
-		}
-	}
-	return len(row), nil
-}
-
 // Do runs statements on Conn, under the context that it passes.
 func (l *Link) Do(ctx context.Context, statement func(context.Context) error) error {
 	if ctx.Err() != nil {
@@ -157,6 +116,7 @@ func (l *Link) cancelUntil(ctx context.Context, ended <-chan struct{}) {
 	}
 }
 
+// explain turns the error of a statement into one for the client.
 func (l *Link) explain(ctx context.Context, err error) error {
 	sqlErr, isSQL := errors.AsType[*pgconn.PgError](err)
 	switch {
@@ -187,58 +147,4 @@ func (l *Link) explain(ctx context.Context, err error) error {
 // ErrCanceled is the error of a statement that the client has canceled.
 func ErrCanceled() error {
 	return sqlerr.New(pgerrcode.QueryCanceled, "canceling statement due to user request", "")
-}
-
-// Configure sets all that the router's SQL and the text of values depend on: for the transaction if the link is Borrowed,
-// and otherwise for the session. It uses no parameters, which a replication connection would refuse.
-func Configure(ctx context.Context, l *Link, lockTimeout time.Duration) error {
-	return l.Script(ctx, fmt.Sprintf(`
-		SELECT set_config(name, value, %t) FROM (
-			SELECT * FROM shunt.portable_settings()
-			UNION ALL VALUES
-				('client_encoding', 'UTF8'), ('client_min_messages', 'warning'), ('row_security', 'off'), ('jit', 'off'),
-				('array_nulls', 'on'), ('xmloption', 'content'), ('check_function_bodies', 'off'),
-				('statement_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
-				('lock_timeout', '%d'),
-				('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'))) s
-		WHERE current_setting(name, true) IS NOT NULL`, l.Borrowed, lockTimeout.Milliseconds()))
-}
-
-// Dial opens a link under a housekeeping login. params are added to its start-up message.
-func Dial(ctx context.Context, name string, config *pgconn.Config, params map[string]string) (*Link, error) {
-	config = config.Copy()
-	maps.Copy(config.RuntimeParams, params)
-	conn, err := housekeeping.Connect(ctx, name, config)
-	if ctx.Err() != nil && err != nil {
-		return nil, ErrCanceled()
-	} else if err != nil {
-		return nil, err
-	}
-	return &Link{Name: name, Conn: conn}, nil
-}
-
-// Sleep waits, unless the client cancels first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ErrCanceled()
-	}
-}
-
-// A Warn passes a warning on to the client, or to the log where there is none.
-type Warn func(*pgconn.PgError)
-
-// Say gives a warning. The hint may be empty.
-func (w Warn) Say(message, hint string) { w(sqlerr.Warning(pgerrcode.Warning, message, hint)) }
-
-// InOrder runs steps until one fails.
-func InOrder(ctx context.Context, steps ...func(context.Context) error) error {
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }

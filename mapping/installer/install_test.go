@@ -17,15 +17,15 @@ import (
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
-// installed returns the URL of a new database that has the shunt schema, and a connection to it.
-func installed(t *testing.T) (string, *pgconn.PgConn) {
+// installed returns a connection to a new database that has the shunt schema.
+func installed(t *testing.T) *pgconn.PgConn {
 	t.Helper()
 	url := pgtest.Database(t, pgtest.Shared(t, 0))
 	conn := pgtest.Connect(t, url)
 	if err := installer.Install(t.Context(), conn); err != nil {
 		t.Fatalf("%v\n%+v", err, *sqlerr.From(err))
 	}
-	return url, conn
+	return conn
 }
 
 func TestInstallConcurrentlyWithoutSuperuser(t *testing.T) {
@@ -50,7 +50,7 @@ func TestInstallConcurrentlyWithoutSuperuser(t *testing.T) {
 }
 
 func TestInstallRefusesNewerFormat(t *testing.T) {
-	_, conn := installed(t)
+	conn := installed(t)
 	pgtest.Exec(t, conn, "UPDATE shunt.installation SET format = format + 1")
 	err := installer.Install(t.Context(), conn)
 	if err == nil || sqlerr.From(err).Code != pgerrcode.ObjectNotInPrerequisiteState || conn.TxStatus() != 'I' {
@@ -59,7 +59,7 @@ func TestInstallRefusesNewerFormat(t *testing.T) {
 }
 
 func TestPublicPrivileges(t *testing.T) {
-	_, conn := installed(t)
+	conn := installed(t)
 	pgtest.Want(t, conn, `SELECT proname FROM pg_proc WHERE pronamespace = 'shunt'::regnamespace AND prokind = 'p'
 		AND has_function_privilege('public', oid, 'EXECUTE') AND (prosecdef OR proname NOT LIKE 'plproxy%')`) // those stand for CREATE and DROP EXTENSION
 	pgtest.Want(t, conn, `SELECT relname FROM pg_class WHERE relnamespace = 'shunt'::regnamespace AND relkind = 'r'
@@ -70,7 +70,7 @@ func TestPublicPrivileges(t *testing.T) {
 }
 
 func TestSignature(t *testing.T) {
-	_, conn := installed(t)
+	conn := installed(t)
 	pgtest.Exec(t, conn, shop.Schema+"CREATE ROLE signer")
 	const signature = "SELECT shunt.signature('public.orders')"
 	before := pgtest.Rows(t, conn, signature)
@@ -98,8 +98,8 @@ func TestSignature(t *testing.T) {
 }
 
 func TestObjectIdentities(t *testing.T) {
-	_, a := installed(t)
-	_, b := installed(t)
+	a := installed(t)
+	b := installed(t)
 	const objects = `CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE t (m mood); CREATE COLLATION c FROM "C";
 		CREATE FUNCTION f(mood, mood) RETURNS mood LANGUAGE sql AS 'SELECT $1';
 		CREATE OPERATOR + (function = f, leftarg = mood, rightarg = mood);
