@@ -36,7 +36,7 @@ type twoPhase struct {
 // what is still open. Only an error with SQLSTATE 08007 leaves the outcome unknown.
 func (c *Coordinator) Commit(ctx context.Context, tx Transaction) (err error) {
 	defer func() { c.counters.addOutcome(err) }()
-	t := twoPhase{Coordinator: c, Transaction: tx, targets: tx.Writers.Minus(mapping.SetOf(mapping.Home))}
+	t := twoPhase{Coordinator: c, Transaction: tx, targets: tx.Writers.Without(mapping.Home)}
 	if tx.Writers.Has(mapping.Home) {
 		if t.id, err = t.propose(); err != nil {
 			return err
@@ -97,7 +97,7 @@ func (t *twoPhase) prepare() (ready mapping.Set, first error) {
 		if err := t.Conn(db).Drain(); err != nil {
 			first = cmp.Or(first, explainRefusal(err, t.Layout.DatabaseName(db)))
 		} else {
-			ready = ready.Union(mapping.SetOf(db))
+			ready = ready.With(db)
 		}
 	}
 	return ready, first
@@ -119,7 +119,8 @@ func (t *twoPhase) conclude(ready mapping.Set, commits bool) {
 		if err = t.finishNow(db, t.nameOn(db), commits); err == nil {
 			continue
 		}
-		if t.leave(db); commits {
+		t.leave(db)
+		if commits {
 			t.Warn(warnUnfinished(t.Layout.DatabaseName(db), err))
 		}
 	}

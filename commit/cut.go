@@ -111,20 +111,21 @@ func (c *Coordinator) HasSnapshot(ctx context.Context, db mapping.Database, proc
 	return has, err
 }
 
-// markMemory holds what the latest surveys found. It is safe for concurrent use.
+// markMemory holds what the marks were when last read. It is safe for concurrent use.
 type markMemory struct {
 	mu     sync.RWMutex
 	latest map[mapping.Database]int64
-	// repeated holds the databases whose last two surveys agreed. On a busier one, a guess would mostly fail.
+	// repeated holds the databases whose last two marks were equal. On a busier one, a guess would mostly fail.
 	repeated mapping.Set
 }
 
-// observe takes a survey's mark, which is zero if a commit was under way.
+// observe takes a mark that has been read, which is zero if a commit was under way.
 func (m *markMemory) observe(db mapping.Database, mark int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.repeated = m.repeated.Minus(mapping.SetOf(db)); mark != 0 && mark == m.latest[db] {
-		m.repeated = m.repeated.Union(mapping.SetOf(db))
+	m.repeated = m.repeated.Without(db)
+	if mark != 0 && mark == m.latest[db] {
+		m.repeated = m.repeated.With(db)
 	}
 	m.latest[db] = mark
 }

@@ -2,7 +2,6 @@ package commit
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -32,28 +31,11 @@ const (
 type gatekeeper struct {
 	*Coordinator
 	asked   chan struct{}
-	spare   chan *housekeepingConn                 // the lines to home that no round is using
+	spare   chan *housekeepingConn                 // the connections to home that no round is using
 	targets map[mapping.Database]*housekeepingConn // belongs to run
 
 	mu   sync.Mutex
 	next *round // asked for and not yet begun
-}
-
-// A round is one closing of the gate.
-type round struct {
-	dbs     mapping.Set
-	members sync.WaitGroup
-
-	// closed is closed once no decided commit is unfinished on any of dbs, except those that failed.
-	closed chan struct{}
-	marks  map[mapping.Database]int64
-	failed map[mapping.Database]error
-
-	// opened is closed once the gate is open again.
-	opened chan struct{}
-	mu     sync.Mutex
-	home   *housekeepingConn // nil once opened
-	lost   bool
 }
 
 func newGatekeeper(c *Coordinator, home *pgconn.Config) *gatekeeper {
@@ -104,29 +86,34 @@ func (g *gatekeeper) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		home := <-g.spare
-		err := home.use(ctx, closeTimeout, func(ctx context.Context, conn *pgconn.PgConn) error { return query.Script(ctx, conn, closeGate) })
-		g.mu.Lock()
-		r := g.next
-		g.next = nil
-		g.mu.Unlock()
-
-		r.home, r.marks, r.failed = home, map[mapping.Database]int64{}, map[mapping.Database]error{}
-		if err == nil {
-			err = g.settle(ctx, r)
-		}
-		for db := range r.dbs.All() {
-			if err != nil {
-				r.failed[db] = err
-			}
-		}
-		close(r.closed)
-		go func() {
-			r.members.Wait()
-			r.open()
-			g.spare <- home
-		}()
+		g.runRound(ctx)
 	}
+}
+
+// runRound closes the gate for those who have asked. It is opened again, by another goroutine, once they have all left.
+func (g *gatekeeper) runRound(ctx context.Context) {
+	home := <-g.spare
+	err := home.use(ctx, closeTimeout, func(ctx context.Context, conn *pgconn.PgConn) error { return query.Script(ctx, conn, closeGate) })
+	g.mu.Lock()
+	r := g.next
+	g.next = nil
+	g.mu.Unlock()
+
+	r.home, r.marks, r.failed = home, map[mapping.Database]int64{}, map[mapping.Database]error{}
+	if err == nil {
+		err = g.settle(ctx, r)
+	}
+	if err != nil {
+		for db := range r.dbs.All() {
+			r.failed[db] = err
+		}
+	}
+	close(r.closed)
+	go func() {
+		r.members.Wait()
+		r.open()
+		g.spare <- home
+	}()
 }
 
 func (g *gatekeeper) closeUnused() {
@@ -140,7 +127,7 @@ func (g *gatekeeper) closeUnused() {
 	}
 }
 
-// closeConns waits for the last rounds, and closes the lines.
+// closeConns waits for the last rounds, and closes the connections.
 func (g *gatekeeper) closeConns() {
 	for range maxRounds {
 		(<-g.spare).close()
@@ -148,132 +135,4 @@ func (g *gatekeeper) closeConns() {
 	for _, l := range g.targets {
 		l.close()
 	}
-}
-
-// settle waits, behind the closed gate, until the decided commits have reached a round's targets. No other can be decided.
-func (g *gatekeeper) settle(ctx context.Context, r *round) error {
-	layout := g.watcher.Snapshot()
-	g.follow(layout)
-	found := map[mapping.Database]commitState{}
-	var mu sync.Mutex
-	g.onEach(ctx, r, r.dbs, func(ctx context.Context, db mapping.Database, conn *pgconn.PgConn) error {
-		s, err := g.observeCommitState(ctx, db, conn, layout)
-		mu.Lock()
-		defer mu.Unlock()
-		found[db], r.marks[db] = s, s.Mark
-		return err
-	})
-	var all []prepared
-	for _, s := range found {
-		all = append(all, s.Prepared...)
-	}
-	if err := r.failed[mapping.Home]; err != nil || len(all) == 0 {
-		return err
-	}
-	var verdicts map[id]bool
-	err := r.home.use(ctx, answerTimeout, func(ctx context.Context, home *pgconn.PgConn) (err error) {
-		verdicts, err = g.verdicts(ctx, home, all)
-		return err
-	})
-	decided := func(p prepared) bool { return verdicts[p.id] }
-	var behind mapping.Set
-	for db, s := range found {
-		if slices.ContainsFunc(s.Prepared, decided) {
-			behind = behind.Union(mapping.SetOf(db))
-		}
-	}
-	g.onEach(ctx, r, behind, func(ctx context.Context, _ mapping.Database, conn *pgconn.PgConn) error {
-		return awaitCommits(ctx, conn, layout, decided)
-	})
-	return err
-}
-
-// awaitCommits returns once a target has none of the decided commits prepared.
-func awaitCommits(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snapshot, decided func(prepared) bool) error {
-	for began := time.Now(); ; {
-		s, err := readCommitState(ctx, conn, layout)
-		i := slices.IndexFunc(s.Prepared, decided)
-		if err != nil || i < 0 {
-			return err
-		}
-		if waited := time.Since(began); waited < helpAfter {
-			time.Sleep((waited / 4).Truncate(time.Millisecond)) // a shorter sleep would take a millisecond too
-			continue
-		}
-		for _, p := range s.Prepared[i:] {
-			if err == nil && decided(p) {
-				err = p.finish(ctx, conn, true)
-			}
-		}
-		return err
-	}
-}
-
-// follow keeps a line for each of the layout's targets, and no other.
-func (g *gatekeeper) follow(layout *mapping.Snapshot) {
-	for db, l := range g.targets {
-		if target := layout.Targets[db]; target == nil || target.Config != l.config {
-			l.close()
-			delete(g.targets, db)
-		}
-	}
-	for db, target := range layout.Targets {
-		if g.targets[db] == nil {
-			g.targets[db] = &housekeepingConn{name: target.Name, config: target.Config}
-		}
-	}
-}
-
-// onEach works on some of a round's databases at once, and notes those that fail.
-func (g *gatekeeper) onEach(ctx context.Context, r *round, dbs mapping.Set, work func(context.Context, mapping.Database, *pgconn.PgConn) error) {
-	var all sync.WaitGroup
-	var mu sync.Mutex
-	for db := range dbs.All() {
-		l := g.targets[db]
-		if db == mapping.Home {
-			l = r.home
-		}
-		all.Go(func() {
-			var err error
-			if l == nil {
-				err = mapping.ErrNoSuchTarget(db)
-			} else {
-				err = l.use(ctx, answerTimeout, func(ctx context.Context, conn *pgconn.PgConn) error { return work(ctx, db, conn) })
-			}
-			if err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				r.failed[db] = err
-			}
-		})
-	}
-	all.Wait()
-}
-
-func (r *round) open() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.exec("ROLLBACK")
-	r.home = nil
-	close(r.opened)
-}
-
-// intact reports whether the session that closed the gate has lasted until now, or until it opened the gate.
-func (r *round) intact() bool {
-	select {
-	case <-r.opened:
-	case <-time.After(roundTimeout):
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.home != nil {
-		r.exec("")
-	}
-	return !r.lost
-}
-
-// exec runs a statement in the transaction that holds the gate. The caller holds the mutex.
-func (r *round) exec(sql string) {
-	r.lost = r.lost || !r.home.inTransaction() || r.home.use(context.Background(), answerTimeout,
-		func(ctx context.Context, home *pgconn.PgConn) error { return query.Script(ctx, home, sql) }) != nil
 }

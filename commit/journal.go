@@ -143,7 +143,8 @@ func (j *journal) resigns(seen *id) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	idle := j.last == *seen && len(j.active) == 0
-	if *seen = j.last; idle {
+	*seen = j.last
+	if idle {
 		j.last.owner = 0
 	}
 	return idle

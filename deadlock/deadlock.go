@@ -128,7 +128,7 @@ func (d *Detector) readWaits(ctx context.Context) graph {
 		mu    sync.Mutex
 		waits = graph{}
 	)
-	for db := range d.Watcher.Snapshot().Up.Union(mapping.SetOf(mapping.Home)).All() {
+	for db := range d.Watcher.Snapshot().Up.With(mapping.Home).All() {
 		all.Go(func() {
 			rows, _ := ask[[]row](ctx, d.Watcher, db, "SELECT shunt.lock_waits()") // the watcher warns of an outage
 			mu.Lock()

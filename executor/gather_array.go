@@ -50,7 +50,7 @@ func (a *array) param(x *Executor, db mapping.Database) (backend.Param, error) {
 // newArrays returns the empty arrays of each step.
 func (e *execution) newArrays() ([][]*array, error) {
 	script := e.query.Script
-	if nulls, _ := e.session.Settings().Get("array_nulls"); nulls == "off" && script.Steps != nil {
+	if e.session.Settings().Value("array_nulls") == "off" && script.Steps != nil {
 		return nil, sqlerr.Unsupported("rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
 	}
 	e.arrays = map[int]*array{}

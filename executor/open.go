@@ -120,7 +120,7 @@ func copiesRead(plan *planner.Plan) (targets mapping.Set) {
 			targets = targets.Union(t.Candidates)
 		}
 	}
-	return targets.Minus(mapping.SetOf(mapping.Home))
+	return targets.Without(mapping.Home)
 }
 
 // disconnected reports whether an error says only that a database could not be reached, or no longer.

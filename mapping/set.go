@@ -38,6 +38,12 @@ func (s Set) Empty() bool { return s == Set{} }
 // Covers reports whether all of t is in s.
 func (s Set) Covers(t Set) bool { return t.Minus(s).Empty() }
 
+// With returns s and one more database.
+func (s Set) With(db Database) Set { return s.Union(SetOf(db)) }
+
+// Without returns s but for one database.
+func (s Set) Without(db Database) Set { return s.Minus(SetOf(db)) }
+
 // Union returns the databases in either set.
 func (s Set) Union(t Set) Set { return Set{s[0] | t[0], s[1] | t[1], s[2] | t[2], s[3] | t[3]} }
 

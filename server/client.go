@@ -2,18 +2,15 @@ package server
 
 import (
 	"cmp"
-	"iter"
 	"net"
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/rs/zerolog"
 
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/session"
-	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -22,7 +19,6 @@ const (
 	// MaxMessageSize bounds one message from a client that has logged in.
 	MaxMessageSize = 256 << 20
 	readBufferSize = 2 << 10
-	copyBufferSize = 256 << 10
 )
 
 // A client is one connection's protocol state.
@@ -31,11 +27,10 @@ type client struct {
 	server            *Server
 	socket            net.Conn // beneath any TLS
 	key               *pgproto3.BackendKeyData
-	stopShutdownWatch func() bool // keeps the end of the server from reaching it
+	stopShutdownWatch func() bool // undoes what has the end of the server wake it
 	in                *wire.Reader
 	out               *wire.Writer
 	log               zerolog.Logger
-	metrics           *metrics
 	session           *session.Session
 	executor          *executor.Executor
 
@@ -65,14 +60,6 @@ type client struct {
 	abandoned atomic.Bool
 }
 
-func (c *client) fatal(err error) {
-	if sqlerr.From(err).Code != pgerrcode.AdminShutdown {
-		c.log.Warn().Err(err).Msg("closing a client")
-	}
-	c.out.Error(sqlerr.Fatal(err))
-	_ = c.out.Flush() // the connection ends either way
-}
-
 // loop handles messages until the client leaves, or the error that it returns ends the connection.
 func (c *client) loop() error {
 	for c.out.Err() == nil && !c.leaving() {
@@ -94,20 +81,6 @@ func (c *client) loop() error {
 	return c.out.Err()
 }
 
-func (c *client) receive() (wire.Frame, error) {
-	if c.working() || c.in.Buffered() {
-		return c.in.Next()
-	}
-	timeout := c.idleTimeout()
-	if stop := c.session.Listen(c.out); stop != nil {
-		defer stop()
-	}
-	if timeout > 0 {
-		return c.receiveWithin(timeout)
-	}
-	return c.in.Next()
-}
-
 func (c *client) working() bool { return c.phase.Load()%2 == 1 }
 
 func (c *client) setWorking(working bool) {
@@ -117,6 +90,7 @@ func (c *client) setWorking(working bool) {
 	}
 }
 
+// dispatch handles one message. It returns an error only if the connection must end.
 func (c *client) dispatch(frame wire.Frame) error {
 	if u := &c.unchecked; (u.statement != nil || u.portal != nil) && !u.continuedBy(frame) {
 		if err := c.checkUnchecked(); err != nil {
@@ -152,102 +126,4 @@ func (c *client) dispatch(frame wire.Frame) error {
 		c.skip(cmp.Or(c.checkUnchecked(), err)) // an earlier message's error comes first
 	}
 	return nil
-}
-
-// skip reports an error in the extended protocol, after which messages are passed over until Sync.
-func (c *client) skip(err error) {
-	c.fail(err)
-	c.skipping = true
-	c.flush()
-}
-
-// fail reports an error, which aborts the transaction.
-func (c *client) fail(err error) {
-	report := sqlerr.From(cmp.Or(c.protocolErr, err))
-	routers := report.File == "" // a database's own error may hold a user's values, and is in its log
-	if routers && (report.Code == pgerrcode.InternalError || pgerrcode.IsConnectionException(report.Code) && report.Code != pgerrcode.ProtocolViolation) {
-		c.log.Error().Str("sqlstate", report.Code).Str("detail", report.Detail).Msg(report.Message)
-	}
-	c.metrics.countError(report.Code)
-	c.out.Error(c.encodeReport(report))
-	c.abort()
-}
-
-// abort fails the transaction. It is safe to repeat.
-func (c *client) abort() {
-	if c.session.Status() == 'I' {
-		c.ClosePortals(0)
-	} else if !c.session.HasSavepoint() {
-		for _, p := range c.portals {
-			p.stop()
-		}
-	}
-	c.executor.Fail()
-}
-
-// withPosition gives an error in the SQL that the router wrote for a statement its position in the client's own text.
-func (c *client) withPosition(err error, st *executor.Statement) error {
-	if err == nil || !executor.Misplaced(err) {
-		return err
-	}
-	c.abort()
-	return c.executor.Locate(st, err)
-}
-
-// sync ends an implicit transaction, after err if that is not nil, and tells the client that it may go on.
-func (c *client) sync(err error) {
-	if err == nil {
-		err = c.commit()
-	}
-	if err != nil {
-		c.fail(err)
-	}
-	if c.protocolErr == nil {
-		c.ready()
-	}
-}
-
-func (c *client) commit() error {
-	if c.session.Status() == 'I' {
-		c.ClosePortals(0)
-	}
-	return c.executor.Sync()
-}
-
-func (c *client) ready() {
-	c.sendPending()
-	c.state.store(resting(c.session.Status()))
-	c.out.Header(wire.ReadyForQuery, 1).Byte(c.session.Status())
-	c.flush()
-}
-
-// flush gives the client all that it is waiting for.
-func (c *client) flush() {
-	c.setWorking(false)
-	_ = c.out.Flush() // the loop sees any error
-}
-
-// CopyIn ends the data with CopyFail if the client does anything but finish it.
-func (c *client) CopyIn(response wire.Frame) iter.Seq[wire.Frame] {
-	c.out.Frame(response)
-	_ = c.out.Flush() // if the client is gone, the read fails too
-	return func(yield func(wire.Frame) bool) {
-		c.in.SetSize(copyBufferSize)
-		defer c.in.SetSize(readBufferSize)
-		for {
-			frame, err := c.in.Next()
-			switch {
-			case err == nil && (frame.Type() == wire.Flush || frame.Type() == wire.Sync):
-				continue
-			case err == nil && frame.Type() != wire.CopyData && frame.Type() != wire.CopyDone && frame.Type() != wire.CopyFail:
-				c.protocolErr = errProtocol("unexpected message type 0x%02X during COPY from stdin", frame.Type())
-				fallthrough
-			case err != nil:
-				frame, _ = (&pgproto3.CopyFail{Message: "the client did not finish its data"}).Encode(nil)
-			}
-			if !yield(frame) || frame.Type() != wire.CopyData {
-				return
-			}
-		}
-	}
 }

@@ -20,7 +20,7 @@ type presence struct {
 }
 
 func (s *Server) introduce(c *client, arrival *login.Arrival) {
-	c.metrics, c.connected = s.metrics, time.Now()
+	c.connected = time.Now()
 	_, c.encrypted = arrival.Conn.(*tls.Conn)
 	c.meter.Init(s.recorder, arrival.Identity.Role)
 }

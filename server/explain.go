@@ -64,7 +64,7 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 	return x.Report(&st, opts)
 }
 
-// noClient is the client of a session that has none.
+// noClient drops what a session says, for one that serves a command.
 type noClient struct{}
 
 func (noClient) Notice(wire.Frame)     {}

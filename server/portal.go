@@ -1,14 +1,10 @@
 package server
 
 import (
-	"fmt"
 	"strconv"
-
-	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/quote"
-	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -43,15 +39,12 @@ const (
 // newPortal returns an empty portal, with the memory of the last one closed.
 func (c *client) newPortal() *portal {
 	p := c.sparePortal
-	if c.sparePortal = nil; p == nil {
+	c.sparePortal = nil
+	if p == nil {
 		return &portal{client: c}
 	}
 	*p = portal{client: c, message: p.message[:0], formats: p.formats, options: p.options, tag: p.tag}
 	return p
-}
-
-func errNoPortal(name []byte) error {
-	return sqlerr.New(pgerrcode.InvalidCursorName, fmt.Sprintf("portal %q does not exist", name), "")
 }
 
 // start runs the statement, as far as its first rows. A page of zero means that all will be read at once.
@@ -69,13 +62,15 @@ func (p *portal) start(page int) (err error) {
 func (p *portal) end(err error) {
 	p.tag = append(p.tag[:0], p.rows.Tag()...)
 	givesRows := p.rows.Columns() != nil
-	if p.stop(); err == nil && givesRows {
+	p.stop()
+	if err == nil && givesRows {
 		p.state = portalExhausted
 	}
 }
 
 func (p *portal) stop() {
-	if p.state = portalFinished; p.rows != nil {
+	p.state = portalFinished
+	if p.rows != nil {
 		p.rows.Close()
 		p.rows = nil
 	}

@@ -3,18 +3,12 @@ package server
 import (
 	"bytes"
 
-	"github.com/jackc/pgerrcode"
-
 	"github.com/pgshunt/pgshunt/backend"
-	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/executor"
 	"github.com/pgshunt/pgshunt/parser"
-	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
-
-var errMalformed = sqlerr.New(pgerrcode.ProtocolViolation, "invalid message format", "")
 
 // query runs a simple query, whose statements share one implicit transaction.
 func (c *client) query(frame wire.Frame) error {
@@ -60,6 +54,7 @@ func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
 	return c.timed(new(stats.Run), func() error { return c.answerSimple(st, alone, last) })
 }
 
+// answerSimple runs one statement of a simple query, which may be its only or its last one, and sends the result.
 func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 	c.undescribed = st
 	rows, err := c.open(st, executor.Options{Simple: true, Alone: alone})
@@ -67,7 +62,8 @@ func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 		c.describeEarly()
 	}
 	described := c.undescribed == nil
-	if c.undescribed = nil; err != nil {
+	c.undescribed = nil
+	if err != nil {
 		return c.withPosition(err, st)
 	}
 	mark := c.out.Mark()
@@ -96,53 +92,5 @@ func (c *client) describeEarly() {
 	if st := c.undescribed; st != nil && st.Program != nil && !st.Program.Effects.Writes && st.Known().Columns != nil {
 		c.out.Columns(st.Known().Columns, nil)
 		c.undescribed = nil
-	}
-}
-
-// open starts a statement. One that ends the transaction ends the portals first. One that
-// writes starts them, so that they do not see the write, and so does a savepoint, which they must outlast.
-func (c *client) open(st *executor.Statement, opts executor.Options) (executor.Rows, error) {
-	if p := c.portals[""]; len(c.portals) == 0 || len(c.portals) == 1 && p != nil && p.state == portalFinished && !st.Control {
-		return c.executor.Open(st, opts)
-	}
-	if err := c.executor.Prepare(st); err != nil {
-		return nil, err
-	}
-	c.executor.Identify(st)
-	t, _ := st.Program.Action.(*compiler.Transaction)
-	switch effects := &st.Program.Effects; {
-	case t != nil && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback):
-		c.ClosePortals(0)
-	case t != nil && t.Verb == compiler.Savepoint, (effects.Writes || effects.MayWrite) && (!opts.Alone || c.session.InBlock()):
-		if err := c.startBound(); err != nil {
-			return nil, err
-		}
-	}
-	return c.executor.Open(st, opts)
-}
-
-// sendRows sends up to limit rows, or all if that is zero, and reports whether it reached the end.
-func (c *client) sendRows(rows executor.Rows, limit int) (sent int, ended bool, err error) {
-	for ; limit == 0 || sent < limit; sent++ {
-		row, err := rows.Next()
-		if row == nil || err != nil {
-			return sent, true, err
-		}
-		if _, err := c.out.Write(row); err != nil {
-			return sent, true, sqlerr.New(pgerrcode.ConnectionFailure, "the client has gone", "")
-		}
-		c.meter.Gave()
-		if err := c.session.Canceled(); err != nil && c.session.InBlock() {
-			return sent, true, err
-		}
-	}
-	return sent, false, nil
-}
-
-func (c *client) complete(tag []byte) {
-	if len(tag) == 0 {
-		c.out.Empty(wire.EmptyQueryResponse)
-	} else {
-		c.out.Begin(wire.CommandComplete).Text(tag).End()
 	}
 }

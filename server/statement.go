@@ -24,12 +24,7 @@ const (
 func (c *client) parse(frame wire.Frame) error {
 	fields := frame.Fields()
 	name := string(c.decode(fields.CString()))
-	st := c.statements[name]
-	if name != "" || len(c.portals) > 0 || !st.IsQuery() || cap(st.Text) > readBufferSize { // else nothing needs the old one
-		st = &executor.Statement{Named: name != ""}
-	} else {
-		delete(c.statements, name)
-	}
+	st := c.statementFor(name)
 	st.Text = append(st.Text[:0], c.decode(fields.CString())...)
 	st.Declared = fields.OIDs(st.Declared[:0])
 	if !fields.Complete() {
@@ -63,7 +58,8 @@ func (c *client) parse(frame wire.Frame) error {
 	if c.statements == nil {
 		c.statements = map[string]*executor.Statement{}
 	}
-	if c.statements[name] = st; st.Named && c.statementBytes > maxPlannedSize {
+	c.statements[name] = st
+	if st.Named && c.statementBytes > maxPlannedSize {
 		c.statements[name] = st.WithoutPlan()
 	}
 	c.unchecked = unchecked{statement: st, statementName: name, parsed: c.out.Mark()}
@@ -71,10 +67,13 @@ func (c *client) parse(frame wire.Frame) error {
 	return nil
 }
 
-func errTooMany(what string) error {
-	return sqlerr.New(pgerrcode.ProgramLimitExceeded,
-		fmt.Sprintf("a session may have %d %s at most, of %d MiB in all", MaxPrepared, what, MaxPreparedSize>>20),
-		"Close those that are no longer needed.")
+// statementFor returns a statement for Parse to fill. That is the last unnamed one, if it is small and nothing still needs it.
+func (c *client) statementFor(name string) *executor.Statement {
+	if old := c.statements[""]; name == "" && len(c.portals) == 0 && old.IsQuery() && cap(old.Text) <= readBufferSize {
+		delete(c.statements, "")
+		return old
+	}
+	return &executor.Statement{Named: name != ""}
 }
 
 // statement returns a statement that Parse or SQL's PREPARE made.
@@ -89,19 +88,6 @@ func (c *client) statement(name []byte) (*executor.Statement, error) {
 		return st, nil
 	}
 	return nil, sqlerr.New(pgerrcode.InvalidSQLStatementName, fmt.Sprintf("prepared statement %q does not exist", name), "")
-}
-
-func (c *client) describeStatement(name []byte) error {
-	st, err := c.statement(name)
-	if err != nil {
-		return err
-	}
-	d, err := c.executor.Redescribe(st)
-	if err == nil {
-		c.out.Begin(wire.ParameterDescription).OIDs(d.Params).End()
-		c.out.Columns(d.Columns, nil)
-	}
-	return err
 }
 
 // closeStatement forgets a statement that Parse made, and reports whether there was one.

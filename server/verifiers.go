@@ -28,7 +28,7 @@ func (s *Server) verifiersDiffer(ctx context.Context, role, atHome string) bool 
 	layout := s.cluster.Watcher.Snapshot()
 	var differ atomic.Bool
 	var all sync.WaitGroup
-	for db := range layout.Up.Minus(mapping.SetOf(mapping.Home)).All() {
+	for db := range layout.Up.Without(mapping.Home).All() {
 		all.Go(func() {
 			_ = s.cluster.Watcher.With(ctx, db, func(conn *pgconn.PgConn) error { // a target that fails now says so when it is needed
 				if own, err := query.Value[bool](ctx, conn, ownRoleSQL, role, layout.RouterID); err != nil || !own {

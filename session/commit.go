@@ -13,7 +13,8 @@ import (
 )
 
 func (s *Session) commit() error {
-	if s.endAlignment(); s.tx.block {
+	s.endAlignment()
+	if s.tx.block {
 		if err := s.commitBlock(); err != nil {
 			s.rollback()
 			return err
@@ -74,13 +75,13 @@ func (s *Session) commitLayout(writers, readers mapping.Set) error {
 	if err := s.broadcast(readers, "COMMIT"); err != nil {
 		return err
 	}
-	p := &s.tx.layoutUse
-	p.ticket.Return() // or the change's hold would wait for it
+	use := &s.tx.layoutUse
+	use.ticket.Return() // or the change's hold would wait for it
 	err := s.Held(mapping.Home).WithPgConn(func(home *pgconn.PgConn) error {
 		if err := s.Replicas.Admit(s.ctx, home); err != nil {
 			return err
 		}
-		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !p.unrepeatable, Settings: string(p.settings)}, s.Watcher)
+		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !use.unrepeatable, Settings: string(use.settings)}, s.Watcher)
 	})
 	if err == nil { // a cancel that came after the switch has not undone it
 		return nil
@@ -109,7 +110,7 @@ func (s *Session) writers() (mapping.Set, error) {
 			return writers, err
 		}
 		if wrote == nil {
-			writers = writers.Minus(mapping.SetOf(db))
+			writers = writers.Without(db)
 		}
 	}
 	return writers, nil

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/pgshunt/pgshunt/backend"
@@ -22,8 +21,7 @@ func (s *Session) SetConstraints(sql string, names []mapping.Name, deferred bool
 	if err != nil {
 		return err
 	}
-	document, _ := json.Marshal(names) // strings cannot fail
-	resolved, err := home.Call("SELECT shunt.resolve_constraints($1, pg_catalog.current_schemas(true))", document)
+	resolved, err := home.Call("SELECT shunt.resolve_constraints($1, pg_catalog.current_schemas(true))", backend.JSON(names))
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,6 @@ package session
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 
 	"github.com/jackc/pgerrcode"
 
@@ -61,68 +59,6 @@ func (s *Session) SetCharacteristics(sql string, characteristic bool, isolation 
 	return s.runEverywhere(journalEntry{sql: sql, characteristic: characteristic, isolation: isolation})
 }
 
-// Savepoint runs SAVEPOINT.
-func (s *Session) Savepoint(sql, name string) error {
-	if _, err := s.savepointEvent(evSavepoint, "SAVEPOINT", ""); err != nil {
-		return err
-	}
-	return s.runEverywhere(journalEntry{sql: sql, savepoint: name, written: s.tx.written, serial: s.nextSerial()})
-}
-
-// Release runs RELEASE SAVEPOINT.
-func (s *Session) Release(sql, name string) error {
-	at, err := s.savepointEvent(evSavepoint, "RELEASE SAVEPOINT", name)
-	if err != nil {
-		return err
-	}
-	later := slices.DeleteFunc(s.tx.journal[at:], func(e journalEntry) bool { return e.savepoint != "" })
-	s.tx.journal = s.tx.journal[:at+len(later)]
-	return s.broadcast(s.tx.enlisted, sql)
-}
-
-// Mark returns a number that is above those of the savepoints so far, and below those to come.
-func (s *Session) Mark() uint64 { return s.nextSerial() }
-
-// RollbackTo runs ROLLBACK TO SAVEPOINT. What was marked above the number that it returns is undone.
-func (s *Session) RollbackTo(sql, name string) (uint64, error) {
-	at, err := s.savepointEvent(evRollbackTo, "ROLLBACK TO SAVEPOINT", name)
-	if err != nil {
-		return 0, err
-	}
-	return s.tx.journal[at].serial, s.undoTo(at, sql)
-}
-
-// undoTo runs sql, which rolls back to the savepoint at a place in the journal.
-func (s *Session) undoTo(at int, sql string) error {
-	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
-	s.settingsStale, s.tx.unfollowed = s.homeDirty, s.tx.changed
-	s.tx.redefined.undo(s.tx.journal[at].serial)
-	for db := range s.tx.enlisted.All() {
-		l := &s.links[db]
-		l.local = slices.DeleteFunc(l.local, func(t connState) bool { return t.after > s.tx.journal[at].serial })
-	}
-	return s.broadcast(s.tx.enlisted, sql)
-}
-
-// savepointEvent changes the state, and returns the place in the journal of the named savepoint.
-func (s *Session) savepointEvent(e event, verb, name string) (int, error) {
-	state, do := s.tx.state.next(e)
-	switch do {
-	case doReject:
-		return 0, errFailed
-	case doNeedsBlock:
-		return 0, ErrNeedsBlock(verb)
-	default:
-	}
-	for at, entry := range slices.Backward(s.tx.journal) {
-		if entry.savepoint == name || name == "" {
-			s.tx.state = state
-			return at, nil
-		}
-	}
-	return 0, sqlerr.New(pgerrcode.InvalidSavepointSpecification, fmt.Sprintf("savepoint %q does not exist", name), "")
-}
-
 // runEverywhere runs a statement on the databases that are enlisted now, and on those that will be.
 func (s *Session) runEverywhere(entry journalEntry) error {
 	for db := range s.tx.enlisted.All() {
@@ -151,7 +87,19 @@ func ErrNeedsBlock(verb string) error {
 }
 
 func (s *Session) warn(code, message string) {
-	if level, _ := s.current.Get("client_min_messages"); level != "error" {
+	if s.current.Value("client_min_messages") != "error" {
 		s.client.Warn(sqlerr.Warning(code, message, ""))
+	}
+}
+
+// WarnInPipeline warns, as home would, that a statement of the extended protocol needs a block. The databases cannot
+// tell, since the router gives them one for a pipeline. From version 18, only a pipeline's first statement is outside one.
+func (s *Session) WarnInPipeline(verb string) {
+	if s.tx.state != txImplicit || !s.tx.block {
+		return
+	}
+	first := s.tx.enlisted.Empty() && s.tx.deferredSets == nil && len(s.tx.journal) == 1
+	if first || s.HomeVersion() < 18 {
+		s.warn(pgerrcode.NoActiveSQLTransaction, sqlerr.From(ErrNeedsBlock(verb)).Message)
 	}
 }

@@ -26,7 +26,7 @@ func (s *Session) IdleTimeout() time.Duration {
 
 // idleTimeout reads a number of milliseconds, or what SHOW gives.
 func idleTimeout(settings *guc.Settings) time.Duration {
-	value, _ := settings.Get(idleSetting)
+	value := settings.Value(idleSetting)
 	digits := strings.TrimRight(value, "msinhd")
 	if digits == "" {
 		return 0
@@ -41,8 +41,8 @@ var timeUnits = map[string]time.Duration{
 
 // stopOtherIdleClocks keeps the transaction's other databases from timing out while the statement uses one.
 func (s *Session) stopOtherIdleClocks(db mapping.Database) {
-	for other := range s.tx.enlisted.Minus(mapping.SetOf(db)).Minus(s.alignment.idleClockStopped).All() {
-		s.alignment.idleClockStopped = s.alignment.idleClockStopped.Union(mapping.SetOf(other))
+	for other := range s.tx.enlisted.Without(db).Minus(s.alignment.idleClockStopped).All() {
+		s.alignment.idleClockStopped = s.alignment.idleClockStopped.With(other)
 		if l := &s.links[other]; idleTimeout(l.state().settings) > 0 || idleTimeout(s.current) > 0 {
 			l.conn.StopIdleClock()
 		}

@@ -5,7 +5,7 @@ import "sync"
 // maxMemo bounds a memo's entries. Beyond it, it starts afresh.
 const maxMemo = 1 << 15
 
-// A memo remembers what home has answered in the latest epoch. It is safe for concurrent use.
+// A memo remembers what the databases have answered in the latest epoch. It is safe for concurrent use.
 type memo[K comparable, V any] struct {
 	mu      sync.RWMutex
 	epoch   uint64

@@ -3,12 +3,12 @@ package session
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
@@ -73,26 +73,23 @@ func (s *Session) listenOnTargets(channels []string) {
 		now.targets = s.listener.targets
 	}
 	s.listener = now
-	var notifying []string
-	answer, err := s.links[mapping.Home].conn.Call("SELECT shunt.notifying_targets()")
-	if err == nil {
-		err = json.Unmarshal(answer, &notifying)
-	}
+	notifying, err := backend.CallJSON[[]string](s.links[mapping.Home].conn.Conn, "SELECT shunt.notifying_targets()")
 	if err != nil {
 		s.lose(mapping.Home, err)
 		return
 	}
-	document, _ := json.Marshal(append([]string{}, channels...)) // strings cannot fail
+	document := backend.JSON(append([]string{}, channels...))
 	for db, target := range s.Layout.Targets {
 		if !now.targets.Has(db) && (channels == nil || !slices.Contains(notifying, target.Name)) {
 			continue
 		}
 		if err = s.acquire(db); err == nil {
 			s.MarkDirty(db)
-			s.tx.changed = s.tx.changed.Union(mapping.SetOf(db)) // so that it is pinned for as long as it listens
+			s.tx.changed = s.tx.changed.With(db) // so that it is pinned for as long as it listens
 			_, err = s.links[db].conn.Call("SELECT shunt.listen_on($1)", document)
 		}
-		if now.targets = now.targets.Union(mapping.SetOf(db)); err != nil {
+		now.targets = now.targets.With(db)
+		if err != nil {
 			s.client.Warn(sqlerr.Warning(sqlerr.From(err).Code,
 				fmt.Sprintf("notifications from target %q will not arrive: %s", target.Name, sqlerr.From(err).Message),
 				"Once it is back, run UNLISTEN and LISTEN again."))
@@ -118,7 +115,8 @@ func (s *Session) Listen(out *wire.Writer) (stop func()) {
 		stop := conn.Listen()
 		stops = append(stops, func() {
 			stop()
-			if conn.OnNotice = s.notice; conn.Broken() != nil { // a lock may have gone with it
+			conn.OnNotice = s.notice
+			if conn.Broken() != nil { // a lock may have gone with it
 				s.lose(db, conn.Broken())
 			}
 		})

@@ -40,23 +40,24 @@ func (s *Session) readOnly() bool {
 			return strings.EqualFold(mode[1], "only")
 		}
 	}
-	byDefault, _ := s.current.Get("default_transaction_read_only")
+	byDefault := s.current.Value("default_transaction_read_only")
 	return byDefault == "on"
 }
 
 // BeginDetour lets the statement, which must only read, use replicas, and reports whether the session allows that.
 // Unless the statement is its own transaction, EndDetour must follow.
 func (s *Session) BeginDetour(offload *replica.Offload) bool {
-	application, _ := s.current.Get("application_name")
+	application := s.current.Value("application_name")
 	lone := s.tx.alone && s.isolation() != serializable
 	if !offload.Covers(application) || !s.tx.enlisted.Empty() || s.settingsStale || !lone && (!s.SnapshotPerStatement() || !s.readOnly()) {
 		return false
 	}
-	if !s.held.Minus(mapping.SetOf(mapping.Home)).Empty() { // what pins a target's connection may be part of the answer
+	if !s.held.Without(mapping.Home).Empty() { // what pins a target's connection may be part of the answer
 		return false
 	}
 	s.detour = &detour{offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{}}
-	s.tx.alone, s.tx.block, s.tx.journal, s.tx.deferredSets, s.committed = true, false, nil, nil, s.current
+	s.tx.alone, s.tx.block = true, false
+	s.tx.journal, s.tx.deferredSets, s.committed = nil, nil, s.current
 	return true
 }
 
@@ -94,10 +95,12 @@ func (s *Session) group(db mapping.Database) (*pool.Group, error) {
 	return s.standbyGroup(db, standby), nil
 }
 
+// maxStandbyGroups bounds the groups that a link remembers, since a replica that restarts is a new one.
+const maxStandbyGroups = 16
+
 func (s *Session) standbyGroup(db mapping.Database, standby *replica.Standby) *pool.Group {
-	const most = 16 // a replica that restarts is a new one
 	l := &s.links[db]
-	if l.standbyGroups == nil || len(l.standbyGroups) > most {
+	if l.standbyGroups == nil || len(l.standbyGroups) > maxStandbyGroups {
 		l.standbyGroups = map[*replica.Standby]*pool.Group{}
 	}
 	if l.standbyGroups[standby] == nil {

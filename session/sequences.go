@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
@@ -20,7 +21,7 @@ const freeSaves = 64
 // sequences is what currval and lastval give a session in one database. A server's session cannot be told
 // those values, so the router saves them before it gives a connection back, and passes them to the calls.
 type sequences struct {
-	// mark is in the Residue of the connection that has the latest values, for as long as it has.
+	// mark is in the State of the connection that has the latest values, for as long as it has.
 	mark uint64
 	// saved is what shunt.sequence_values last gave.
 	saved []byte
@@ -56,10 +57,12 @@ func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name stri
 			return err
 		}
 	}
-	if q.all = q.all || name == ""; !q.all && !slices.Contains(q.names, name) {
+	q.all = q.all || name == ""
+	if !q.all && !slices.Contains(q.names, name) {
 		q.names = append(q.names, name)
 	}
-	if q.unsaved, q.held = true, true; draws {
+	q.unsaved, q.held = true, true
+	if draws {
 		s.lastDraw = s.nextSerial()
 		q.mayHaveDrawn = s.lastDraw
 	}
@@ -73,7 +76,7 @@ func (s *Session) saveSequences(db mapping.Database) error {
 	q := l.sequences
 	var names []byte
 	if !q.all {
-		names, _ = json.Marshal(q.names) // strings cannot fail
+		names = backend.JSON(q.names)
 	}
 	values, err := l.conn.Call("SELECT shunt.sequence_values($1, $2)", q.saved, names)
 	if err != nil {
@@ -82,7 +85,7 @@ func (s *Session) saveSequences(db mapping.Database) error {
 	if !bytes.Equal(values, q.saved) {
 		q.drew = q.mayHaveDrawn
 	}
-	q.saved, q.names, q.unsaved, q.all, q.held = values, q.names[:0], false, false, false
+	*q = sequences{mark: q.mark, saved: values, names: q.names[:0], mayHaveDrawn: q.mayHaveDrawn, drew: q.drew}
 	s.saves++
 	return nil
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -52,7 +51,7 @@ func (s *Session) lockTables(db mapping.Database, locks []ddl.Lock, patient bool
 	if err := s.Canceled(); err != nil {
 		return false, err
 	}
-	document, _ := json.Marshal(locks) // plain data cannot fail
+	document := backend.JSON(locks)
 	if patient {
 		_, err := s.Held(db).Call("SELECT shunt.lock_tables($1)", document)
 		return true, err
@@ -68,9 +67,4 @@ func (s *Session) TakeDDLTurn() error {
 		return err
 	}
 	return conn.Do(backend.Command("SELECT shunt.take_turn()"))
-}
-
-// SnapshotPerStatement reports whether a query now would leave later statements' snapshots alone.
-func (s *Session) SnapshotPerStatement() bool {
-	return s.isolation() != repeatableRead && s.isolation() != serializable
 }

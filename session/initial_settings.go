@@ -16,7 +16,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A initialState is the state in which home leaves a login.
+// An initialState is the state in which home leaves a login.
 type initialState struct {
 	settings *guc.Settings
 	custom   []string
@@ -37,8 +37,10 @@ func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, 
 	}
 	s.login.Key = s.login.Key.With(row[0])
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", row, params, s.reported, s.Layout.Generation))
-	began, err := s.initialStates.get(uint64(time.Since(processStart)/time.Second), key, func() (initialState, error) { return s.readInitialState(ctx, home, params) })
-	s.initial, s.committed, s.current, s.custom = began.settings, began.settings, began.settings, slices.Clip(began.custom)
+	second := uint64(time.Since(processStart) / time.Second)
+	began, err := s.initialStates.get(second, key, func() (initialState, error) { return s.readInitialState(ctx, home, params) })
+	s.initial, s.committed, s.current = began.settings, began.settings, began.settings
+	s.custom = slices.Clip(began.custom)
 	return err
 }
 

@@ -29,7 +29,7 @@ func (c *Cluster) HomeWrites() uint64 { return c.homeWrites.Load() }
 // WroteHome reports whether the transaction may have changed something at home.
 func (s *Session) WroteHome() bool { return s.tx.wroteHome }
 
-// WithoutHomeWrites runs queries that only find a call's partitions, and so count for neither of those.
+// WithoutHomeWrites runs queries that only find a call's partitions, and so count for neither HomeWrites nor WroteHome.
 func (s *Session) WithoutHomeWrites(run func()) {
 	defer func(wrote bool) { s.tx.wroteHome = wrote }(s.tx.wroteHome)
 	run()

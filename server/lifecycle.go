@@ -24,32 +24,42 @@ func (s *Server) handle(ctx context.Context, socket net.Conn) {
 	c := &client{server: s, socket: socket, log: s.config.Log.With().Stringer("client", socket.RemoteAddr()).Logger()}
 	admitted := false
 	defer func() {
-		if cause := recover(); admitted {
-			s.running.Go(func() { c.serve(ctx) })
-		} else {
-			c.cleanUp(cause)
+		if !admitted {
+			c.cleanUp(recover())
 		}
 	}()
-	if s.sockets.Load() > int64(s.clients.limit)+spareSockets {
-		s.metrics.refused.Inc()
-		c.out = wire.NewWriter(socket)
-		c.fatal(errTooManyClients(s.clients.limit))
-		return
+	if admitted = c.logIn(ctx); admitted {
+		s.running.Go(func() { c.serve(ctx) })
 	}
-	switch arrival, err := s.gate.Admit(ctx, socket); {
+}
+
+// logIn reports whether the connection has become a client's. It may instead be refused, or carry a cancel request.
+func (c *client) logIn(ctx context.Context) bool {
+	s := c.server
+	if s.sockets.Load() > int64(s.clients.limit)+spareSockets {
+		c.out = wire.NewWriter(c.socket)
+		c.refuse(errTooManyClients(s.clients.limit))
+		return false
+	}
+	switch arrival, err := s.gate.Admit(ctx, c.socket); {
 	case errors.Is(err, io.EOF):
-	case err != nil:
+	case err != nil: // the gate has told the client
 		s.metrics.refused.Inc()
 		c.log.Warn().Err(err).Msg("login refused")
 	case arrival.Cancel != nil:
 		s.Cancel(arrival.Cancel)
 	default:
 		if err = c.startSession(ctx, arrival); err != nil {
-			s.metrics.refused.Inc()
-			c.fatal(err)
+			c.refuse(err)
 		}
-		admitted = err == nil
+		return err == nil
 	}
+	return false
+}
+
+func (c *client) refuse(err error) {
+	c.server.metrics.refused.Inc()
+	c.fatal(err)
 }
 
 // startSession gives a client that has logged in its session, and tells it that it may begin.
@@ -64,7 +74,8 @@ func (c *client) startSession(ctx context.Context, arrival *login.Arrival) (err 
 			return login.Dial(ctx, base, id, nil)
 		},
 	}, arrival.Home, arrival.Params, c)
-	if arrival.ReleaseHome(); err != nil {
+	arrival.ReleaseHome()
+	if err != nil {
 		return err
 	}
 	c.executor = s.engine.NewExecutor(c.session, c)
@@ -106,7 +117,7 @@ func (c *client) sendFinalError(ctx context.Context, err error) {
 	c.log.Debug().Msg("disconnected")
 }
 
-// cleanUp gives up whatever a client has got. It takes the cause of a panic, since one client's statement must not end the others.
+// cleanUp gives up whatever a client has got. It takes the cause of a panic, since a bug in one statement must not end the other clients.
 func (c *client) cleanUp(cause any) {
 	c.logBug(cause)
 	defer func() { c.logBug(recover()) }()
@@ -129,4 +140,12 @@ func (c *client) logBug(cause any) {
 	if cause != nil {
 		c.log.Error().Str("panic", fmt.Sprint(cause)).Bytes("stack", debug.Stack()).Msg("closing a client after a bug")
 	}
+}
+
+func (c *client) fatal(err error) {
+	if sqlerr.From(err).Code != pgerrcode.AdminShutdown {
+		c.log.Warn().Err(err).Msg("closing a client")
+	}
+	c.out.Error(sqlerr.Fatal(err))
+	_ = c.out.Flush() // the connection ends either way
 }

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/reshape/follow"
 	"github.com/pgshunt/pgshunt/reshape/roles"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -34,51 +32,6 @@ type redefinition struct {
 // undo forgets what came after a savepoint.
 func (r *redefinitions) undo(savepoint uint64) {
 	r.steps = slices.DeleteFunc(r.steps, func(step redefinition) bool { return step.serial > savepoint })
-}
-
-// SetLayout makes a snapshot the session's Layout, as its own transaction has changed it.
-func (s *Session) SetLayout(snapshot *mapping.Snapshot) {
-	if steps := s.tx.redefined.steps; len(steps) > 0 {
-		snapshot = snapshot.WithDefinitionsOf(steps[len(steps)-1].layout)
-	}
-	s.Layout = snapshot
-}
-
-// RefreshLayout makes sure that Layout is no older than what home has committed.
-func (s *Session) RefreshLayout() error {
-	version, err := s.versionAtHome()
-	if err != nil || version <= s.Layout.Committed {
-		return err
-	}
-	return s.reloadLayout()
-}
-
-// CatalogPredatesLayout reports whether the transaction's snapshot shows home's catalog as it was before the last change.
-func (s *Session) CatalogPredatesLayout() bool {
-	if s.SnapshotPerStatement() {
-		return false
-	}
-	version, err := s.versionAtHome()
-	return err == nil && version < s.Layout.Committed
-}
-
-func (s *Session) versionAtHome() (version int64, err error) {
-	err = s.Consult(func(conn *pool.Conn) error {
-		text, err := conn.Call("SELECT shunt.layout_version()::text")
-		if err == nil {
-			version, err = strconv.ParseInt(string(text), 10, 64)
-		}
-		return err
-	})
-	return version, err
-}
-
-func (s *Session) reloadLayout() error {
-	fresh, err := s.Watcher.Refresh(s.ctx)
-	if err == nil {
-		s.SetLayout(fresh)
-	}
-	return cmp.Or(s.Canceled(), err)
 }
 
 // Borrow hands the transaction's connection to a database to code that speaks pgconn, until it is given back.
@@ -113,9 +66,6 @@ func (s *Session) Redefine(statement follow.Statement, run func() error) error {
 	s.SetLayout(s.Layout)
 	return nil
 }
-
-// NoteRoleChange is called before a statement on roles, which the targets follow once it has committed.
-func (s *Session) NoteRoleChange() { s.tx.redefined.roles = true }
 
 // announce has all routers and targets learn of committed DDL before the client does.
 func (s *Session) announce(r redefinitions) {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -22,9 +23,7 @@ type setKey struct {
 // DeferSet gives a SET its effect without bringing home into the transaction, and reports whether it could.
 // Applications that choose a tenant by a setting send one in each transaction.
 func (s *Session) DeferSet(sql, name string, local bool) bool {
-	_, defined := s.committed.Get(name)
-	if !guc.IsPlain(name) && (!defined || !isCustom(name)) || len(sql) > maxDeferredSetSize || !s.Unicode() ||
-		local && !s.tx.block || s.held.Has(mapping.Home) || s.HasSavepoint() || !s.tx.changed.Empty() {
+	if len(sql) > maxDeferredSetSize || !s.mayDeferSet(name, local) {
 		return false
 	}
 	value, err := s.setOutcomes.get(s.Layout.Defined, setKey{sql, s.current.Scope}, func() (string, error) { return s.tryAtHome(sql, name) })
@@ -32,14 +31,21 @@ func (s *Session) DeferSet(sql, name string, local bool) bool {
 		return false // home will word the error
 	}
 	tx, change := &s.tx, map[string]*string{name: &value}
-	if tx.settingsAtCommit == nil {
-		tx.settingsAtCommit = s.committed
-	}
-	if s.current = s.current.With(change); !local {
+	tx.deferredSets = append(tx.deferredSets, deferredSet{sql, name, local})
+	s.current = s.current.With(change)
+	tx.settingsAtCommit = cmp.Or(tx.settingsAtCommit, s.committed)
+	if !local {
 		tx.settingsAtCommit = tx.settingsAtCommit.With(change)
 	}
-	tx.deferredSets = append(tx.deferredSets, deferredSet{sql, name, local})
 	return true
+}
+
+// mayDeferSet reports whether a setting's new value depends only on the text, and nothing can have changed the old one unseen.
+func (s *Session) mayDeferSet(name string, local bool) bool {
+	_, defined := s.committed.Get(name)
+	predictable := guc.IsPlain(name) || defined && isCustom(name)
+	untouched := !s.held.Has(mapping.Home) && s.tx.changed.Empty() && !s.HasSavepoint()
+	return predictable && untouched && s.Unicode() && (!local || s.tx.block)
 }
 
 // deferredSet is a SET that home has not run.
@@ -48,6 +54,7 @@ type deferredSet struct {
 	local     bool
 }
 
+// tryAtHome returns the value that a SET gives, and undoes it.
 func (s *Session) tryAtHome(sql, name string) (value string, err error) {
 	err = s.Consult(func(conn *pool.Conn) error {
 		conn.Queue("BEGIN")
@@ -63,18 +70,19 @@ func (s *Session) tryAtHome(sql, name string) (value string, err error) {
 // replayDeferredSets has home run the SETs after all, when it joins the transaction. They came before any savepoint.
 func (s *Session) replayDeferredSets(conn *pool.Conn) {
 	for _, set := range s.tx.deferredSets {
-		if conn.Queue(set.sql); !set.local {
+		conn.Queue(set.sql)
+		if !set.local {
 			s.MarkDirty(mapping.Home)
 		}
 	}
 }
 
-// reportDeferredSets tells the client of the reported settings that foreseen SETs have changed, or that have changed back.
+// reportDeferredSets tells the client of the reported settings that deferred SETs have changed, or that have changed back.
 func (s *Session) reportDeferredSets() {
 	for _, set := range s.tx.deferredSets {
-		if i := slices.IndexFunc(reportedNames[:], func(name string) bool { return strings.EqualFold(name, set.name) }); i >= 0 && s.reported[i] != "" {
-			value, _ := s.current.Get(set.name)
-			s.report(i, value)
+		i := slices.IndexFunc(reportedNames[:], func(name string) bool { return strings.EqualFold(name, set.name) })
+		if i >= 0 && s.reported[i] != "" {
+			s.report(i, s.current.Value(set.name))
 		}
 	}
 }

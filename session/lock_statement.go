@@ -1,12 +1,9 @@
 package session
 
 import (
-	"time"
-
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
-	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/quote"
 )
 
@@ -28,18 +25,6 @@ func (s *Session) BeginLock() (err error) {
 
 // EndLock is called after a LOCK. The next statement is compiled in the transaction, since the lock may keep others out.
 func (s *Session) EndLock() { s.alignment.locking = nil }
-
-// consultOnSpareConn is Consult on a connection that is not the transaction's.
-func (s *Session) consultOnSpareConn(ask func(*pool.Conn) error) error {
-	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, pool.Want{Settings: s.alignment.locking, Overdraft: 100 * time.Millisecond})
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
-	conn.OnNotice = nil
-	s.prepareConn(conn, s.alignment.locking)
-	return ask(conn)
-}
 
 // showSettings returns settings in which some, at least, are up to date.
 func (s *Session) showSettings(names ...string) (*guc.Settings, error) {
@@ -63,7 +48,7 @@ func (s *Session) sendLockSettings(db mapping.Database) {
 	was := l.state()
 	s.provideRoles(db, s.alignment.locking)
 	for _, name := range lockSettings {
-		old, _ := was.settings.Get(name)
+		old := was.settings.Value(name)
 		if value, ok := s.alignment.locking.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
 			l.conn.Queue("SET LOCAL " + name + " = " + quote.Literal(value))
 			values[name] = &value

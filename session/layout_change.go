@@ -1,7 +1,6 @@
 package session
 
 import (
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -16,26 +15,29 @@ import (
 // sweepPoll is how often a statement that waits for strays to go looks at the layout.
 const sweepPoll = 2 * time.Millisecond
 
-// A layoutUse is what a transaction needs to run while the layout changes.
+// A layoutUse is what a transaction needs to go on while the layout changes.
 type layoutUse struct {
+	// ticket tells a change that the transaction is using the layout, so that it waits.
 	ticket watch.Ticket
 	// first is the layout of its first statement, which is no newer than any of its snapshots.
 	first *mapping.Snapshot
 	// checkedAt is the version of the layout under which its connections were last known to be alive.
 	checkedAt int64
-	// settings holds its SET statements, and other is true if it has done anything else that a rollback would undo.
+	// settings holds its SET statements, and unrepeatable is true if it has done anything else that a rollback would undo.
 	settings     []byte
 	unrepeatable bool
 }
 
-// Admit reports whether a statement that was planned by Layout may run. If not, it has waited for any hold, and must be planned again.
+// Admit reports whether a statement that was planned by Layout may run. It may not if a change holds back
+// what stops says it needs, or if the layout has changed since. Admit has then waited, and it must be planned again.
 func (s *Session) Admit(stops func(*mapping.Hold) bool) (bool, error) {
-	p := &s.tx.layoutUse
-	if admitted, err := s.Watcher.Admit(s.ctx, &p.ticket, stops); !admitted || s.Watcher.Snapshot().Version != s.Layout.Version && s.tx.redefined.steps == nil {
+	use := &s.tx.layoutUse
+	admitted, err := s.Watcher.Admit(s.ctx, &use.ticket, stops)
+	if !admitted || s.Watcher.Snapshot().Version != s.Layout.Version && s.tx.redefined.steps == nil {
 		return false, err
 	}
-	if p.first == nil {
-		p.first, p.checkedAt = s.Layout, s.Layout.Version
+	if use.first == nil {
+		use.first, use.checkedAt = s.Layout, s.Layout.Version
 	}
 	return true, s.checkNotEvicted()
 }
@@ -43,13 +45,14 @@ func (s *Session) Admit(stops func(*mapping.Hold) bool) (bool, error) {
 var errEvicted = sqlerr.New(pgerrcode.SerializationFailure, "the transaction lost a connection while the layout changed",
 	"Retry the transaction. A change ends those that keep it waiting while they are idle.")
 
-// checkNotEvicted gives a transaction that a change has ended an error which says so, and which leaves no doubt about a COMMIT.
+// checkNotEvicted fails if a change of the layout has ended one of the transaction's connections.
+// The error says so, and leaves no doubt about a COMMIT that would otherwise have met the lost connection.
 func (s *Session) checkNotEvicted() error {
-	p := &s.tx.layoutUse
-	if p.first == nil || p.checkedAt == s.Layout.Version {
+	use := &s.tx.layoutUse
+	if use.first == nil || use.checkedAt == s.Layout.Version {
 		return nil
 	}
-	p.checkedAt = s.Layout.Version
+	use.checkedAt = s.Layout.Version
 	for db := range s.tx.enlisted.All() {
 		if conn := s.Held(db); !conn.Busy() && conn.Do(backend.Command("")) != nil && conn.Broken() != nil {
 			return errEvicted
@@ -64,7 +67,7 @@ func (s *Session) SnapshotsPredateLayout() bool {
 	return first != nil && first != s.Layout && !s.SnapshotPerStatement()
 }
 
-// RequireUnmoved is for a transaction that has Outlived its layout. It fails if the rows of a table that it needs have changed places since.
+// RequireUnmoved is for a transaction whose SnapshotsPredateLayout. It fails if the rows of a table that it needs have moved since.
 func (s *Session) RequireUnmoved(needs func(mapping.Name) bool) error {
 	for table, count := range s.Layout.Shifts {
 		if s.tx.layoutUse.first.Shifts[table] != count && needs(table) {
@@ -79,7 +82,8 @@ func errMoved(table mapping.Name) error {
 		"Retry the transaction.")
 }
 
-// AwaitSweep waits until the strays that Layout has for a table are gone from some targets. Snapshots that were taken before still show them.
+// AwaitSweep waits until the rows that a move has copied away from some targets are deleted there.
+// Snapshots that were taken before still show them.
 func (s *Session) AwaitSweep(table mapping.Name, dbs mapping.Set) error {
 	for {
 		now := s.Watcher.Snapshot()
@@ -100,13 +104,17 @@ func (s *Session) AwaitSweep(table mapping.Name, dbs mapping.Set) error {
 	}
 }
 
+// maxRepeatedSettings bounds the bytes of the SET statements that a change of the layout would repeat.
+const maxRepeatedSettings = 4 << 10
+
 // NoteSetting records a SET, which a change of the layout may have to repeat in another transaction.
 func (s *Session) NoteSetting(sql []byte) {
-	const most = 4 << 10
-	p := &s.tx.layoutUse
-	if p.unrepeatable = p.unrepeatable || len(p.settings)+len(sql) > most || s.HasSavepoint(); !p.unrepeatable {
-		p.settings = append(append(p.settings, sql...), "\n;"...)
+	use := &s.tx.layoutUse
+	if use.unrepeatable || len(use.settings)+len(sql) > maxRepeatedSettings || s.HasSavepoint() {
+		use.unrepeatable = true
+		return
 	}
+	use.settings = append(append(use.settings, sql...), "\n;"...)
 }
 
 // NoteUnrepeatable records a statement that a change of the layout could not repeat.
@@ -114,11 +122,8 @@ func (s *Session) NoteUnrepeatable() { s.tx.layoutUse.unrepeatable = true }
 
 // takeImportedLayout makes the transaction as old as the snapshots that it has imported, which may show rows where they no longer are.
 func (s *Session) takeImportedLayout() error {
-	document, err := s.Held(mapping.Home).Call("SELECT pg_catalog.convert_to((shunt.layout() - 'placements')::pg_catalog.text, 'UTF8')")
-	var then mapping.Layout
-	if err == nil {
-		err = json.Unmarshal(document, &then)
-	}
+	then, err := backend.CallJSON[mapping.Layout](s.Held(mapping.Home).Conn,
+		"SELECT pg_catalog.convert_to((shunt.layout() - 'placements')::pg_catalog.text, 'UTF8')")
 	s.tx.layoutUse.first = &mapping.Snapshot{Shifts: then.ShiftCounts()}
 	return err
 }

@@ -7,14 +7,13 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/pgshunt/pgshunt/charset"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
 // maxHeldBack bounds the notifications that wait for the end of a batch.
 const maxHeldBack = 64 << 10
 
-// pendingMessages is what PostgreSQL tells a client only just before ReadyForQuery.
+// pendingMessages holds what PostgreSQL tells a client only just before ReadyForQuery.
 type pendingMessages struct {
 	notifications []byte
 	settings      []reportedSetting
@@ -27,7 +26,8 @@ type reportedSetting struct{ name, sent, current string }
 // Notice passes on a database's notice, at once, or its notification.
 func (c *client) Notice(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
-		if c.pending.notifications = append(c.pending.notifications, frame...); !c.working() || len(c.pending.notifications) > maxHeldBack {
+		c.pending.notifications = append(c.pending.notifications, frame...)
+		if !c.working() || len(c.pending.notifications) > maxHeldBack {
 			c.sendNotifications()
 		}
 		return
@@ -39,6 +39,7 @@ func (c *client) Notice(frame wire.Frame) {
 	_ = c.out.Flush() // the loop sees any error
 }
 
+// fromParser reports whether a notice came of reading the statement, which PostgreSQL does before it describes the rows.
 func fromParser(notice *pgconn.PgError) bool {
 	return notice.Position != 0 || pgerrcode.IsSyntaxErrororAccessRuleViolation(notice.Code)
 }
@@ -71,30 +72,14 @@ func (c *client) sendPending() {
 	if c.pending.notifications != nil {
 		c.sendNotifications()
 	}
-	for i := 0; c.pending.changed && i < len(c.pending.settings); i++ {
+	if !c.pending.changed {
+		return
+	}
+	c.pending.changed = false
+	for i := range c.pending.settings {
 		if s := &c.pending.settings[i]; s.current != s.sent {
 			s.sent = s.current
 			c.out.Message(&pgproto3.ParameterStatus{Name: s.name, Value: s.current})
 		}
 	}
-	c.pending.changed = false
-}
-
-// decode returns a client's SQL or name in UTF-8.
-func (c *client) decode(text []byte) []byte {
-	if charset.ASCII(text) {
-		return text
-	}
-	return c.session.Charset().Decode(text)
-}
-
-// encodeReport puts an error of the router's own in the client's encoding. A database's, which names its routine, is so already.
-func (c *client) encodeReport(report *pgconn.PgError) *pgconn.PgError {
-	cs := c.session.Charset()
-	if cs == nil || report.Routine != "" {
-		return report
-	}
-	encoded := *report
-	encoded.Message, encoded.Detail, encoded.Hint = cs.Lossy(report.Message), cs.Lossy(report.Detail), cs.Lossy(report.Hint)
-	return &encoded
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
@@ -11,18 +12,18 @@ import (
 // Code on a target can change the session too. Home stays the one place that has the session's settings,
 // so what such code has set is brought there: for the transaction before the next statement, and for good once it ends.
 
-// A change is a setting's new value. It is reset if that is nil.
-type change = *string
+// settingChanges holds the new values of some settings. One that is nil is reset.
+type settingChanges = map[string]*string
 
 // targetChanges returns how a target's settings differ from what it was told, and what they are.
-func (s *Session) targetChanges(db mapping.Database, was connState) (changes map[string]change, state serverState, err error) {
+func (s *Session) targetChanges(db mapping.Database, was connState) (changes settingChanges, state serverState, err error) {
 	if state, err = s.stateOf(db); err != nil {
 		return nil, state, err
 	}
 	if state.Version != strconv.FormatInt(was.version, 10) {
 		return nil, state, errRoutersSetting(mapping.VersionSetting)
 	}
-	changes = map[string]change{}
+	changes = settingChanges{}
 	for name, value := range state.Settings {
 		old, had := was.settings.Get(name)
 		targetsOwn := slices.Contains(state.Defaults, name) || isCustom(name) && !had && !s.knows(name)
@@ -40,7 +41,7 @@ func (s *Session) targetChanges(db mapping.Database, was connState) (changes map
 }
 
 // applyAtHome applies a target's changes at home, where a reset means the value that the session began with.
-func (s *Session) applyAtHome(changes map[string]change, local bool) error {
+func (s *Session) applyAtHome(changes settingChanges, local bool) error {
 	for name, value := range changes {
 		if initial, ok := s.initial.Get(name); ok && value == nil {
 			changes[name] = &initial
@@ -81,26 +82,26 @@ func (s *Session) followTargets() error {
 // settleTarget learns what code has left on a target once the transaction has ended, and home's own state has been read.
 // The session had the settings before when it began, and last when it ended.
 func (s *Session) settleTarget(db mapping.Database, committed bool, before, last *guc.Settings) error {
-	residue := &s.links[db].conn.State
-	changes, state, err := s.targetChanges(db, connState{settings: residue.Settings, version: residue.Version})
+	known := &s.links[db].conn.State
+	changes, state, err := s.targetChanges(db, connState{settings: known.Settings, version: known.Version})
 	if err != nil {
 		return err
 	}
-	residue.Settings = residue.Settings.With(changes)
-	s.pinnedByCode = s.pinnedByCode.Minus(mapping.SetOf(db))
+	known.Settings = known.Settings.With(changes)
+	s.pinnedByCode = s.pinnedByCode.Without(db)
 	if state.Temporary || state.Pinned {
-		s.pinnedByCode = s.pinnedByCode.Union(mapping.SetOf(db))
+		s.pinnedByCode = s.pinnedByCode.With(db)
 	}
 	s.Pin(db, false) // a held cursor is among what it has just told
-	for name, value := range changes {
+	maps.DeleteFunc(changes, func(name string, value *string) bool {
 		atHome, defined := s.committed.Get(name)
 		old, had := before.Get(name)
-		inForce, _ := last.Get(name)
-		onlyDefined := value != nil && *value == "" && !had
-		if onlyDefined && defined || !onlyDefined && (!committed || atHome != old && atHome == inForce) { // home set it later
-			delete(changes, name)
+		if value != nil && *value == "" && !had { // all that is left of it is its name, which outlasts even a rollback
+			return defined
 		}
-	}
+		homeSetItLater := atHome != old && atHome == last.Value(name)
+		return !committed || homeSetItLater
+	})
 	if len(changes) == 0 {
 		return nil
 	}

@@ -16,7 +16,7 @@ const (
 // freeMemoryWhenIdle returns memory to the system when many clients have fallen silent, until ctx ends.
 // Go's collector would keep as much again as they need, and their grown stacks, for minutes.
 func (r *registry) freeMemoryWhenIdle(ctx context.Context) {
-	var before, trimmedAt uint64
+	var before, freedAt uint64
 	for wait := time.Second; ; {
 		select {
 		case <-ctx.Done():
@@ -28,10 +28,11 @@ func (r *registry) freeMemoryWhenIdle(ctx context.Context) {
 		for _, entry := range clients {
 			activity += 1 + entry.client.phase.Load()
 		}
-		if wait = time.Second; activity == before && activity != trimmedAt && len(clients) >= minClientsToFree {
+		wait = time.Second
+		if activity == before && activity != freedAt && len(clients) >= minClientsToFree {
 			debug.FreeOSMemory()
 			debug.FreeOSMemory() // each halves the stacks
-			wait, trimmedAt = freeInterval, activity
+			wait, freedAt = freeInterval, activity
 		}
 		before = activity
 	}

@@ -11,6 +11,21 @@ import (
 
 var errIdle = sqlerr.New(pgerrcode.IdleInTransactionSessionTimeout, "terminating connection due to idle-in-transaction timeout", "")
 
+// receive returns the client's next message. While it waits, notifications are passed on and the idle timeout runs.
+func (c *client) receive() (wire.Frame, error) {
+	if c.working() || c.in.Buffered() {
+		return c.in.Next()
+	}
+	timeout := c.idleTimeout()
+	if stop := c.session.Listen(c.out); stop != nil {
+		defer stop()
+	}
+	if timeout > 0 {
+		return c.receiveWithin(timeout)
+	}
+	return c.in.Next()
+}
+
 // idleTimeout returns how long the client's next message may take, or zero for any time.
 func (c *client) idleTimeout() time.Duration {
 	if now := c.state.load(); now != idleInTransaction && now != idleInFailure {

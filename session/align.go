@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -26,9 +25,13 @@ var errUnaligned = sqlerr.New(pgerrcode.SerializationFailure,
 	"a commit that spans databases came between this statement's reads of them",
 	"Retry the transaction. Under REPEATABLE READ, it takes all of its snapshots at the start.")
 
-// A alignment makes the snapshots of a READ COMMITTED statement agree. Each database takes one for each step that it runs.
+// An alignment makes the snapshots of a READ COMMITTED statement agree, so that it sees each commit on all of its databases or on none.
+//
+// Each database takes a new snapshot for each step that it runs. So a step first binds its portals, which takes the snapshots, and
+// asks a commit.Cut whether they agree. Only then does it run them; otherwise it binds them again.
 type alignment struct {
-	// reads holds the databases whose tables the statement reads, if there are several or one may be behind, and due those that no step has reached.
+	// reads holds the databases whose tables the statement reads, if there are several or one may be behind.
+	// due holds those of them that no step has reached.
 	reads, due mapping.Set
 	// pure is true if the statement can be given up and repeated without a trace.
 	pure bool
@@ -77,7 +80,8 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 		s.OpenBlock()
 		return s.takeSnapshots(reads)
 	}
-	if s.endAlignment(); access != Pure {
+	s.endAlignment()
+	if access != Pure {
 		s.OpenBlock() // it may fail after it has run
 	}
 	s.alignment = alignment{reads: reads, due: reads, pure: access == Pure}
@@ -92,7 +96,7 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 // alignOne makes a read of one target see the commits that the transaction may have seen, or waited for, elsewhere.
 func (s *Session) alignOne(one mapping.Set, access Access) error {
 	tx := &s.tx
-	behind := tx.behind.Intersect(one).Minus(mapping.SetOf(mapping.Home)) // home commits first
+	behind := tx.behind.Intersect(one).Without(mapping.Home) // home commits first
 	tx.behind = tx.behind.Union(mapping.Everywhere.Minus(one))
 	if behind.Empty() || access == Writing || tx.alone || s.isolation() == serializable {
 		return nil
@@ -131,13 +135,13 @@ func (s *Session) endAlignment() {
 
 // Send starts a step on connections that Conn has given.
 func (s *Session) Send(step Step) error {
-	v := &s.alignment
-	reads, writes := step.Databases.Intersect(v.reads), v.writes
-	v.writes, step.Utility = false, step.Utility || writes
-	switch first := v.due == v.reads; {
-	case reads.Empty(), reads.Len() == 1 && v.due.Empty():
-	case first && (reads != v.reads || step.Utility) && s.HoldSnapshots(v.pure, false):
-		all := v.reads
+	a := &s.alignment
+	reads, writes := step.Databases.Intersect(a.reads), a.writes
+	a.writes, step.Utility = false, step.Utility || writes
+	switch first := a.due == a.reads; {
+	case reads.Empty(), reads.Len() == 1 && a.due.Empty(): // there is nothing to agree with
+	case first && (reads != a.reads || step.Utility) && s.HoldSnapshots(a.pure, false): // cheaper than holding commits up for long
+		all := a.reads
 		s.endAlignment()
 		if err := s.takeSnapshots(all); err != nil {
 			return err
@@ -172,136 +176,4 @@ func (s *Session) newCut(dbs mapping.Set, mayGuess bool) (cut *commit.Cut, err e
 		return nil, err
 	}
 	return cut, nil
-}
-
-func (s *Session) sendAligned(step Step, writes bool) (err error) {
-	v, b := &s.alignment, alignedStep{Session: s, Step: step, opened: make([]backend.Request, 0, step.Databases.Len())}
-	// A write may see more commits than the steps before it, as it sees newer versions of the rows that it waits for.
-	bound := v.cut != nil && !writes
-	needed := v.due.Union(step.Databases.Intersect(v.reads))
-	v.due = v.due.Minus(step.Databases)
-	for attempt := range maxAttempts {
-		if v.cut == nil {
-			if v.cut, err = s.newCut(needed, attempt == 0 && v.due.Empty() && !step.Utility); err != nil {
-				return err
-			}
-		}
-		switch admitted, err := b.open(v.cut, v.cut.Guessed() && v.pure); {
-		case err != nil:
-			return err
-		case admitted:
-			if v.reads.Len() == 1 {
-				s.tx.behind = s.tx.behind.Minus(v.reads)
-			}
-			return b.run()
-		case bound:
-			return errUnaligned
-		}
-		v.cut.Release()
-		v.cut = nil
-	}
-	return errUnaligned
-}
-
-// A alignedStep is a step whose portals are being opened.
-type alignedStep struct {
-	*Session
-	Step
-	opened []backend.Request // in the order of the databases
-	// running is true if the requests were completed along with being opened.
-	running bool
-}
-
-// open opens the portals, in place of any earlier ones, and reports whether a cut admits their snapshots.
-// If eager, they run without waiting for that, which saves a round trip.
-func (b *alignedStep) open(cut *commit.Cut, eager bool) (admitted bool, err error) {
-	earlier := b.opened
-	b.opened = b.opened[:0]
-	for db := range b.Databases.All() {
-		conn := b.Held(db)
-		if i := len(b.opened); i < len(earlier) {
-			conn.ClosePortal(earlier[i].Portal)
-		}
-		r, err := b.Request(db)
-		if err != nil {
-			return false, err
-		}
-		b.running = eager || r.BindOnly
-		if conn.BindAndProbe(&r, commit.MarkQuery); b.running {
-			err = conn.Execute(&r)
-		} else {
-			err = conn.FlushBind()
-		}
-		if err != nil {
-			return false, err
-		}
-		b.opened = append(b.opened, r)
-	}
-	admitted = true
-	for db := range b.Databases.All() {
-		mark, err := b.Held(db).ProbeResult()
-		if err != nil {
-			return false, err
-		}
-		admitted = (!b.alignment.reads.Has(db) || cut.Admits(db, mark)) && admitted
-	}
-	for db := range b.Databases.All() {
-		switch {
-		case admitted:
-		case eager && !b.tx.block: // a cancel would fail a block
-			b.Held(db).Abandon()
-		case b.running:
-			err = cmp.Or(err, b.Held(db).Drain())
-		}
-	}
-	return admitted && (!b.Utility || cut.Renew(startLease)), cmp.Or(b.Canceled(), err)
-}
-
-// run runs the portals, and lets commits go on as soon as the statement has all of its snapshots.
-func (b *alignedStep) run() error {
-	v, cut := &b.alignment, b.alignment.cut
-	if v.due.Empty() && !b.Utility {
-		cut.Release()
-	}
-	for i := 0; i < len(b.opened) && !b.running; i++ {
-		if err := b.Held(b.Databases.Nth(i)).Execute(&b.opened[i]); err != nil {
-			return err
-		}
-	}
-	if b.Utility {
-		if err := b.awaitSnapshots(); err != nil {
-			return err
-		}
-		if !cut.Renew(commit.Lease) {
-			return errUnaligned
-		}
-	}
-	if !v.due.Empty() {
-		return nil
-	}
-	if v.cut = nil; !cut.Confirm() {
-		return errUnaligned
-	}
-	return nil
-}
-
-// awaitSnapshots returns once each request has replied or is seen to hold a snapshot, as one that is slow or waits for a row does.
-func (b *alignedStep) awaitSnapshots() error {
-	patience := startTimeout
-	if b.Portals {
-		patience = commit.Lease // a snapshot may then be another's, and only time tells
-	}
-	began := time.Now()
-	for db := range b.Databases.Intersect(b.alignment.reads).All() {
-		for conn := b.Held(db); !conn.RepliesWithin(max(patience-time.Since(began), startTimeout/3)); {
-			has, err := b.Commits.HasSnapshot(b.ctx, db, conn.PID())
-			if err != nil {
-				return cmp.Or(b.Canceled(), mapping.ErrUnreachable(b.Layout.DatabaseName(db), err))
-			}
-			if has {
-				break
-			}
-		}
-	}
-	return nil
 }

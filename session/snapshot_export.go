@@ -21,7 +21,7 @@ func (s *Session) ExportSnapshots() (identifier []byte, err error) {
 	if snap := &s.tx.snapshots; !snap.taken || !snap.on.Has(mapping.Home) {
 		return nil, nil
 	}
-	for db := range s.tx.snapshots.on.Minus(mapping.SetOf(mapping.Home)).All() {
+	for db := range s.tx.snapshots.on.Without(mapping.Home).All() {
 		its, err := s.Held(db).Call("SELECT pg_catalog.pg_export_snapshot()")
 		if err != nil {
 			return nil, err
@@ -39,7 +39,7 @@ func (s *Session) ImportSnapshots(identifier string) error {
 	}
 	imported := snapshots{taken: true, refused: map[mapping.Database]error{}}
 	for db := range parts {
-		imported.on = imported.on.Union(mapping.SetOf(db))
+		imported.on = imported.on.With(db)
 	}
 	for db := range imported.on.All() {
 		if err := s.acquire(db); err != nil {
