@@ -8,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/pool"
-	"github.com/pgshunt/pgshunt/typemap"
 	"github.com/pgshunt/pgshunt/wire"
 )
 
@@ -22,6 +22,9 @@ var timeTypes = map[uint32]bool{
 	pgtype.DaterangeOID: true, pgtype.TsrangeOID: true, pgtype.TstzrangeOID: true,
 	pgtype.DatemultirangeOID: true, pgtype.TsmultirangeOID: true, pgtype.TstzmultirangeOID: true,
 }
+
+// mayHoldTimes reports whether a type is one of those, or a user's that may be made of them.
+func mayHoldTimes(oid uint32) bool { return timeTypes[oid] || oid >= firstUnstableOID }
 
 // mentionsClock reports whether any word of a value names the clock, as in "[today,)".
 func mentionsClock(value []byte) bool {
@@ -39,7 +42,7 @@ func (e *execution) resolveClockParams() error {
 	types := e.query.Script.Params
 	for i := range min(len(e.Params), len(types)) {
 		param, oid := e.Params[i], types[i]
-		if param.Format != wire.Text || !timeTypes[oid] && typemap.Portable(oid) || !mentionsClock(param.Value) {
+		if param.Format != wire.Text || !mayHoldTimes(oid) || !mentionsClock(param.Value) {
 			continue
 		}
 		value, err := e.readTime(oid, param)
@@ -52,19 +55,27 @@ func (e *execution) resolveClockParams() error {
 	return nil
 }
 
+// baseTypeQuery gives the type beneath any domains, or NULL if that is a user's array, composite or range type.
+const baseTypeQuery = `SELECT b.type FROM shunt.base_type($1, -1) b JOIN pg_catalog.pg_type t ON t.oid = b.type
+	WHERE t.oid < 16384 OR t.typcategory NOT IN ('A', 'C', 'R')`
+
 // readTime has the database that keeps the transaction's clock read a value, if its type is a time or a domain over one.
+// Home reads a value of a user's type that has parts, since only it is sure to know the type.
 func (e *execution) readTime(oid uint32, param backend.Param) ([]byte, error) {
 	s := e.session
+	reader := s.ClockKeeper()
 	if !timeTypes[oid] {
 		var base []byte
 		err := s.Consult(func(conn *pool.Conn) (err error) {
-			base, err = conn.Call("SELECT type FROM shunt.base_type($1, -1)", backend.OID(oid))
+			base, err = conn.Call(baseTypeQuery, backend.OID(oid))
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		if oid = binary.BigEndian.Uint32(base); !timeTypes[oid] {
+		if base == nil {
+			reader = mapping.Home
+		} else if oid = binary.BigEndian.Uint32(base); !timeTypes[oid] {
 			return param.Value, nil
 		}
 	}
@@ -72,7 +83,7 @@ func (e *execution) readTime(oid uint32, param backend.Param) ([]byte, error) {
 	if err := s.TakeSnapshots(); err != nil {
 		return nil, err
 	}
-	conn, err := s.Conn(s.ClockKeeper())
+	conn, err := s.Conn(reader)
 	if err != nil {
 		return nil, err
 	}

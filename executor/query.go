@@ -54,6 +54,9 @@ func (e *execution) runQuery() (Rows, error) {
 	if denial := e.query.Plan.Denial; denial != nil {
 		return nil, &unsentError{denial}
 	}
+	if err := e.resolveClockStrings(); err != nil {
+		return nil, err
+	}
 	if err := e.resolveClockParams(); err != nil {
 		return nil, err
 	}

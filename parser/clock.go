@@ -7,10 +7,11 @@ import (
 	"github.com/pgshunt/pgshunt/charset"
 )
 
-// NamesTheClock reports whether a string, read as a date or a time or as an array or range of those, would depend on
+// NamesTheClock reports whether a string, read as a date or a time or as an array, range or row with those, would depend on
 // when it is read. It stops at the first word that no such value has, so ordinary text costs little.
 func NamesTheClock(value []byte) (found bool) {
 	var buf [12]byte
+	composite := len(value) > 0 && value[0] == '(' // its other fields may hold anything
 	for i := 0; i < len(value); {
 		start := i
 		for i < len(value) && i-start <= len(buf) && isNameStart(value[i]) {
@@ -21,7 +22,7 @@ func NamesTheClock(value []byte) (found bool) {
 			found = true
 		case "t", "z", "am", "pm", "utc", "infinity", "null", "allballs":
 		default:
-			if i > start || !isTimeSyntax(value[i]) {
+			if !composite && (i > start || !isTimeSyntax(value[i])) {
 				return found && bytes.ContainsAny(value[:start], "0123456789") && mayBeZone(value[start:])
 			}
 			i++

@@ -6,7 +6,7 @@ func TestNamesTheClock(t *testing.T) {
 	for want, values := range map[bool][]string{
 		true: {
 			"now", " NOW ", "today 10:00", "10:00 pm tomorrow", "yesterday 1:00 Europe/Oslo", "{now,NULL}", "[today,tomorrow)",
-			`["2000-01-01T00:00Z",now)`, "[now,infinity)",
+			`["2000-01-01T00:00Z",now)`, "[now,infinity)", "(lunch,now)",
 		},
 		false: {"", "2000-01-01", "nowhere", "now and then", "Today!", "not now", "today_total", `{"at": "now"}`, "averyveryverylongword"},
 	} {

@@ -1,0 +1,60 @@
+package executor
+
+import (
+	"github.com/pgshunt/pgshunt/backend"
+	"github.com/pgshunt/pgshunt/parser"
+	"github.com/pgshunt/pgshunt/quote"
+)
+
+// resolveClockStrings does for strings in the text what resolveClockParams does for parameters. The execution goes on with the new text's plan.
+func (e *execution) resolveClockStrings() error {
+	if !e.st.ReadsClock || e.dry || e.relayedToClockKeeper() {
+		return nil
+	}
+	strings, params := e.st.ClockStrings(), e.st.Known().Params
+	types, err := e.query.StringTypes.Of(strings, &e.st.Shape, params, homeCatalog{e.session})
+	if err != nil {
+		return err
+	}
+	type typedString struct {
+		oid   uint32
+		value string
+	}
+	var settled []parser.ClockString
+	var sources []string
+	read, charset := map[typedString][]byte{}, e.session.Charset()
+	for i, s := range strings {
+		if !mayHoldTimes(types[i]) {
+			continue
+		}
+		key := typedString{types[i], string(s.Value)}
+		if read[key] == nil {
+			value, _ := charset.Encode(s.Value) // it came from the client
+			if read[key], err = e.readTime(types[i], backend.Param{Value: value}); err != nil {
+				return err
+			}
+		}
+		settled, sources = append(settled, s), append(sources, quote.Literal(string(charset.Decode(read[key]))))
+	}
+	if settled == nil {
+		return nil
+	}
+	st := &Statement{Declared: params}
+	if err := e.Scan(st, e.st.WithStrings(settled, sources)); err != nil {
+		return err
+	}
+	if err := e.compile(st, e.st.Program.Scope); err != nil {
+		return err
+	}
+	e.st, e.query = st, st.Program.Query()
+	return nil
+}
+
+// relayedToClockKeeper reports whether the statement is sure to run whole in the database whose clock is the transaction's.
+func (e *execution) relayedToClockKeeper() bool {
+	plan := e.query.Plan
+	if plan.Spread != nil || plan.Deferred || plan.Refusal != nil || plan.Computed != nil {
+		return false
+	}
+	return e.session.Enlisted().Empty() || plan.Whole.Len() == 1 && e.session.OwnsClock(plan.Whole.Nth(0))
+}

@@ -1,0 +1,69 @@
+package parser
+
+import (
+	"fmt"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+)
+
+// A ClockString is a string in a statement's text for which NamesTheClock is true.
+type ClockString struct {
+	// Ordinal is its position among the text's strings, which is the same in all texts of one Key.
+	Ordinal int
+	Value   []byte
+
+	start, end int
+}
+
+// ClockStrings returns the text's, in order.
+func (s *Shape) ClockStrings() (found []ClockString) {
+	l, ordinal := lexer{text: s.Text, backslashes: s.backslashes}, 0
+	for kind := l.next(); kind != tokenEnd; kind = l.next() {
+		if kind != tokenString && kind != tokenEscapeString {
+			continue
+		}
+		alone := Shape{Text: s.Text, Literals: []Literal{{String, kind == tokenEscapeString, int32(l.start), int32(l.end)}}}
+		if value, known := alone.Value(0); known && NamesTheClock(value) {
+			found = append(found, ClockString{ordinal, value, l.start, l.end})
+		}
+		ordinal++
+	}
+	return found
+}
+
+// WithStrings returns the text with other sources for some of its ClockStrings, given in order.
+func (s *Shape) WithStrings(strings []ClockString, sources []string) []byte {
+	var text []byte
+	copied := 0
+	for i, str := range strings {
+		text, copied = fmt.Appendf(text, "%s %s ", s.Text[copied:str.start], sources[i]), str.end
+	}
+	return append(text, s.Text[copied:]...)
+}
+
+// StringsAsParams returns a function that gives the text with parameters, numbered from first, in place of some of its ClockStrings.
+// PostgreSQL infers the same types for them.
+func (s *Shape) StringsAsParams(first int) (func([]ClockString) []byte, error) {
+	trees, err := Parse(s)
+	if err != nil {
+		return nil, err
+	}
+	typeBefore := map[int]int{} // where the type begins, for a string such as date 'today'
+	WalkNodes(trees[0], func(n *pg.Node) bool {
+		if cast := n.GetTypeCast(); cast.GetArg().GetAConst() != nil && cast.TypeName.Location >= 0 && cast.TypeName.Location < cast.Arg.GetAConst().Location {
+			typeBefore[int(cast.Arg.GetAConst().Location)] = int(cast.TypeName.Location)
+		}
+		return true
+	})
+	return func(strings []ClockString) []byte {
+		strings, sources := slices.Clone(strings), make([]string, len(strings))
+		for i, str := range strings {
+			sources[i] = fmt.Sprintf("$%d", first+i)
+			if start, typed := typeBefore[str.start]; typed {
+				strings[i].start, sources[i] = start, fmt.Sprintf("CAST(%s AS %s)", sources[i], s.Text[start:str.start])
+			}
+		}
+		return s.WithStrings(strings, sources)
+	}, nil
+}
