@@ -28,6 +28,8 @@ type Query struct {
 	Restated *Query
 	// InPlace is a form of Plan's KeyChange that fails unless every row keeps its key.
 	InPlace *Query
+	// EarlyChecks names the foreign keys that a CTE, which runs by itself, may break and the rest of the statement mend.
+	EarlyChecks []string
 	// Verb, if set, replaces that of the command tag.
 	Verb string
 	// ShowsActivity is true if it reads an ActivityView.

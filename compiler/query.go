@@ -164,7 +164,8 @@ func (c *compilation) planWithFallback(bind func() (*parser.Statement, error)) (
 			}
 			plan.Spread, plan.Refusal = nil, err
 		}
-		return &Query{Plan: plan, Script: script, ShowsActivity: activity}, nil
+		query := &Query{Plan: plan, Script: script, ShowsActivity: activity}
+		return query, c.checkForeignKeys(query)
 	}
 }
 

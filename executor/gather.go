@@ -46,7 +46,7 @@ func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {
 			switch {
 			case step.Wave != wave:
 			case step.Changes():
-				err = e.gatherWrite(step, dbs[i], columns)
+				err = e.explainEarlyCheck(e.gatherWrite(step, dbs[i], columns))
 			case step.Stage != nil:
 				err = e.makeCalls(step, columns[i])
 			}

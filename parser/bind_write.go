@@ -31,6 +31,7 @@ func (b *binder) update(s *pg.UpdateStmt, sc *scope) {
 
 func (b *binder) delete(s *pg.DeleteStmt, sc *scope) {
 	b.rowsOf(&s.WithClause, s.Relation, s.UsingClause, s.WhereClause, sc)
+	sc.query.Deletes = true
 	b.returning(&s.ReturningList, sc)
 }
 
@@ -253,6 +254,7 @@ func (b *binder) merge(s *pg.MergeStmt, sc *scope) {
 		default:
 		}
 		b.expr(inner, clause.Condition)
+		q.Deletes = q.Deletes || clause.CommandType == pg.CmdType_CMD_DELETE
 		if clause.CommandType == pg.CmdType_CMD_INSERT {
 			b.newRows(&clause.TargetList, &clause.Override, []*[]*pg.Node{&clause.Values}, inner, false)
 		} else {

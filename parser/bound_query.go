@@ -55,6 +55,8 @@ type Query struct {
 	Returning *[]*pg.Node
 	// Inserts counts the write's lists of new rows: one for INSERT, and one for each such action of MERGE.
 	Inserts int
+	// Deletes is true for DELETE, and for a MERGE that has such an action.
+	Deletes bool
 
 	depth int
 	reach int // the depth of the outermost level whose columns it uses

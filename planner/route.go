@@ -6,7 +6,7 @@ import "github.com/pgshunt/pgshunt/mapping"
 type Route struct {
 	// Anchor is set if the query's result is the union of its results on the targets that hold Anchor's rows.
 	Anchor *Table
-	// peers holds the tables that take Anchor's part in the other branches of a UNION ALL.
+	// peers holds the tables that take Anchor's part in the other branches of a UNION ALL, or in the writes of its CTEs.
 	peers []*Table
 	// Choice holds the databases of which any one can run it otherwise.
 	Choice mapping.Set

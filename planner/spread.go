@@ -51,6 +51,9 @@ func (sp *spreader) spread() (*Spread, error) {
 	}
 	root := sp.Statement.Root
 	sp.dropUnreadCTEs()
+	if route := sp.placeWritesTogether(root); route != nil {
+		return &Spread{Route: route}, nil
+	}
 	sp.gatherStages(root)
 	sp.runWriteCTEs(root)
 	spread := sp.placeRoot(root)
