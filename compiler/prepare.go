@@ -14,6 +14,8 @@ type Execute struct {
 	Name string
 	// Arguments holds the expressions that give its parameters.
 	Arguments []*parser.Template
+	// Calls is true if they call a function, so that evaluating them again may have an effect.
+	Calls bool
 }
 
 func (c *compilation) execute(tree *pg.Node) (*Program, error) {
@@ -21,6 +23,10 @@ func (c *compilation) execute(tree *pg.Node) (*Program, error) {
 	p.pins = c.pin(parser.Lift(tree, c.Shape))
 	action := &Execute{Name: s.Name}
 	for _, argument := range s.Params {
+		parser.WalkNodes(argument, func(n *pg.Node) bool {
+			action.Calls = action.Calls || n.GetFuncCall() != nil
+			return !action.Calls
+		})
 		sql, err := parser.Deparse(parser.Select(&pg.SelectStmt{TargetList: []*pg.Node{parser.Item("", argument)}}))
 		if err != nil {
 			return nil, err

@@ -40,6 +40,9 @@ func TestAPausedRouterNeverAnswersByTheOldLayout(t *testing.T) {
 		}
 		pgtest.Must(t, err)
 	}
+	executing := stale.Connect(t)
+	pgtest.Exec(t, executing, "PREPARE p AS SELECT sum(n) FROM t WHERE id > $1")
+	pgtest.Exec(t, executing, "EXECUTE p(0)")
 	pgtest.Exec(t, repeatable, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 	reached, resume := pause(t, home, "shunt.settled")
 	<-reached
@@ -56,7 +59,8 @@ func TestAPausedRouterNeverAnswersByTheOldLayout(t *testing.T) {
 		})
 	}
 	time.AfterFunc(300*time.Millisecond, resume)
-	asking.Wait()
+	defer asking.Wait()
+	pgtest.Want(t, executing, "EXECUTE p(0)", "201")
 	pgtest.Refused(t, repeatable, "SELECT count(*) FROM t", pgerrcode.SerializationFailure)
 }
 

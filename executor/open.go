@@ -45,6 +45,9 @@ func (x *Executor) prepareRetry(st *Statement, cause error, alone bool) error {
 		}
 		return unsent.cause
 	}
+	if executed, ok := errors.AsType[*executeError](cause); ok {
+		st = executed.statement
+	}
 	switch outdated := mapping.Outdated(cause); {
 	case errors.Is(cause, session.ErrNotSent) && alone && st.IsQuery(): // another copy may serve
 		x.Fail()

@@ -65,8 +65,20 @@ func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
 		return nil, err
 	}
 	rows, err := e.newExecution(&p.Statement, opts).run()
-	return rows, withoutPosition(err)
+	if err = withoutPosition(err); err != nil && !action.Calls {
+		err = &executeError{err, &p.Statement}
+	}
+	return rows, err
 }
+
+// An executeError is the failure of the statement that EXECUTE ran, which decides whether it can be repeated.
+type executeError struct {
+	cause     error
+	statement *Statement
+}
+
+func (e *executeError) Error() string { return e.cause.Error() }
+func (e *executeError) Unwrap() error { return e.cause }
 
 // evaluateArguments has home evaluate EXECUTE's arguments as some types. A statement with no parameters ignores any.
 func (e *execution) evaluateArguments(arguments []*parser.Template, typeNames []string) (params []backend.Param, err error) {
