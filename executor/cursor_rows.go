@@ -77,11 +77,42 @@ func (s *scroller) fetch(f *compiler.Fetch, results wire.Formats) (Rows, error) 
 	case len(results) > 1 && len(results) != len(s.columns):
 		return nil, sqlerr.New(pgerrcode.ProtocolViolation, "bind message has the wrong number of result formats", "")
 	}
+	if err := s.sendSettings(); err != nil {
+		return nil, err
+	}
 	fetch, err := s.Start(scroll.Motion{Direction: f.Direction, Count: f.Count, Moves: f.Moves})
 	if err != nil {
 		return nil, err
 	}
 	return &fetchRows{cursor: s, fetch: fetch, moves: f.Moves, results: results, converts: !f.Moves && !s.writtenAs(results)}, nil
+}
+
+// hold reads all the rows that are left, since the targets' portals end with the transaction.
+func (s *scroller) hold() error {
+	if err := s.sendSettings(); err != nil {
+		return err
+	}
+	return s.Materialize()
+}
+
+// sendSettings gives the targets the settings under which to produce more rows.
+// Those are the session's, except that rows in text must all be written alike, so that they can be converted.
+func (s *scroller) sendSettings() error {
+	if s.several == nil || s.Ended() {
+		return nil
+	}
+	current, streams := s.session.Settings(), s.several.streams
+	allBinary := len(s.formats) > 0 && !slices.Contains(s.formats, wire.Text)
+	begun := slices.ContainsFunc(streams, func(st *stream) bool { return st.rows > 0 })
+	if allBinary || !begun && current.PrintsExactly() {
+		s.settings = current
+	}
+	for _, st := range streams {
+		if err := s.session.PrintAs(st.db, s.settings); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writtenAs reports whether the rows are in some formats, as the session's settings would have them now.

@@ -76,7 +76,7 @@ func (x *Executor) end(commits bool, finish func() error) error {
 		if c.scroller == nil {
 			continue
 		}
-		if err := c.scroller.Materialize(); err != nil { // its portals end with the transaction
+		if err := c.scroller.hold(); err != nil {
 			x.dropCursors(func(c *cursor) bool { return !c.kept })
 			_, _ = x.session.End(false, false) // without AND CHAIN it cannot fail
 			return err

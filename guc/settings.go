@@ -180,6 +180,18 @@ func (s *Settings) PrintsAlike(other *Settings) bool {
 	return s == other || !slices.ContainsFunc(outputNames, func(name string) bool { return s.Value(name) != other.Value(name) })
 }
 
+// PrintingAs returns s, changed so that values are written as under other.
+func (s *Settings) PrintingAs(other *Settings) *Settings {
+	if s.PrintsAlike(other) {
+		return s
+	}
+	changes := map[string]*string{}
+	for _, name := range outputNames {
+		changes[name] = new(other.Value(name))
+	}
+	return s.With(changes)
+}
+
 // PrintsExactly reports whether text written under s reads back as the same value.
 func (s *Settings) PrintsExactly() bool {
 	digits, _ := strconv.Atoi(s.Value("extra_float_digits"))

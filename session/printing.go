@@ -1,0 +1,14 @@
+package session
+
+import (
+	"github.com/pgshunt/pgshunt/guc"
+	"github.com/pgshunt/pgshunt/mapping"
+)
+
+// PrintAs gives a target the session's settings with its next request, but for those that decide how values are written.
+func (s *Session) PrintAs(db mapping.Database, printing *guc.Settings) error {
+	defer func(current *guc.Settings) { s.current = current }(s.current)
+	s.current = s.current.PrintingAs(printing)
+	_, err := s.Conn(db)
+	return err
+}
