@@ -26,7 +26,9 @@ const (
 	Seeds               // it sets the seed of random()
 	Notifies
 	DiscardsSequences
-	Deallocates // all prepared statements, the router's too
+	SetsSequences    // by setval or RESTART
+	EndsTransactions // by COMMIT or ROLLBACK
+	Deallocates      // all prepared statements, the router's too
 )
 
 // Has reports whether t has any of some signs.
@@ -56,9 +58,11 @@ var (
 		ReadsSettings: regexp.MustCompile(`current_setting`),
 		Holds: regexp.MustCompile(`advisory_(?:un)?lock|\btemp(?:orary)?\s+(?:table|view|sequence)|pg_temp\.|with\s+hold|` +
 			statementStart + `(?:listen|prepare)\s`),
-		Seeds:       regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
-		Deallocates: regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
-		Notifies:    regexp.MustCompile(`notify`),
+		Seeds:            regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
+		Deallocates:      regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
+		SetsSequences:    regexp.MustCompile(`\bsetval"?\s*\(|\balter\s+(?:sequence|table)\b[^;]*\brestart\b`),
+		EndsTransactions: regexp.MustCompile(`\b(?:commit|rollback)\s*(?:;|and\b)`),
+		Notifies:         regexp.MustCompile(`notify`),
 	}
 )
 

@@ -47,6 +47,8 @@ type Executor struct {
 	prepared      map[string]*prepared
 	functionCalls map[uint32]*Statement // by the function's OID
 	portals       int                   // counts the portals opened on databases
+	// uncheckedSequences is true if a statement may have set a retired copy of a sequence, and that has not been checked.
+	uncheckedSequences bool
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
 	// caller is nil until the session calls a PL/Proxy function.

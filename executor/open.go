@@ -59,7 +59,7 @@ func (x *Executor) prepareRetry(st *Statement, cause error, alone bool) error {
 		if _, err := s.Watcher.Settle(s.Context()); err != nil {
 			return cause
 		}
-	case outdated, sqlerr.From(cause).Code == pgerrcode.SequenceGeneratorLimitExceeded: // a sequence's former owner has retired it
+	case outdated, drewFromRetired(cause): // a sequence's former owner has retired it
 		if fresh, err := s.Watcher.Refresh(s.Context()); err == nil && fresh.Committed > s.Layout.Committed {
 			return errLayoutChanged
 		}

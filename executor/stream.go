@@ -122,9 +122,9 @@ func (s *stream) clientError(err error) error {
 	case s.conn.Broken() != nil && !s.exec.session.InBlock() && (s.exec.st.Program.Effects.Writes || s.exec.st.Program.Effects.MayWrite):
 		return commit.InDoubt(err)
 	case s.verbatim:
-		return err
+		return s.exec.explainRetired(s.db, err)
 	}
-	return withoutPosition(err)
+	return withoutPosition(s.exec.explainRetired(s.db, err))
 }
 
 func (s *stream) Columns() []wire.Column { return s.columns }

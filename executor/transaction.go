@@ -67,6 +67,7 @@ func (x *Executor) Fail() {
 		x.dropCursors(func(c *cursor) bool { return !c.kept })
 	}
 	x.session.Fail()
+	x.retireAfterFailure()
 }
 
 // end runs finish, which ends the transaction, and with it the cursors that a commit does not keep.

@@ -115,6 +115,8 @@ func (e *Effects) addBuiltIn(name string, args []*pg.Node) {
 		e.LastVal = true
 	case name == "current_setting":
 		t.Signs |= catalog.ReadsSettings
+	case name == "setval":
+		t.Signs |= catalog.SetsSequences
 	case name == "setseed":
 		t.Signs |= catalog.Seeds
 	case name == "pg_notify":
