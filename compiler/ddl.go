@@ -25,7 +25,7 @@ func (*Maintain) action()    {}
 
 func (c *compilation) definition(tree *pg.Node) *Program {
 	d := ddl.ReadDefinition(tree)
-	p := &Program{Action: &Define{d, ddl.ReadProxying(tree)}, Effects: changesSession, pins: c.pinAll()}
+	p := &Program{Action: &Define{d, ddl.ReadProxying(tree)}, Effects: changesSession, Exclusion: ddl.ReadExclusion(tree), pins: c.pinAll()}
 	p.Effects.Defines, p.Effects.Writes, p.Effects.Temporary, p.Effects.Standalone = true, true, d.Temporary, d.Standalone
 	if m := ddl.ReadMaterialization(tree); m != nil {
 		p.Action = &Materialize{m}
@@ -35,7 +35,7 @@ func (c *compilation) definition(tree *pg.Node) *Program {
 
 func (c *compilation) maintenance(tree *pg.Node) *Program {
 	m := ddl.ReadMaintenance(tree)
-	p := &Program{Action: &Maintain{m}, pins: c.pinAll()}
+	p := &Program{Action: &Maintain{m}, Exclusion: ddl.ReadExclusion(tree), pins: c.pinAll()}
 	p.Effects.Standalone = m.Standalone
 	p.Effects.Writes, p.Effects.ChangesSession = m.Truncates, m.Truncates // a trigger may do anything
 	return p

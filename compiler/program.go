@@ -8,6 +8,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/pgshunt/pgshunt/ddl"
 	"github.com/pgshunt/pgshunt/stats"
 	"github.com/pgshunt/pgshunt/wire"
 )
@@ -18,6 +19,8 @@ type Program struct {
 	// Description is home's. It is nil where it depends on the session, or where the statement gives no rows.
 	Description *wire.Description
 	Effects     Effects
+	// Exclusion is set for DDL that must not meet the session's own cursors.
+	Exclusion ddl.Exclusion
 	// Unparsed is true if the parser refused the text.
 	Unparsed bool
 	// Scope is what it was compiled under.

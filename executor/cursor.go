@@ -10,6 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/session"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -27,6 +28,7 @@ type cursor struct {
 	columns  []wire.Column // as home describes them
 
 	effects   *compiler.Effects
+	tables    []*planner.Table
 	statement string
 	created   time.Time
 	mark      uint64 // its place among the savepoints
@@ -62,7 +64,7 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 		return nil, err
 	}
 	c := &cursor{Declare: d, columns: e.st.inner.Known().Columns, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
-	c.effects = &e.st.inner.Program.Effects
+	c.effects, c.tables = &e.st.inner.Program.Effects, e.st.inner.Program.Query().Plan.Tables
 	if several, ok := rows.(*combinedRows); ok {
 		c.scroller = newScroller(several, !d.NoScroll && inner.portal == "")
 	} else {

@@ -18,7 +18,11 @@ func (e *execution) survey(q *ddl.Question) (*ddl.Survey, error) {
 	if len(e.session.Layout.Targets) == 0 {
 		return nil, nil
 	}
-	return session.Ask[*ddl.Survey](e.session, "SELECT shunt.survey_names($1)", backend.JSON(q))
+	survey, err := session.Ask[*ddl.Survey](e.session, "SELECT shunt.survey_names($1)", backend.JSON(q))
+	if err != nil {
+		return nil, err
+	}
+	return survey, e.refuseTablesInUse(survey)
 }
 
 // settledSurvey waits for a move of the statement's tables to end. If it waited for their locks instead, so would their users.
