@@ -27,7 +27,9 @@ type Cluster struct {
 	serial, homeWrites atomic.Uint64
 	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
 	sequencesAsked atomic.Bool
-	notifiers      notifiers
+	// lastValAsked is true once one has called lastval at all.
+	lastValAsked atomic.Bool
+	notifiers    notifiers
 
 	// These spare trips to the databases.
 	setOutcomes   memo[setKey, string]

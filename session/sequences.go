@@ -32,6 +32,12 @@ type sequences struct {
 	held bool
 	// These order, among databases, the last statement that may have drawn here and the last that is known to have.
 	mayHaveDrawn, drew uint64
+	// interrupted is true if another database may have drawn before a statement here whose values are not saved yet.
+	interrupted bool
+	// mixed is true if the unsaved values may be from both before and after that draw.
+	mixed bool
+	// unsure is true if drew was set from mixed values, so that the other database's draw may be the later one.
+	unsure bool
 }
 
 // UseSequences is called before a statement that may use a sequence. It hides from currval
@@ -52,11 +58,20 @@ func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
 func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name string, draws bool) error {
 	s.UseSequences(db, conn)
 	q := s.links[db].sequences
-	if name == "" && q.held && q.mayHaveDrawn != s.lastDraw && s.savesSequences() { // an earlier draw must not pass for this one
+	interrupted := draws && q.mayHaveDrawn != 0 && q.mayHaveDrawn != s.lastDraw
+	switch { // an earlier draw must not pass for this one
+	case !draws || !q.unsaved || !interrupted && !q.mixed:
+	case s.lastValAsked.Load() || s.savesSequences() || q.held && name != "":
 		if err := s.saveSequences(db); err != nil {
 			return err
 		}
+	case !q.held: // the values of an earlier transaction need not last
+		conn.Queue("DISCARD SEQUENCES")
+		q.mixed = false
+	default:
+		q.mixed = true
 	}
+	q.interrupted = q.interrupted || interrupted
 	q.all = q.all || name == ""
 	if !q.all && !slices.Contains(q.names, name) {
 		q.names = append(q.names, name)
@@ -83,9 +98,9 @@ func (s *Session) saveSequences(db mapping.Database) error {
 		return err
 	}
 	if !bytes.Equal(values, q.saved) {
-		q.drew = q.mayHaveDrawn
+		q.drew, q.unsure = q.mayHaveDrawn, q.mixed
 	}
-	*q = sequences{mark: q.mark, saved: values, names: q.names[:0], mayHaveDrawn: q.mayHaveDrawn, drew: q.drew}
+	*q = sequences{mark: q.mark, saved: values, names: q.names[:0], mayHaveDrawn: q.mayHaveDrawn, drew: q.drew, unsure: q.unsure}
 	s.saves++
 	return nil
 }
@@ -94,7 +109,8 @@ func (s *Session) saveSequences(db mapping.Database) error {
 func (s *Session) leaveSequences(db mapping.Database) {
 	q := s.links[db].sequences
 	if q != nil && q.held && (!s.savesSequences() || s.saveSequences(db) != nil) {
-		q.saved, q.held, q.drew = nil, false, q.mayHaveDrawn
+		q.mixed = q.mixed || q.interrupted
+		q.saved, q.held, q.drew, q.unsure = nil, false, q.mayHaveDrawn, q.mixed
 	}
 }
 
@@ -133,8 +149,13 @@ func (s *Session) CurrVal(db mapping.Database, sequence mapping.Name) ([]byte, e
 
 var errNoLastVal = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, "lastval is not yet defined in this session", "")
 
+var errUnsureLastVal = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState,
+	"the router has not kept track of which database last drew from a sequence",
+	"Retry the transaction, as it does so from now on. Or use currval or RETURNING.")
+
 // LastVal returns what lastval gives, as text, if the session last drew from a sequence on a target. Otherwise it returns nil.
 func (s *Session) LastVal() ([]byte, error) {
+	s.lastValAsked.Store(true)
 	var last mapping.Database
 	var latest uint64
 	for i, l := range slices.Backward(s.links) {
@@ -155,6 +176,9 @@ func (s *Session) LastVal() ([]byte, error) {
 		if q.drew > latest {
 			last, latest = db, q.drew
 		}
+	}
+	if latest != 0 && s.links[last].sequences.unsure {
+		return nil, errUnsureLastVal
 	}
 	if last == mapping.Home {
 		return nil, nil
