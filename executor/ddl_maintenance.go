@@ -15,7 +15,7 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	s := e.session
 	if e.st.Control {
 		defer s.EndLock()
-		if err := s.BeginLock(); err != nil {
+		if err := s.BeginLock(m.Names); err != nil {
 			return nil, err
 		}
 	}

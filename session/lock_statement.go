@@ -13,14 +13,16 @@ import (
 // lockSettings are those that a LOCK of qualified names depends on, in the order in which they can be set.
 var lockSettings = [...]string{"session_authorization", "role", "lock_timeout", "statement_timeout"}
 
-// BeginLock is called before a LOCK, in place of Scope. Until EndLock, the session takes no snapshot that it can avoid.
-func (s *Session) BeginLock() (err error) {
-	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() || s.temporary && s.tx.enlisted.Has(mapping.Home) {
+// BeginLock is called before a LOCK of some names, in place of Scope. Until EndLock, the session takes no snapshot that it can avoid.
+func (s *Session) BeginLock(names []string) (err error) {
+	if !s.tx.block || s.tx.snapshots.fixed || s.SnapshotPerStatement() {
 		_, _, err = s.Scope()
-	} else {
-		s.alignment.locking, err = s.showSettings(append(lockSettings[:], "search_path")...)
+		return err
 	}
-	return err
+	if s.alignment.locking, err = s.showSettings(append(lockSettings[:], "search_path")...); err != nil {
+		return err
+	}
+	return s.requireClearNames(names)
 }
 
 // EndLock is called after a LOCK. The next statement is compiled in the transaction, since the lock may keep others out.

@@ -26,6 +26,8 @@ type sessionSettings struct {
 
 	// temporary is true while the session has temporary objects.
 	temporary bool
+	// temporarySchema is then the OID of their schema, in binary.
+	temporarySchema []byte
 	// private changes whenever what only this session can see of home's catalog does.
 	private uint64
 
@@ -102,6 +104,7 @@ func (s *Session) readState() error {
 		s.committed, conn.State.Settings = s.current, s.current
 		s.Pin(mapping.Home, state.Temporary || state.Pinned)
 		s.listenOnTargets(state.Channels)
+		return s.learnTemporarySchema()
 	}
 	return nil
 }
