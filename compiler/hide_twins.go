@@ -135,6 +135,12 @@ func (h *twinHider) replaceCall(call *parser.Call) {
 		return
 	}
 	_, name := parser.SplitName(f.Funcname)
+	if name == "current_query" { // home may be running other SQL than the client's
+		h.KeepNames(func() {
+			call.Node.Node = h.expr("pg_catalog.concat($1::pg_catalog.text)", parser.Hole{Kind: parser.QueryTextHole}.Node()).Node
+		})
+		return
+	}
 	needs, has := standIns[name]
 	if !has {
 		return

@@ -49,6 +49,8 @@ type Executor struct {
 	portals       int                   // counts the portals opened on databases
 	// uncheckedSequences is true if a statement may have set a retired copy of a sequence, and that has not been checked.
 	uncheckedSequences bool
+	// opened is the client's statement that was last started.
+	opened *Statement
 	// traffic, if not nil, collects what each database sends.
 	traffic *traffic
 	// caller is nil until the session calls a PL/Proxy function.

@@ -23,6 +23,7 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 			return nil, err
 		}
 		x.Identify(st)
+		x.opened = st
 		alone := x.session.Idle() && (opts.Alone || st.Program.Effects.Standalone)
 		calls := x.caller.Made()
 		rows, err := x.open(st, opts, alone)

@@ -128,6 +128,10 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 		value = e.catalogFacts.snapshots
 	case parser.ActivityHole:
 		value = e.listActivity(compiler.ActivityView(hole.Index))
+	case parser.QueryTextHole:
+		if value = e.opened.Message; value == nil {
+			value = e.opened.Text
+		}
 	case parser.CursorsHole:
 		value = e.listCursors()
 	case parser.StatementsHole:

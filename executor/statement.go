@@ -12,6 +12,8 @@ import (
 type Statement struct {
 	parser.Shape
 	Program *compiler.Program
+	// Message is the whole text of a simple query of which it is one of several statements.
+	Message []byte
 	// Declared holds the parameters' types that the client gave.
 	Declared []uint32
 	// Named is true if the client means to run it many times, and Since is then when it said so.
@@ -25,7 +27,7 @@ type Statement struct {
 
 // Scan reads a text into st, which goes on pointing to it.
 func (x *Executor) Scan(st *Statement, text []byte) error {
-	st.Program, st.inner, st.described = nil, nil, nil
+	st.Program, st.inner, st.described, st.Message = nil, nil, nil, nil
 	return st.Scan(text, x.session.StandardStrings())
 }
 

@@ -28,6 +28,7 @@ const (
 	SequencesHole                  // what the session has saved of the database's sequences, as JSON
 	MeasuresHole                   // the sizes and positions of placed relations, as JSON
 	SnapshotsHole                  // the targets' part of the identifier of an exported snapshot
+	QueryTextHole                  // the text that the client sent
 	ActivityHole                   // the rows of one of the views of the router itself, as JSON
 )
 

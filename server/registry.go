@@ -10,6 +10,9 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
+// firstClientID is above any process id of a server, so that pg_cancel_backend cannot take a client's id for another's process.
+const firstClientID = 1 << 30
+
 // A registry holds the clients that have logged in, so that their statements can be stopped.
 type registry struct {
 	limit int
@@ -43,7 +46,7 @@ func (r *registry) add(c *client, protocol uint32) (*pgproto3.BackendKeyData, er
 		r.entries = map[uint32]*registered{}
 	}
 	for taken := true; taken; _, taken = r.entries[r.lastID] {
-		r.lastID = r.lastID%math.MaxInt32 + 1
+		r.lastID = max(r.lastID%math.MaxInt32+1, firstClientID)
 	}
 	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c}
 	return &pgproto3.BackendKeyData{ProcessID: r.lastID, SecretKey: secret}, nil

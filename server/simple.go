@@ -34,6 +34,7 @@ func (c *client) query(frame wire.Frame) error {
 	text = bytes.Clone(text) // a COPY among them reads on, over the frame
 	for i, span := range spans {
 		if err = c.executor.Scan(st, text[span[0]:span[1]]); err == nil {
+			st.Message = text
 			err = c.runSimple(st, len(spans) == 1, i == len(spans)-1)
 		}
 		if err != nil {
