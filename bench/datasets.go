@@ -27,11 +27,15 @@ func script(sql string) func(context.Context, string) error {
 	return func(ctx context.Context, url string) error { return fixtures.Exec(ctx, url, sql) }
 }
 
-var accounts = &dataset{
-	load: func(ctx context.Context, url string) error {
-		_, err := runPgbench(ctx, "", "--initialize", "--quiet", "--scale=10", url)
+func pgbenchTables(scale int) func(context.Context, string) error {
+	return func(ctx context.Context, url string) error {
+		_, err := runPgbench(ctx, "", "--initialize", "--quiet", fmt.Sprint("--scale=", scale), url)
 		return err
-	},
+	}
+}
+
+var accounts = &dataset{
+	load:   pgbenchTables(10),
 	layout: "CALL shunt.distribute_table('pgbench_accounts', key => 'aid', targets => '{t1,t2}')",
 }
 

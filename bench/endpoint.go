@@ -15,8 +15,8 @@ type endpoint struct {
 	peer *peer    // the process that listens there, unless it is PostgreSQL
 	// reference serves the same data from one PostgreSQL.
 	reference func(context.Context) (*endpoint, error)
-	// chore readies what underLoad times.
-	chore func(context.Context) (func() error, error)
+	// prepareMove returns the work that underLoad times.
+	prepareMove func(context.Context) (func() error, error)
 
 	conn *pgconn.PgConn
 }

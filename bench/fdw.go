@@ -60,8 +60,8 @@ func federate(ctx context.Context, c *cluster.Cluster) error {
 	return fixtures.Exec(ctx, fdwURL(c.Home), scripts...)
 }
 
-// spread loads d at the coordinator, and moves the rows of its large tables to the shards.
-func spread(ctx context.Context, c *cluster.Cluster, d *dataset) error {
+// loadShards loads d at the coordinator, and moves the rows of its large tables to the shards.
+func loadShards(ctx context.Context, c *cluster.Cluster, d *dataset) error {
 	coordinator := fdwURL(c.Home)
 	if err := d.loadSettled(ctx, coordinator); err != nil {
 		return err

@@ -88,8 +88,8 @@ func run(ctx context.Context, opts options) (err error) {
 		return nil
 	}
 
-	rigs := map[durability]*rig{}
-	for _, wal := range []durability{volatile, durable, decodable, replicated} {
+	rigs := map[walMode]*rig{}
+	for _, wal := range []walMode{volatile, durable, decodable, replicated} {
 		rigs[wal] = newRig(opts, wal)
 		defer func() { err = errors.Join(err, rigs[wal].close()) }()
 	}
@@ -99,14 +99,14 @@ func run(ctx context.Context, opts options) (err error) {
 	return measureAll(ctx, chosen, rigs, opts)
 }
 
-func measureAll(ctx context.Context, chosen []scenario, rigs map[durability]*rig, opts options) error {
+func measureAll(ctx context.Context, chosen []scenario, rigs map[walMode]*rig, opts options) error {
 	fmt.Printf("%s/%s, %d CPUs, pools of %d, %d rounds of %d s. Figures are median (least to most).\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), opts.poolSize, opts.rounds, opts.seconds)
 	var failed []string
 	var verdicts []verdict
 	for _, s := range chosen {
 		fmt.Printf("\n%s: %s\n", s.name, s.title)
-		r := rigs[s.durability]
+		r := rigs[s.wal]
 		outcomes := s.measure(ctx, r, opts.rounds, opts.seconds)
 		if err := ctx.Err(); err != nil {
 			return err
@@ -135,11 +135,11 @@ func measureAll(ctx context.Context, chosen []scenario, rigs map[durability]*rig
 }
 
 // keep serves the scenarios' data until ctx ends.
-func keep(ctx context.Context, chosen []scenario, rigs map[durability]*rig) error {
+func keep(ctx context.Context, chosen []scenario, rigs map[walMode]*rig) error {
 	const line = "  %-14s %s\n"
 	for _, s := range chosen {
 		fmt.Printf("%s: %s\n", s.name, s.title)
-		r := rigs[s.durability]
+		r := rigs[s.wal]
 		for _, l := range s.legs {
 			e, err := l.open(r, ctx, s.data)
 			if err != nil {

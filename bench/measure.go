@@ -11,7 +11,7 @@ import (
 type scenario struct {
 	name, title string
 	data        *dataset
-	durability  durability
+	wal         walMode
 	tasks       []task
 	legs        []leg
 	goal        goal
@@ -61,9 +61,11 @@ func (s scenario) nameOf(l leg) string { return s.name + "/" + l.name }
 func choose(all []scenario, only, skip *regexp.Regexp) []scenario {
 	var chosen []scenario
 	for _, s := range all {
-		s.legs = slices.DeleteFunc(slices.Clone(s.legs), func(l leg) bool {
-			return !only.MatchString(s.nameOf(l)) || skip.MatchString(s.nameOf(l))
-		})
+		leftOut := func(l leg) bool { return !only.MatchString(s.nameOf(l)) || skip.MatchString(s.nameOf(l)) }
+		if leftOut(s.legs[len(s.legs)-1]) {
+			s.goal = goal{} // it is the subject's, and no other leg's
+		}
+		s.legs = slices.DeleteFunc(slices.Clone(s.legs), leftOut)
 		if len(s.legs) > 0 {
 			chosen = append(chosen, s)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pgshunt/pgshunt/fixtures"
+	"github.com/pgshunt/pgshunt/fixtures/cluster"
 )
 
 const (
@@ -21,29 +22,26 @@ const (
 	longestWrite metric = "longest write ms"
 )
 
-// ledger has 2 million accounts. Its scenarios place them.
-var ledger = &dataset{
-	load: func(ctx context.Context, url string) error {
-		_, err := runPgbench(ctx, "", "--initialize", "--quiet", "--scale=20", url)
-		return err
-	},
+// manyAccounts has 2 million accounts. Its scenarios place them.
+var manyAccounts = &dataset{
+	load:   pgbenchTables(20),
 	layout: "CALL shunt.add_mapping('public', 'pgbench_accounts', 't1')",
 }
 
-// A trip moves the accounts from one target to the other.
-type trip struct {
+// A move takes the accounts from one target to the other.
+type move struct {
 	// place runs first, under a hold and without load. where gives the target that has the rows, and call takes the other.
 	place, where, call string
 }
 
 func moveScenarios() []scenario {
-	table := trip{
+	table := move{
 		place: "CALL shunt.move_table('pgbench_accounts', 't1')",
 		where: "SELECT target FROM shunt.mappings",
 		call:  "CALL shunt.move_table('pgbench_accounts', '%s')",
 	}
 	// Each target keeps one account, so that the rows leave a table that is in use and join another.
-	partition := trip{
+	partition := move{
 		place: "CALL shunt.distribute_table('pgbench_accounts', method => 'range', key => 'aid', bounds => '{2,2000000}', targets => '{t1,t1,t2}')",
 		where: "SELECT target FROM shunt.partitions WHERE partition = 1",
 		call:  "CALL shunt.move_partition('pgbench_accounts', 1, '%s')",
@@ -54,62 +52,69 @@ func moveScenarios() []scenario {
 	}
 }
 
-func (t trip) scenario(name, title string) scenario {
+func (m move) scenario(name, title string) scenario {
 	return scenario{
-		name: name, title: title, data: ledger, durability: decodable, tasks: single(underLoad),
-		legs: []leg{t.leg("piped-copy", pipeCopy), t.leg("pgshunt", t.move)},
+		name: name, title: title, data: manyAccounts, wal: decodable, tasks: single(underLoad),
+		legs: []leg{m.leg("piped-copy", pipeCopy), m.leg("pgshunt", m.throughRouter)},
 		goal: goal{metric: moveTime, against: "piped-copy", ratio: 2, atMost: true},
 	}
 }
 
-// A carrier takes the accounts from one target to another, given the router's URL and those of the targets by name.
-type carrier func(ctx context.Context, router string, targets map[string]string, from, to string) error
+// A carrier takes the accounts from one target to another.
+type carrier func(ctx context.Context, routerURL string, from, to cluster.Database) error
 
-func (t trip) leg(name string, carry carrier) leg {
+func (m move) leg(name string, carry carrier) leg {
 	return leg{name, func(r *rig, ctx context.Context, d *dataset) (*endpoint, error) {
 		e, err := r.routed(ctx, d)
 		if err != nil {
 			return nil, err
 		}
-		targets := map[string]string{"t1": r.cluster.Targets[0].URL, "t2": r.cluster.Targets[1].URL}
-		e.chore = func(ctx context.Context) (func() error, error) {
-			conn, err := e.connect(ctx)
-			if err != nil {
-				return nil, err
-			}
-			found := conn.ExecParams(ctx, t.where, nil, nil, nil, nil).Read()
-			if found.Err != nil {
-				return nil, found.Err
-			}
-			from := string(found.Rows[0][0])
-			to := map[string]string{"t1": "t2", "t2": "t1"}[from]
-			err = fixtures.Exec(ctx, targets[to], `DROP TABLE IF EXISTS piped;
-				CREATE TABLE piped (aid integer PRIMARY KEY, bid integer, abalance integer, filler character(84))`)
-			return func() error { return carry(ctx, e.urls[0], targets, from, to) }, errors.Join(err, settle(ctx, append(r.targetURLs(), r.cluster.Home.URL)...))
-		}
-		return e, r.once(t.place, d, func() error { return fixtures.Exec(ctx, e.urls[0], nobodyWrites, t.place) })
+		e.prepareMove = func(ctx context.Context) (func() error, error) { return m.prepare(ctx, r, e, carry) }
+		return e, r.once(m.place, d, func() error { return fixtures.Exec(ctx, e.urls[0], nobodyWrites, m.place) })
 	}}
 }
 
-func (t trip) move(ctx context.Context, router string, _ map[string]string, _, to string) error {
-	return fixtures.Exec(ctx, router, fmt.Sprintf(t.call, to))
+// prepare finds where the accounts are, gives the other target an empty table for a piped copy, and returns the work to time.
+func (m move) prepare(ctx context.Context, r *rig, e *endpoint, carry carrier) (func() error, error) {
+	conn, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := conn.ExecParams(ctx, m.where, nil, nil, nil, nil).Read()
+	if found.Err != nil {
+		return nil, found.Err
+	}
+	from, to := r.cluster.Targets[0], r.cluster.Targets[1]
+	if string(found.Rows[0][0]) == to.Name {
+		from, to = to, from
+	}
+	err = fixtures.Exec(ctx, to.URL, `DROP TABLE IF EXISTS piped;
+		CREATE TABLE piped (aid integer PRIMARY KEY, bid integer, abalance integer, filler character(84))`)
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return carry(ctx, e.urls[0], from, to) }, settle(ctx, from.URL, to.URL, r.cluster.Home.URL)
 }
 
-func pipeCopy(ctx context.Context, _ string, targets map[string]string, from, to string) error {
+func (m move) throughRouter(ctx context.Context, routerURL string, _, to cluster.Database) error {
+	return fixtures.Exec(ctx, routerURL, fmt.Sprintf(m.call, to.Name))
+}
+
+func pipeCopy(ctx context.Context, _ string, from, to cluster.Database) error {
 	psql, err := fixtures.Binary("psql")
 	if err != nil {
 		return err
 	}
 	const pipe = `"$0" -X "$1" -c 'COPY pgbench_accounts TO STDOUT' | "$0" -X "$2" -c 'COPY piped FROM STDIN'`
-	if out, err := exec.CommandContext(ctx, "sh", "-c", pipe, psql, targets[from], targets[to]).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "sh", "-c", pipe, psql, from.URL, to.URL).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
 	return nil
 }
 
-// underLoad is a workload that times an endpoint's chore while pgbench writes through it. No transaction may fail.
+// underLoad is a workload that times an endpoint's move while pgbench writes through it. No transaction may fail.
 func underLoad(ctx context.Context, e *endpoint, _ int) (sample, error) {
-	chore, err := e.chore(ctx)
+	carry, err := e.prepareMove(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +136,7 @@ func underLoad(ctx context.Context, e *endpoint, _ int) (sample, error) {
 	}
 	time.Sleep(500 * time.Millisecond) // for its clients to log in
 	start := time.Now()
-	err = chore()
+	err = carry()
 	took := time.Since(start)
 	_ = load.Process.Signal(syscall.SIGALRM) // as when its time is up; Wait says if it had ended before
 	if ended := load.Wait(); ended != nil || !strings.Contains(out.String(), "number of failed transactions: 0 ") {

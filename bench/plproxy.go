@@ -78,5 +78,5 @@ func (r *rig) routedProxy(ctx context.Context, _ *dataset) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.adopt(startRouter(ctx, r.routerPath, r.cluster.Home.URL, r.poolSize))
+	return r.servedBy(startRouter(ctx, r.routerPath, r.cluster.Home.URL, r.poolSize))
 }

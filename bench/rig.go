@@ -13,14 +13,14 @@ import (
 
 const database = "bench"
 
-// A durability says how all of a rig's servers write their WAL. synchronous_commit is always on.
-type durability uint8
+// A walMode says how all of a rig's servers write their WAL. synchronous_commit is always on.
+type walMode uint8
 
 const (
-	volatile   durability = iota // without fsync, which loads sooner and makes no difference to reads
-	durable                      // with fsync
-	decodable                    // and with wal_level = logical
-	replicated                   // without fsync, and streamed to standbys
+	volatile   walMode = iota // without fsync, which loads sooner and makes no difference to reads
+	durable                   // with fsync
+	decodable                 // and with wal_level = logical
+	replicated                // without fsync, and streamed to standbys
 )
 
 // A rig owns the servers and the peers. It starts and loads each when a leg first needs it.
@@ -43,7 +43,7 @@ type step struct {
 	data *dataset // nil if it serves them all
 }
 
-func newRig(opts options, wal durability) *rig {
+func newRig(opts options, wal walMode) *rig {
 	servers := fixtures.Options{Settings: map[string]string{
 		// Autovacuum and checkpoints would run during one leg and not another; settle does their work beforehand.
 		"autovacuum":         "off",
@@ -72,7 +72,7 @@ func (r *rig) pooled(ctx context.Context, d *dataset, poolSize int) (*endpoint, 
 	if err := r.load(ctx, d); err != nil {
 		return nil, err
 	}
-	return r.adopt(startPgBouncer(ctx, r.plain, cmp.Or(poolSize, r.poolSize)))
+	return r.servedBy(startPgBouncer(ctx, r.plain, cmp.Or(poolSize, r.poolSize)))
 }
 
 // routed serves d from two targets, through the router.
@@ -80,7 +80,7 @@ func (r *rig) routed(ctx context.Context, d *dataset) (*endpoint, error) {
 	if err := r.place(ctx, d); err != nil {
 		return nil, err
 	}
-	return r.adopt(startRouter(ctx, r.routerPath, r.cluster.Home.URL, r.poolSize))
+	return r.servedBy(startRouter(ctx, r.routerPath, r.cluster.Home.URL, r.poolSize))
 }
 
 // bothTargets serves each part of d straight from its target, which no router could beat.
@@ -99,13 +99,14 @@ func (r *rig) federated(ctx context.Context, d *dataset) (*endpoint, error) {
 	if err := r.once("setting up postgres_fdw", nil, func() error { return federate(ctx, r.cluster) }); err != nil {
 		return nil, err
 	}
-	if err := r.once("spreading the data", d, func() error { return spread(ctx, r.cluster, d) }); err != nil {
+	if err := r.once("spreading the data", d, func() error { return loadShards(ctx, r.cluster, d) }); err != nil {
 		return nil, err
 	}
 	return &endpoint{urls: []string{fdwURL(r.cluster.Home)}}, nil
 }
 
-func (r *rig) adopt(p *peer, err error) (*endpoint, error) {
+// servedBy returns the endpoint of a peer that has just been started, which runs until stopPeers.
+func (r *rig) servedBy(p *peer, err error) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +146,10 @@ func (r *rig) place(ctx context.Context, d *dataset) error {
 	if err := r.startCluster(ctx); err != nil {
 		return err
 	}
-	if err := r.once("enabling routing", nil, func() error { return r.enableRouting(ctx) }); err != nil {
+	err := r.once("enabling routing", nil, func() error {
+		return r.withRouter(ctx, func(url string) error { return r.cluster.EnableRouting(ctx, url) })
+	})
+	if err != nil {
 		return err
 	}
 	return r.once("placing the data", d, func() error {
@@ -166,18 +170,6 @@ func (r *rig) startCluster(ctx context.Context) error {
 	return r.once("starting the cluster", nil, func() (err error) {
 		r.cluster, err = cluster.Start(ctx, database, 2, r.servers)
 		return err
-	})
-}
-
-func (r *rig) enableRouting(ctx context.Context) error {
-	if err := r.cluster.Accept(ctx, "public"); err != nil {
-		return err
-	}
-	return r.withRouter(ctx, func(url string) error {
-		if err := r.cluster.AddTargets(ctx, url); err != nil {
-			return err
-		}
-		return fixtures.Exec(ctx, url, "CALL shunt.enable_routing()")
 	})
 }
 

@@ -55,7 +55,7 @@ func scaleScenarios() []scenario {
 func withTables(tables int) leg {
 	name := fmt.Sprintf("%d-tables", tables)
 	return leg{name, func(r *rig, ctx context.Context, _ *dataset) (*endpoint, error) {
-		return r.routedApart(ctx, name, 2, func(c *cluster.Cluster, routerURL string) error {
+		return r.routedInNewDatabases(ctx, name, 2, func(c *cluster.Cluster, routerURL string) error {
 			for first := 0; first < tables/tablesPerSchema; first += schemasPerCommit {
 				var schemas, creations, calls []string
 				for n := first; n < first+schemasPerCommit; n++ {
@@ -82,7 +82,7 @@ func withTables(tables int) leg {
 func withTargets(targets int) leg {
 	name := fmt.Sprintf("%d-targets", targets)
 	return leg{name, func(r *rig, ctx context.Context, _ *dataset) (*endpoint, error) {
-		return r.routedApart(ctx, name, targets, func(_ *cluster.Cluster, routerURL string) error {
+		return r.routedInNewDatabases(ctx, name, targets, func(_ *cluster.Cluster, routerURL string) error {
 			return fixtures.Exec(ctx, routerURL,
 				"CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t SELECT g, g FROM generate_series(1, 100000) g",
 				"CALL shunt.distribute_table('t', key => 'id', targets => '{"+list(targets, ",", func(i int) string { return fmt.Sprintf("t%d", i+1) })+"}')")
@@ -90,8 +90,8 @@ func withTargets(targets int) leg {
 	}}
 }
 
-// routedApart serves a layout from new databases on the rig's servers, so that no other scenario meets it.
-func (r *rig) routedApart(ctx context.Context, name string, targets int, place func(c *cluster.Cluster, routerURL string) error) (*endpoint, error) {
+// routedInNewDatabases serves a layout from new databases on the rig's servers, so that no other scenario meets it.
+func (r *rig) routedInNewDatabases(ctx context.Context, name string, targets int, place func(c *cluster.Cluster, routerURL string) error) (*endpoint, error) {
 	if err := r.startCluster(ctx); err != nil {
 		return nil, err
 	}
@@ -110,19 +110,17 @@ func (r *rig) routedApart(ctx context.Context, name string, targets int, place f
 	if err != nil {
 		return nil, err
 	}
-	e, err := r.adopt(startRouter(ctx, r.routerPath, c.Home.URL, r.poolSize))
-	for _, step := range []func() error{
-		func() error { return c.Accept(ctx, "public") },
-		func() error { return c.AddTargets(ctx, e.urls[0]) },
-		func() error { return fixtures.Exec(ctx, e.urls[0], "CALL shunt.enable_routing()") },
-		func() error { return place(c, e.urls[0]) },
-		func() error { return settle(ctx, urls...) },
-	} {
-		if err == nil {
-			err = step()
-		}
+	e, err := r.servedBy(startRouter(ctx, r.routerPath, c.Home.URL, r.poolSize))
+	if err != nil {
+		return nil, err
 	}
-	return e, err
+	if err := c.EnableRouting(ctx, e.urls[0]); err != nil {
+		return nil, err
+	}
+	if err := place(c, e.urls[0]); err != nil {
+		return nil, err
+	}
+	return e, settle(ctx, urls...)
 }
 
 // timed is a workload of one client's statements, each written from the count of those before it.

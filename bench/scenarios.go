@@ -92,12 +92,12 @@ func scenarios(opts options) ([]scenario, error) {
 		{
 			name: "stream", title: "2 million rows, unordered",
 			data: readings, tasks: single(stream{sql: "SELECT * FROM readings", rows: readingCount}.run),
-			legs: []leg{direct, bothTargets, pgshunt}, goal: goal{lastRow, "both-targets", 1.5, true},
+			legs: []leg{direct, bothTargets, pgshunt}, goal: goal{metric: lastRow, against: "both-targets", ratio: 1.5, atMost: true},
 		},
 		{
 			name: "stream-ordered", title: "2 million rows, ordered by an indexed column",
 			data: readings, tasks: single(stream{sql: "SELECT * FROM readings ORDER BY ts", rows: readingCount}.run),
-			legs: []leg{direct, bothTargets, pgshunt}, goal: goal{lastRow, "both-targets", 1.5, true},
+			legs: []leg{direct, bothTargets, pgshunt}, goal: goal{metric: lastRow, against: "both-targets", ratio: 1.5, atMost: true},
 		},
 		{
 			name: "top", title: "indexed ORDER BY ts LIMIT 10 OFFSET 100, 8 clients",
@@ -127,12 +127,12 @@ func scenarios(opts options) ([]scenario, error) {
 		},
 		{
 			name: "write", title: "pgbench's default script, 8 clients, each table by its own key, with fsync",
-			data: bank, durability: durable, tasks: single(pgbench{clients: 8, protocol: "simple", builtin: "tpcb-like"}.run),
+			data: bank, wal: durable, tasks: single(pgbench{clients: 8, protocol: "simple", builtin: "tpcb-like"}.run),
 			legs: []leg{direct, pgshunt}, goal: faster("direct", 0.4),
 		},
 		{
 			name: "copy", title: "COPY FROM of a million rows into a table with a primary key, with fsync",
-			data: imports, durability: durable, tasks: single(copyIn),
+			data: imports, wal: durable, tasks: single(copyIn),
 			legs: []leg{direct, pgshunt},
 		},
 	}, sysbenchScenarios(), wideScenarios(), scaleScenarios(), moveScenarios(), offloadScenarios()), nil
