@@ -18,26 +18,28 @@ import (
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 )
 
-// In the bank, the balances add up to zero, and home's receipts are those of the transfers that asked for one.
+// In the bank, the balances add up to bankCapital, and home's receipts are those of the transfers that asked for one.
 const bankSchema = `
 	CREATE TABLE accounts (id integer PRIMARY KEY, balance integer NOT NULL);
 	CREATE TABLE transfers (id integer PRIMARY KEY, payer integer, payee integer, receipt boolean);
 	CREATE TABLE receipts (id integer PRIMARY KEY);
-	INSERT INTO accounts SELECT generate_series(0, 19), 0;
+	INSERT INTO accounts SELECT generate_series(0, 19), 1000000;
 	CALL shunt.distribute_table('accounts', key => 'id', targets => '{t1,t2}');
 	CALL shunt.distribute_table('transfers', key => 'id', targets => '{t1,t2}')`
 
+const bankCapital = 20 * 1_000_000
+
 const missingReceipts = "SELECT (SELECT count(*) FROM transfers WHERE receipt) - (SELECT count(*) FROM receipts)"
 
-// The values that each audit gives add up to zero.
+// The values that each audit gives add up to bankCapital, so that rows which go missing are noticed too.
 var audits = []string{
 	"SELECT sum(balance) FROM accounts",
 	"SELECT balance FROM accounts ORDER BY id",
-	missingReceipts,
+	fmt.Sprint(missingReceipts, " + ", bankCapital),
 	"BEGIN; SELECT balance FROM accounts;" + missingReceipts + "; COMMIT",
 	"BEGIN; DECLARE c CURSOR FOR SELECT balance FROM accounts; FETCH 3 FROM c; FETCH ALL FROM c; COMMIT",
-	"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT balance FROM accounts WHERE id = 7; SELECT balance FROM accounts WHERE id <> 7;" +
-		"SELECT count(*) FROM receipts; SELECT -count(*) FROM transfers WHERE receipt; COMMIT",
+	`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT balance FROM accounts WHERE id = 7; SELECT balance FROM accounts WHERE id <> 7;
+		SELECT count(*) FROM receipts; SELECT -count(*) FROM transfers WHERE receipt; COMMIT`,
 }
 
 // A bank is clients that transfer money and audit it, whatever happens to the routers and servers meanwhile.
@@ -111,8 +113,8 @@ func (b *bank) audit(conn *pgconn.PgConn) error {
 	if err != nil {
 		return err
 	}
-	if b.audited.Add(1); total != 0 {
-		b.Errorf("torn read: %s\nis off by %d", sql, total)
+	if b.audited.Add(1); total != bankCapital {
+		b.Errorf("torn read: %s\nis off by %d", sql, total-bankCapital)
 	}
 	return nil
 }
@@ -142,5 +144,5 @@ func (b *bank) checkBooks(c *cluster.Cluster, router *pgconn.PgConn) {
 	}
 	pgtest.Want(b, router, missingReceipts, "0")
 	pgtest.Want(b, router, `SELECT id FROM accounts a
-		WHERE balance <> (SELECT count(*) FILTER (WHERE payee = a.id) - count(*) FILTER (WHERE payer = a.id) FROM transfers)`)
+		WHERE balance - 1000000 <> (SELECT count(*) FILTER (WHERE payee = a.id) - count(*) FILTER (WHERE payer = a.id) FROM transfers)`)
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -29,12 +30,18 @@ func routing(t testing.TB, conn *pgconn.PgConn, options, sql string) explain.Rep
 	return report
 }
 
-// addUp returns the sum of all the values that some statements give.
+// addUp returns the sum of the first column of all the rows that some statements give.
 func addUp(t testing.TB, conn *pgconn.PgConn, sql string) (total int, err error) {
 	results, err := conn.Exec(t.Context(), sql).ReadAll()
 	for _, result := range results {
 		for _, row := range result.Rows {
-			value, _ := strconv.Atoi(string(row[0])) // NULL counts as zero
+			if row[0] == nil {
+				continue
+			}
+			value, parseErr := strconv.Atoi(string(row[0]))
+			if parseErr != nil {
+				t.Errorf("%s\n%v", sql, parseErr)
+			}
 			total += value
 		}
 	}
@@ -134,4 +141,13 @@ func requireTidy(t *testing.T, c *cluster.Cluster) {
 	if report := runCheck(t, c); len(report.Findings) > 0 {
 		t.Error(report)
 	}
+}
+
+// valuesOf joins the values of all rows with spaces.
+func valuesOf(results ...*pgconn.Result) string {
+	var values [][]byte
+	for _, result := range results {
+		values = append(values, slices.Concat(result.Rows...)...)
+	}
+	return string(bytes.Join(values, []byte(" ")))
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -91,14 +90,6 @@ func (c *soakClient) ask(sql string) (string, error) {
 		return "", fmt.Errorf("%s: %w", sql, err)
 	}
 	return valuesOf(results...), nil
-}
-
-func valuesOf(results ...*pgconn.Result) string {
-	var values [][]byte
-	for _, result := range results {
-		values = append(values, slices.Concat(result.Rows...)...)
-	}
-	return string(bytes.Join(values, []byte(" ")))
 }
 
 // want is ask for statements whose answer is known.

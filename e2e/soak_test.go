@@ -214,7 +214,7 @@ func (s *soak) checkRows(c *cluster.Cluster, clients []*soakClient) {
 	conn := pgtest.Connect(s, s.url)
 	defer conn.Close(s.Context())
 	awaitService(s.T, conn, "SELECT count(*) FROM accounts")
-	pgtest.Want(s, conn, "SELECT sum(balance) FROM accounts", "0")
+	pgtest.Want(s, conn, "SELECT sum(balance) FROM accounts", fmt.Sprint(soakCapital))
 	least := s.uses.Load()
 	pgtest.Want(s, conn, fmt.Sprintf("SELECT sum(uses) BETWEEN %d AND %d FROM kinds", least, least+s.usesInDoubt.Load()), "t")
 	counters := pgtest.Rows(s, conn, "SELECT n FROM counters ORDER BY id")

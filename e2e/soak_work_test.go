@@ -11,14 +11,20 @@ import (
 	"github.com/jackc/pgerrcode"
 )
 
-const soakFacts = 2000
+const (
+	soakFacts = 2000
+	// soakCapital is the sum of the balances.
+	soakCapital = (soakFacts + 1) * 1000
+)
 
-// Each client has a row of counters to itself. The balances add up to zero. Facts never change.
+// Each client has a row of counters to itself. Transfers keep the sum of the balances. Facts never change.
 const soakSchema = `
 	CREATE TABLE counters (id integer PRIMARY KEY, n integer); INSERT INTO counters SELECT generate_series(0, %[1]d), 0;
-	CREATE TABLE accounts (id integer PRIMARY KEY, balance integer); INSERT INTO accounts SELECT generate_series(0, %[2]d), 0;
-	CREATE TABLE facts (id integer PRIMARY KEY, kind integer, value integer); INSERT INTO facts SELECT i, i %% 10, 7 * i FROM generate_series(0, %[2]d + 20) i;
-	CREATE TABLE kinds (id integer PRIMARY KEY, name text, uses integer); INSERT INTO kinds SELECT i, 'k' || i, 0 FROM generate_series(0, 9) i;
+	CREATE TABLE accounts (id integer PRIMARY KEY, balance integer); INSERT INTO accounts SELECT generate_series(0, %[2]d), 1000;
+	CREATE TABLE facts (id integer PRIMARY KEY, kind integer, value integer);
+	INSERT INTO facts SELECT i, i %% 10, 7 * i FROM generate_series(0, %[2]d + 20) i;
+	CREATE TABLE kinds (id integer PRIMARY KEY, name text, uses integer);
+	INSERT INTO kinds SELECT i, 'k' || i, 0 FROM generate_series(0, 9) i;
 	CREATE TABLE notes (id integer PRIMARY KEY, note text); INSERT INTO notes SELECT i, 'n' || i FROM generate_series(0, 9) i;
 	CALL shunt.distribute_table('counters', key => 'id', targets => '{t1,t2}');
 	CALL shunt.distribute_table('accounts', key => 'id', targets => '{t1,t2}');
@@ -84,7 +90,9 @@ func (c *soakClient) transfer() error {
 	return c.writeCounterAfter(fmt.Sprintf(update+update, -1, payer, 1, payee))
 }
 
-func (c *soakClient) audit() error { return c.want("SELECT sum(balance) FROM accounts", "0") }
+func (c *soakClient) audit() error {
+	return c.want("SELECT sum(balance) FROM accounts", "%d", soakCapital)
+}
 
 func (c *soakClient) followSetting() error {
 	tenant := c.Int()
