@@ -44,7 +44,8 @@ func scaleScenarios() []scenario {
 					return fmt.Sprintf("SELECT count(*) FROM t WHERE id BETWEEN %d AND %[1]d + 100", n)
 				})},
 				{"IN of 10,000", timed(func(n int) string {
-					return "SELECT count(*) FROM t WHERE id IN (" + list(10_000, ", ", func(i int) string { return strconv.Itoa(n + 7*i) }) + ")"
+					ids := list(10_000, ", ", func(i int) string { return strconv.Itoa(n + 7*i) })
+					return "SELECT count(*) FROM t WHERE id IN (" + ids + ")"
 				})},
 				{"commit on all", timed(func(int) string { return "UPDATE t SET v = v + 1 WHERE id <= 300" })},
 			},
@@ -57,20 +58,7 @@ func withTables(tables int) leg {
 	return leg{name, func(r *rig, ctx context.Context, _ *dataset) (*endpoint, error) {
 		return r.routedInNewDatabases(ctx, name, 2, func(c *cluster.Cluster, routerURL string) error {
 			for first := 0; first < tables/tablesPerSchema; first += schemasPerCommit {
-				var schemas, creations, calls []string
-				for n := first; n < first+schemasPerCommit; n++ {
-					schemas = append(schemas, fmt.Sprintf("s%d", n))
-					creations = append(creations, fmt.Sprintf("CREATE SCHEMA s%d ", n)+
-						list(tablesPerSchema, " ", func(i int) string { return fmt.Sprintf("CREATE TABLE t%d (id integer PRIMARY KEY, v integer)", i) }))
-					calls = append(calls, fmt.Sprintf("CALL shunt.add_mapping('s%d', '*', 't%d')", n, n%2+1))
-				}
-				if err := fixtures.Exec(ctx, c.Home.URL, creations...); err != nil {
-					return err
-				}
-				if err := c.Accept(ctx, schemas...); err != nil {
-					return err
-				}
-				if err := fixtures.Exec(ctx, routerURL, "BEGIN;"+strings.Join(calls, ";")+";COMMIT"); err != nil {
+				if err := addSchemas(ctx, c, routerURL, first); err != nil {
 					return err
 				}
 			}
@@ -79,19 +67,43 @@ func withTables(tables int) leg {
 	}}
 }
 
+// addSchemas creates schemasPerCommit schemas, numbered from first, and maps them to the two targets in turn.
+func addSchemas(ctx context.Context, c *cluster.Cluster, routerURL string, first int) error {
+	tables := list(tablesPerSchema, " ", func(i int) string {
+		return fmt.Sprintf("CREATE TABLE t%d (id integer PRIMARY KEY, v integer)", i)
+	})
+	var schemas, creations, calls []string
+	for n := first; n < first+schemasPerCommit; n++ {
+		schemas = append(schemas, fmt.Sprintf("s%d", n))
+		creations = append(creations, fmt.Sprintf("CREATE SCHEMA s%d %s", n, tables))
+		calls = append(calls, fmt.Sprintf("CALL shunt.add_mapping('s%d', '*', 't%d')", n, n%2+1))
+	}
+	if err := fixtures.Exec(ctx, c.Home.URL, creations...); err != nil {
+		return err
+	}
+	if err := c.Accept(ctx, schemas...); err != nil {
+		return err
+	}
+	return fixtures.Exec(ctx, routerURL, "BEGIN;"+strings.Join(calls, ";")+";COMMIT")
+}
+
 func withTargets(targets int) leg {
 	name := fmt.Sprintf("%d-targets", targets)
 	return leg{name, func(r *rig, ctx context.Context, _ *dataset) (*endpoint, error) {
 		return r.routedInNewDatabases(ctx, name, targets, func(_ *cluster.Cluster, routerURL string) error {
+			names := list(targets, ",", func(i int) string { return fmt.Sprintf("t%d", i+1) })
 			return fixtures.Exec(ctx, routerURL,
 				"CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t SELECT g, g FROM generate_series(1, 100000) g",
-				"CALL shunt.distribute_table('t', key => 'id', targets => '{"+list(targets, ",", func(i int) string { return fmt.Sprintf("t%d", i+1) })+"}')")
+				"CALL shunt.distribute_table('t', key => 'id', targets => '{"+names+"}')")
 		})
 	}}
 }
 
+// A placer creates tables and places them, through a router that has routing on.
+type placer func(c *cluster.Cluster, routerURL string) error
+
 // routedInNewDatabases serves a layout from new databases on the rig's servers, so that no other scenario meets it.
-func (r *rig) routedInNewDatabases(ctx context.Context, name string, targets int, place func(c *cluster.Cluster, routerURL string) error) (*endpoint, error) {
+func (r *rig) routedInNewDatabases(ctx context.Context, name string, targets int, place placer) (*endpoint, error) {
 	if err := r.startCluster(ctx); err != nil {
 		return nil, err
 	}

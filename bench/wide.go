@@ -96,12 +96,14 @@ func newJoins(column string) func(*draft) string {
 // inList is longer by growth each time.
 func inList(growth int) func(*draft) string {
 	return func(d *draft) string {
-		return "SELECT count(*), max(note) FROM items WHERE id IN (" + list(d.size+growth*d.serial, ", ", func(i int) string { return d.number(d.id(i)) }) + ")"
+		ids := list(d.size+growth*d.serial, ", ", func(i int) string { return d.number(d.id(i)) })
+		return "SELECT count(*), max(note) FROM items WHERE id IN (" + ids + ")"
 	}
 }
 
 func anyOfArray(d *draft) string {
-	return "SELECT count(*), max(note) FROM items WHERE id = ANY (" + d.text("{"+list(d.size, ",", func(i int) string { return strconv.Itoa(d.id(i)) })+"}") + ")"
+	ids := list(d.size, ",", func(i int) string { return strconv.Itoa(d.id(i)) })
+	return "SELECT count(*), max(note) FROM items WHERE id = ANY (" + d.text("{"+ids+"}") + ")"
 }
 
 // insertRows adds growth more rows each time.

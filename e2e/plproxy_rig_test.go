@@ -54,10 +54,3 @@ func proxyScript(t *testing.T, name string) string {
 
 // fill puts the partitions' connection strings in a text.
 func (r *proxyRig) fill(sql string) string { return r.filler.Replace(sql) }
-
-// realProxy returns the URL of an empty database on a server that has the real extension.
-func realProxy(t *testing.T) string {
-	address := pgtest.Database(t, pgtest.Start(t, fixtures.Options{Installation: fixtures.WithPLProxy}))
-	pgtest.Must(t, fixtures.Exec(t.Context(), address, proxyRoles))
-	return address
-}
