@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/url"
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
@@ -58,33 +56,7 @@ func (c *cutter) passes(write []byte, conns ...net.Conn) bool {
 	return c.left >= 0
 }
 
-// relay returns a URL that leads to the same database through the cutter.
-func (c *cutter) relay(r *rig, database string) string {
-	u, err := url.Parse(database)
-	r.check(err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.check(err)
-	r.Cleanup(func() { listener.Close() })
-	go func(address string) {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go c.serve(client, address)
-		}
-	}(u.Host)
-	u.Host, u.RawQuery = listener.Addr().String(), "sslmode=disable"
-	return u.String()
-}
-
-func (c *cutter) serve(client net.Conn, address string) {
-	defer client.Close()
-	server, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	defer server.Close()
+func (c *cutter) relay(client, server net.Conn) {
 	go func() {
 		_, _ = io.Copy(client, server) // it ends with either connection
 		client.Close()
@@ -107,9 +79,9 @@ func cutRig(t *testing.T) (*rig, *cutter, func(calls string) error) {
 	r, c := newRig(t, 0), &cutter{left: never}
 	for range 2 {
 		target := pgtest.Database(t, pgtest.Shared(t, 1))
-		r.apply(r.addTarget(target, c.relay(r, target)))
+		r.apply(r.addTarget(target, pgtest.Proxy(t, target, c.relay)))
 	}
-	home := c.relay(r, r.homeURL) + "&application_name=" + changeMark
+	home := pgtest.Proxy(t, r.homeURL, c.relay) + "&application_name=" + changeMark
 	return r, c, func(calls string) error {
 		conn, err := pgconn.Connect(t.Context(), home)
 		if err != nil {
@@ -130,20 +102,16 @@ func (r *rig) tidied() {
 	defer tidying.Wait()
 	defer stop()
 	_, err := r.watcher.Refresh(ctx)
-	r.check(err)
+	pgtest.Must(r, err)
 	tidying.Go(func() { sweep.Abandoned(ctx, r.watcher, zerolog.Nop()) })
-	for deadline := time.Now().Add(time.Minute); pgtest.Rows(r, r.home, "TABLE shunt.move") != nil; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatal("the change is not tidied")
-		}
-	}
+	pgtest.Await(r, r.home, "TABLE shunt.move")
 }
 
 // TestKilledAtEveryStep lets each attempt get further than the last.
 func TestKilledAtEveryStep(t *testing.T) {
 	t.Parallel()
 	r, c, try := cutRig(t)
-	r.exec(r.home, `CREATE TABLE moved (id int PRIMARY KEY); INSERT INTO moved SELECT generate_series(1, 50);
+	pgtest.Exec(t, r.home, `CREATE TABLE moved (id int PRIMARY KEY); INSERT INTO moved SELECT generate_series(1, 50);
 		CREATE TABLE copied (id serial); INSERT INTO copied DEFAULT VALUES`)
 	r.apply(mapTo("copied", "t1"))
 
@@ -154,7 +122,7 @@ func TestKilledAtEveryStep(t *testing.T) {
 		c.arm(never, "")
 		r.tidied()
 		s, settleErr := r.watcher.Settle(t.Context())
-		r.check(settleErr)
+		pgtest.Must(t, settleErr)
 		if s.Relations[public("moved")] != nil {
 			t.Logf("took effect after %d writes: %v", writes, err)
 			break
@@ -162,23 +130,23 @@ func TestKilledAtEveryStep(t *testing.T) {
 		if err == nil {
 			t.Fatal("a change that reported success is not in force")
 		}
-		r.expect(r.home, "SELECT count(*) FROM moved", "50")
+		pgtest.Want(t, r.home, "SELECT count(*) FROM moved", "50")
 		r.places("copied", "t1 current")
 		rows++
-		r.expect(r.on[1], fmt.Sprintf("BEGIN; SET LOCAL shunt.layout_version = %d; INSERT INTO copied DEFAULT VALUES RETURNING id; END", s.Version), fmt.Sprint(rows))
+		pgtest.Want(t, r.on[1], fmt.Sprintf("BEGIN; SET LOCAL shunt.layout_version = %d; INSERT INTO copied DEFAULT VALUES RETURNING id; END", s.Version), fmt.Sprint(rows))
 	}
 	if got := r.gathered("TABLE moved"); len(got) != 50 {
 		t.Errorf("%d rows have moved", len(got))
 	}
-	r.expect(r.on[2], "SELECT count(*) FROM copied", fmt.Sprint(rows))
-	r.expect(r.home, "SELECT nextval('copied_id_seq')", fmt.Sprint(rows+1))
-	r.fails(r.on[1], "SELECT nextval('copied_id_seq')", "2200H")
+	pgtest.Want(t, r.on[2], "SELECT count(*) FROM copied", fmt.Sprint(rows))
+	pgtest.Want(t, r.home, "SELECT nextval('copied_id_seq')", fmt.Sprint(rows+1))
+	pgtest.Fails(t, r.on[1], "SELECT nextval('copied_id_seq')", "2200H")
 }
 
 func TestStagedRowsAreToldFromTheUsers(t *testing.T) {
 	t.Parallel()
 	r, c, try := cutRig(t)
-	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id")
+	pgtest.Exec(t, r.home, "CREATE TABLE t AS SELECT 1 AS id")
 	stage := func() {
 		t.Helper()
 		c.arm(0, "finish_change")
@@ -188,24 +156,24 @@ func TestStagedRowsAreToldFromTheUsers(t *testing.T) {
 		c.arm(never, "")
 	}
 	stage()
-	r.exec(r.home, "ALTER TABLE t ADD v text DEFAULT 'new'")
+	pgtest.Exec(t, r.home, "ALTER TABLE t ADD v text DEFAULT 'new'")
 	stage()
-	r.exec(r.on[1], "VACUUM FULL t")
-	r.expect(r.on[1], "TABLE t", "1|new")
+	pgtest.Exec(t, r.on[1], "VACUUM FULL t")
+	pgtest.Want(t, r.on[1], "TABLE t", "1|new")
 
-	r.exec(r.on[1], "INSERT INTO t VALUES (2)")
+	pgtest.Exec(t, r.on[1], "INSERT INTO t VALUES (2)")
 	r.refuse(mapTo("t", "t1"), "55000", "mixed with rows written since")
-	r.exec(r.on[1], "DELETE FROM t WHERE id = 1")
+	pgtest.Exec(t, r.on[1], "DELETE FROM t WHERE id = 1")
 	r.refuse(mapTo("t", "t1"), "55000", "1 row at home and 1 row on")
-	r.exec(r.home, "TRUNCATE t")
+	pgtest.Exec(t, r.home, "TRUNCATE t")
 	r.apply(mapTo("t", "t1"))
-	r.expect(r.on[1], "TABLE t", "2|new")
+	pgtest.Want(t, r.on[1], "TABLE t", "2|new")
 }
 
 func TestFailureAfterStagingIsUndone(t *testing.T) {
 	t.Parallel()
 	r, c, try := cutRig(t)
-	r.exec(r.home, `CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id serial, p int REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c (p) VALUES (1);
+	pgtest.Exec(t, r.home, `CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id serial, p int REFERENCES p); INSERT INTO p VALUES (1); INSERT INTO c (p) VALUES (1);
 		CREATE TABLE keyed AS SELECT generate_series(1, 40) id; CREATE TABLE dealt AS TABLE keyed`)
 	r.apply(mapTo("p", "t1", "t2") + mapTo("c", "t1") + `CALL shunt.distribute_table('keyed', key => 'id', targets => '{t1,t2}');
 		CALL shunt.distribute_table('dealt', method => 'round_robin', targets => '{t1,t2}')`)
@@ -215,34 +183,30 @@ func TestFailureAfterStagingIsUndone(t *testing.T) {
 	if try("CALL shunt.move_table('c', 't2'); CALL shunt.rebalance('keyed', '{t2}'); CALL shunt.rebalance('dealt', '{t2}')") == nil {
 		t.Fatal("the change was not cut")
 	}
-	r.expect(r.on[2], "SELECT count(*) FROM keyed; SELECT count(*) FROM dealt; TABLE c", "40", "40", "1|1")
+	pgtest.Want(t, r.on[2], "SELECT count(*) FROM keyed; SELECT count(*) FROM dealt; TABLE c", "40", "40", "1|1")
 	c.arm(never, "")
 	r.tidied()
-	r.expect(r.on[2], shares+"; DELETE FROM p; TABLE c", before...)
-	r.expect(r.on[1], "SELECT nextval('c_id_seq'); TABLE c", "2", "1|1")
+	pgtest.Want(t, r.on[2], shares+"; DELETE FROM p; TABLE c", before...)
+	pgtest.Want(t, r.on[1], "SELECT nextval('c_id_seq'); TABLE c", "2", "1|1")
 }
 
 // awaitMove returns once a change that carries rows is under way.
 func (r *rig) awaitMove() {
 	r.Helper()
 	conn := pgtest.Connect(r, r.homeURL)
-	for deadline := time.Now().Add(time.Minute); pgtest.Rows(r, conn, "SELECT FROM shunt.moves") == nil; {
-		if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
-			r.Fatal("no change is under way")
-		}
-	}
+	pgtest.Await(r, conn, "SELECT count(*) > 0 FROM shunt.moves", "t")
 }
 
 func TestCancelAndLockTimeout(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
-	r.exec(r.home, "CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE u AS SELECT 1 AS id")
+	pgtest.Exec(t, r.home, "CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE u AS SELECT 1 AS id")
 	r.apply(mapTo("t", "t1"))
 	for calls, blocker := range map[string]*pgconn.PgConn{
 		mapTo("t", "t2"): r.on[1],
 		mapTo("u", "t2"): pgtest.Connect(t, r.homeURL),
 	} {
-		r.exec(blocker, "BEGIN; DO $$ BEGIN IF to_regclass('u') IS NULL THEN DELETE FROM t; ELSE DELETE FROM u; END IF; END $$")
+		pgtest.Exec(t, blocker, "BEGIN; DO $$ BEGIN IF to_regclass('u') IS NULL THEN DELETE FROM t; ELSE DELETE FROM u; END IF; END $$")
 		r.refuse("SET LOCAL lock_timeout = '50ms';"+calls, "55P03", "timed out")
 
 		ctx, cancel := context.WithCancel(t.Context())
@@ -253,10 +217,10 @@ func TestCancelAndLockTimeout(t *testing.T) {
 		if err := <-result; err == nil || sqlerr.From(err).Code != "57014" || r.home.IsClosed() {
 			t.Fatalf("got %v; closed: %t", err, r.home.IsClosed())
 		}
-		r.exec(blocker, "ROLLBACK")
+		pgtest.Exec(t, blocker, "ROLLBACK")
 		r.apply(calls)
 	}
-	r.expect(r.on[2], "TABLE t; TABLE u", "1", "1")
+	pgtest.Want(t, r.on[2], "TABLE t; TABLE u", "1", "1")
 }
 
 func TestChangeWaitsForWriters(t *testing.T) {
@@ -264,42 +228,42 @@ func TestChangeWaitsForWriters(t *testing.T) {
 	r := newRig(t, 2)
 	r.apply("CREATE TABLE t (id int);" + mapTo("t", "t1"))
 	writer := r.asRouter(1)
-	r.exec(writer, "BEGIN; INSERT INTO t VALUES (1)")
+	pgtest.Exec(t, writer, "BEGIN; INSERT INTO t VALUES (1)")
 	changed := make(chan error)
 	go func() { changed <- r.try(t.Context(), r.home, mapTo("t", "t2")) }()
 	r.awaitMove()
-	r.exec(writer, "COMMIT")
-	r.check(<-changed)
-	r.expect(r.on[2], "TABLE t", "1")
+	pgtest.Exec(t, writer, "COMMIT")
+	pgtest.Must(t, <-changed)
+	pgtest.Want(t, r.on[2], "TABLE t", "1")
 }
 
 func TestConcurrentChangesTakeTurns(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3)
-	r.exec(r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
+	pgtest.Exec(t, r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
 	var group errgroup.Group
 	for _, target := range []string{"t1", "t2", "t3"} {
 		own, conn := *r, pgtest.Connect(t, r.homeURL)
 		group.Go(func() error { return own.try(t.Context(), conn, mapTo("t", target)) })
 	}
-	r.check(group.Wait())
+	pgtest.Must(t, group.Wait())
 	if got := r.gathered("TABLE t"); !slices.Equal(got, []string{"1", "1", "1"}) {
 		t.Errorf("the copies have %q", got)
 	}
-	r.expect(r.home, "SELECT nextval('t_id_seq')", "2")
+	pgtest.Want(t, r.home, "SELECT nextval('t_id_seq')", "2")
 }
 
 func TestFailedLoad(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
-	r.exec(r.home, `CREATE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT true'; CREATE DOMAIN d AS int CHECK (fits(VALUE));
+	pgtest.Exec(t, r.home, `CREATE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT true'; CREATE DOMAIN d AS int CHECK (fits(VALUE));
 		CREATE TABLE t AS SELECT n::d AS id, repeat('x', 100) AS pad FROM generate_series(1, 50000) n;
 		CREATE OR REPLACE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT $1 <> 10'`)
 	const distribute = "CALL shunt.distribute_table('t', key => 'id', targets => '{t1,t2}')"
 	if err := r.try(t.Context(), r.home, distribute); err == nil || sqlerr.From(err).Code != "23514" {
 		t.Fatalf("got %v", err)
 	}
-	r.exec(r.home, "DELETE FROM t WHERE id = 10")
+	pgtest.Exec(t, r.home, "DELETE FROM t WHERE id = 10")
 	r.apply(distribute)
 	if got := r.gathered("SELECT id FROM t"); len(got) != 49999 {
 		t.Errorf("got %d rows", len(got))
@@ -311,13 +275,13 @@ func TestDeadTarget(t *testing.T) {
 	r := newRig(t, 1)
 	server := pgtest.Start(t, fixtures.Options{})
 	r.apply(r.addTarget(server.URL("postgres"), server.URL("postgres")) + "CREATE TABLE t AS SELECT 1 AS id;" + mapTo("t", "t1", "t2"))
-	r.check(server.Stop())
+	pgtest.Must(t, server.Stop())
 	r.refuse("CREATE TABLE u ();"+mapTo("u", "t2"), "08001", `target "t2" is unreachable`, "connection refused")
 
 	r.apply("CALL shunt.remove_mapping('public', 't', 't2'); CALL shunt.remove_target('t2')")
 	r.warned("without that target being told")
-	r.exec(r.on[1], "UPDATE t SET id = 2")
-	r.check(server.Resume(t.Context()))
+	pgtest.Exec(t, r.on[1], "UPDATE t SET id = 2")
+	pgtest.Must(t, server.Resume(t.Context()))
 	r.apply(fmt.Sprintf("CALL shunt.add_target('back', '%s');", server.URL("postgres")) + mapTo("t", "back"))
-	r.expect(pgtest.Connect(t, server.URL("postgres")), "TABLE t", "2")
+	pgtest.Want(t, pgtest.Connect(t, server.URL("postgres")), "TABLE t", "2")
 }

@@ -17,7 +17,7 @@ func TestMoveTakesWhatTheTableNeeds(t *testing.T) {
 	const schema, table, column = `My "Odd". Schema`, `it's a.Table\`, `K"ey`
 	r := newRig(t, 2, schema)
 	s, name := quote.Ident(schema), quote.Ident(schema, table)
-	r.exec(r.home, fmt.Sprintf(`
+	pgtest.Exec(t, r.home, fmt.Sprintf(`
 		CREATE ROLE "Mover's owner"; CREATE ROLE mover_readers; CREATE ROLE mover_ann LOGIN PASSWORD 'secret' IN ROLE mover_readers;
 		CREATE SCHEMA %[1]s AUTHORIZATION "Mover's owner"; GRANT USAGE ON SCHEMA %[1]s TO mover_readers;
 		CREATE EXTENSION citext;
@@ -42,14 +42,14 @@ func TestMoveTakesWhatTheTableNeeds(t *testing.T) {
 		CREATE POLICY even ON %[2]s TO mover_readers USING (%[3]s %% 2 = 0);
 		GRANT SELECT, UPDATE (note) ON %[2]s TO mover_readers`, s, name, quote.Ident(column)))
 	want := slices.Sorted(slices.Values(pgtest.Rows(t, r.home, "TABLE "+name)))
-	r.exec(r.on[1], "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC")
+	pgtest.Exec(t, r.on[1], "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC")
 
 	client := pgtest.Connect(t, r.homeURL)
-	r.exec(client, `SET client_encoding = 'LATIN1'; SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -5; SET IntervalStyle = sql_standard;
+	pgtest.Exec(t, client, `SET client_encoding = 'LATIN1'; SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -5; SET IntervalStyle = sql_standard;
 		SET TimeZone = 'Asia/Tokyo'; SET quote_all_identifiers = on; SET search_path = `+s)
-	r.check(r.try(t.Context(), client, fmt.Sprintf("CALL shunt.distribute_table(%s, key => %s, targets => '{t1,t2}')",
+	pgtest.Must(t, r.try(t.Context(), client, fmt.Sprintf("CALL shunt.distribute_table(%s, key => %s, targets => '{t1,t2}')",
 		quote.Literal(quote.Ident(table)), quote.Literal(column))))
-	r.expect(client, "SHOW DateStyle; SHOW client_encoding; SHOW row_security", "SQL, DMY", "LATIN1", "on")
+	pgtest.Want(t, client, "SHOW DateStyle; SHOW client_encoding; SHOW row_security", "SQL, DMY", "LATIN1", "on")
 
 	if got := r.gathered("TABLE " + name); !slices.Equal(got, want) {
 		t.Errorf("got %d rows like %q, want %d like %q", len(got), got[0], len(want), want[0])
@@ -61,12 +61,12 @@ func TestMoveTakesWhatTheTableNeeds(t *testing.T) {
 		"SELECT identity FROM shunt.objects NATURAL JOIN shunt.user_objects WHERE NOT of_extension ORDER BY 1", // whose version is the server's
 		"SELECT start_value, increment_by FROM pg_sequences WHERE schemaname <> 'shunt'",
 	} {
-		r.expect(r.on[1], sql, pgtest.Rows(t, r.home, sql)...)
+		pgtest.Want(t, r.on[1], sql, pgtest.Rows(t, r.home, sql)...)
 	}
 	if got := r.gathered("BEGIN; SET LOCAL ROLE mover_ann; TABLE " + name + "; END"); len(got) != 100 {
 		t.Errorf("the policy shows %d rows", len(got))
 	}
-	r.expect(r.on[1], "SELECT reltuples > 0 FROM pg_class WHERE oid = "+quote.Literal(name)+"::regclass", "t")
+	pgtest.Want(t, r.on[1], "SELECT reltuples > 0 FROM pg_class WHERE oid = "+quote.Literal(name)+"::regclass", "t")
 }
 
 func TestEveryKeyTypeIsPlacedAsInSQL(t *testing.T) {
@@ -77,14 +77,14 @@ func TestEveryKeyTypeIsPlacedAsInSQL(t *testing.T) {
 		"'1999-12-01'::date + n", "to_timestamp(n * 1e7)::timestamp", "to_timestamp(n * 1e7)", "(n / 8.0)::numeric(9, 4)",
 	} {
 		table := fmt.Sprint("k", i)
-		r.exec(r.home, fmt.Sprintf("CREATE TABLE %s AS SELECT CASE WHEN n < 100 THEN %s END AS k FROM generate_series(1, 100) n", table, key))
-		r.exec(r.home, fmt.Sprintf("CREATE TABLE native%[1]s (LIKE %[1]s) PARTITION BY HASH (k); CREATE TABLE copy%[1]s AS TABLE %[1]s", table))
+		pgtest.Exec(t, r.home, fmt.Sprintf("CREATE TABLE %s AS SELECT CASE WHEN n < 100 THEN %s END AS k FROM generate_series(1, 100) n", table, key))
+		pgtest.Exec(t, r.home, fmt.Sprintf("CREATE TABLE native%[1]s (LIKE %[1]s) PARTITION BY HASH (k); CREATE TABLE copy%[1]s AS TABLE %[1]s", table))
 		r.apply(fmt.Sprintf("CALL shunt.distribute_table('%s', key => 'k', targets => '{t1,t2}', partitions => 6)", table))
 		for remainder, conn := range r.on[1:] {
-			r.expect(conn, "SELECT k FROM "+table+" ORDER BY 1", pgtest.Rows(t, r.home,
+			pgtest.Want(t, conn, "SELECT k FROM "+table+" ORDER BY 1", pgtest.Rows(t, r.home,
 				fmt.Sprintf("SELECT k FROM copy%[1]s WHERE satisfies_hash_partition('native%[1]s'::regclass, 2, %[2]d, k) ORDER BY 1", table, remainder))...)
 		}
-		r.expect(r.home, fmt.Sprintf(`SELECT count(*) FROM copy%[1]s
+		pgtest.Want(t, r.home, fmt.Sprintf(`SELECT count(*) FROM copy%[1]s
 			WHERE satisfies_hash_partition('native%[1]s'::regclass, 6, shunt.partition_of('%[1]s', k), k)`, table), "100")
 	}
 }
@@ -95,10 +95,10 @@ func TestTableCreatedInTheSameTransaction(t *testing.T) {
 	r.apply(`CREATE ROLE newcomer; CREATE TABLE a (id serial PRIMARY KEY); CREATE TABLE b (a int REFERENCES a DEFERRABLE INITIALLY DEFERRED);
 		CREATE TABLE nothing (); INSERT INTO nothing DEFAULT VALUES; GRANT SELECT ON a TO newcomer; SET CONSTRAINTS ALL IMMEDIATE;` +
 		mapTo("*", "t1") + "SET CONSTRAINTS b_a_fkey DEFERRED; INSERT INTO b VALUES (1); INSERT INTO a DEFAULT VALUES")
-	r.expect(r.on[1], "SELECT *, has_table_privilege('newcomer', 'a', 'SELECT') FROM a, b, nothing", "1|1|t")
+	pgtest.Want(t, r.on[1], "SELECT *, has_table_privilege('newcomer', 'a', 'SELECT') FROM a, b, nothing", "1|1|t")
 
 	r.apply("CREATE TABLE stays (); SAVEPOINT s;" + mapTo("stays", "t1") + "ROLLBACK TO s")
-	r.expect(r.home, "SELECT count(*) FROM stays", "0")
+	pgtest.Want(t, r.home, "SELECT count(*) FROM stays", "0")
 	r.apply(mapTo("*", "t1"))
 	r.places("stays", "t1 current")
 }
@@ -106,19 +106,19 @@ func TestTableCreatedInTheSameTransaction(t *testing.T) {
 func TestGuards(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
-	r.exec(r.home, `CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE VIEW v AS TABLE t; CREATE TABLE other (id int);
+	pgtest.Exec(t, r.home, `CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE VIEW v AS TABLE t; CREATE TABLE other (id int);
 		CREATE FUNCTION n() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT count(*) FROM t); END';
 		SET plan_cache_mode = force_generic_plan; PREPARE p(int) AS SELECT * FROM t WHERE id = $1; EXECUTE p(1); SELECT n()`)
-	r.check(r.try(t.Context(), pgtest.Connect(t, r.homeURL), mapTo("t", "t1")))
+	pgtest.Must(t, r.try(t.Context(), pgtest.Connect(t, r.homeURL), mapTo("t", "t1")))
 
 	statements := []string{
 		"EXECUTE p(1)", "SELECT n()", "TABLE v", "SELECT FROM ONLY t", "INSERT INTO t VALUES (2)", "UPDATE t SET id = 2", "DELETE FROM t",
 		"TRUNCATE t", "MERGE INTO other USING t ON true WHEN MATCHED THEN DELETE", "SET session_replication_role = replica; INSERT INTO t VALUES (2)",
 	}
 	for _, maintenance := range []string{"ANALYZE", "VACUUM ANALYZE t", "VACUUM FULL t", "REINDEX SCHEMA public", "CLUSTER t USING t_pkey"} {
-		r.exec(r.home, maintenance)
+		pgtest.Exec(t, r.home, maintenance)
 	}
-	r.exec(r.home, "BEGIN; SET LOCAL "+mapping.GuardSetting+" = on; INSERT INTO t SELECT 1 WHERE false; END")
+	pgtest.Exec(t, r.home, "BEGIN; SET LOCAL "+mapping.GuardSetting+" = on; INSERT INTO t SELECT 1 WHERE false; END")
 	for _, sql := range statements {
 		r.guarded(sql, "public.t", "on t1", "through the router")
 	}
@@ -140,73 +140,73 @@ func TestGuards(t *testing.T) {
 // asRouter returns a connection to a target that states the current layout's version.
 func (r *rig) asRouter(target int) *pgconn.PgConn {
 	conn := pgtest.Connect(r, r.urls[target])
-	r.exec(conn, fmt.Sprintf("SET %s = %d", mapping.VersionSetting, r.watcher.Snapshot().Version))
+	pgtest.Exec(r, conn, fmt.Sprintf("SET %s = %d", mapping.VersionSetting, r.watcher.Snapshot().Version))
 	return conn
 }
 
 func TestCopiesComeAndGo(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3)
-	r.exec(r.home, `CREATE TABLE parent (id serial PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent);
+	pgtest.Exec(t, r.home, `CREATE TABLE parent (id serial PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent);
 		INSERT INTO parent SELECT FROM generate_series(1, 3); INSERT INTO child VALUES (1)`)
 	r.apply(mapTo("parent", "t1") + mapTo("child", "t1"))
 	stale := r.asRouter(1)
-	r.expect(stale, "INSERT INTO parent DEFAULT VALUES RETURNING id", "4")
+	pgtest.Want(t, stale, "INSERT INTO parent DEFAULT VALUES RETURNING id", "4")
 
 	r.apply(mapTo("parent", "t2") + mapTo("child", "t2"))
-	r.expect(r.on[2], "SELECT count(*) FROM parent", "4")
-	r.expect(r.home, "SELECT nextval('parent_id_seq')", "5")
-	r.fails(r.on[1], "SELECT nextval('parent_id_seq')", "2200H")
+	pgtest.Want(t, r.on[2], "SELECT count(*) FROM parent", "4")
+	pgtest.Want(t, r.home, "SELECT nextval('parent_id_seq')", "5")
+	pgtest.Fails(t, r.on[1], "SELECT nextval('parent_id_seq')", "2200H")
 	for _, sql := range []string{"INSERT INTO parent VALUES (9)", "UPDATE parent SET id = id", "DELETE FROM child", "TRUNCATE child"} {
 		r.fenced(stale, sql)
 	}
-	r.expect(stale, "SELECT count(*) FROM parent", "4")
-	r.exec(r.asRouter(1), "UPDATE parent SET id = id")
+	pgtest.Want(t, stale, "SELECT count(*) FROM parent", "4")
+	pgtest.Exec(t, r.asRouter(1), "UPDATE parent SET id = id")
 
 	stale = r.asRouter(2)
-	r.exec(stale, "PREPARE p AS TABLE child; EXECUTE p")
+	pgtest.Exec(t, stale, "PREPARE p AS TABLE child; EXECUTE p")
 	r.apply("CALL shunt.remove_mapping('public', 'child', 't2')")
 	r.places("child", "t1 current", "t2 stale")
 	r.fenced(stale, "EXECUTE p")
-	r.expect(r.on[2], "ANALYZE child; TABLE child", "1")
-	r.exec(r.on[1], "UPDATE child SET id = 2; DELETE FROM parent WHERE id = 1")
-	r.exec(r.on[2], "DELETE FROM parent WHERE id = 1") // the stale child must not object
+	pgtest.Want(t, r.on[2], "ANALYZE child; TABLE child", "1")
+	pgtest.Exec(t, r.on[1], "UPDATE child SET id = 2; DELETE FROM parent WHERE id = 1")
+	pgtest.Exec(t, r.on[2], "DELETE FROM parent WHERE id = 1") // the stale child must not object
 
 	r.apply(mapTo("child", "t2"))
-	r.expect(r.asRouter(2), "TABLE child", "2")
-	r.fails(r.on[2], "DELETE FROM parent", "23503")
+	pgtest.Want(t, r.asRouter(2), "TABLE child", "2")
+	pgtest.Fails(t, r.on[2], "DELETE FROM parent", "23503")
 
 	// Both leave for a third target at once.
 	r.apply("CALL shunt.remove_mapping('public', 'child'); CALL shunt.remove_mapping('public', 'parent');" + mapTo("parent", "t3") + mapTo("child", "t3"))
 	r.places("parent", "t1 stale", "t2 stale", "t3 current")
-	r.expect(r.on[3], "INSERT INTO parent DEFAULT VALUES RETURNING id; SELECT count(*) FROM parent", "6", "4")
+	pgtest.Want(t, r.on[3], "INSERT INTO parent DEFAULT VALUES RETURNING id; SELECT count(*) FROM parent", "6", "4")
 	r.apply("CALL shunt.remove_mapping('public', 'child'); CALL shunt.remove_mapping('public', 'parent');" + mapTo("parent", "t1") + mapTo("child", "t1"))
-	r.expect(r.on[1], "INSERT INTO parent DEFAULT VALUES RETURNING id; SELECT count(*) FROM parent", "7", "5")
-	r.fails(r.on[3], "SELECT nextval('parent_id_seq')", "2200H")
+	pgtest.Want(t, r.on[1], "INSERT INTO parent DEFAULT VALUES RETURNING id; SELECT count(*) FROM parent", "7", "5")
+	pgtest.Fails(t, r.on[3], "SELECT nextval('parent_id_seq')", "2200H")
 }
 
 func TestLastMappingKeepsTheRows(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
-	r.exec(r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
+	pgtest.Exec(t, r.home, "CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES")
 	r.apply(mapTo("t", "t1", "t2"))
 	r.refuse("CALL shunt.remove_target('t1')", "2BP01", "public.t", "remove_mapping")
 	r.apply("CALL shunt.remove_mapping('public', 't', 't2')")
 	r.apply("CALL shunt.remove_mapping('public', 't'); CALL shunt.remove_target('t1')")
 	r.places("t", "t1 kept", "t2 stale")
-	r.exec(r.on[1], "INSERT INTO t DEFAULT VALUES")
+	pgtest.Exec(t, r.on[1], "INSERT INTO t DEFAULT VALUES")
 	r.refuse(mapTo("t", "t2"), "55000", "has rows on t1")
 
 	r.apply(fmt.Sprintf("CALL shunt.add_target('again', '%s');", r.urls[1]) + mapTo("t", "again", "t2"))
 	r.places("t", "again current", "t2 current")
-	r.expect(r.on[2], "TABLE t", "1", "2")
-	r.expect(r.home, "SELECT nextval('t_id_seq')", "3")
+	pgtest.Want(t, r.on[2], "TABLE t", "1", "2")
+	pgtest.Want(t, r.home, "SELECT nextval('t_id_seq')", "3")
 
 	// Dropping an unmapped twin frees the name, and leaves the rows to the targets.
 	r.apply("CALL shunt.remove_mapping('public', 't')")
-	r.exec(r.home, "DROP TABLE t; CREATE TABLE t (id serial); INSERT INTO t VALUES (7)")
+	pgtest.Exec(t, r.home, "DROP TABLE t; CREATE TABLE t (id serial); INSERT INTO t VALUES (7)")
 	s, err := r.watcher.Refresh(t.Context())
-	if r.check(err); s.Relations[public("t")] != nil {
+	if pgtest.Must(t, err); s.Relations[public("t")] != nil {
 		t.Error("the new table is taken for the old one")
 	}
 	r.refuse(mapTo("t", "t2"), "55000", "1 row at home and 2 rows")
@@ -216,7 +216,7 @@ func TestUnmappedDistribution(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3)
 	const distribute = "CALL shunt.distribute_table('t', key => 'id', targets => '{%s}');"
-	r.exec(r.home, "CREATE TABLE t AS SELECT generate_series(1, 90) id")
+	pgtest.Exec(t, r.home, "CREATE TABLE t AS SELECT generate_series(1, 90) id")
 	r.apply(fmt.Sprintf(distribute, "t1,t2,t3"))
 	r.refuse(fmt.Sprintf(distribute, "t1,t2"), "0A000", "already distributed")
 	r.refuse(mapTo("t", "t1"), "0A000", "is distributed")
@@ -234,23 +234,23 @@ func TestUnmappedDistribution(t *testing.T) {
 func TestRepeatedCallRepairsATwin(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
-	r.exec(r.home, "CREATE TABLE t (id int); INSERT INTO t VALUES (1); GRANT SELECT ON t TO PUBLIC")
+	pgtest.Exec(t, r.home, "CREATE TABLE t (id int); INSERT INTO t VALUES (1); GRANT SELECT ON t TO PUBLIC")
 	r.apply(mapTo("t", "t1"))
 	repaired := func() {
 		t.Helper()
 		r.apply(mapTo("t", "t1"))
-		r.expect(r.home, "SELECT shunt.signature('t')", r.watcher.Snapshot().Relations[public("t")].Signature)
+		pgtest.Want(t, r.home, "SELECT shunt.signature('t')", r.watcher.Snapshot().Relations[public("t")].Signature)
 		r.guarded("TABLE t")
 	}
 
-	r.exec(r.home, "ALTER TABLE t ADD x text; REVOKE SELECT ON t FROM PUBLIC; CREATE INDEX i ON t (id)")
+	pgtest.Exec(t, r.home, "ALTER TABLE t ADD x text; REVOKE SELECT ON t FROM PUBLIC; CREATE INDEX i ON t (id)")
 	r.refuse(mapTo("t", "t1"), "42P17", `column "x"`)
-	r.exec(r.on[1], "ALTER TABLE t ADD x text")
+	pgtest.Exec(t, r.on[1], "ALTER TABLE t ADD x text")
 	repaired()
-	r.expect(r.on[1], "SELECT has_table_privilege('public', 't', 'SELECT'), to_regclass('i'), * FROM t", "f|i|1|NULL")
+	pgtest.Want(t, r.on[1], "SELECT has_table_privilege('public', 't', 'SELECT'), to_regclass('i'), * FROM t", "f|i|1|NULL")
 
-	r.exec(r.home, "DROP TABLE t")
+	pgtest.Exec(t, r.home, "DROP TABLE t")
 	repaired()
-	r.exec(r.home, "DROP TRIGGER shunt_twin ON t")
+	pgtest.Exec(t, r.home, "DROP TRIGGER shunt_twin ON t")
 	repaired()
 }

@@ -34,7 +34,7 @@ func TestCallOutsideTheRouter(t *testing.T) {
 	} {
 		r.requireError(pgtest.Fails(t, r.home, sql, "55000"), "55000", "disable_routing", "through pgshunt")
 	}
-	r.expect(r.home, "SELECT enabled FROM shunt.installation", "t")
+	pgtest.Want(t, r.home, "SELECT enabled FROM shunt.installation", "t")
 }
 
 func TestUnfitTargets(t *testing.T) {
@@ -45,13 +45,13 @@ func TestUnfitTargets(t *testing.T) {
 	r.refuse(add(strings.Replace(r.urls[1], "127.0.0.1", "localhost", 1)), "22023", `same database as target "t1"`)
 
 	server := pgtest.Shared(t, 1)
-	r.exec(r.on[1], "CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
+	pgtest.Exec(t, r.on[1], "CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'")
 	r.refuse(add(server.URL("latin")), "22023", "LATIN1", "UTF8")
-	r.exec(r.on[1], "CREATE DATABASE swedish TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'sv'")
+	pgtest.Exec(t, r.on[1], "CREATE DATABASE swedish TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'sv'")
 	r.refuse(add(server.URL("swedish")), "22023", "collation", "ICU sv")
 
 	port, err := fixtures.FreePort()
-	r.check(err)
+	pgtest.Must(t, err)
 	for conninfo, code := range map[string]string{
 		fmt.Sprintf("host=127.0.0.1 port=%d password=hunter2", port): "08001",
 		"postgres://u:hunter2@127.0.0.1:port/db":                     "22023",
@@ -65,7 +65,7 @@ func TestUnfitTargets(t *testing.T) {
 	bare := pgtest.Database(t, server)
 	r.apply(add(strings.Replace(bare, "@", ":hunter2@", 1)))
 	r.warned("lacks the shunt schema")
-	r.expect(r.home, "SELECT name, number, conninfo LIKE '%hunter2%' FROM shunt.targets ORDER BY 2", "t1|1|f", "new|2|f")
+	pgtest.Want(t, r.home, "SELECT name, number, conninfo LIKE '%hunter2%' FROM shunt.targets ORDER BY 2", "t1|1|f", "new|2|f")
 	r.refuse("CREATE TABLE t ();"+mapTo("t", "new"), "42501", "pgshunt install", "accept_mapping")
 
 	r.apply("CALL shunt.remove_target('new'); CREATE TABLE t ();" + mapTo("t", "t1"))

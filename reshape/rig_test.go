@@ -40,9 +40,9 @@ func newRig(t *testing.T, targets int, schemas ...string) *rig {
 	r.home = r.install(r.homeURL)
 	r.routerID = pgtest.Rows(t, r.home, "SELECT shunt.router_id()")[0]
 	config, err := pgconn.ParseConfig(r.homeURL)
-	r.check(err)
+	pgtest.Must(r, err)
 	r.watcher, err = watch.Start(t.Context(), config, zerolog.Nop())
-	r.check(err)
+	pgtest.Must(r, err)
 	t.Cleanup(r.watcher.Close)
 
 	calls := "CALL shunt.enable_routing();"
@@ -59,7 +59,7 @@ func (r *rig) addTarget(url, conninfo string, schemas ...string) string {
 	r.Helper()
 	conn := r.install(url)
 	for _, schema := range append(schemas, "public") {
-		r.exec(conn, fmt.Sprintf("CALL shunt.accept_mapping(%s, '%s')", quote.Literal(schema), r.routerID))
+		pgtest.Exec(r, conn, fmt.Sprintf("CALL shunt.accept_mapping(%s, '%s')", quote.Literal(schema), r.routerID))
 	}
 	r.urls, r.on = append(r.urls, url), append(r.on, conn)
 	return fmt.Sprintf("CALL shunt.add_target('t%d', %s);", len(r.on)-1, quote.Literal(conninfo))
@@ -68,16 +68,8 @@ func (r *rig) addTarget(url, conninfo string, schemas ...string) string {
 func (r *rig) install(url string) *pgconn.PgConn {
 	r.Helper()
 	conn := pgtest.Connect(r, url)
-	r.check(installer.Install(r.Context(), conn))
+	pgtest.Must(r, installer.Install(r.Context(), conn))
 	return conn
-}
-
-func (r *rig) check(err error) {
-	r.Helper()
-	if err != nil {
-		e := sqlerr.From(err)
-		r.Fatalf("%v\n%s\n%s\n%s", err, e.Detail, e.Hint, e.Where)
-	}
 }
 
 // try does what the router does with a transaction of calls.
@@ -99,7 +91,7 @@ func (r *rig) try(ctx context.Context, home *pgconn.PgConn, calls string) error 
 
 func (r *rig) apply(calls string) {
 	r.Helper()
-	r.check(r.try(r.Context(), r.home, calls))
+	pgtest.Must(r, r.try(r.Context(), r.home, calls))
 }
 
 // refuse requires the calls to fail with a SQLSTATE, a way out, and each of the words somewhere.
@@ -127,23 +119,6 @@ func (r *rig) warned(words string) {
 	}
 }
 
-func (r *rig) exec(conn *pgconn.PgConn, sql string) {
-	r.Helper()
-	pgtest.Exec(r, conn, sql)
-}
-
-func (r *rig) fails(conn *pgconn.PgConn, sql, code string) {
-	r.Helper()
-	_ = pgtest.Fails(r, conn, sql, code)
-}
-
-func (r *rig) expect(conn *pgconn.PgConn, sql string, want ...string) {
-	r.Helper()
-	if got := pgtest.Rows(r, conn, sql); !slices.Equal(got, want) {
-		r.Errorf("%s\n got %q\nwant %q", sql, got, want)
-	}
-}
-
 // guarded requires a statement at home to be stopped by a twin's guard.
 func (r *rig) guarded(sql string, words ...string) {
 	r.Helper()
@@ -166,7 +141,7 @@ func (r *rig) fenced(conn *pgconn.PgConn, sql string) {
 // places requires shunt.placements to say this of an object, each holder as "t1 current".
 func (r *rig) places(object string, want ...string) {
 	r.Helper()
-	r.expect(r.home, "SELECT target || ' ' || state FROM shunt.placements WHERE object_name = "+quote.Literal(object)+" ORDER BY 1", want...)
+	pgtest.Want(r, r.home, "SELECT target || ' ' || state FROM shunt.placements WHERE object_name = "+quote.Literal(object)+" ORDER BY 1", want...)
 }
 
 // gathered returns the sorted rows that a query gives on all the targets.

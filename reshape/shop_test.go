@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/shop"
@@ -16,8 +15,8 @@ import (
 func TestShop(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3, shop.Schemas...)
-	r.exec(r.home, shop.Schema)
-	r.exec(r.home, shop.Data)
+	pgtest.Exec(t, r.home, shop.Schema)
+	pgtest.Exec(t, r.home, shop.Data)
 	rows := map[string][]string{}
 	for _, table := range pgtest.Rows(t, r.home, "SELECT schemaname || '.' || tablename FROM pg_tables WHERE shunt.is_user_schema(schemaname)") {
 		rows[table] = slices.Sorted(slices.Values(pgtest.Rows(t, r.home, "TABLE "+table)))
@@ -25,11 +24,9 @@ func TestShop(t *testing.T) {
 	layout := strings.NewReplacer("BEGIN;", "", "COMMIT;", "").Replace(shop.Layout)
 
 	for _, attempt := range []string{"first", "repeated"} {
-		start := time.Now()
 		r.apply(layout)
-		t.Logf("%s: %v", attempt, time.Since(start))
 		if r.warnings != nil {
-			t.Errorf("warnings: %q", r.warnings)
+			t.Errorf("the %s layout gave warnings: %q", attempt, r.warnings)
 		}
 		for table, want := range rows {
 			schema, object, _ := strings.Cut(table, ".")
@@ -44,10 +41,10 @@ func TestShop(t *testing.T) {
 	if got := s.Relations[mapping.Name{Schema: "billing", Object: "invoices_id_seq"}]; got == nil || got.Copies != mapping.SetOf(1) {
 		t.Errorf("billing's sequence: %+v", got)
 	}
-	r.expect(r.on[1], "SELECT nextval('billing.invoices_id_seq'), nextval('billing.payments_id_seq')", "100001|100001")
-	r.expect(r.home, "SELECT nextval('customers_id_seq'), nextval('products_id_seq')", "6000000001|100001")
-	r.fails(r.home, "SELECT nextval('billing.invoices_id_seq')", "2200H")
-	r.fails(r.on[2], "SELECT nextval('customers_id_seq')", "2200H")
+	pgtest.Want(t, r.on[1], "SELECT nextval('billing.invoices_id_seq'), nextval('billing.payments_id_seq')", "100001|100001")
+	pgtest.Want(t, r.home, "SELECT nextval('customers_id_seq'), nextval('products_id_seq')", "6000000001|100001")
+	pgtest.Fails(t, r.home, "SELECT nextval('billing.invoices_id_seq')", "2200H")
+	pgtest.Fails(t, r.on[2], "SELECT nextval('customers_id_seq')", "2200H")
 
 	for object, want := range map[string]mapping.Set{"with_vat": mapping.SetOf(1, 2, 3), "size_band": {}, "order_status": mapping.SetOf(1, 2, 3)} {
 		identity := pgtest.Rows(t, r.home, "SELECT identity FROM shunt.objects WHERE identity LIKE '%public."+object+"%' ORDER BY 1")[0]
@@ -69,12 +66,12 @@ func (r *rig) checkTable(name mapping.Name, want []string) {
 		return
 	}
 	r.guarded("TABLE " + table)
-	r.expect(r.home, "SELECT shunt.signature("+quote.Literal(table)+")", placed.Signature)
+	pgtest.Want(r, r.home, "SELECT shunt.signature("+quote.Literal(table)+")", placed.Signature)
 	parts := "SELECT definition FROM shunt.parts(" + quote.Literal(table) + ") ORDER BY 1"
 
 	var all []string
 	for db := range placed.Targets().All() {
-		r.expect(r.on[db], parts, pgtest.Rows(r, r.home, parts)...)
+		pgtest.Want(r, r.on[db], parts, pgtest.Rows(r, r.home, parts)...)
 		got := pgtest.Rows(r, r.on[db], "TABLE "+table)
 		if all = append(all, got...); placed.Distribution == nil {
 			all = got
@@ -86,7 +83,7 @@ func (r *rig) checkTable(name mapping.Name, want []string) {
 			continue
 		}
 		keys := pgtest.Rows(r, r.on[db], fmt.Sprintf("SELECT array_agg(DISTINCT %s::text) FROM %s", placed.Key, table))[0]
-		r.expect(r.home, fmt.Sprintf(`
+		pgtest.Want(r, r.home, fmt.Sprintf(`
 			SELECT DISTINCT p.target FROM unnest(%s::text[]) k
 			JOIN shunt.partitions p ON p.object_name = '%s' AND p.partition = (SELECT shunt.partition_of('%s', k))`,
 			quote.Literal(keys), name.Object, table), fmt.Sprintf("t%d", db))

@@ -72,14 +72,10 @@ func addTarget(t *testing.T, home *pgconn.PgConn, name, conninfo string) {
 	pgtest.Exec(t, home, fmt.Sprintf("BEGIN; CALL shunt.add_target('%s', '%s');", name, conninfo)+startChange+finishChange)
 }
 
-// eventually allows far longer than the watcher needs, since tests share the machine.
+// eventually waits for a snapshot that meets a condition.
 func eventually(t *testing.T, w *watch.Watcher, what string, holds func(*mapping.Snapshot) bool) {
 	t.Helper()
-	for deadline := time.Now().Add(5 * time.Second); !holds(w.Snapshot()); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the watcher never saw %s", what)
-		}
-	}
+	pgtest.Eventually(t, "the watcher sees "+what, func() bool { return holds(w.Snapshot()) })
 }
 
 func TestWatchNeedsTheSchema(t *testing.T) {
