@@ -15,8 +15,12 @@ release:
 demo: postgresql build
 	@bin/pgshunt demo $(ARGS)
 
+# Tests often wait for their servers, so three at a time keep two cores busy. Vetting is left to make lint.
+GO_TEST := go test -vet off -parallel 3 -timeout 14m
+
+# The race detector would otherwise sleep for a second at the end of each package.
 test: postgresql plproxy
-	go test -race -timeout 14m ./...
+	GORACE=atexit_sleep_ms=0 $(GO_TEST) -race ./...
 
 # Builds an archive, unpacks it elsewhere, and runs its demo.
 test-release: postgresql
@@ -26,7 +30,7 @@ test-release: postgresql
 CLIENTS ?= Psql Pgx Psycopg Asyncpg SQLAlchemy Node Django JDBC
 test-clients: postgresql
 	@scripts/drivers.sh $(CLIENTS)
-	NODE_PATH=$(CACHE)/node/node_modules go test -tags drivers -timeout 14m ./e2e/clients -run "^Test($$(echo $(CLIENTS) | tr ' ' '|'))$$"
+	NODE_PATH=$(CACHE)/node/node_modules $(GO_TEST) -tags drivers ./e2e/clients -run "^Test($$(echo $(CLIENTS) | tr ' ' '|'))$$"
 
 # The suite with each pair of home's version and the targets'.
 # make test-versions VERSIONS=15-18 ARGS='-run Shop ./e2e'
@@ -35,7 +39,7 @@ test-versions: $(VERSIONS:%=test-versions-%)
 
 test-versions-%: plproxy
 	home=$$(scripts/version.sh $(word 1,$(subst -, ,$*))) && targets=$$(scripts/version.sh $(word 2,$(subst -, ,$*))) && \
-	PGSHUNT_PG_BIN=$$home PGSHUNT_TARGET_PG_BIN=$$targets go test -timeout 14m $(or $(ARGS),./...)
+	PGSHUNT_PG_BIN=$$home PGSHUNT_TARGET_PG_BIN=$$targets $(GO_TEST) $(or $(ARGS),./...)
 
 # Mixed work with disconnects, cancels and restarts of targets, every answer checked. make soak TIME=90s
 soak: postgresql

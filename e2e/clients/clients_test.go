@@ -37,6 +37,7 @@ func onEveryLayout(t *testing.T, run program) {
 	want := run(t, routertest.Reference(t, schema))
 	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := routertest.New(t, 2)
 			pgtest.Must(t, fixtures.Exec(t.Context(), r.URL, schema, layout))
 			sameTranscript(t, run(t, r.URL), want)
