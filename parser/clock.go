@@ -2,7 +2,6 @@ package parser
 
 import (
 	"bytes"
-	"strings"
 
 	"github.com/pgshunt/pgshunt/charset"
 )
@@ -13,6 +12,10 @@ func NamesTheClock(value []byte) (found bool) {
 	var buf [12]byte
 	composite := len(value) > 0 && value[0] == '(' // its other fields may hold anything
 	for i := 0; i < len(value); {
+		if isTimeSyntax(value[i]) {
+			i++
+			continue
+		}
 		start := i
 		for i < len(value) && i-start <= len(buf) && isNameStart(value[i]) {
 			i++
@@ -22,7 +25,7 @@ func NamesTheClock(value []byte) (found bool) {
 			found = true
 		case "t", "z", "am", "pm", "utc", "infinity", "null", "allballs":
 		default:
-			if !composite && (i > start || !isTimeSyntax(value[i])) {
+			if !composite {
 				return found && bytes.ContainsAny(value[:start], "0123456789") && mayBeZone(value[start:])
 			}
 			i++
@@ -33,7 +36,11 @@ func NamesTheClock(value []byte) (found bool) {
 
 // isTimeSyntax reports whether c can stand between the words of a time, or of an array or range of times.
 func isTimeSyntax(c byte) bool {
-	return isDigit(c) || isSpace(c) || strings.IndexByte(`+-:./,"()[]{}`, c) >= 0
+	switch c {
+	case '+', '-', ':', '.', '/', ',', '"', '(', ')', '[', ']', '{', '}':
+		return true
+	}
+	return isDigit(c) || isSpace(c)
 }
 
 // mayBeZone reports whether what follows a time of day could be the name of a time zone.
