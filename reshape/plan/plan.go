@@ -35,7 +35,7 @@ func Read(ctx context.Context, home *link.Link, warn link.Warn) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(layout, warn), nil
+	return newPlan(layout, warn), nil
 }
 
 // ReadLayout returns the layout that home's transaction sees.
@@ -43,8 +43,7 @@ func ReadLayout(ctx context.Context, home *link.Link) (*mapping.Layout, error) {
 	return link.Value[*mapping.Layout](ctx, home, "SELECT shunt.layout()")
 }
 
-// New returns a plan without moves.
-func New(layout *mapping.Layout, warn link.Warn) *Plan {
+func newPlan(layout *mapping.Layout, warn link.Warn) *Plan {
 	p := &Plan{
 		Layout: layout, warn: warn, rules: map[mapping.Name][]string{}, divisions: map[mapping.Name]mapping.Division{},
 		placed: map[Subject]*mapping.Placement{}, bySubject: map[Subject]*Move{},

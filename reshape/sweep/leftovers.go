@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -59,26 +60,28 @@ func findLeftovers(ctx context.Context, t *site.Site, layout *mapping.Layout) (l
 }
 
 // confirmSQL returns a script that records which staged tables have come to serve.
-func (left leftovers) confirmSQL() (script string) {
+func (left leftovers) confirmSQL() string {
+	var script strings.Builder
 	for _, l := range left {
 		if !l.dead() {
-			script += "UPDATE shunt.holding SET staged_by = NULL WHERE relation = " + quote.Literal(l.table()) + "::regclass;"
+			fmt.Fprintf(&script, "UPDATE shunt.holding SET staged_by = NULL WHERE relation = %s::regclass;", quote.Literal(l.table()))
 		}
 	}
-	return script
+	return script.String()
 }
 
 // dropDeadKeysSQL returns a script that drops the dead tables' foreign keys, which would keep rows from being deleted in those that serve.
-func (left leftovers) dropDeadKeysSQL() (script string) {
+func (left leftovers) dropDeadKeysSQL() string {
+	var script strings.Builder
 	for _, l := range left {
 		if !l.dead() {
 			continue
 		}
 		for _, key := range l.Keys {
-			script += fmt.Sprintf("ALTER TABLE %s DROP CONSTRAINT %s;", l.table(), quote.Ident(key.Name))
+			fmt.Fprintf(&script, "ALTER TABLE %s DROP CONSTRAINT %s;", l.table(), quote.Ident(key.Name))
 		}
 	}
-	return script
+	return script.String()
 }
 
 // locks returns those that tidying the dead tables takes.
