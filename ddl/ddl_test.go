@@ -21,8 +21,8 @@ func parse(t *testing.T, sql string) *pg.Node {
 }
 
 // placed answers a question as if each name meant a placed table of schema s.
-func placed(q ddl.Question) *ddl.Survey {
-	answer := &ddl.Survey{}
+func placed(q ddl.Question) *ddl.Resolution {
+	answer := &ddl.Resolution{}
 	for _, object := range q.Names {
 		name := mapping.Name{Schema: "s", Object: object[1 : len(object)-1]}
 		answer.Relations = append(answer.Relations, ddl.Relation{Name: name, Table: name, Placed: true})

@@ -55,8 +55,8 @@ type Definition struct {
 }
 
 // Concerns reports whether the statement could change something that a target has, or must have.
-func (d *Definition) Concerns(s *Survey) bool {
-	return d.Reach == Anything || s.MapsNew || slices.ContainsFunc(s.Relations, func(r Relation) bool { return r.Placed || r.Needed })
+func (d *Definition) Concerns(names *Resolution) bool {
+	return d.Reach == Anything || names.MapsNew || slices.ContainsFunc(names.Relations, func(r Relation) bool { return r.Placed || r.Needed })
 }
 
 // ReadDefinition reads a statement that is no query, Maintenance or Materialization.

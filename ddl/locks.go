@@ -39,8 +39,8 @@ func (m LockMode) on(table mapping.Name, only bool) []Lock {
 }
 
 // Locks returns those on the tables that the statement names.
-func (d *Definition) Locks(s *Survey) (locks []Lock) {
-	for i, r := range s.Relations {
+func (d *Definition) Locks(names *Resolution) (locks []Lock) {
+	for i, r := range names.Relations {
 		mode := d.lock
 		if i > 0 && d.Alters { // a foreign key refers to it
 			if !d.Refers {
@@ -54,7 +54,7 @@ func (d *Definition) Locks(s *Survey) (locks []Lock) {
 }
 
 // Locks returns those of TRUNCATE, and of a LOCK that waits.
-func (m *Maintenance) Locks(s *Survey) (locks []Lock) {
+func (m *Maintenance) Locks(names *Resolution) (locks []Lock) {
 	var mode LockMode
 	named := m.tree.GetTruncateStmt().GetRelations()
 	if lock := m.tree.GetLockStmt(); lock != nil && !lock.Nowait {
@@ -63,9 +63,9 @@ func (m *Maintenance) Locks(s *Survey) (locks []Lock) {
 		mode = accessExclusive
 	}
 	for i, n := range named {
-		locks = append(locks, mode.on(s.Relations[i].Name, !n.GetRangeVar().Inh)...)
+		locks = append(locks, mode.on(names.Relations[i].Name, !n.GetRangeVar().Inh)...)
 	}
-	for _, table := range s.Reached {
+	for _, table := range names.Reached {
 		if !slices.ContainsFunc(locks, func(l Lock) bool { return l.Table == table }) {
 			locks = append(locks, mode.on(table, true)...)
 		}

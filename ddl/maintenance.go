@@ -51,13 +51,13 @@ func ReadMaintenance(tree *pg.Node) *Maintenance {
 }
 
 // AtHome returns the TRUNCATE for the named tables that are not placed, or "" if there are none.
-func (m *Maintenance) AtHome(s *Survey) (string, error) {
+func (m *Maintenance) AtHome(names *Resolution) (string, error) {
 	tree := proto.CloneOf(m.tree)
 	truncate := tree.GetTruncateStmt()
 	named := truncate.Relations
 	truncate.Relations = nil
 	for i, n := range named {
-		if !s.Relations[i].Placed {
+		if !names.Relations[i].Placed {
 			truncate.Relations = append(truncate.Relations, n)
 		}
 	}
@@ -68,9 +68,9 @@ func (m *Maintenance) AtHome(s *Survey) (string, error) {
 }
 
 // OnTarget returns the statements for a target that has the tables for which holds is true.
-func (m *Maintenance) OnTarget(s *Survey, holds func(mapping.Name) bool) ([]string, error) {
+func (m *Maintenance) OnTarget(names *Resolution, holds func(mapping.Name) bool) ([]string, error) {
 	var statements []string
-	for _, tree := range m.narrow(m.subjectsOn(s, holds)) {
+	for _, tree := range m.narrow(m.subjectsOn(names, holds)) {
 		sql, err := parser.Deparse(tree)
 		if err != nil {
 			return nil, err
@@ -87,8 +87,8 @@ type subject struct {
 }
 
 // subjectsOn returns the relations that the statement acts on in one target.
-func (m *Maintenance) subjectsOn(s *Survey, holds func(mapping.Name) bool) (subjects []subject) {
-	for i, r := range s.Relations {
+func (m *Maintenance) subjectsOn(names *Resolution, holds func(mapping.Name) bool) (subjects []subject) {
+	for i, r := range names.Relations {
 		if r.Placed && holds(r.Table) {
 			subjects = append(subjects, subject{r.Name, i})
 		}
@@ -98,7 +98,7 @@ func (m *Maintenance) subjectsOn(s *Survey, holds func(mapping.Name) bool) (subj
 	}
 	schema := m.tree.GetReindexStmt().GetName()
 	ofSchema := m.tree.GetReindexStmt().GetKind() == pg.ReindexObjectType_REINDEX_OBJECT_SCHEMA
-	for _, name := range s.Reached {
+	for _, name := range names.Reached {
 		if holds(name) && (!ofSchema || name.Schema == schema) &&
 			!slices.ContainsFunc(subjects, func(s subject) bool { return s.name == name }) {
 			subjects = append(subjects, subject{name, -1})

@@ -13,23 +13,23 @@ import (
 	"github.com/pgshunt/pgshunt/session"
 )
 
-// survey asks home what a statement's names mean. It returns nil if there is no target for them to concern.
-func (e *execution) survey(q *ddl.Question) (*ddl.Survey, error) {
+// resolveNames asks home what a statement's names mean. It returns nil if there is no target for them to concern.
+func (e *execution) resolveNames(q *ddl.Question) (*ddl.Resolution, error) {
 	if len(e.session.Layout.Targets) == 0 {
 		return nil, nil
 	}
-	survey, err := session.Ask[*ddl.Survey](e.session, "SELECT shunt.survey_names($1)", backend.JSON(q))
+	resolved, err := session.Ask[*ddl.Resolution](e.session, "SELECT shunt.survey_names($1)", backend.JSON(q))
 	if err != nil {
 		return nil, err
 	}
-	return survey, e.refuseTablesInUse(survey)
+	return resolved, e.refuseTablesInUse(resolved)
 }
 
-// settledSurvey waits for a move of the statement's tables to end. If it waited for their locks instead, so would their users.
-func (e *execution) settledSurvey(d *ddl.Definition) (*ddl.Survey, error) {
-	survey, err := e.survey(&d.Question)
-	if err != nil || survey == nil || !survey.Moving {
-		return survey, err
+// resolveAfterMoves waits for a move of the statement's tables to end. If it waited for their locks instead, so would their users.
+func (e *execution) resolveAfterMoves(d *ddl.Definition) (*ddl.Resolution, error) {
+	resolved, err := e.resolveNames(&d.Question)
+	if err != nil || resolved == nil || !resolved.Moving {
+		return resolved, err
 	}
 	if err := e.session.TakeDDLTurn(); err != nil {
 		return nil, err
@@ -37,13 +37,13 @@ func (e *execution) settledSurvey(d *ddl.Definition) (*ddl.Survey, error) {
 	if err := e.session.RefreshLayout(); err != nil {
 		return nil, err
 	}
-	return e.survey(&d.Question)
+	return e.resolveNames(&d.Question)
 }
 
 // defineAtHome runs DDL that concerns no target. It fails if one of its tables has left home before it had the lock.
-func (e *execution) defineAtHome(survey *ddl.Survey, atHome func() (Rows, error)) (Rows, error) {
+func (e *execution) defineAtHome(resolved *ddl.Resolution, atHome func() (Rows, error)) (Rows, error) {
 	s, before := e.session, e.session.Layout
-	if !slices.ContainsFunc(survey.Relations, func(r ddl.Relation) bool { return r.Table != mapping.Name{} }) {
+	if !slices.ContainsFunc(resolved.Relations, func(r ddl.Relation) bool { return r.Table != mapping.Name{} }) {
 		return atHome()
 	}
 	s.OpenBlock()
@@ -59,7 +59,7 @@ func (e *execution) defineAtHome(survey *ddl.Survey, atHome func() (Rows, error)
 		now, err = s.Watcher.Refresh(s.Context())
 	}
 	hasLeft := func(r ddl.Relation) bool { return before.Relations[r.Table] == nil && now.Relations[r.Table] != nil }
-	if err == nil && slices.ContainsFunc(survey.Relations, hasLeft) {
+	if err == nil && slices.ContainsFunc(resolved.Relations, hasLeft) {
 		err = errLayoutChanged
 	}
 	return rows, err
@@ -68,9 +68,9 @@ func (e *execution) defineAtHome(survey *ddl.Survey, atHome func() (Rows, error)
 // define runs DDL. atHome runs the client's own statement there.
 func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows Rows, err error) {
 	s := e.session
-	var survey *ddl.Survey
+	var resolved *ddl.Resolution
 	if d.Reach != ddl.Nothing {
-		if survey, err = e.settledSurvey(d); err != nil {
+		if resolved, err = e.resolveAfterMoves(d); err != nil {
 			return nil, err
 		}
 	}
@@ -82,14 +82,14 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		atHome = droppingCopiedGuards(e.Executor, atHome)
 	}
 	// In a block, home refuses a statement that must stand alone.
-	if survey == nil || d.Standalone && (s.InBlock() || !d.Concerns(survey)) {
+	if resolved == nil || d.Standalone && (s.InBlock() || !d.Concerns(resolved)) {
 		return atHome()
 	}
-	if !d.Concerns(survey) {
-		return e.defineAtHome(survey, atHome)
+	if !d.Concerns(resolved) {
+		return e.defineAtHome(resolved, atHome)
 	}
 
-	statement := follow.Statement{Definition: d, Survey: survey}
+	statement := follow.Statement{Definition: d, Resolution: resolved}
 	if d.Standalone && d.Refusal == nil {
 		if err := follow.Concurrently(s.Context(), s, statement); err != nil {
 			return nil, cmp.Or(s.Canceled(), err)
@@ -97,7 +97,7 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		atHome = func() (Rows, error) { return e.ownTextAtHome(d.Blocking) }
 	}
 	s.OpenBlock()
-	if locks := d.Locks(survey); locks != nil && !d.Standalone && d.Refusal == nil {
+	if locks := d.Locks(resolved); locks != nil && !d.Standalone && d.Refusal == nil {
 		if err := s.TakeDDLTurn(); err != nil {
 			return nil, err
 		}

@@ -19,17 +19,17 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 			return nil, err
 		}
 	}
-	survey, err := e.survey(&m.Question)
-	if err == nil && survey != nil {
-		survey, err = e.awaitMoves(m, survey)
+	resolved, err := e.resolveNames(&m.Question)
+	if err == nil && resolved != nil {
+		resolved, err = e.awaitMoves(m, resolved)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !survey.ReachesPlaced() || !s.Layout.Enabled {
+	if !resolved.ReachesPlaced() || !s.Layout.Enabled {
 		return e.textAtHome()
 	}
-	scripts, err := e.maintenanceScripts(m, survey)
+	scripts, err := e.maintenanceScripts(m, resolved)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	}
 	// Locking ahead takes snapshots, which LOCK must leave to the statements after it.
 	if m.Truncates || s.InBlock() && s.SnapshotPerStatement() {
-		if err := e.lockAhead(m.Locks(survey), !m.Truncates); err != nil {
+		if err := e.lockAhead(m.Locks(resolved), !m.Truncates); err != nil {
 			return nil, err
 		}
 	}
@@ -64,9 +64,9 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	return tagOnly{tag}, nil
 }
 
-func (e *execution) maintenanceScripts(m *ddl.Maintenance, survey *ddl.Survey) (map[mapping.Database][]string, error) {
-	tables := survey.Reached
-	for _, r := range survey.Relations {
+func (e *execution) maintenanceScripts(m *ddl.Maintenance, resolved *ddl.Resolution) (map[mapping.Database][]string, error) {
+	tables := resolved.Reached
+	for _, r := range resolved.Relations {
 		if r.Placed {
 			tables = append(tables, r.Table)
 		}
@@ -77,13 +77,13 @@ func (e *execution) maintenanceScripts(m *ddl.Maintenance, survey *ddl.Survey) (
 	}
 	layout, scripts := e.session.Layout, map[mapping.Database][]string{}
 	for db := range targets.All() {
-		scripts[db], err = m.OnTarget(survey, func(table mapping.Name) bool { return layout.Relations[table].Targets().Has(db) })
+		scripts[db], err = m.OnTarget(resolved, func(table mapping.Name) bool { return layout.Relations[table].Targets().Has(db) })
 		if err != nil {
 			return nil, err
 		}
 	}
 	if m.Truncates {
-		sql, err := m.AtHome(survey)
+		sql, err := m.AtHome(resolved)
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +91,7 @@ func (e *execution) maintenanceScripts(m *ddl.Maintenance, survey *ddl.Survey) (
 			scripts[mapping.Home] = []string{sql}
 		}
 	}
-	for _, sequence := range survey.Sequences {
+	for _, sequence := range resolved.Sequences {
 		owner := mapping.Home
 		if placed := planner.Placed(layout, sequence); placed != nil {
 			owner = placed.Copies.Nth(0)

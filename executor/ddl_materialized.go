@@ -13,11 +13,11 @@ func (e *execution) materialize(m *ddl.Materialization) (Rows, error) {
 	if m.Refreshes {
 		return e.refreshView(m)
 	}
-	survey, err := e.survey(&m.Question)
+	resolved, err := e.resolveNames(&m.Question)
 	if err != nil {
 		return nil, err
 	}
-	if !survey.ReachesPlaced() {
+	if !resolved.ReachesPlaced() {
 		return e.textAtHome()
 	}
 	stage, err := m.Stage()

@@ -13,9 +13,9 @@ import (
 
 // refuseTablesInUse gives PostgreSQL's error for a table that one of the session's cursors reads.
 // The databases cannot, for a cursor whose rows were gathered.
-func (e *execution) refuseTablesInUse(survey *ddl.Survey) error {
+func (e *execution) refuseTablesInUse(resolved *ddl.Resolution) error {
 	exclusion := e.st.Program.Exclusion
-	for _, r := range survey.Relations[:min(exclusion.Names, len(survey.Relations))] {
+	for _, r := range resolved.Relations[:min(exclusion.Names, len(resolved.Relations))] {
 		for _, c := range e.cursors {
 			if !c.kept && slices.ContainsFunc(c.tables, func(t *planner.Table) bool { return t.Name == r.Name }) {
 				return sqlerr.New(pgerrcode.ObjectInUse,

@@ -156,18 +156,18 @@ func (e *execution) straysMet(t *planner.Table) mapping.Set {
 }
 
 // awaitMoves keeps a statement that locks whole tables from queuing behind a move of one,
-// where the application would queue behind it. It returns the survey as it is afterwards.
-func (e *execution) awaitMoves(m *ddl.Maintenance, survey *ddl.Survey) (*ddl.Survey, error) {
+// where the application would queue behind it. It returns the resolution as it is afterwards.
+func (e *execution) awaitMoves(m *ddl.Maintenance, resolved *ddl.Resolution) (*ddl.Resolution, error) {
 	for s := e.session; ; {
 		admitted, err := s.Admit(func(h *mapping.Hold) bool {
-			return slices.ContainsFunc(m.Locks(survey), func(l ddl.Lock) bool { return h.Covers(l.Table, mapping.Locking) })
+			return slices.ContainsFunc(m.Locks(resolved), func(l ddl.Lock) bool { return h.Covers(l.Table, mapping.Locking) })
 		})
 		if admitted || err != nil {
-			return survey, err
+			return resolved, err
 		}
 		s.SetLayout(s.Watcher.Snapshot())
-		if survey, err = e.survey(&m.Question); err != nil || survey == nil {
-			return survey, err
+		if resolved, err = e.resolveNames(&m.Question); err != nil || resolved == nil {
+			return resolved, err
 		}
 	}
 }

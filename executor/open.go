@@ -54,7 +54,7 @@ func (x *Executor) prepareRetry(st *Statement, cause error, alone bool) error {
 		x.Fail()
 	case disconnected(cause) && alone && st.Program.Repeatable(): // likewise, if its target has gone
 		x.Fail()
-		s.Watcher.Doubt(s.Context(), copiesRead(st.Program.Query().Plan))
+		s.Watcher.Probe(s.Context(), copiesRead(st.Program.Query().Plan))
 	case outdated && alone && !st.Program.Effects.MayWrite:
 		x.Fail()
 		if _, err := s.Watcher.Settle(s.Context()); err != nil {

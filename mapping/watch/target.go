@@ -114,8 +114,8 @@ func (t *watchedTarget) report(err error) {
 	t.tried = true
 }
 
-// Doubt asks some targets whether they are still there, and takes those that are not out of Up.
-func (w *Watcher) Doubt(ctx context.Context, targets mapping.Set) {
+// Probe asks some targets whether they are still there, and takes those that are not out of Up.
+func (w *Watcher) Probe(ctx context.Context, targets mapping.Set) {
 	ctx, cancel := context.WithTimeout(ctx, upPatience)
 	defer cancel()
 	var all sync.WaitGroup

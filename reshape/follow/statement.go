@@ -11,7 +11,7 @@ import (
 // A Statement is a client's DDL, with what its names mean.
 type Statement struct {
 	*ddl.Definition
-	*ddl.Survey
+	*ddl.Resolution
 }
 
 // subject returns the placed relation that the statement alters, or nil.

@@ -30,7 +30,7 @@ BEGIN ATOMIC
     JOIN pg_attrdef f ON f.oid = d.objid;
 END;
 
--- Answers a ddl.Question with a ddl.Survey. It runs under the caller's search path, and its documents are UTF-8.
+-- Answers a ddl.Question with a ddl.Resolution. It runs under the caller's search path, and its documents are UTF-8.
 CREATE OR REPLACE FUNCTION shunt.survey_names(question bytea) RETURNS bytea
 LANGUAGE sql STABLE SET jit = off
 BEGIN ATOMIC

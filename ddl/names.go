@@ -19,11 +19,11 @@ import (
 type Question struct {
 	// Names holds relations, as SQL.
 	Names []string `json:"names,omitempty"`
-	// Descendants, Referrers and Viewed extend Survey.Reached: to partitions and children, along foreign keys and into views.
+	// Descendants, Referrers and Viewed extend Resolution.Reached: to partitions and children, along foreign keys and into views.
 	Descendants bool `json:"descendants"`
 	Referrers   bool `json:"referrers"`
 	Viewed      bool `json:"viewed"`
-	// Sweep, if set, makes Survey.Reached those of the role's placed tables that it selects.
+	// Sweep, if set, makes Resolution.Reached those of the role's placed tables that it selects.
 	Sweep Sweep `json:"sweep"`
 	// Creates is the name of a new table, view or function, and Schema its schema if the statement gives that.
 	Creates string `json:"creates"`
@@ -38,8 +38,8 @@ const (
 	clusteredTables Sweep = "clustered"
 )
 
-// A Survey is home's answer to a Question.
-type Survey struct {
+// A Resolution is home's answer to a Question.
+type Resolution struct {
 	// Relations has an element for each of the names.
 	Relations []Relation
 	// Reached holds the placed tables that the statement acts on, and Sequences those that their columns own.
@@ -60,12 +60,14 @@ type Relation struct {
 }
 
 // NamesPlaced reports whether any of the names means a placed relation, or an index of one.
-func (s *Survey) NamesPlaced() bool {
-	return slices.ContainsFunc(s.Relations, func(r Relation) bool { return r.Placed })
+func (names *Resolution) NamesPlaced() bool {
+	return slices.ContainsFunc(names.Relations, func(r Relation) bool { return r.Placed })
 }
 
-// ReachesPlaced reports whether the statement acts on any placed relation. A nil survey reaches none.
-func (s *Survey) ReachesPlaced() bool { return s != nil && (s.Reached != nil || s.NamesPlaced()) }
+// ReachesPlaced reports whether the statement acts on any placed relation. A nil resolution reaches none.
+func (names *Resolution) ReachesPlaced() bool {
+	return names != nil && (names.Reached != nil || names.NamesPlaced())
+}
 
 func (q *Question) ask(name *pg.RangeVar) {
 	if name.Schemaname == "" {
