@@ -20,6 +20,9 @@ func TestTracesOf(t *testing.T) {
 		{"EXECUTE 'SET app.' || k", "", "", SetsSettings | SetsUnnamed | KeepsUnnamed},
 		{"EXECUTE 'SET ROLE ' || k", "", "", SetsSettings},
 		{"SELECT pg_advisory_xact_lock(1)", "", "", 0},
+		{"BEGIN ALTER SEQUENCE q RESTART; END", "", "", SetsSequences},
+		{"BEGIN PERFORM SetVal('q', 1); COMMIT; END", "", "", SetsSequences | EndsTransactions},
+		{"INSERT INTO log VALUES (nextval('q'), 'restart')", "", "", 0},
 		{"SELECT pg_try_advisory_lock(1), setseed(0)", "", "", Holds | Seeds},
 	} {
 		got := TracesOf(c.code)

@@ -66,16 +66,3 @@ func TestMaintenanceNamesOnlyWhatATargetHas(t *testing.T) {
 		}
 	}
 }
-
-func TestSetsSequence(t *testing.T) {
-	for text, want := range map[string]bool{
-		"SELECT SetVal('q', 1)":                             true,
-		"DO $$ BEGIN ALTER SEQUENCE q RESTART; END $$":      true,
-		"DO $$ BEGIN PERFORM setval('q', 1); COMMIT; END$$": false,
-		"INSERT INTO log VALUES (nextval('q'), 'restart')":  false,
-	} {
-		if got := ddl.SetsSequence([]byte(text)); got != want {
-			t.Errorf("%s: got %t", text, got)
-		}
-	}
-}
