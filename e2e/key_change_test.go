@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -71,6 +73,30 @@ func TestChangesOfTheDistributionKey(t *testing.T) {
 				t.Errorf("%s\nafter %s\ngave %s\nwant %s", c.waiter, c.change, got, want)
 			}
 		}
+	})
+
+	t.Run("no update is lost", func(t *testing.T) {
+		const rounds = 15
+		pgtest.Exec(t, r.Connect(t), ticketRows)
+		var writers sync.WaitGroup
+		for _, sql := range []string{
+			"UPDATE tickets SET n = n + 1 WHERE id = $1",
+			"UPDATE tickets SET n = n + 1, owner = 12 - owner WHERE id = $1",
+			"UPDATE tickets SET n = n + 1, owner = $1 WHERE id = $1 RETURNING n",
+			"UPDATE tickets SET owner = 11 WHERE owner = $1",
+		} {
+			conn := r.Connect(t)
+			writers.Go(func() {
+				for range rounds {
+					if err := conn.ExecParams(t.Context(), sql, [][]byte{[]byte("1")}, nil, nil, nil).Read().Err; err != nil {
+						t.Errorf("%s: %v", sql, err)
+						return
+					}
+				}
+			})
+		}
+		writers.Wait()
+		pgtest.Want(t, r.Connect(t), "SELECT n FROM tickets WHERE id = 1", strconv.Itoa(3*rounds))
 	})
 
 	t.Run("other rows stay free", func(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
-	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 func TestCodeAtHomeCannotReviveATargetsSequence(t *testing.T) {
@@ -40,10 +39,19 @@ func TestCodeAtHomeCannotReviveATargetsSequence(t *testing.T) {
 	pgtest.Exec(t, conn, "CALL commits('h_id_seq')")
 	pgtest.Want(t, conn, "SELECT rewind('h_id_seq'), nextval('h_id_seq')", "1|2")
 
-	err := conn.ExecParams(t.Context(), "SELECT nextval($1)", [][]byte{[]byte("m_id_seq")}, nil, nil, nil).Read().Err
-	if report := sqlerr.From(err); report.Code != pgerrcode.FeatureNotSupported || report.Hint == "" {
-		t.Errorf("nextval($1) of a target's sequence gave %v", err)
+	for _, c := range []struct{ sql, name, want string }{
+		{"SELECT nextval($1)", "m_id_seq", "1"},
+		{"SELECT nextval($1)", "h_id_seq", "3"},
+		{"SELECT setval(pg_get_serial_sequence($1, 'id'), 40)", "m", "40"},
+		{"SELECT max(nextval($1::text)) || $1 FROM generate_series(1, 2)", "public.m_id_seq", "42public.m_id_seq"},
+		{"SELECT currval($1::regclass)", "m_id_seq", "42"},
+	} {
+		result := conn.ExecParams(t.Context(), c.sql, [][]byte{[]byte(c.name)}, nil, nil, nil).Read()
+		if result.Err != nil || string(result.Rows[0][0]) != c.want {
+			t.Errorf("%s of %s gave %q, %v, want %s", c.sql, c.name, result.Rows, result.Err, c.want)
+		}
 	}
+	pgtest.Refused(t, conn, "SELECT nextval('m_id' || '_seq')", pgerrcode.FeatureNotSupported, "t1")
 	pgtest.Fails(t, conn, "UPDATE d SET id = DEFAULT", pgerrcode.FeatureNotSupported)
 	pgtest.Fails(t, conn, "SELECT nextval('short'), nextval('short')", pgerrcode.SequenceGeneratorLimitExceeded)
 	pgtest.Fails(t, conn, "SELECT setval('m_id_seq', 2147483647); INSERT INTO m DEFAULT VALUES", pgerrcode.SequenceGeneratorLimitExceeded)

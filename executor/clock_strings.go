@@ -39,15 +39,7 @@ func (e *execution) resolveClockStrings() error {
 	if settled == nil {
 		return nil
 	}
-	st := &Statement{Declared: params}
-	if err := e.Scan(st, e.st.WithStrings(settled, sources)); err != nil {
-		return err
-	}
-	if err := e.compile(st, e.st.Program.Scope); err != nil {
-		return err
-	}
-	e.st, e.query = st, st.Program.Query()
-	return nil
+	return e.continueWith(e.st.WithStrings(settled, sources))
 }
 
 // relayedToClockKeeper reports whether the statement is sure to run whole in the database whose clock is the transaction's.

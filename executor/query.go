@@ -50,9 +50,25 @@ func (e *execution) switchTo(form *compiler.Query) error {
 	return e.compute()
 }
 
+// continueWith goes on with the plan of another text, which means the same in this execution.
+func (e *execution) continueWith(text []byte) error {
+	st := &Statement{Declared: e.st.Known().Params}
+	if err := e.Scan(st, text); err != nil {
+		return err
+	}
+	if err := e.compile(st, e.st.Program.Scope); err != nil {
+		return err
+	}
+	e.st, e.query = st, st.Program.Query()
+	return nil
+}
+
 func (e *execution) runQuery() (Rows, error) {
 	if denial := e.query.Plan.Denial; denial != nil {
 		return nil, &unsentError{denial}
+	}
+	if err := e.resolveSequenceNames(); err != nil {
+		return nil, err
 	}
 	if err := e.resolveClockStrings(); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package parser
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -99,6 +100,20 @@ func (s *Shape) AppendParameterized(dst []byte, positions []int) []byte {
 		}
 	}
 	return append(dst, s.Text[copied:]...)
+}
+
+// WithParams returns the text with other SQL in place of the parameters at some positions.
+func (s *Shape) WithParams(sources map[int]string) (text []byte) {
+	l, copied := lexer{text: s.Text, backslashes: s.backslashes}, 0
+	for kind := l.next(); kind != tokenEnd; kind = l.next() {
+		if kind != tokenParam {
+			continue
+		}
+		if number, _ := strconv.Atoi(string(l.token()[1:])); sources[number-1] != "" {
+			text, copied = fmt.Appendf(text, "%s(%s)", s.Text[copied:l.start], sources[number-1]), l.end
+		}
+	}
+	return append(text, s.Text[copied:]...)
 }
 
 // parseable returns the text with each string made harmless to a parser that knows only UTF-8 and

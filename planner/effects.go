@@ -22,6 +22,8 @@ type Effects struct {
 	// Sequences is true if it may set or read what currval and lastval give, and CurrVal and LastVal if it calls those.
 	Sequences, CurrVal, LastVal bool
 	SequenceChanges             []SequenceChange
+	// SequenceParams holds the positions of the parameters that name sequences.
+	SequenceParams []int
 	// Fetched holds the calls of currval whose values are read from their targets before the statement runs.
 	Fetched []FetchedCall
 	// ChangesLayout is true if it calls one of the router's procedures.
@@ -94,6 +96,9 @@ func (e *Effects) addCode(code string) {
 
 func (e *Effects) addSequence(call *parser.Call, layout *mapping.Snapshot) {
 	e.Sequences = true
+	if args := call.Node.GetFuncCall().GetArgs(); len(args) > 0 {
+		e.SequenceParams = append(e.SequenceParams, namingParams(args[0])...)
+	}
 	if call.Name == "currval()" {
 		return
 	}
@@ -129,6 +134,21 @@ func (e *Effects) addBuiltIn(name string, args []*pg.Node) {
 			t.Signs |= catalog.Unnamed(args[2].GetAConst().GetBoolval().GetBoolval())
 		}
 	}
+}
+
+// namingParams returns the parameters in a sequence's name such as $1::regclass or pg_get_serial_sequence($1, $2).
+func namingParams(name *pg.Node) (positions []int) {
+	parser.WalkNodes(name, func(n *pg.Node) bool {
+		if hole, ok := parser.HoleOf(n); ok && hole.Kind == parser.ParamHole {
+			positions = append(positions, hole.Index)
+		}
+		if call := n.GetFuncCall(); call != nil {
+			_, function := parser.SplitName(call.Funcname)
+			return function == "pg_get_serial_sequence"
+		}
+		return n.GetTypeCast() != nil
+	})
+	return positions
 }
 
 func isParameter(n *pg.Node) bool {
