@@ -38,7 +38,7 @@ func (r *rig) offloaded(ctx context.Context, d *dataset) (*endpoint, error) {
 
 func (r *rig) addReplicas(ctx context.Context, routerURL string) error {
 	for _, target := range r.cluster.Targets {
-		standby, err := target.Server.StartStandby(ctx, nil)
+		standby, err := target.Server.StartStandby(ctx, r.servers.Settings)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -56,6 +57,7 @@ func (c *coalescer[T]) serve(ctx context.Context, timeout time.Duration, query f
 	case <-ctx.Done():
 		return false
 	}
+	runtime.Gosched() // under load, this lets the clients whose statements have arrived share the query
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	c.mu.Lock()

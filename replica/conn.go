@@ -2,9 +2,9 @@ package replica
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/housekeeping"
@@ -27,14 +27,15 @@ type position struct {
 // serverInfo holds what stays the same for as long as a connection lasts.
 type serverInfo struct {
 	history               // a standby has no timeline here, since it may change
-	Started               string
+	DatabaseOID, Started  string
 	Standby               bool
 	PageSize, SegmentSize uint64
 }
 
 const serverInfoSQL = `
 	SELECT jsonb_build_object('system', system_identifier, 'timeline', ` + endpoint.TimelineSQL + `,
-		'database', current_database(), 'started', pg_postmaster_start_time(), 'standby', pg_is_in_recovery(),
+		'database', current_database(), 'databaseOID', (SELECT oid FROM pg_database WHERE datname = current_database()),
+		'started', pg_postmaster_start_time(), 'standby', pg_is_in_recovery(),
 		'pageSize', wal_block_size, 'segmentSize', bytes_per_wal_segment)
 	FROM pg_control_system(), pg_control_init()`
 
@@ -71,14 +72,13 @@ func (c *pollConn) close() {
 	}
 }
 
-// poll runs the prepared query, which gives one JSON value.
-func poll[T any](ctx context.Context, c *pollConn) (answer T, err error) {
-	result := c.ExecPrepared(ctx, statementName, nil, nil, nil).Read()
+// poll runs the prepared query, and returns its one row in binary format.
+func (c *pollConn) poll(ctx context.Context, params ...[]byte) ([][]byte, error) {
+	result := c.ExecPrepared(ctx, statementName, params, nil, []int16{pgtype.BinaryFormatCode}).Read()
 	if result.Err != nil {
-		return answer, result.Err
+		return nil, result.Err
 	}
-	err = json.Unmarshal(result.Rows[0][0], &answer)
-	return answer, err
+	return result.Rows[0], nil
 }
 
 // endOfRecord returns where the last record ends, given where the next will begin. The two differ by a header

@@ -2,7 +2,9 @@ package replica
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pgshunt/pgshunt/endpoint"
@@ -18,8 +20,8 @@ const maxUnflushed = 50 * time.Millisecond
 type sample struct {
 	// position is past every commit.
 	position
-	// prepared holds the routers' prepared transactions. Any of them may have committed in another database already.
-	prepared []uint32
+	// prepared holds the ids of the routers' prepared transactions. Any of them may have committed in another database already.
+	prepared []string
 }
 
 // A primary takes samples of a target's primary server.
@@ -48,11 +50,11 @@ func (p *primary) run(ctx context.Context) {
 }
 
 // sampleSQL reads the positions last, so that they are past whatever the rest shows as committed.
+// It runs for most reads, so it has no join and makes no JSON.
 const sampleSQL = `
-	SELECT json_build_object('snapshot', pg_current_snapshot(),
-		'prepared', (SELECT json_agg(transaction::text::bigint) FROM pg_prepared_xacts
-		             WHERE database = current_database() AND starts_with(gid, 'pgshunt ')),
-		'flushed', pg_current_wal_flush_lsn() - '0/0', 'inserted', pg_current_wal_insert_lsn() - '0/0')`
+	SELECT pg_current_snapshot(),
+		array_to_string(ARRAY(SELECT transaction FROM pg_prepared_xact() WHERE dbid = $1 AND starts_with(gid, 'pgshunt ')), ' '),
+		pg_current_wal_flush_lsn(), pg_current_wal_insert_lsn()`
 
 // flushSQL changes nothing. It locks a row, which is logged, so its commit flushes the WAL.
 const flushSQL = `SELECT set_config('synchronous_commit', 'local', true) FROM shunt.installation FOR KEY SHARE SKIP LOCKED`
@@ -64,24 +66,22 @@ func (p *primary) takeSample(ctx context.Context) (_ sample, err error) {
 		}
 		p.snapshot = ""
 	}
-	now, err := poll[struct {
-		Snapshot          string
-		Prepared          []uint32
-		Flushed, Inserted uint64
-	}](ctx, p.conn)
+	row, err := p.conn.poll(ctx, []byte(p.conn.DatabaseOID))
 	if err != nil {
 		return sample{}, err
 	}
+	snapshot, prepared := string(row[0]), strings.Fields(string(row[1]))
+	flushed, inserted := binary.BigEndian.Uint64(row[2]), binary.BigEndian.Uint64(row[3])
 	// An asynchronous commit is visible before it is flushed, so the flushed position is not enough.
 	// The inserted one is, but it also counts the work of open transactions. So it is taken only after one has ended.
 	switch {
-	case now.Snapshot != p.snapshot:
-		p.snapshot, p.lsn, p.changed = now.Snapshot, p.conn.endOfRecord(now.Inserted), time.Now()
-	case p.lsn > now.Flushed && time.Since(p.changed) > maxUnflushed:
+	case snapshot != p.snapshot:
+		p.snapshot, p.lsn, p.changed = snapshot, p.conn.endOfRecord(inserted), time.Now()
+	case p.lsn > flushed && time.Since(p.changed) > maxUnflushed:
 		_ = query.Exec(ctx, p.conn.PgConn, flushSQL) // without it, the primary serves the reads for longer
 		p.changed = time.Now()
 	}
-	return sample{position{p.conn.history, max(p.lsn, now.Flushed)}, now.Prepared}, nil
+	return sample{position{p.conn.history, max(p.lsn, flushed)}, prepared}, nil
 }
 
 // committed returns a position past all that has committed, and past the two-phase commits that are under way.
@@ -89,10 +89,10 @@ func (p *primary) takeSample(ctx context.Context) (_ sample, err error) {
 // It reports false if the primary does not answer, or one of them does not end soon.
 func (p *primary) committed(ctx context.Context) (position, bool) {
 	first, err := p.samples.get(ctx)
-	if err != nil || first.prepared == nil {
+	if err != nil || len(first.prepared) == 0 {
 		return first.position, err == nil
 	}
-	wasPrepared := func(xid uint32) bool { return slices.Contains(first.prepared, xid) }
+	wasPrepared := func(xid string) bool { return slices.Contains(first.prepared, xid) }
 	for began := time.Now(); time.Since(began) < maxLag; time.Sleep(time.Since(began) / 2) {
 		if now, err := p.samples.get(ctx); err != nil || !slices.ContainsFunc(now.prepared, wasPrepared) {
 			return now.position, err == nil

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -41,11 +42,11 @@ type Standby struct {
 	replayed atomic.Pointer[position]
 }
 
-// replayedSQL gives no timeline once the server is promoted. Without pg_read_all_stats, it gives a new one only after a restartpoint.
+// replayedSQL gives timeline 0 once the server is promoted. Without pg_read_all_stats, it gives a new one only after a restartpoint.
 const replayedSQL = `
-	SELECT json_build_object('lsn', pg_last_wal_replay_lsn() - '0/0', 'timeline', CASE WHEN pg_is_in_recovery() THEN coalesce(
+	SELECT coalesce(pg_last_wal_replay_lsn(), '0/0'), CASE WHEN NOT pg_is_in_recovery() THEN 0 ELSE coalesce(
 		nullif((pg_stat_get_wal_receiver()).received_tli, 0),
-		greatest((pg_control_recovery()).min_recovery_end_timeline, (pg_control_checkpoint()).timeline_id)) END)`
+		greatest((pg_control_recovery()).min_recovery_end_timeline, (pg_control_checkpoint()).timeline_id)) END`
 
 func connectReplica(ctx context.Context, target string, config *pgconn.Config) (*pollConn, error) {
 	conn, err := connect(ctx, target, config, replayedSQL)
@@ -89,15 +90,17 @@ func (s *Standby) run(ctx context.Context) {
 }
 
 func (s *Standby) pollReplay(ctx context.Context) (position, error) {
-	at, err := poll[position](ctx, s.conn)
-	at.System, at.Database = s.conn.System, s.conn.Database
-	switch {
-	case err == nil:
-		s.replayed.Store(&at)
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		s.sockets.Close() // the reads that hang with it are then run by the primary
+	row, err := s.conn.poll(ctx)
+	if err != nil {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			s.sockets.Close() // the reads that hang with it are then run by the primary
+		}
+		return position{}, err
 	}
-	return at, err
+	at := position{history: s.conn.history, LSN: binary.BigEndian.Uint64(row[0])}
+	at.Timeline = binary.BigEndian.Uint32(row[1])
+	s.replayed.Store(&at)
+	return at, nil
 }
 
 // ping fails unless the server answers soon.
