@@ -66,7 +66,7 @@ func (c *change) assignLeavers(ctx context.Context, m *move, missed map[string]b
 		s, err := c.siteFor(ctx, h.Target, m.Schema)
 		switch {
 		case ctx.Err() != nil:
-			return link.ErrCanceled()
+			return sqlerr.Canceled()
 		case err == nil:
 			s.active = true
 			m.addInstance(s, leave)

@@ -173,7 +173,7 @@ func (c *change) start(ctx context.Context) (err error) {
 	c.number = c.journal.ID
 	if c.snapshot, err = c.watcher.Refresh(ctx); err != nil {
 		if ctx.Err() != nil {
-			return link.ErrCanceled()
+			return sqlerr.Canceled()
 		}
 		return err
 	}

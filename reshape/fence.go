@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/pgshunt/pgshunt/definition"
-	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/site"
@@ -51,7 +50,7 @@ func (c *change) fenceIfDisabled(ctx context.Context) error {
 	}
 	for _, target := range slices.Sorted(maps.Keys(c.plan.Layout.Targets)) {
 		if err := c.fenceAll(ctx, target); ctx.Err() != nil {
-			return link.ErrCanceled()
+			return sqlerr.Canceled()
 		} else if err != nil {
 			c.warn.Say(fmt.Sprintf("other routers may write to target %q for a moment longer: %s", target, sqlerr.From(err).Message), "")
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/reshape/progress"
@@ -52,7 +51,7 @@ func (c *change) recordLayout(ctx context.Context) error {
 
 func (c *change) commitHome(ctx context.Context) error {
 	if ctx.Err() != nil {
-		return link.ErrCanceled()
+		return sqlerr.Canceled()
 	}
 	err := query.Script(context.WithoutCancel(ctx), c.home.Conn, "COMMIT")
 	if err != nil && c.home.Conn.IsClosed() {

@@ -5,14 +5,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgerrcode"
-
 	"github.com/pgshunt/pgshunt/deadlock"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-var errCanceled = sqlerr.New(pgerrcode.QueryCanceled, "canceling statement due to user request", "")
+var errCanceled = sqlerr.Canceled()
 
 // Context returns a context that Cancel ends.
 func (s *Session) Context() context.Context { return s.ctx }

@@ -23,6 +23,11 @@ func Unsupported(message, hint string) *pgconn.PgError {
 	return New(pgerrcode.FeatureNotSupported, message, hint)
 }
 
+// Canceled is the error of a statement that the client has canceled, in PostgreSQL's words.
+func Canceled() *pgconn.PgError {
+	return New(pgerrcode.QueryCanceled, "canceling statement due to user request", "")
+}
+
 // From returns the SQL error in err's chain, or an internal error that carries err's text.
 func From(err error) *pgconn.PgError {
 	if sqlErr, ok := errors.AsType[*pgconn.PgError](err); ok {

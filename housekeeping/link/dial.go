@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/housekeeping"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // Dial opens a link under a housekeeping login. params are added to its start-up message.
@@ -17,7 +18,7 @@ func Dial(ctx context.Context, name string, config *pgconn.Config, params map[st
 	maps.Copy(config.RuntimeParams, params)
 	conn, err := housekeeping.Connect(ctx, name, config)
 	if ctx.Err() != nil && err != nil {
-		return nil, ErrCanceled()
+		return nil, sqlerr.Canceled()
 	} else if err != nil {
 		return nil, err
 	}

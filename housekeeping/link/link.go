@@ -85,7 +85,7 @@ func Values[T any](ctx context.Context, l *Link, sql string) (values []T, err er
 // Do runs statements on Conn, under the context that it passes.
 func (l *Link) Do(ctx context.Context, statement func(context.Context) error) error {
 	if ctx.Err() != nil {
-		return ErrCanceled()
+		return sqlerr.Canceled()
 	}
 	if !l.Borrowed {
 		return l.explain(ctx, statement(ctx))
@@ -123,7 +123,7 @@ func (l *Link) explain(ctx context.Context, err error) error {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return ErrCanceled()
+		return sqlerr.Canceled()
 	case l.Conn.IsClosed():
 		return mapping.ErrUnreachable(l.Name, err)
 	case !isSQL:
@@ -142,9 +142,4 @@ func (l *Link) explain(ctx context.Context, err error) error {
 		clean.Hint = fmt.Sprintf("This came from %s. Correct it there, and retry.", l)
 	}
 	return &clean
-}
-
-// ErrCanceled is the error of a statement that the client has canceled.
-func ErrCanceled() error {
-	return sqlerr.New(pgerrcode.QueryCanceled, "canceling statement due to user request", "")
 }

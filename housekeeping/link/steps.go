@@ -26,7 +26,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
-		return ErrCanceled()
+		return sqlerr.Canceled()
 	}
 }
 

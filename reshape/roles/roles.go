@@ -138,7 +138,7 @@ func committedRoles(ctx context.Context, w *watch.Watcher, names []string) (role
 		return err
 	})
 	if ctx.Err() != nil {
-		return nil, link.ErrCanceled()
+		return nil, sqlerr.Canceled()
 	}
 	return roles, err
 }

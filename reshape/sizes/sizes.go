@@ -14,6 +14,7 @@ import (
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/watch"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 // A size is a row of shunt.partition_size.
@@ -38,7 +39,7 @@ func Measure(ctx context.Context, w *watch.Watcher) error {
 		})
 	}
 	if all.Wait(); ctx.Err() != nil {
-		return link.ErrCanceled()
+		return sqlerr.Canceled()
 	}
 	return w.With(ctx, mapping.Home, func(conn *pgconn.PgConn) error {
 		return (&link.Link{Name: link.Home, Conn: conn}).Exec(ctx, "SELECT shunt.put_sizes($1)", query.JSON(sizes))
