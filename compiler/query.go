@@ -55,7 +55,9 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 			return nil, err
 		}
 	}
-	if p.pins = c.pin(c.pinned); c.estimated {
+	p.pins = c.pin(c.pinned)
+	// The watcher misses a membership that is revoked and granted again between two of its polls, so no denial is kept for good.
+	if c.estimated || query.Plan.Denial != nil {
 		p.expires = time.Now().Add(EstimateLifetime)
 	}
 	return p, nil
