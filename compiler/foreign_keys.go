@@ -77,11 +77,11 @@ func (c *compilation) checkForeignKeys(query *Query) error {
 		if err != nil {
 			return err
 		}
-		if refusal := cmp.Or(c.refuseVaryingDefault(effects), refuseEarlyAction(effects, later)); refusal != nil {
-			plan.Spread, plan.Refusal = nil, refusal
-			return nil
-		}
+		plan.Refusal = cmp.Or(plan.Refusal, c.refuseVaryingDefault(effects), refuseEarlyAction(effects, later))
 		query.EarlyChecks = append(query.EarlyChecks, earlyChecks(write, effects, later)...)
+	}
+	if plan.Refusal != nil {
+		plan.Spread = nil
 	}
 	return nil
 }
