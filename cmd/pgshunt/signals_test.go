@@ -170,3 +170,15 @@ func TestSystemdIsTold(t *testing.T) {
 	hears("STOPPING=1")
 	router.exits(0)
 }
+
+func TestSIGUSR1EmptiesTheStatements(t *testing.T) {
+	s := newSite(t)
+	router := s.start()
+	conn := s.connect()
+	const calls = "SELECT calls FROM shunt.statements WHERE statement = 'SELECT ? AS counted'"
+	pgtest.Exec(t, conn, "SELECT 1 AS counted")
+	pgtest.Want(t, conn, calls, "1")
+	router.signal(syscall.SIGUSR1)
+	router.logs("emptied shunt.statements")
+	pgtest.Want(t, conn, calls)
+}
