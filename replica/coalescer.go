@@ -50,13 +50,20 @@ func (c *coalescer[T]) get(ctx context.Context) (none T, err error) {
 	}
 }
 
-// serve waits for a caller and runs the query once. It reports false if ctx ends first. One goroutine calls it, and then stop.
-func (c *coalescer[T]) serve(ctx context.Context, timeout time.Duration, query func(context.Context) (T, error)) bool {
-	select {
-	case <-c.requested:
-	case <-ctx.Done():
-		return false
+// serve runs the query whenever a caller is waiting, until ctx ends. Then it fails all callers.
+func (c *coalescer[T]) serve(ctx context.Context, timeout time.Duration, query func(context.Context) (T, error)) {
+	defer c.stop()
+	for {
+		select {
+		case <-c.requested:
+			c.runOnce(ctx, timeout, query)
+		case <-ctx.Done():
+			return
+		}
 	}
+}
+
+func (c *coalescer[T]) runOnce(ctx context.Context, timeout time.Duration, query func(context.Context) (T, error)) {
 	runtime.Gosched() // under load, this lets the clients whose statements have arrived share the query
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -66,10 +73,8 @@ func (c *coalescer[T]) serve(ctx context.Context, timeout time.Duration, query f
 	c.mu.Unlock()
 	r.value, r.err = query(ctx)
 	close(r.done)
-	return true
 }
 
-// stop fails the callers that are waiting, and all later ones.
 func (c *coalescer[T]) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

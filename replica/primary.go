@@ -43,9 +43,7 @@ func newPrimary(target *mapping.Target) *primary {
 
 // run takes the samples that are asked for, until ctx ends.
 func (p *primary) run(ctx context.Context) {
-	for p.samples.serve(ctx, endpoint.Timeout(p.target.Config), p.takeSample) {
-	}
-	p.samples.stop()
+	p.samples.serve(ctx, endpoint.Timeout(p.target.Config), p.takeSample)
 	p.conn.close()
 }
 

@@ -20,15 +20,10 @@ func TestCallersShareOnlyAQueryThatBeginsAfterTheirCall(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		c := newCoalescer[int64]()
 		var queries atomic.Int64
-		go func() {
-			defer c.stop()
-			query := func(context.Context) (int64, error) {
-				defer time.Sleep(time.Second)
-				return queries.Add(1), nil
-			}
-			for c.serve(ctx, time.Minute, query) {
-			}
-		}()
+		go c.serve(ctx, time.Minute, func(context.Context) (int64, error) {
+			defer time.Sleep(time.Second)
+			return queries.Add(1), nil
+		})
 		answers := make(chan int64)
 		for range 4 { // the first starts a query, and the others come while that runs
 			go func() {

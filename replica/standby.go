@@ -83,10 +83,16 @@ func newStandby(r *replica, conn *pollConn) *Standby {
 
 // run polls the server on demand, until ctx or the connection ends.
 func (s *Standby) run(ctx context.Context) {
-	for !s.conn.IsClosed() && s.progress.serve(ctx, endpoint.Timeout(s.Config), s.pollReplay) {
-	}
-	s.progress.stop()
-	s.conn.close()
+	defer s.conn.close()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s.progress.serve(ctx, endpoint.Timeout(s.Config), func(ctx context.Context) (position, error) {
+		at, err := s.pollReplay(ctx)
+		if s.conn.IsClosed() {
+			stop()
+		}
+		return at, err
+	})
 }
 
 func (s *Standby) pollReplay(ctx context.Context) (position, error) {
