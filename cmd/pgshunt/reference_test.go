@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/pgshunt/pgshunt/fixtures"
 	"github.com/pgshunt/pgshunt/fixtures/manual"
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
@@ -151,6 +153,14 @@ func TestTheMetricsReference(t *testing.T) {
 	router.signal(syscall.SIGHUP)
 	router.logs("reloaded --tls-cert")
 	pgtest.Fails(t, s.connect(), "SELECT 1/0", "22012")
+	primary := pgtest.Start(t, fixtures.Options{})
+	pgshunt(t.Context(), t, 0, "", "install", primary.URL("postgres"))
+	pgtest.Exec(t, s.connect(), fmt.Sprintf("CALL shunt.add_target('t', '%s'); CALL shunt.add_replica('t', '%s'); CALL shunt.enable_read_only_offload()",
+		primary.URL("postgres"), pgtest.Standby(t, primary, nil).URL("postgres")))
+	pgtest.Eventually(t, "the replica is watched", func() bool {
+		_, scrape := s.get("/metrics")
+		return strings.Contains(scrape, "pgshunt_replica_")
+	})
 
 	_, scrape := s.get("/metrics")
 	page := manual.Read(t, "docs/operations.md")
