@@ -40,7 +40,7 @@ func (c *Conn) RunBatch(batch []*Read, maxStall time.Duration) (stalled bool, er
 		}
 		// A notice must reach the read's own client, and not this connection's.
 		ownNotice := shared && frame.Type() == wire.NoticeResponse && c.queued == 0 && len(batch) > 0
-		if !ownNotice && !c.concernsRequest(frame) {
+		if !ownNotice && !c.isReply(frame) {
 			continue
 		}
 		read := batch[0]

@@ -36,7 +36,7 @@ func (c *Conn) ProbeResult() (value []byte, err error) {
 			return nil, c.fail(err)
 		case completed && frame.Type() == wire.CloseComplete:
 			return value, nil
-		case !c.concernsRequest(frame):
+		case !c.isReply(frame):
 		case frame.Type() == wire.DataRow:
 			value = bytes.Clone(frame.Values(nil)[0])
 		default:

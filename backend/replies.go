@@ -23,7 +23,7 @@ func (c *Conn) Next() (wire.Frame, error) {
 		if err != nil {
 			return nil, c.fail(err)
 		}
-		if c.concernsRequest(frame) {
+		if c.isReply(frame) {
 			return frame, nil
 		}
 	}
@@ -35,9 +35,9 @@ func (c *Conn) Next() (wire.Frame, error) {
 	return nil, err
 }
 
-// concernsRequest reports whether a frame is a reply to the outstanding request itself. It handles any other.
-func (c *Conn) concernsRequest(frame wire.Frame) bool {
-	if c.absorb(frame) {
+// isReply reports whether a frame is a reply to the outstanding request itself. It handles any other.
+func (c *Conn) isReply(frame wire.Frame) bool {
+	if c.handleConnFrame(frame) {
 		return false
 	}
 	if c.queued == 0 {
@@ -50,8 +50,8 @@ func (c *Conn) concernsRequest(frame wire.Frame) bool {
 	return false
 }
 
-// absorb handles a frame that concerns the connection rather than the result, and reports whether it is one.
-func (c *Conn) absorb(frame wire.Frame) bool {
+// handleConnFrame handles a frame that concerns the connection rather than the result, and reports whether it is one.
+func (c *Conn) handleConnFrame(frame wire.Frame) bool {
 	switch frame.Type() {
 	case wire.ParseComplete:
 		c.prepared.confirm()
@@ -142,7 +142,7 @@ func (c *Conn) Listen() (stop func()) {
 			case err != nil:
 				_ = c.fail(err) // the next request returns it
 			default:
-				c.absorb(frame)
+				c.handleConnFrame(frame)
 			}
 		}
 	}()

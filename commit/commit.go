@@ -56,12 +56,12 @@ func (t *twoPhase) run(decide func() error) error {
 		err = decide()
 		if err != nil && sqlerr.From(err).Code == pgerrcode.TransactionResolutionUnknown {
 			for db := range ready.All() {
-				t.leave(db)
+				t.leaveToRecovery(db)
 			}
 			return err
 		}
 	}
-	t.conclude(ready, err == nil)
+	t.finishPrepared(ready, err == nil)
 	return err
 }
 
@@ -105,8 +105,8 @@ func (t *twoPhase) prepare() (ready mapping.Set, first error) {
 
 func (t *twoPhase) nameOn(db mapping.Database) string { return t.id.name(t.Layout, t.Conn(db).PID()) }
 
-// conclude ends the prepared transactions. The outcome is fixed by now, so what fails here is left to recovery.
-func (t *twoPhase) conclude(ready mapping.Set, commits bool) {
+// finishPrepared ends the prepared transactions. The outcome is fixed by now, so what fails here is left to recovery.
+func (t *twoPhase) finishPrepared(ready mapping.Set, commits bool) {
 	for db := range ready.All() {
 		_ = t.Conn(db).Send(backend.Command(endStatement(t.nameOn(db), commits))) // Drain repeats the error
 	}
@@ -119,15 +119,15 @@ func (t *twoPhase) conclude(ready mapping.Set, commits bool) {
 		if err = t.finishNow(db, t.nameOn(db), commits); err == nil {
 			continue
 		}
-		t.leave(db)
+		t.leaveToRecovery(db)
 		if commits {
 			t.Warn(warnUnfinished(t.Layout.DatabaseName(db), err))
 		}
 	}
 }
 
-// leave leaves a prepared transaction to recovery. Its name points to a process, which must serve no other client.
-func (t *twoPhase) leave(db mapping.Database) { t.Conn(db).Discard() }
+// leaveToRecovery leaves a prepared transaction to recovery. Its name points to a process, which must serve no other client.
+func (t *twoPhase) leaveToRecovery(db mapping.Database) { t.Conn(db).Discard() }
 
 // InDoubt says that a connection was lost while it may have been committing.
 func InDoubt(cause error) error {

@@ -43,7 +43,7 @@ type Coordinator struct {
 	log     zerolog.Logger
 	journal *journal
 	gate    *gatekeeper
-	marks   markMemory
+	marks   markCache
 
 	counters counters
 

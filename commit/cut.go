@@ -111,8 +111,8 @@ func (c *Coordinator) HasSnapshot(ctx context.Context, db mapping.Database, proc
 	return has, err
 }
 
-// markMemory holds what the marks were when last read. It is safe for concurrent use.
-type markMemory struct {
+// markCache holds what the marks were when last read. It is safe for concurrent use.
+type markCache struct {
 	mu     sync.RWMutex
 	latest map[mapping.Database]int64
 	// repeated holds the databases whose last two marks were equal. On a busier one, a guess would mostly fail.
@@ -120,7 +120,7 @@ type markMemory struct {
 }
 
 // observe takes a mark that has been read, which is zero if a commit was under way.
-func (m *markMemory) observe(db mapping.Database, mark int64) {
+func (m *markCache) observe(db mapping.Database, mark int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.repeated = m.repeated.Without(db)
@@ -131,7 +131,7 @@ func (m *markMemory) observe(db mapping.Database, mark int64) {
 }
 
 // steady returns the marks of some databases, or nil unless all are repeated.
-func (m *markMemory) steady(dbs mapping.Set) map[mapping.Database]int64 {
+func (m *markCache) steady(dbs mapping.Set) map[mapping.Database]int64 {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if !m.repeated.Covers(dbs) {

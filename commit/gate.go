@@ -101,7 +101,7 @@ func (g *gatekeeper) runRound(ctx context.Context) {
 
 	r.home, r.marks, r.failed = home, map[mapping.Database]int64{}, map[mapping.Database]error{}
 	if err == nil {
-		err = g.settle(ctx, r)
+		err = g.awaitDecided(ctx, r)
 	}
 	if err != nil {
 		for db := range r.dbs.All() {

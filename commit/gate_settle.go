@@ -11,10 +11,10 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// settle waits, behind the closed gate, until the decided commits have reached a round's targets. No other can be decided.
-func (g *gatekeeper) settle(ctx context.Context, r *round) error {
+// awaitDecided waits, behind the closed gate, until the decided commits have reached a round's targets. No other can be decided.
+func (g *gatekeeper) awaitDecided(ctx context.Context, r *round) error {
 	layout := g.watcher.Snapshot()
-	g.follow(layout)
+	g.syncTargets(layout)
 	found := map[mapping.Database]commitState{}
 	var mu sync.Mutex
 	g.onEach(ctx, r, r.dbs, func(ctx context.Context, db mapping.Database, conn *pgconn.PgConn) error {
@@ -70,8 +70,8 @@ func awaitCommits(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snap
 	}
 }
 
-// follow keeps a connection for each of the layout's targets, and no other.
-func (g *gatekeeper) follow(layout *mapping.Snapshot) {
+// syncTargets keeps a connection for each of the layout's targets, and no other.
+func (g *gatekeeper) syncTargets(layout *mapping.Snapshot) {
 	for db, l := range g.targets {
 		if target := layout.Targets[db]; target == nil || target.Config != l.config {
 			l.close()

@@ -129,7 +129,7 @@ func (j *journal) run(ctx context.Context) {
 				j.close()
 			}
 		case <-idle.C:
-			if j.resigns(&seen) {
+			if j.resignIfIdle(&seen) {
 				j.close()
 			}
 		case <-ctx.Done():
@@ -138,8 +138,8 @@ func (j *journal) run(ctx context.Context) {
 	}
 }
 
-// resigns gives up ownership if no commit is under way, or has begun since the one last seen.
-func (j *journal) resigns(seen *id) bool {
+// resignIfIdle gives up ownership if no commit is under way, or has begun since the one last seen.
+func (j *journal) resignIfIdle(seen *id) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	idle := j.last == *seen && len(j.active) == 0

@@ -41,8 +41,8 @@ func (c *compilation) maintenance(tree *pg.Node) *Program {
 	return p
 }
 
-// block compiles DO.
-func (c *compilation) block() *Program {
+// doBlock compiles DO.
+func (c *compilation) doBlock() *Program {
 	p := c.opaque(true)
 	p.Effects.Traces.Add(c.reachedTraces())
 	if d := ddl.ReadBlock(c.Shape.Text); d != nil {

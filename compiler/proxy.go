@@ -56,8 +56,8 @@ func (s stager) ask(format string, args ...any) ([]byte, error) {
 	return row[0], nil
 }
 
-// encoded returns the SQL for a string of UTF-8, whatever the client's encoding.
-func encoded(text string) string {
+// utf8Literal returns the SQL for a string of UTF-8, whatever the client's encoding.
+func utf8Literal(text string) string {
 	return fmt.Sprintf("pg_catalog.convert_from(pg_catalog.decode('%x', 'hex'), 'UTF8')", text)
 }
 
@@ -71,7 +71,7 @@ func (s stager) Function(oid uint32) (*plproxy.Function, error) {
 	}
 	f, err := plproxy.Read(document)
 	if err == nil {
-		err = s.assess(f)
+		err = s.loadAccessChecks(f)
 	}
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (s stager) Overload(candidates, types []uint32, names []string) (uint32, er
 		return quote.Literal("{" + strings.Trim(strings.ReplaceAll(fmt.Sprint(oids), " ", ","), "[]") + "}")
 	}
 	for i, name := range names {
-		names[i] = encoded(name)
+		names[i] = utf8Literal(name)
 	}
 	oid, err := s.ask("shunt.plproxy_overload(%s, %s, ARRAY[%s]::pg_catalog.text[])", list(candidates), list(types), strings.Join(names, ", "))
 	if oid == nil {

@@ -35,13 +35,13 @@ const grantsSQL = `(SELECT pg_catalog.json_build_object(
 		       AND NOT pg_catalog.has_schema_privilege('public', pronamespace, 'USAGE')) s (needs_schema)
 	WHERE oid OPERATOR(pg_catalog.=) %d::pg_catalog.oid)`
 
-// assess finds out what a call of a PL/Proxy function must check: the caller's rights, and where its connection strings lead.
-func (s stager) assess(f *plproxy.Function) error {
+// loadAccessChecks finds out what a call of a PL/Proxy function must check: the caller's rights, and where its connection strings lead.
+func (s stager) loadAccessChecks(f *plproxy.Function) error {
 	if err := s.askJSON(&f.Grants, grantsSQL, f.OID); err != nil {
 		return err
 	}
 	return f.TraceArguments(func(schema, name string) (routines []plproxy.Routine, err error) {
-		err = s.askJSON(&routines, routinesSQL, encoded(schema), encoded(name))
+		err = s.askJSON(&routines, routinesSQL, utf8Literal(schema), utf8Literal(name))
 		return routines, err
 	})
 }

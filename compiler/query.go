@@ -25,7 +25,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.description, c.createsTable = &description, into(tree) != nil
+	c.description, c.createsTable = &description, intoClause(tree) != nil
 	var point *Point
 	query, err := c.planWithFallback(func() (*parser.Statement, error) {
 		statement, err := c.bind(tree)
@@ -39,7 +39,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	}
 	query.Point, query.Plan.Denial = point, c.checkPrivileges(query.Plan)
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
-	if into := into(query.Plan.Statement.Tree); into != nil {
+	if into := intoClause(query.Plan.Statement.Tree); into != nil {
 		query.Creation = ddl.Creation(into.Rel)
 		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, query.Creation.Temporary, true, true
 	}
@@ -211,8 +211,8 @@ func clientError(err error) error {
 		"Give its tables distinct aliases and list its columns by name, or keep its tables on one target.")
 }
 
-// into returns the table that a statement creates for its query's rows, or nil.
-func into(tree *pg.Node) *pg.IntoClause {
+// intoClause returns the table that a statement creates for its query's rows, or nil.
+func intoClause(tree *pg.Node) *pg.IntoClause {
 	for s := tree.GetSelectStmt(); s != nil; s = s.Larg {
 		if s.IntoClause != nil {
 			return s.IntoClause

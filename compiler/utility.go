@@ -60,7 +60,7 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		if err := checkBody(n.DoStmt); err != nil {
 			return nil, err
 		}
-		return c.block(), nil
+		return c.doBlock(), nil
 	case *pg.Node_TruncateStmt, *pg.Node_LockStmt, *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt:
 		return c.maintenance(tree), nil
 	}

@@ -54,7 +54,7 @@ func (d *Detector) Run(ctx context.Context) {
 		select {
 		case <-ticker.C:
 			if len(d.Stalled(interval)) > 0 {
-				d.look(ctx)
+				d.detect(ctx)
 			}
 		case <-ctx.Done():
 			return
@@ -62,7 +62,7 @@ func (d *Detector) Run(ctx context.Context) {
 	}
 }
 
-func (d *Detector) look(ctx context.Context) {
+func (d *Detector) detect(ctx context.Context) {
 	waits := d.readWaits(ctx)
 	var own []crossWait
 	var aborts []func(error)
@@ -80,12 +80,12 @@ func (d *Detector) look(ctx context.Context) {
 	if err != nil { // the deadlocks among this router's own transactions can still be found
 		all = own
 	}
-	if !slices.ContainsFunc(own, func(c crossWait) bool { return waits.closes(c, all) }) {
+	if !slices.ContainsFunc(own, func(c crossWait) bool { return waits.closesCycle(c, all) }) {
 		return
 	}
 	waits = waits.lasting(d.readWaits(ctx))
 	for _, i := range inOrder(own) {
-		if waits.closes(own[i], all) {
+		if waits.closesCycle(own[i], all) {
 			d.abort(own[i], aborts[i])
 			delete(waits, own[i].Waiter) // that may have ended later cycles too
 			for _, p := range own[i].Others {

@@ -48,8 +48,8 @@ func (g graph) lasting(later graph) graph {
 	return both
 }
 
-// closes reports whether a crossing is the latest on some cycle. Each cycle that spans databases has exactly one such.
-func (g graph) closes(last crossWait, all []crossWait) bool {
+// closesCycle reports whether a crossing is the latest on some cycle. Each cycle that spans databases has exactly one such.
+func (g graph) closesCycle(last crossWait, all []crossWait) bool {
 	if !g.has(last) {
 		return false
 	}

@@ -38,7 +38,7 @@ func TestEachCycleHasOneVictim(t *testing.T) {
 		}
 		var victims []uint32
 		for _, each := range all {
-			if waits.closes(each, all) {
+			if waits.closesCycle(each, all) {
 				victims = append(victims, each.Waiter.PID)
 			}
 		}
@@ -53,7 +53,7 @@ func TestAWaitThatEndedMakesNoCycle(t *testing.T) {
 	all := []crossWait{{first, 1, []Process{{2, 1}}}, {second, 2, []Process{{1, 2}}}}
 	earlier := graph{first: {1, []uint32{2}}, second: {2, []uint32{1}}}
 	later := graph{first: {3, []uint32{2}}, second: earlier[second]}
-	if !earlier.lasting(earlier).closes(all[1], all) || earlier.lasting(later).closes(all[1], all) {
+	if !earlier.lasting(earlier).closesCycle(all[1], all) || earlier.lasting(later).closesCycle(all[1], all) {
 		t.Error("only waits that both readings have may close a cycle")
 	}
 }

@@ -13,25 +13,25 @@ import (
 // Activity returns the rows of one of the router's views as JSON, with the details of only the roles that are observed.
 type Activity func(view compiler.ActivityView, observed func(role string) bool) []byte
 
-// readObserved asks home whose activity the session may see, if the statement shows any. The rest is left out
+// readVisibleRoles asks home whose activity the session may see, if the statement shows any. The rest is left out
 // by the router and not by the query, since the role can read that query's text.
-func (e *execution) readObserved() error {
+func (e *execution) readVisibleRoles() error {
 	if !e.query.ShowsActivity {
 		return nil
 	}
 	roles, err := session.Ask[map[string]bool](e.session, "SELECT shunt.observed_roles()")
 	if err == nil {
-		e.observed = func(role string) bool { return roles == nil || roles[role] }
+		e.maySeeRole = func(role string) bool { return roles == nil || roles[role] }
 	}
 	return err
 }
 
 // listActivity gives no rows to a statement that is only explained.
 func (e *execution) listActivity(view compiler.ActivityView) []byte {
-	if e.observed == nil {
+	if e.maySeeRole == nil {
 		return []byte("[]")
 	}
-	document := e.engine.Activity(view, e.observed)
+	document := e.engine.Activity(view, e.maySeeRole)
 	if !e.session.Unicode() {
 		return escapeNonASCII(document)
 	}

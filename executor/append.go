@@ -6,10 +6,10 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// chained gives the rows of paged streams, one stream after another.
-type chained struct{ streams []*stream }
+// chainedStreams gives the rows of paged streams, one stream after another.
+type chainedStreams struct{ streams []*stream }
 
-func (t *chained) Next() (wire.Frame, error) {
+func (t *chainedStreams) Next() (wire.Frame, error) {
 	for ; len(t.streams) > 0; t.streams = t.streams[1:] {
 		if row, err := t.streams[0].Next(); row != nil || err != nil {
 			return row, err
@@ -18,18 +18,18 @@ func (t *chained) Next() (wire.Frame, error) {
 	return nil, nil
 }
 
-// appended gives the rows of several streams as they arrive. A stream whose rows are not taken fills its socket, and waits.
+// appendedStreams gives the rows of several streams as they arrive. A stream whose rows are not taken fills its socket, and waits.
 //
 // A goroutine waits on each stream that has nothing buffered, and owns that stream until it has sent it to woken.
-type appended struct {
+type appendedStreams struct {
 	want    *wire.Description
 	current *stream
 	waiting []*stream
 	woken   chan *stream
 }
 
-func newAppended(streams []*stream, want *wire.Description) *appended {
-	a := &appended{want: want, woken: make(chan *stream, len(streams))}
+func newAppended(streams []*stream, want *wire.Description) *appendedStreams {
+	a := &appendedStreams{want: want, woken: make(chan *stream, len(streams))}
 	if len(streams) == 1 {
 		a.current = streams[0]
 		return a
@@ -40,7 +40,7 @@ func newAppended(streams []*stream, want *wire.Description) *appended {
 	return a
 }
 
-func (a *appended) await(s *stream) {
+func (a *appendedStreams) await(s *stream) {
 	a.waiting = append(a.waiting, s)
 	go func() {
 		s.conn.Wait()
@@ -48,12 +48,12 @@ func (a *appended) await(s *stream) {
 	}()
 }
 
-func (a *appended) wake() {
+func (a *appendedStreams) wake() {
 	a.current = <-a.woken
 	a.waiting = slices.DeleteFunc(a.waiting, func(s *stream) bool { return s == a.current })
 }
 
-func (a *appended) Next() (wire.Frame, error) {
+func (a *appendedStreams) Next() (wire.Frame, error) {
 	for {
 		if a.current != nil && len(a.waiting) > 0 && !a.current.ready() {
 			a.await(a.current)
@@ -81,7 +81,7 @@ func (a *appended) Next() (wire.Frame, error) {
 }
 
 // stop ends the goroutines, by cancelling what they wait for.
-func (a *appended) stop() {
+func (a *appendedStreams) stop() {
 	for _, s := range a.waiting {
 		s.conn.Cancel()
 	}

@@ -8,7 +8,7 @@ import (
 
 // resolveClockStrings does for strings in the text what resolveClockParams does for parameters. The execution goes on with the new text's plan.
 func (e *execution) resolveClockStrings() error {
-	if !e.st.ReadsClock || e.dry || e.relayedToClockKeeper() {
+	if !e.st.ReadsClock || e.dryRun || e.relayedToClockKeeper() {
 		return nil
 	}
 	strings, params := e.st.ClockStrings(), e.st.Known().Params

@@ -16,7 +16,7 @@ func (x *Executor) Prepare(st *Statement) error {
 	s := x.session
 	s.SetLayout(s.Watcher.Snapshot())
 	err := x.prepare(st)
-	if err != nil && x.refreshedBy(err) {
+	if err != nil && x.refreshLayoutAfter(err) {
 		err = x.prepare(st)
 	}
 	if err != nil && sqlerr.From(err).Code == pgerrcode.ObjectNotInPrerequisiteState && s.CatalogPredatesLayout() {
@@ -25,8 +25,8 @@ func (x *Executor) Prepare(st *Statement) error {
 	return err
 }
 
-// refreshedBy reports whether err may come of an outdated layout, and the session has now been given a newer one.
-func (x *Executor) refreshedBy(err error) bool {
+// refreshLayoutAfter reports whether err may come of an outdated layout, and the session has now been given a newer one.
+func (x *Executor) refreshLayoutAfter(err error) bool {
 	s := x.session
 	switch sqlerr.From(err).Code {
 	case pgerrcode.InsufficientPrivilege, pgerrcode.ObjectNotInPrerequisiteState, pgerrcode.SQLClientUnableToEstablishSQLConnection:
@@ -75,7 +75,7 @@ func (x *Executor) prepareInner(st *Statement) error {
 		st.inner = inner
 	}
 	if err := x.prepare(st.inner); err != nil {
-		return Shifted(err, st.Text[:offset])
+		return ShiftPosition(err, st.Text[:offset])
 	}
 	if explain, ok := st.Program.Action.(*compiler.Explain); ok {
 		st.described = &wire.Description{Params: st.inner.Known().Params, Columns: explainColumns(explain.Format)}
@@ -117,7 +117,7 @@ func (x *Executor) programFor(st *Statement, types []uint32, scope compiler.Scop
 		return program, nil
 	}
 	if !s.Watcher.HomeIsUp() {
-		if program := x.withoutHome(st, types, scope); program != nil {
+		if program := x.outdatedProgram(st, types, scope); program != nil {
 			return program, nil
 		}
 	}
@@ -127,15 +127,15 @@ func (x *Executor) programFor(st *Statement, types []uint32, scope compiler.Scop
 		Home: homeCatalog{s}, Statistics: statistics{&x.engine.sizes, s}, Floor: x.engine.Floor,
 	})
 	if err != nil && disconnected(err) {
-		if program := x.withoutHome(st, types, scope); program != nil {
+		if program := x.outdatedProgram(st, types, scope); program != nil {
 			return program, nil
 		}
 	}
 	return program, err
 }
 
-// withoutHome returns a program for a statement that cannot be compiled because home is down, or nil.
-func (x *Executor) withoutHome(st *Statement, types []uint32, scope compiler.Scope) *compiler.Program {
+// outdatedProgram returns a program for a statement that cannot be compiled because home is down, or nil.
+func (x *Executor) outdatedProgram(st *Statement, types []uint32, scope compiler.Scope) *compiler.Program {
 	since := x.session.Layout.Defined
 	if st.Program != nil && st.Program.CorrectIn(scope, since) {
 		return st.Program
@@ -162,6 +162,6 @@ func (e *execution) switchForm(form compiler.Form) error {
 	if err := e.compile(&st, scope); err != nil {
 		return err
 	}
-	e.st, e.query, e.keys = &st, st.Program.Query(), nil
+	e.st, e.query, e.evaluatedValues = &st, st.Program.Query(), nil
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// compute has home evaluate what a write must not leave to its targets: values that choose a target, or that all copies must agree on.
-func (e *execution) compute() error {
-	if e.query.Script.Computed == nil || e.dry {
+// computeAtHome has home evaluate what a write must not leave to its targets: values that choose a target, or that all copies must agree on.
+func (e *execution) computeAtHome() error {
+	if e.query.Script.Computed == nil || e.dryRun {
 		return nil
 	}
 	if e.st.Program.Effects.MayWrite {

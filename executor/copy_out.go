@@ -16,8 +16,8 @@ import (
 // conversionBatch is how many bytes of lines home converts to another encoding at a time.
 const conversionBatch = 48 << 10
 
-// An unload gives a query's rows as the messages of COPY TO: one for each row, as PostgreSQL sends them.
-type unload struct {
+// An copyOutRows gives a query's rows as the messages of COPY TO: one for each row, as PostgreSQL sends them.
+type copyOutRows struct {
 	executor *Executor
 	*compiler.CopyOut
 	rows   Rows
@@ -36,7 +36,7 @@ type unload struct {
 }
 
 func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
-	u := &unload{executor: e.Executor, CopyOut: c}
+	u := &copyOutRows{executor: e.Executor, CopyOut: c}
 	if err := e.session.Consult(u.sample); err != nil {
 		return nil, withoutPosition(err)
 	}
@@ -56,7 +56,7 @@ func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
 }
 
 // sample has home check the statement, and takes from it the messages that come before the rows.
-func (u *unload) sample(conn *pool.Conn) error {
+func (u *copyOutRows) sample(conn *pool.Conn) error {
 	liftGuards(conn) // a policy has the twin planned
 	if err := conn.Send(&backend.Request{SQL: u.Sample, Simple: true}); err != nil {
 		return err
@@ -73,7 +73,7 @@ func (u *unload) sample(conn *pool.Conn) error {
 	}
 }
 
-func (u *unload) chooseEncoding(e copydata.Encodings) {
+func (u *copyOutRows) chooseEncoding(e copydata.Encodings) {
 	u.format = u.Format.In(e.Client)
 	if e.File != e.Client && u.Format.Kind != copydata.Binary {
 		u.conversion = fmt.Sprintf("SELECT pg_catalog.convert_to(pg_catalog.convert_from(line, %s), %s) FROM pg_catalog.unnest($1::pg_catalog.bytea[]) line",
@@ -81,7 +81,7 @@ func (u *unload) chooseEncoding(e copydata.Encodings) {
 	}
 }
 
-func (u *unload) Next() (wire.Frame, error) {
+func (u *copyOutRows) Next() (wire.Frame, error) {
 	for u.sent == len(u.queue) {
 		if u.ended {
 			return nil, nil
@@ -97,7 +97,7 @@ func (u *unload) Next() (wire.Frame, error) {
 }
 
 // advance takes one of the query's rows.
-func (u *unload) advance() error {
+func (u *copyOutRows) advance() error {
 	row, err := u.rows.Next()
 	switch {
 	case err != nil:
@@ -123,7 +123,7 @@ func (u *unload) advance() error {
 	return u.convert()
 }
 
-func (u *unload) convert() error {
+func (u *copyOutRows) convert() error {
 	if u.lines.Len() == 0 {
 		return nil
 	}
@@ -135,7 +135,7 @@ func (u *unload) convert() error {
 	return err
 }
 
-func (u *unload) end() error {
+func (u *copyOutRows) end() error {
 	err := u.convert()
 	if u.format.Kind == copydata.Binary {
 		u.queue = wire.AppendFrame(u.queue, wire.CopyData, append(u.line, copydata.BinaryTrailer...))
@@ -144,6 +144,6 @@ func (u *unload) end() error {
 	return err
 }
 
-func (u *unload) Columns() []wire.Column { return nil }
-func (u *unload) Tag() []byte            { return countTag("COPY", u.count) }
-func (u *unload) Close()                 { u.rows.Close() }
+func (u *copyOutRows) Columns() []wire.Column { return nil }
+func (u *copyOutRows) Tag() []byte            { return countTag("COPY", u.count) }
+func (u *copyOutRows) Close()                 { u.rows.Close() }

@@ -55,9 +55,9 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	inner.prefix = e.st.Text[:e.st.Inner()]
 	switch plan := inner.query.Plan; {
 	case plan.Locks():
-		inner.portal = e.session.Charset().Lossy(d.Name)
+		inner.cursorPortal = e.session.Charset().Lossy(d.Name)
 	case !d.NoScroll && plan.Spread != nil && plan.Spread.Gathers != nil: // the client's own query might have scrolled unasked
-		inner.prefix = scrolling(d)
+		inner.prefix = scrollingDeclaration(d)
 	}
 	rows, err := inner.run()
 	if err != nil {
@@ -66,7 +66,7 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	c := &cursor{Declare: d, columns: e.st.inner.Known().Columns, statement: string(e.st.Text), created: time.Now(), mark: e.session.Mark()}
 	c.effects, c.tables = &e.st.inner.Program.Effects, e.st.inner.Program.Query().Plan.Tables
 	if several, ok := rows.(*combinedRows); ok {
-		c.scroller = newScroller(several, !d.NoScroll && inner.portal == "")
+		c.scroller = newScroller(several, !d.NoScroll && inner.cursorPortal == "")
 	} else {
 		c.db = inner.relayStream.db
 		rows.Close()
@@ -80,8 +80,8 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	return tagOnly{[]byte("DECLARE CURSOR")}, nil
 }
 
-// scrolling returns the start of a declaration like d, with SCROLL.
-func scrolling(d *compiler.Declare) []byte {
+// scrollingDeclaration returns the start of a declaration like d, with SCROLL.
+func scrollingDeclaration(d *compiler.Declare) []byte {
 	kind := "SCROLL CURSOR"
 	if d.Binary {
 		kind = "BINARY " + kind

@@ -22,9 +22,9 @@ import (
 type scroller struct {
 	*scroll.Cursor
 	session *session.Session
-	// several is nil if the rows are a portal's.
-	several *combinedRows
-	columns []wire.Column
+	// combined is nil if the rows are a portal's.
+	combined *combinedRows
+	columns  []wire.Column
 	// formats and settings are those under which the rows were written.
 	formats  wire.Formats
 	settings *guc.Settings
@@ -34,7 +34,7 @@ func newScroller(rows *combinedRows, scrolls bool) *scroller {
 	e := rows.exec
 	return &scroller{
 		Cursor:  scroll.New(cursorSource{rows}, scrolls, e.engine.Budget, e.engine.MaxGathered),
-		session: e.session, several: rows, columns: rows.Columns(), formats: e.Results, settings: e.session.Settings(),
+		session: e.session, combined: rows, columns: rows.Columns(), formats: e.Results, settings: e.session.Settings(),
 	}
 }
 
@@ -50,7 +50,7 @@ func (s cursorSource) Next() (wire.Frame, error) {
 
 // ReadAhead has all targets send rows at once. A cursor that locks rows reads none before it must.
 func (s cursorSource) ReadAhead(n int64) error {
-	if s.exec.portal != "" {
+	if s.exec.cursorPortal != "" {
 		return nil
 	}
 	return fetchPages(s.streams, int(min(n, maxPage)))
@@ -58,11 +58,11 @@ func (s cursorSource) ReadAhead(n int64) error {
 
 // currentDatabase returns the target whose portal stands on the current row, if one does.
 func (s *scroller) currentDatabase() mapping.Set {
-	if !s.Ended() && s.several.exec.portal != "" {
-		switch source := s.several.source.(type) {
+	if !s.Ended() && s.combined.exec.cursorPortal != "" {
+		switch source := s.combined.source.(type) {
 		case *merge.Heap:
-			return mapping.SetOf(s.several.streams[source.Current()].db)
-		case *chained:
+			return mapping.SetOf(s.combined.streams[source.Current()].db)
+		case *chainedStreams:
 			return mapping.SetOf(source.streams[0].db)
 		}
 	}
@@ -98,10 +98,10 @@ func (s *scroller) hold() error {
 // sendSettings gives the targets the settings under which to produce more rows.
 // Those are the session's, except that rows in text must all be written alike, so that they can be converted.
 func (s *scroller) sendSettings() error {
-	if s.several == nil || s.Ended() {
+	if s.combined == nil || s.Ended() {
 		return nil
 	}
-	current, streams := s.session.Settings(), s.several.streams
+	current, streams := s.session.Settings(), s.combined.streams
 	allBinary := len(s.formats) > 0 && !slices.Contains(s.formats, wire.Text)
 	begun := slices.ContainsFunc(streams, func(st *stream) bool { return st.rows > 0 })
 	if allBinary || !begun && current.PrintsExactly() {

@@ -94,7 +94,7 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		if err := follow.Concurrently(s.Context(), s, statement); err != nil {
 			return nil, cmp.Or(s.Canceled(), err)
 		}
-		atHome = func() (Rows, error) { return e.ownTextAtHome(d.Blocking) }
+		atHome = func() (Rows, error) { return e.otherTextAtHome(d.Blocking) }
 	}
 	s.OpenBlock()
 	if locks := d.Locks(resolved); locks != nil && !d.Standalone && d.Refusal == nil {
@@ -143,12 +143,12 @@ func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows
 
 func (e *execution) textAtHome() (Rows, error) { return e.verbatim(mapping.Home, false) }
 
-// ownTextAtHome runs another text in the place of the client's.
-func (e *execution) ownTextAtHome(sql string) (Rows, error) {
+// otherTextAtHome runs another text in the place of the client's.
+func (e *execution) otherTextAtHome(sql string) (Rows, error) {
 	if err := e.requireEncodable(sql); err != nil {
 		return nil, err
 	}
-	return e.single(mapping.Home, backend.Command(sql), false)
+	return e.runOn(mapping.Home, backend.Command(sql), false)
 }
 
 func (x *Executor) requireEncodable(sql string) error {

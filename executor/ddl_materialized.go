@@ -33,7 +33,7 @@ func (e *execution) materialize(m *ddl.Materialization) (Rows, error) {
 		if err != nil {
 			return nil, err
 		}
-		return e.ownTextAtHome(create)
+		return e.otherTextAtHome(create)
 	})
 }
 
@@ -66,7 +66,7 @@ func (e *execution) withStagedRows(script []string, fill func(home *pool.Conn) (
 	x := e.Executor
 	x.session.OpenBlock()
 	for _, sql := range script {
-		if err := x.runOwn(sql); err != nil {
+		if err := x.runInternal(sql); err != nil {
 			return nil, withoutPosition(err)
 		}
 	}
@@ -78,8 +78,8 @@ func (e *execution) withStagedRows(script []string, fill func(home *pool.Conn) (
 	return rows, home.Do(backend.Command("DROP TABLE " + ddl.Staging))
 }
 
-// runOwn plans and runs a statement of the router's own, which gives no rows.
-func (x *Executor) runOwn(sql string) error {
+// runInternal plans and runs a statement of the router's own, which gives no rows.
+func (x *Executor) runInternal(sql string) error {
 	if err := x.requireEncodable(sql); err != nil {
 		return err
 	}

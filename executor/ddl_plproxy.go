@@ -48,7 +48,7 @@ func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
 	for strings.Contains(guarded, tag) {
 		tag = tag[:len(tag)-1] + "_$"
 	}
-	rows, err := discardRows(e.single(mapping.Home, &backend.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
+	rows, err := discardRows(e.runOn(mapping.Home, &backend.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
 	if err != nil {
 		return nil, err
 	}

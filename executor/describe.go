@@ -43,7 +43,7 @@ func (x *Executor) Redescribe(st *Statement) (wire.Description, error) {
 // CheckLiterals returns the error that Parse would give for a statement whose program came from the cache.
 func (x *Executor) CheckLiterals(st *Statement) error {
 	if st.inner != nil {
-		return Shifted(x.CheckLiterals(st.inner), st.Text[:st.Inner()])
+		return ShiftPosition(x.CheckLiterals(st.inner), st.Text[:st.Inner()])
 	}
 	if st.Program.Description == nil || st.Program.LiteralsChecked(&st.Shape) {
 		return nil

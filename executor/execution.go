@@ -16,14 +16,14 @@ type execution struct {
 	st *Statement
 	// query is nil unless the statement is planned.
 	query *compiler.Query
-	// dry is true if nothing may be run but what has no effect. Parameters may then be missing.
-	dry bool
+	// dryRun is true if nothing may be run but what has no effect. Parameters may then be missing.
+	dryRun bool
 	// prefix makes the statement part of EXPLAIN or DECLARE, if one database runs it. If several do, their portals are left unread.
 	prefix []byte
-	// portal, if set, names the portals of a cursor that WHERE CURRENT OF may refer to. They are read a row at a time.
-	portal string
-	// ownPlans, if set, is the EXPLAIN with which a report asks each database for its own plan.
-	ownPlans string
+	// cursorPortal, if set, names the portals of a cursor that WHERE CURRENT OF may refer to. They are read a row at a time.
+	cursorPortal string
+	// explainPrefix, if set, is the EXPLAIN with which a report asks each database for its own plan.
+	explainPrefix string
 
 	// These fill the templates' holes and array parameters.
 	computed     [][]byte
@@ -35,21 +35,21 @@ type execution struct {
 	limits       []limit
 	arrays       map[int]*array
 	gathered     int64
-	shares       shares
+	keyLists     keyListState
 	keyArrays    map[*planner.Value]keyArray
 	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
 	dealt map[*planner.Gather][]mapping.Database
 
-	// observed says whose activity the session may see. It is nil unless the statement shows any.
-	observed func(role string) bool
+	// maySeeRole says whose activity the session may see. It is nil unless the statement shows any.
+	maySeeRole func(role string) bool
 
-	// keys holds the values that home had to evaluate, arena the bytes of the others, and err the first failure to read one.
-	keys  map[int]evaluated
-	arena []byte
-	err   error
+	// evaluatedValues holds the values that home had to evaluate, arena the bytes of the others, and err the first failure to read one.
+	evaluatedValues map[int]evaluated
+	arena           []byte
+	err             error
 
 	relayStream stream
-	calling     calling
+	calling     callState
 }
 
 func (x *Executor) newExecution(st *Statement, opts Options) *execution {

@@ -46,7 +46,7 @@ type Executor struct {
 	cursors       map[string]*cursor
 	prepared      map[string]*prepared
 	functionCalls map[uint32]*Statement // by the function's OID
-	portals       int                   // counts the portals opened on databases
+	portalCount   int                   // counts the portals opened on databases
 	// uncheckedSequences is true if a statement may have set a retired copy of a sequence, and that has not been checked.
 	uncheckedSequences bool
 	// opened is the client's statement that was last started.

@@ -38,9 +38,9 @@ func explainColumns(format string) []wire.Column {
 
 func (e *execution) explain(action *compiler.Explain) (Rows, error) {
 	inner := e.newExecution(e.st.inner, Options{Simple: e.Simple, Params: e.Params})
-	inner.dry = true
+	inner.dryRun = true
 	if !action.Routing {
-		inner.ownPlans = fmt.Sprintf("EXPLAIN (VERBOSE %t, COSTS %t) ", action.Verbose, action.Costs)
+		inner.explainPrefix = fmt.Sprintf("EXPLAIN (VERBOSE %t, COSTS %t) ", action.Verbose, action.Costs)
 	}
 	report, err := inner.report()
 	switch {
@@ -55,14 +55,14 @@ func (e *execution) explain(action *compiler.Explain) (Rows, error) {
 			return nil, err
 		}
 	}
-	return e.list(report, action.Format), nil
+	return e.reportRows(report, action.Format), nil
 }
 
 // explainRelay has the one database that would run a statement explain it, with the client's own options.
 // What home says, or what a program may read, is passed on as it is.
 func (e *execution) explainRelay(action *compiler.Explain) (Rows, error) {
 	inner := e.newExecution(e.st.inner, e.Options)
-	inner.prefix, inner.dry = e.st.Text[:e.st.Inner()], !action.Analyze
+	inner.prefix, inner.dryRun = e.st.Text[:e.st.Inner()], !action.Analyze
 	rows, err := inner.run()
 	if err != nil || action.Format != "text" || inner.relayStream.db == mapping.Home {
 		return rows, err
@@ -77,13 +77,13 @@ func (e *execution) explainRelay(action *compiler.Explain) (Rows, error) {
 		row, err := rows.Next()
 		if row == nil || err != nil {
 			report.Plan.Plans = []explain.Plan{own}
-			return e.list(report, action.Format), err
+			return e.reportRows(report, action.Format), err
 		}
 		own.Lines = append(own.Lines, string(e.session.Charset().Decode(row.Values(nil)[0])))
 	}
 }
 
-func (x *Executor) list(report *explain.Report, format string) Rows {
+func (x *Executor) reportRows(report *explain.Report, format string) Rows {
 	values := []string{x.session.Charset().Lossy(report.Format(format))}
 	if format == "text" {
 		values = strings.Split(values[0], "\n")

@@ -64,7 +64,7 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 		}
 	}
 	if script.Merge == nil {
-		rows.source = &chained{streams}
+		rows.source = &chainedStreams{streams}
 	} else {
 		rows.source = e.merged(streams, len(want.Columns))
 	}
@@ -76,7 +76,7 @@ type combinedRows struct {
 	exec     *execution
 	source   merge.Source
 	streams  []*stream
-	appended *appended // the source, if that is what it is
+	appended *appendedStreams // the source, if that is what it is
 	limit    limit
 	given    int64
 }

@@ -15,21 +15,21 @@ import (
 // An array is one column of gathered rows, as the elements of a binary array.
 type array struct {
 	element uint32
-	// shares holds the elements for each target if they are dealt, and otherwise all of them under home.
-	shares map[mapping.Database]*share
-	dealt  bool
+	// parts holds the elements for each target if they are dealt, and otherwise all of them under home.
+	parts map[mapping.Database]*arrayPart
+	dealt bool
 }
 
-type share struct {
+type arrayPart struct {
 	length   int
 	elements *spool.Spool
 }
 
 func (a *array) add(value []byte, to mapping.Database, budget *spool.Budget) error {
-	s := a.shares[to]
+	s := a.parts[to]
 	if s == nil {
-		s = &share{elements: budget.New()}
-		a.shares[to] = s
+		s = &arrayPart{elements: budget.New()}
+		a.parts[to] = s
 	}
 	s.length++
 	_, err := s.elements.Write(value)
@@ -41,7 +41,7 @@ func (a *array) param(x *Executor, db mapping.Database) (backend.Param, error) {
 	if !a.dealt {
 		db = mapping.Home
 	}
-	if s := a.shares[db]; s != nil {
+	if s := a.parts[db]; s != nil {
 		return backend.Param{Format: wire.Binary, Value: wire.ArrayHeader(element, s.length), Stream: s.elements}, err
 	}
 	return backend.Param{Format: wire.Binary, Value: wire.ArrayHeader(element, 0)}, err
@@ -57,7 +57,7 @@ func (e *execution) newArrays() ([][]*array, error) {
 	columns := make([][]*array, len(script.Steps))
 	for i, step := range script.Steps {
 		for _, a := range step.Arrays {
-			e.arrays[a.Param] = &array{element: a.Element, shares: map[mapping.Database]*share{}, dealt: step.Deal != nil}
+			e.arrays[a.Param] = &array{element: a.Element, parts: map[mapping.Database]*arrayPart{}, dealt: step.Deal != nil}
 			columns[i] = append(columns[i], e.arrays[a.Param])
 		}
 	}
@@ -66,7 +66,7 @@ func (e *execution) newArrays() ([][]*array, error) {
 
 func (e *execution) closeArrays() {
 	for _, a := range e.arrays {
-		for _, s := range a.shares {
+		for _, s := range a.parts {
 			s.elements.Close()
 		}
 	}
@@ -78,7 +78,7 @@ func (a *array) addArrayText(elements *spool.Spool, budget *spool.Budget) error 
 	if err := a.add(append(binary.BigEndian.AppendUint32(nil, uint32(elements.Len()+2)), '{'), mapping.Home, budget); err != nil {
 		return err
 	}
-	to := a.shares[mapping.Home].elements
+	to := a.parts[mapping.Home].elements
 	if _, err := elements.WriteTo(to); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 // shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
 // If the plan reads one in several waves and the transaction cannot allow that, it takes a plan whose last wave reads it all.
 func (e *execution) shareSnapshot() error {
-	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.st.Program.LeavesRows(), e.dry) {
+	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.st.Program.LeavesRows(), e.dryRun) {
 		return nil
 	}
 	if e.mayGuess() {

@@ -106,7 +106,7 @@ func (e *execution) changeKeys(change *planner.KeyChange) (Rows, error) {
 // tryInPlace runs the UPDATE as one that keeps every key. If a key would change, it does nothing and returns no rows.
 func (e *execution) tryInPlace() (rows Rows, err error) {
 	attempt := e.newExecution(e.st, e.Options)
-	attempt.catalogFacts, attempt.observed = e.catalogFacts, e.observed
+	attempt.catalogFacts, attempt.maySeeRole = e.catalogFacts, e.maySeeRole
 	attempt.Page = max(attempt.Page, maxPage) // so that the connections are free before RETURNING is read
 	_, err = e.session.Attempt(func() (err error) {
 		if err = attempt.switchTo(e.query.InPlace); err == nil {

@@ -16,8 +16,8 @@ import (
 // everyTarget is the place of a key that no target can be spared.
 const everyTarget = mapping.Home
 
-// shares divides the plan's lists of keys among the targets.
-type shares struct {
+// keyListState divides the plan's lists of keys among the targets.
+type keyListState struct {
 	// to is the target whose request is being written. For home, lists stay whole.
 	to mapping.Database
 	// used holds each use of a parameter in the request, and arrays the lists that are each one of them.
@@ -38,9 +38,9 @@ func (l placedList) has(i int, db mapping.Database) bool {
 
 // placeLists reads the keys of the plan's lists, as far as it can without home. Until then they stay whole.
 func (e *execution) placeLists() {
-	e.shares.lists = make([]placedList, len(e.query.Plan.KeyLists))
+	e.keyLists.lists = make([]placedList, len(e.query.Plan.KeyLists))
 	for i, list := range e.query.Plan.KeyLists {
-		l, needed := &e.shares.lists[i], list.Table.Needed(e)
+		l, needed := &e.keyLists.lists[i], list.Table.Needed(e)
 		add := func(key []byte) {
 			place := list.Table.Distribution.Place(key)
 			if key == nil || !needed.Has(place) { // it must still get to raise its error
@@ -60,8 +60,8 @@ func (e *execution) placeLists() {
 		for _, v := range list.Values {
 			var key []byte
 			mark := len(e.arena)
-			if w, ok := e.plain(v); ok {
-				key, _ = e.key(v, w)
+			if w, ok := e.rawValueOf(v); ok {
+				key, _ = e.encodeKey(v, w)
 			}
 			add(key)
 			e.arena = e.arena[:mark]
@@ -78,17 +78,17 @@ type keyArray struct {
 // plainArray reads an array without home, once.
 func (e *execution) plainArray(v *planner.Value) keyArray {
 	array, known := e.keyArrays[v]
-	if w, ok := e.plain(v); ok && !known {
+	if w, ok := e.rawValueOf(v); ok && !known {
 		if e.keyArrays == nil {
 			e.keyArrays = map[*planner.Value]keyArray{}
 		}
-		array = e.elements(v, w)
+		array = e.readArray(v, w)
 		e.keyArrays[v] = array
 	}
 	return array
 }
 
-func (s *shares) list(index int) placedList {
+func (s *keyListState) list(index int) placedList {
 	if s.to == mapping.Home || s.lists == nil {
 		return placedList{}
 	}
@@ -97,19 +97,19 @@ func (s *shares) list(index int) placedList {
 
 // appendShare fills a ShareHole.
 func (e *execution) appendShare(dst []byte, index int) []byte {
-	list, l := e.query.Plan.KeyLists[index], e.shares.list(index)
+	list, l := e.query.Plan.KeyLists[index], e.keyLists.list(index)
 	switch hole := list.Values[0].Hole; {
 	case list.Items != nil:
 	case hole.Kind == parser.ParamHole:
-		e.shares.arrays = append(e.shares.arrays, index)
+		e.keyLists.arrays = append(e.keyLists.arrays, index)
 		return e.appendHole(dst, hole)
 	case l.elements == nil:
 		return e.appendHole(dst, hole)
 	default:
-		return append(dst, quote.Literal(string(l.textArray(e.shares.to)))...)
+		return append(dst, quote.Literal(string(l.textArray(e.keyLists.to)))...)
 	}
 	for i, v := range list.Values {
-		if l.has(i, e.shares.to) {
+		if l.has(i, e.keyLists.to) {
 			dst = append(e.appendItem(dst, v), ", "...)
 		}
 	}
@@ -132,23 +132,23 @@ func (e *execution) appendHole(dst []byte, hole parser.Hole) []byte {
 	if hole.Kind != parser.ParamHole {
 		return e.Fill(dst, hole)
 	}
-	e.shares.used = append(e.shares.used, hole.Index)
+	e.keyLists.used = append(e.keyLists.used, hole.Index)
 	return hole.Append(dst)
 }
 
 // shareArrays cuts down the arrays among a request's parameters, if nothing but their lists use them.
 func (e *execution) shareArrays() {
-	used := e.shares.used
-	for _, index := range e.shares.arrays {
+	used := e.keyLists.used
+	for _, index := range e.keyLists.arrays {
 		param := e.query.Plan.KeyLists[index].Values[0].Hole.Index
-		l, first := e.shares.list(index), slices.Index(used, param)
+		l, first := e.keyLists.list(index), slices.Index(used, param)
 		switch {
 		case l.elements == nil || slices.Contains(used[first+1:], param):
 		case e.params[param].Format == wire.Text:
-			e.params[param].Value = l.textArray(e.shares.to)
+			e.params[param].Value = l.textArray(e.keyLists.to)
 		default:
 			element, _, _ := datum.Elements(e.params[param].Value)
-			e.params[param].Value = l.binaryArray(element, e.shares.to)
+			e.params[param].Value = l.binaryArray(element, e.keyLists.to)
 		}
 	}
 }

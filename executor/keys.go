@@ -27,13 +27,13 @@ type evaluated struct {
 
 // Key reads a value by itself if it can, and otherwise has home evaluate it.
 func (e *execution) Key(v *planner.Value) ([]byte, bool) {
-	if w, ok := e.plain(v); ok {
-		if key, ok := e.key(v, w); ok {
+	if w, ok := e.rawValueOf(v); ok {
+		if key, ok := e.encodeKey(v, w); ok {
 			return key, true
 		}
 	}
 	if w, ok := e.evaluate(v); ok {
-		return e.key(v, w)
+		return e.encodeKey(v, w)
 	}
 	return nil, false
 }
@@ -43,14 +43,14 @@ func (e *execution) Elements(v *planner.Value) ([][]byte, bool) {
 	array := e.plainArray(v)
 	if !array.ok {
 		if w, ok := e.evaluate(v); ok {
-			array = e.elements(v, w)
+			array = e.readArray(v, w)
 		}
 	}
 	return array.keys, array.ok
 }
 
-// plain returns a literal, a parameter or a computed value as it was written.
-func (e *execution) plain(v *planner.Value) (rawValue, bool) {
+// rawValueOf returns a literal, a parameter or a computed value as it was written.
+func (e *execution) rawValueOf(v *planner.Value) (rawValue, bool) {
 	i := v.Hole.Index
 	switch kind := v.Hole.Kind; {
 	case !v.Plain:
@@ -76,7 +76,7 @@ func (e *execution) plain(v *planner.Value) (rawValue, bool) {
 	return rawValue{}, false
 }
 
-func (e *execution) key(v *planner.Value, w rawValue) ([]byte, bool) {
+func (e *execution) encodeKey(v *planner.Value, w rawValue) ([]byte, bool) {
 	if v.Family == datum.Text {
 		var err error
 		if w.bytes, err = e.toServerEncoding(w.bytes); err != nil {
@@ -112,7 +112,7 @@ var elementTypes = map[uint32]uint32{
 	pgtype.TimestamptzArrayOID: pgtype.TimestamptzOID, pgtype.NumericArrayOID: pgtype.NumericOID,
 }
 
-func (e *execution) elements(v *planner.Value, w rawValue) keyArray {
+func (e *execution) readArray(v *planner.Value, w rawValue) keyArray {
 	var elements [][]byte
 	oid, ok := elementTypes[w.oid]
 	switch {
@@ -131,7 +131,7 @@ func (e *execution) elements(v *planner.Value, w rawValue) keyArray {
 	}
 	keys := make([][]byte, len(elements))
 	for i := 0; ok && i < len(keys); i++ {
-		keys[i], ok = e.key(v, rawValue{w.format, oid, elements[i]})
+		keys[i], ok = e.encodeKey(v, rawValue{w.format, oid, elements[i]})
 	}
 	if !ok {
 		return keyArray{}
@@ -141,21 +141,21 @@ func (e *execution) elements(v *planner.Value, w rawValue) keyArray {
 
 // evaluate has home evaluate a value, once. An error is kept for the caller of the planner to find.
 func (e *execution) evaluate(v *planner.Value) (rawValue, bool) {
-	if known, ok := e.keys[v.Index]; ok || e.err != nil {
+	if known, ok := e.evaluatedValues[v.Index]; ok || e.err != nil {
 		return known.rawValue, known.ok
 	}
-	if e.keys == nil {
-		e.keys = map[int]evaluated{}
+	if e.evaluatedValues == nil {
+		e.evaluatedValues = map[int]evaluated{}
 	}
 	query, err := e.query.Script.Value(v)
-	if err != nil || e.dry && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, func(i int) bool { return i >= len(e.Params) })) {
-		e.keys[v.Index] = evaluated{}
+	if err != nil || e.dryRun && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, func(i int) bool { return i >= len(e.Params) })) {
+		e.evaluatedValues[v.Index] = evaluated{}
 		return rawValue{}, false
 	}
 	columns, rows, err := e.askHome(query, allBinary, false)
 	if e.err = err; err != nil {
 		return rawValue{}, false
 	}
-	e.keys[v.Index] = evaluated{rawValue{wire.Binary, columns[0].Type, rows[0][0]}, true}
-	return e.keys[v.Index].rawValue, true
+	e.evaluatedValues[v.Index] = evaluated{rawValue{wire.Binary, columns[0].Type, rows[0][0]}, true}
+	return e.evaluatedValues[v.Index].rawValue, true
 }

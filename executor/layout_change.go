@@ -35,7 +35,7 @@ func (x *Executor) admit(st *Statement) error {
 	if query := st.Program.Query(); query != nil && slices.ContainsFunc(query.Plan.Tables, showsSizes) {
 		return sizes.Measure(s.Context(), s.Watcher)
 	}
-	if s.SnapshotsPredateLayout() && readsUnseen(st.Program) {
+	if s.SnapshotsPredateLayout() && mayReadUnplanned(st.Program) {
 		return s.RequireUnmoved(func(mapping.Name) bool { return true })
 	}
 	return nil
@@ -52,8 +52,8 @@ func (x *Executor) noteRepeatability(st *Statement) {
 	}
 }
 
-// readsUnseen reports whether home may read tables for a statement that the router does not plan, such as a DO block.
-func readsUnseen(program *compiler.Program) bool {
+// mayReadUnplanned reports whether home may read tables for a statement that the router does not plan, such as a DO block.
+func mayReadUnplanned(program *compiler.Program) bool {
 	switch program.Action.(type) {
 	case *compiler.Define, *compiler.Materialize, *compiler.Copy:
 		return true
@@ -88,14 +88,14 @@ func (x *Executor) usesAny(st *Statement, match func(mapping.Name, mapping.Use) 
 		return true
 	}
 	return slices.ContainsFunc(query.Plan.Tables, func(t *planner.Table) bool {
-		if changes(t) || t.Source.Lock != nil {
+		if isWriteTarget(t) || t.Source.Lock != nil {
 			return match(t.Name, mapping.Writing)
 		}
 		return match(t.Name, mapping.Reading)
 	})
 }
 
-func changes(t *planner.Table) bool { return t.Source == t.Source.Query.Target }
+func isWriteTarget(t *planner.Table) bool { return t.Source == t.Source.Query.Target }
 
 // showsSizes reports whether an occurrence needs the columns of shunt.partitions that only the targets can fill.
 func showsSizes(t *planner.Table) bool {
@@ -108,7 +108,7 @@ func mayRead(plan *planner.Plan, table mapping.Name) bool {
 	reaches := func(t *planner.Table) bool {
 		r := t.Source.Table
 		usersView := r.View != nil && t.Name.Schema != "pg_catalog" && t.Name.Schema != "shunt"
-		return t.Name == table || usersView || r.RunsCode && changes(t)
+		return t.Name == table || usersView || r.RunsCode && isWriteTarget(t)
 	}
 	usersCode := func(o *catalog.Overload) bool {
 		return !o.BuiltIn() && o.Class() != catalog.Portable && o.Name.Schema != "shunt"
@@ -125,7 +125,7 @@ func (e *execution) avoidStrays() error {
 			return err
 		}
 	}
-	if len(s.Layout.Strays) == 0 || e.dry {
+	if len(s.Layout.Strays) == 0 || e.dryRun {
 		return nil
 	}
 	for _, t := range e.query.Plan.Tables {
@@ -145,10 +145,10 @@ func (e *execution) straysMet(t *planner.Table) mapping.Set {
 	switch {
 	case dbs.Empty():
 	case t.Distribution == nil: // strays refer to it, and would stop or follow a change of its rows
-		if changes(t) && (insert == nil || insert.OnConflictClause != nil) {
+		if isWriteTarget(t) && (insert == nil || insert.OnConflictClause != nil) {
 			return dbs
 		}
-	case changes(t) && insert != nil:
+	case isWriteTarget(t) && insert != nil:
 	case t.Needed(e).Len() > 1:
 		return dbs.Intersect(t.Needed(e))
 	}

@@ -13,8 +13,8 @@ import (
 // A limit is the LIMIT and the OFFSET of one execution.
 type limit struct {
 	count, offset int64
-	// share, if not zero, is how many rows each target is asked for, in place of the sum.
-	share int64
+	// perTarget, if not zero, is how many rows each target is asked for, in place of the sum.
+	perTarget int64
 }
 
 var noLimit = limit{count: math.MaxInt64}

@@ -39,7 +39,7 @@ func (e *execution) meterGathered() {
 			tables = append(tables, t.Name.String())
 		}
 		if len(step.Arrays) > 0 && e.arrays != nil {
-			for _, share := range e.arrays[step.Arrays[0].Param].shares {
+			for _, share := range e.arrays[step.Arrays[0].Param].parts {
 				rows += int64(share.length)
 			}
 		}

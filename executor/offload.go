@@ -19,18 +19,18 @@ import (
 func (x *Executor) tryReplicas(offload *replica.Offload, st *Statement, opts Options) (Rows, error) {
 	s := x.session
 	inBlock := s.InBlock()
-	if opts.Page > 0 || !offloadable(st.Program, offload.Targets) || inBlock && mayReadClock(st) || !s.BeginDetour(offload) {
+	if opts.Page > 0 || !offloadable(st.Program, offload.Targets) || inBlock && mayReadClock(st) || !s.BeginOffload(offload) {
 		return nil, nil
 	}
 	rows, err := x.execute(st, opts)
 	switch {
 	case err == nil && inBlock:
-		return &detoured{rows, s}, nil
+		return &offloadedRows{rows, s}, nil
 	case err == nil:
 		return rows, nil
 	}
-	again := s.Detoured() && sqlerr.From(err).Code != pgerrcode.QueryCanceled
-	if s.EndDetour(); again {
+	again := s.MayRetryOnPrimary() && sqlerr.From(err).Code != pgerrcode.QueryCanceled
+	if s.EndOffload(); again {
 		return nil, s.Canceled()
 	}
 	return nil, err
@@ -60,15 +60,15 @@ func mayReadClock(st *Statement) bool {
 	return st.ReadsClock || query.Script.Clock || slices.ContainsFunc(query.Plan.Tables, hidesCode) || callsAny(query.Plan, mayRead)
 }
 
-// detoured is the result of a statement that has left its transaction block for replicas.
-type detoured struct {
+// offloadedRows is the result of a statement that has left its transaction block for replicas.
+type offloadedRows struct {
 	Rows
 	session *session.Session
 }
 
-func (d *detoured) Close() {
+func (d *offloadedRows) Close() {
 	d.Rows.Close()
-	d.session.EndDetour()
+	d.session.EndOffload()
 }
 
 var replicaProcedures = []string{"add_replica", "remove_replica", "enable_read_only_offload", "disable_read_only_offload"}

@@ -41,7 +41,7 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 func (x *Executor) prepareRetry(st *Statement, cause error, alone bool) error {
 	s := x.session
 	if unsent, ok := errors.AsType[*unsentError](cause); ok {
-		if x.refreshedBy(unsent.cause) {
+		if x.refreshLayoutAfter(unsent.cause) {
 			return nil
 		}
 		return unsent.cause

@@ -24,16 +24,16 @@ func (e *execution) relayPoint(db mapping.Database, original *backend.Request) (
 	case e.st.ReadsClock:
 	case e.session.CanShare(db) && e.Page == 0 && e.st.Program.OnlyReads() && e.query.Backoff.Allow():
 		request := e.parameterized(original, key)
-		if rows, err := e.share(db, &request); rows != nil || err != nil {
+		if rows, err := e.readInBatch(db, &request); rows != nil || err != nil {
 			return rows, err
 		}
 	// At home, DDL may change its columns, which only a statement that is not prepared survives.
 	case db != mapping.Home && e.query.Point.Hot.Count(key.Epoch):
 		request := e.parameterized(original, key)
-		return e.single(db, &request, len(request.Params) == len(original.Params))
+		return e.runOn(db, &request, len(request.Params) == len(original.Params))
 	}
 	original.Plan = e.planKey(false)
-	return e.single(db, original, true)
+	return e.runOn(db, original, true)
 }
 
 // parameterized returns a point's request as one that stays prepared.
@@ -70,8 +70,8 @@ func (e *execution) accepted(literal compiler.BoundLiteral, value []byte) bool {
 	return valid && (literal.MaxBytes == 0 || len(value) <= literal.MaxBytes) && e.session.Unicode() && e.session.SameEncoding()
 }
 
-// share runs a read along with other sessions' reads. It returns nothing if the statement must run by itself.
-func (e *execution) share(db mapping.Database, request *backend.Request) (Rows, error) {
+// readInBatch runs a read along with other sessions' reads. It returns nothing if the statement must run by itself.
+func (e *execution) readInBatch(db mapping.Database, request *backend.Request) (Rows, error) {
 	read := &e.shared
 	read.Request = *request
 	answered, err := e.session.Share(db, read)

@@ -76,7 +76,7 @@ func (e *execution) joined(pieces []stage.Constant) (remote.Value, bool) {
 		if v.Format == wire.Text {
 			key, ok = datum.Integer.AppendText(buffer[:0], v.Bytes)
 		}
-		if !ok || !fits(int64(binary.BigEndian.Uint64(key)), v.Type) {
+		if !ok || !fitsIntegerType(int64(binary.BigEndian.Uint64(key)), v.Type) {
 			return remote.Value{}, false
 		}
 		text = strconv.AppendInt(text, int64(binary.BigEndian.Uint64(key)), 10)
@@ -90,6 +90,6 @@ func isZero(number []byte) bool {
 	return len(rest) == 0 || rest[0] == 'e' || rest[0] == 'E'
 }
 
-func fits(n int64, oid uint32) bool {
+func fitsIntegerType(n int64, oid uint32) bool {
 	return (oid != pgtype.Int2OID || n == int64(int16(n))) && (oid != pgtype.Int4OID || n == int64(int32(n)))
 }

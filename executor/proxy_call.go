@@ -13,15 +13,15 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// calling is an execution's state while it makes the calls of PL/Proxy functions.
-type calling struct {
+// callState is an execution's state while it makes the calls of PL/Proxy functions.
+type callState struct {
 	began time.Time
 	// answered is true if the statement's one call has been made, and early then holds rows that home has yet to convert.
 	answered bool
 	early    *remote.Answer
 }
 
-func (c *calling) close() {
+func (c *callState) close() {
 	if c.early != nil {
 		c.early.Close()
 	}

@@ -77,8 +77,8 @@ func placeOf(f *plproxy.Function) string {
 	}
 }
 
-// withoutHome returns the plan of a statement that is one call with constant arguments, which has nothing to finish.
-func (r *reporter) withoutHome(plan *explain.Node) *explain.Node {
+// unwrapLoneCall returns the plan of a statement that is one call with constant arguments, which has nothing to finish.
+func (r *reporter) unwrapLoneCall(plan *explain.Node) *explain.Node {
 	steps := r.exec.query.Script.Steps
 	if len(steps) != 1 || steps[0].Stage == nil || steps[0].Stage.Outputs == nil {
 		return plan

@@ -27,10 +27,10 @@ func (e *execution) makeCalls(step *rewrite.Step, columns []*array) error {
 	inputs, rows := map[int]*columnReader{}, 0
 	for _, call := range step.Stage.Calls {
 		for i := call.Due; i < call.Due+1+len(call.Arguments)+len(call.Outputs); i++ {
-			if s := columns[i].shares[mapping.Home]; s != nil {
+			if s := columns[i].parts[mapping.Home]; s != nil {
 				defer s.elements.Close()
 				inputs[i], rows = newColumnReader(s.elements), s.length
-				delete(columns[i].shares, mapping.Home)
+				delete(columns[i].parts, mapping.Home)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 func (e *execution) relayChoice() (mapping.Set, error) {
 	plan := e.query.Plan
 	choice, err := plan.Relay(e)
-	if plan.CurrentOf != "" && !e.dry {
+	if plan.CurrentOf != "" && !e.dryRun {
 		choice, e.err = e.cursorsDatabase(plan.CurrentOf)
 		choice = choice.Intersect(plan.Whole)
 	}
@@ -29,7 +29,7 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 			return choice, err
 		}
 		return e.relayChoice()
-	case choice.Empty() && plan.KeyChange != nil && !e.dry: // changeKeys chooses its form
+	case choice.Empty() && plan.KeyChange != nil && !e.dryRun: // changeKeys chooses its form
 	case choice.Empty() && e.query.Restated != nil:
 		if err := e.switchTo(e.query.Restated); err != nil {
 			return choice, err
@@ -43,11 +43,11 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 
 // switchTo goes on with another form of a write.
 func (e *execution) switchTo(form *compiler.Query) error {
-	e.query, e.keys, e.computed = form, nil, nil
-	if err := e.askSequences(); err != nil {
+	e.query, e.evaluatedValues, e.computed = form, nil, nil
+	if err := e.fetchSequenceValues(); err != nil {
 		return err
 	}
-	return e.compute()
+	return e.computeAtHome()
 }
 
 // continueWith goes on with the plan of another text, which means the same in this execution.
@@ -76,19 +76,19 @@ func (e *execution) runQuery() (Rows, error) {
 	if err := e.resolveClockParams(); err != nil {
 		return nil, err
 	}
-	if err := e.askSequences(); err != nil {
+	if err := e.fetchSequenceValues(); err != nil {
 		return nil, err
 	}
-	if err := e.findSettings(); err != nil {
+	if err := e.findUnnamedSettings(); err != nil {
 		return nil, err
 	}
 	if err := e.askTargetsForCatalog(); err != nil {
 		return nil, err
 	}
-	if err := e.readObserved(); err != nil {
+	if err := e.readVisibleRoles(); err != nil {
 		return nil, err
 	}
-	if err := e.compute(); err != nil {
+	if err := e.computeAtHome(); err != nil {
 		return nil, err
 	}
 	return e.dispatch()
@@ -110,7 +110,7 @@ func (e *execution) dispatch() (Rows, error) {
 	case err != nil:
 		return nil, err
 	case e.query.Verb != "":
-		return e.retagged(choice)
+		return e.runWithVerb(choice)
 	case choice.Empty():
 		return e.spread()
 	case e.query.Plan.Rotates:

@@ -22,14 +22,14 @@ func (e *execution) relay(db mapping.Database) (Rows, error) {
 		request.Plan = e.planKey(false)
 	}
 	request.Simple = request.Simple || e.query.Copies
-	return e.single(db, &request, verbatim)
+	return e.runOn(db, &request, verbatim)
 }
 
 // relayRequest returns the request for the whole statement: the client's own text, if that means the same there.
 func (e *execution) relayRequest(db mapping.Database) (r backend.Request, verbatim bool, err error) {
 	script := e.query.Script
 	if !script.Reworded.Has(db) && (!script.Clock || e.session.OwnsClock(db)) {
-		r, err = e.original(db)
+		r, err = e.originalRequest(db)
 		return r, true, err
 	}
 	template, err := script.Relay()
@@ -43,16 +43,16 @@ func (e *execution) relayRequest(db mapping.Database) (r backend.Request, verbat
 
 // verbatim runs the client's text on one database.
 func (e *execution) verbatim(db mapping.Database, simple bool) (Rows, error) {
-	request, err := e.original(db)
+	request, err := e.originalRequest(db)
 	if err != nil {
 		return nil, err
 	}
 	request.Simple = request.Simple || simple
-	return e.single(db, &request, true)
+	return e.runOn(db, &request, true)
 }
 
-// single runs the statement itself on one database. It is verbatim if the request has the client's own text.
-func (e *execution) single(db mapping.Database, request *backend.Request, verbatim bool) (Rows, error) {
+// runOn runs the statement itself on one database. It is verbatim if the request has the client's own text.
+func (e *execution) runOn(db mapping.Database, request *backend.Request, verbatim bool) (Rows, error) {
 	if !e.session.Aligning() && e.usesTables(db) {
 		if err := e.align(mapping.SetOf(db)); err != nil {
 			return nil, err

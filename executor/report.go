@@ -17,7 +17,7 @@ import (
 // Report returns where a prepared statement would run, and runs nothing of it. Parameters may be missing.
 func (x *Executor) Report(st *Statement, opts Options) (*explain.Report, error) {
 	e := x.newExecution(st, opts)
-	e.dry = true
+	e.dryRun = true
 	return e.report()
 }
 
@@ -45,11 +45,11 @@ func (e *execution) report() (*explain.Report, error) {
 func (e *execution) reportRelay(choice mapping.Set) (*explain.Report, error) {
 	choice = e.prefer(choice, mapping.Set{})
 	db := mapping.SetOf(e.choose(choice, mapping.Set{}))
-	node := &explain.Node{Kind: "relay", Databases: e.names(db), SQL: strings.TrimSpace(string(e.st.Text))}
+	node := &explain.Node{Kind: "relay", Databases: e.databaseNames(db), SQL: strings.TrimSpace(string(e.st.Text))}
 	if choice.Len() > 1 {
-		node.Reason = "any of " + strings.Join(e.names(choice), ", ") + " would do"
+		node.Reason = "any of " + strings.Join(e.databaseNames(choice), ", ") + " would do"
 	}
-	report := &explain.Report{Plan: node, Targets: e.names(db), Tables: []explain.Table{}}
+	report := &explain.Report{Plan: node, Targets: e.databaseNames(db), Tables: []explain.Table{}}
 	if e.query == nil {
 		return report, nil
 	}
@@ -58,7 +58,7 @@ func (e *execution) reportRelay(choice mapping.Set) (*explain.Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		node.SQL = e.text(template)
+		node.SQL = e.render(template)
 	}
 	for _, t := range e.query.Plan.Tables {
 		report.Tables = append(report.Tables, explain.Table{Name: t.Name.String(), Targets: report.Targets, Reason: t.Reason})
@@ -97,9 +97,9 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 	var all mapping.Set
 	for _, t := range e.query.Plan.Tables {
 		all = all.Union(r.places[t])
-		report.Tables = append(report.Tables, explain.Table{Name: t.Name.String(), Targets: e.names(r.places[t]), Reason: t.Reason})
+		report.Tables = append(report.Tables, explain.Table{Name: t.Name.String(), Targets: e.databaseNames(r.places[t]), Reason: t.Reason})
 	}
-	report.Plan, report.Targets = r.withoutHome(report.Plan), slices.Compact(slices.Sorted(slices.Values(append(e.names(all), r.called...))))
+	report.Plan, report.Targets = r.unwrapLoneCall(report.Plan), slices.Compact(slices.Sorted(slices.Values(append(e.databaseNames(all), r.called...))))
 	return report, r.exec.err
 }
 
@@ -113,7 +113,7 @@ type reporter struct {
 }
 
 func (r *reporter) node(route *planner.Route, sql *parser.Template, dbs mapping.Set) *explain.Node {
-	node := &explain.Node{Databases: r.exec.names(dbs), Reason: route.Reason, SQL: r.exec.text(sql), Plans: r.plans(sql, dbs)}
+	node := &explain.Node{Databases: r.exec.databaseNames(dbs), Reason: route.Reason, SQL: r.exec.render(sql), Plans: r.plans(sql, dbs)}
 	for _, t := range route.Tables {
 		r.places[t] = r.places[t].Union(dbs)
 	}
@@ -154,7 +154,7 @@ func writeDetail(w *planner.Write) string {
 // plans asks each database for its own plan, if those are wanted. Gathered rows are not there yet, and count as NULL.
 func (r *reporter) plans(sql *parser.Template, dbs mapping.Set) (plans []explain.Plan) {
 	for db := range dbs.All() {
-		if r.exec.ownPlans == "" || r.exec.err != nil {
+		if r.exec.explainPrefix == "" || r.exec.err != nil {
 			break
 		}
 		plan := explain.Plan{Database: r.exec.session.Layout.DatabaseName(db)}
@@ -178,7 +178,7 @@ func (r *reporter) ownPlan(sql *parser.Template, db mapping.Database) (lines []s
 			request.Params[i] = backend.Param{Value: []byte("{NULL}")}
 		}
 	}
-	request.SQL = append([]byte(r.exec.ownPlans), request.SQL...)
+	request.SQL = append([]byte(r.exec.explainPrefix), request.SQL...)
 	_, rows, err := conn.Rows(&request)
 	for _, row := range rows {
 		lines = append(lines, string(r.exec.session.Charset().Decode(row[0])))
@@ -211,9 +211,9 @@ func (e *execution) mergeDetail(spread *planner.Spread) (kind, detail string) {
 	return kind, strings.Join(parts, ", ")
 }
 
-func (e *execution) text(t *parser.Template) string { return string(t.Append(nil, e)) }
+func (e *execution) render(t *parser.Template) string { return string(t.Append(nil, e)) }
 
-func (e *execution) names(dbs mapping.Set) []string {
+func (e *execution) databaseNames(dbs mapping.Set) []string {
 	names := []string{}
 	for db := range dbs.All() {
 		names = append(names, e.session.Layout.DatabaseName(db))

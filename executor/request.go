@@ -26,7 +26,7 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		if !t.Fits(e.session.Charset()) {
 			return backend.Request{}, charset.ErrUntranslatable
 		}
-		if t.Has(parser.ClockHole) && e.clock == nil && !e.dry {
+		if t.Has(parser.ClockHole) && e.clock == nil && !e.dryRun {
 			var err error
 			if e.clock, err = e.session.Clock(); err != nil {
 				return backend.Request{}, err
@@ -34,8 +34,8 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		}
 		used = append(used, t.Params...)
 	}
-	e.shares = shares{to: db, used: used, lists: e.shares.lists}
-	defer func() { e.shares.to = mapping.Home }() // a report shows whole lists
+	e.keyLists = keyListState{to: db, used: used, lists: e.keyLists.lists}
+	defer func() { e.keyLists.to = mapping.Home }() // a report shows whole lists
 	e.sql, e.sequences = e.sql[:0], e.session.SavedSequences(db)
 	for i, t := range templates {
 		if i > 0 {
@@ -44,7 +44,7 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 		e.sql = t.Append(e.sql, e)
 	}
 	r := backend.Request{SQL: e.sql}
-	if used = e.shares.used; used == nil {
+	if used = e.keyLists.used; used == nil {
 		return r, nil
 	}
 	wanted := make([]bool, slices.Max(used)+1)
@@ -58,8 +58,8 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 	return r, nil
 }
 
-// original returns the request that runs the client's own text on a database.
-func (e *execution) original(db mapping.Database) (backend.Request, error) {
+// originalRequest returns the request that runs the client's own text on a database.
+func (e *execution) originalRequest(db mapping.Database) (backend.Request, error) {
 	r := backend.Request{SQL: e.st.Text, Simple: e.Simple, Results: e.Results, Types: e.st.Declared, Params: e.Params}
 	if d := e.st.Program.Description; d != nil && !e.Simple {
 		return r, e.bind(&r, db, d.Params, nil)
@@ -109,7 +109,7 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 	case parser.LiteralHole:
 		return append(dst, e.st.Source(hole.Index)...)
 	case parser.LimitHole:
-		return strconv.AppendInt(dst, cmp.Or(e.limits[hole.Index].share, e.limits[hole.Index].sum()), 10)
+		return strconv.AppendInt(dst, cmp.Or(e.limits[hole.Index].perTarget, e.limits[hole.Index].sum()), 10)
 	case parser.ShareHole:
 		return e.appendShare(dst, hole.Index)
 	case parser.ClockHole:
@@ -144,9 +144,9 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 	switch {
 	case value != nil:
 		return append(dst, quote.Literal(string(value))...)
-	case e.dry && hole.Kind == parser.ClockHole:
+	case e.dryRun && hole.Kind == parser.ClockHole:
 		return append(dst, "'now'"...)
-	case e.dry && hole.Kind == parser.ComputedHole:
+	case e.dryRun && hole.Kind == parser.ComputedHole:
 		return append(dst, "DEFAULT"...)
 	}
 	return append(dst, "NULL"...)

@@ -64,6 +64,6 @@ func (e *execution) send(dbs mapping.Set, wrapped bool, request requester) error
 	return e.session.Send(session.Step{
 		Databases: dbs, Request: request,
 		Utility: wrapped || e.query == nil || e.query.Copies,
-		Portals: len(e.cursors) > 0 || e.portals > 0,
+		Portals: len(e.cursors) > 0 || e.portalCount > 0,
 	})
 }

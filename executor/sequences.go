@@ -29,10 +29,10 @@ func (e *execution) useSequences(db mapping.Database, conn *pool.Conn) error {
 	return nil
 }
 
-// askSequences fetches the values of the statement's calls of currval and lastval that are another database's.
-func (e *execution) askSequences() (err error) {
+// fetchSequenceValues fetches the values of the statement's calls of currval and lastval that are another database's.
+func (e *execution) fetchSequenceValues() (err error) {
 	effects := &e.query.Plan.Effects
-	if !effects.LastVal && !effects.CurrVal || e.dry {
+	if !effects.LastVal && !effects.CurrVal || e.dryRun {
 		return nil
 	}
 	e.session.AskSequences()

@@ -53,7 +53,7 @@ func (e *execution) trySpread() (Rows, error) {
 	if err := e.awaitKeyChanges(); err != nil {
 		return nil, err
 	}
-	err = e.gather(gathers, reads(spread, gathers, final))
+	err = e.gather(gathers, databasesRead(spread, gathers, final))
 	if e.meterGathered(); err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (e *execution) trySpread() (Rows, error) {
 		return nil, err
 	}
 	request.Results = e.Results
-	return e.single(final.Nth(0), &request, false)
+	return e.runOn(final.Nth(0), &request, false)
 }
 
 // resolve returns the databases for each of a spread's gathers, and for what is left of the statement.
@@ -97,8 +97,8 @@ func (e *execution) resolve(spread *planner.Spread) (gathers []mapping.Set, fina
 	return resolved[1:], resolved[0], e.err
 }
 
-// reads returns the databases whose tables a spread reads or writes, given where its gathers and its rest run.
-func reads(spread *planner.Spread, gathers []mapping.Set, final mapping.Set) mapping.Set {
+// databasesRead returns the databases whose tables a spread reads or writes, given where its gathers and its rest run.
+func databasesRead(spread *planner.Spread, gathers []mapping.Set, final mapping.Set) mapping.Set {
 	dbs := final.Intersect(spread.Route.Reads())
 	for i, g := range spread.Gathers {
 		dbs = dbs.Union(gathers[i].Intersect(g.Reads()))

@@ -87,7 +87,7 @@ func (e *execution) evaluateArguments(arguments []*parser.Template, typeNames []
 	}
 	values := make([]string, len(typeNames))
 	for i, typeName := range typeNames {
-		values[i] = fmt.Sprintf("shunt.exact_text((%s)::%s)", e.text(arguments[i]), typeName)
+		values[i] = fmt.Sprintf("shunt.exact_text((%s)::%s)", e.render(arguments[i]), typeName)
 	}
 	conn, err := e.session.Conn(mapping.Home)
 	if err != nil {

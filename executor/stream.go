@@ -23,12 +23,12 @@ type stream struct {
 
 	// actual holds the types that the database gives, and columns what the client is told.
 	actual, columns []wire.Column
-	// foreign holds the positions of the binary values that may have the target's OIDs in them.
-	foreign []int
-	values  [][]byte
-	pending wire.Frame // read by start, and not yet returned
-	tag     []byte
-	ended   bool
+	// oidColumns holds the positions of the binary values that may have the target's OIDs in them.
+	oidColumns []int
+	values     [][]byte
+	pending    wire.Frame // read by start, and not yet returned
+	tag        []byte
+	ended      bool
 
 	// A paged stream reads a portal a page at a time, so that the connection is free in between.
 	portal    string
@@ -44,10 +44,10 @@ type stream struct {
 func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, request *backend.Request, page int) {
 	s.exec, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
 	if page > 0 && !request.Simple {
-		e.portals++
-		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portals), min(page, maxPage)
-		if e.portal != "" {
-			s.portal = e.portal
+		e.portalCount++
+		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portalCount), min(page, maxPage)
+		if e.cursorPortal != "" {
+			s.portal = e.cursorPortal
 		}
 		request.Portal, request.MaxRows, s.suspended = s.portal, s.pageSize, request.BindOnly
 	}

@@ -19,7 +19,7 @@ func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) 
 	visible := s.actual[:len(s.actual)-hidden]
 	for i, column := range visible {
 		if s.db != mapping.Home && column.Format == wire.Binary && !typemap.Portable(column.Type) {
-			s.foreign = append(s.foreign, i)
+			s.oidColumns = append(s.oidColumns, i)
 		}
 	}
 	switch {
@@ -31,7 +31,7 @@ func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) 
 	case want != nil:
 		s.exec.session.Watcher.DefinitionsChanged() // someone has run DDL directly at home
 		if !s.exec.Simple {
-			return s.afterChange()
+			return s.errColumnsChanged()
 		}
 	}
 	var err error
@@ -39,8 +39,8 @@ func (s *stream) describe(frame wire.Frame, want *wire.Description, hidden int) 
 	return err
 }
 
-// afterChange returns the error for a statement whose columns are no longer those that the client was told.
-func (s *stream) afterChange() error {
+// errColumnsChanged returns the error for a statement whose columns are no longer those that the client was told.
+func (s *stream) errColumnsChanged() error {
 	if s.exec.st.Program.Effects.Writes && !s.exec.session.InBlock() {
 		return commit.InDoubt(errResultChanged)
 	}
@@ -68,11 +68,11 @@ func (x *Executor) asHome(db mapping.Database, columns []wire.Column) (_ []wire.
 
 // translate gives home's OIDs to the types that are named inside a row's binary values.
 func (s *stream) translate(row wire.Frame) error {
-	if s.foreign == nil {
+	if s.oidColumns == nil {
 		return nil
 	}
 	s.values = row.Values(s.values[:0])
-	for _, i := range s.foreign {
+	for _, i := range s.oidColumns {
 		if value := s.values[i]; value != nil {
 			err := s.exec.withTypes(s.db, func(maps *typeMaps) error { return maps.toHome.Translate(s.actual[i].Type, value) })
 			if err != nil {

@@ -35,7 +35,7 @@ func fetchPages(streams []*stream, size int) error {
 		if !spent(s) {
 			continue
 		}
-		if s.suspended = false; s.exec.portal == "" {
+		if s.suspended = false; s.exec.cursorPortal == "" {
 			s.pageSize = min(2*max(size, s.pageSize), maxPage)
 		}
 		frame, err := s.read()

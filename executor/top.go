@@ -38,9 +38,9 @@ func (e *execution) tryFairShare(spread *planner.Spread, targets mapping.Set) (R
 	if l.count > maxHeldRows || l.sum()-share < minSpared || !e.query.Backoff.Allow() {
 		return nil, nil
 	}
-	l.share = share
+	l.perTarget = share
 	rows, err := e.combine(spread, targets)
-	l.share = 0
+	l.perTarget = 0
 	if err != nil {
 		return nil, err
 	}

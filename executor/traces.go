@@ -24,13 +24,13 @@ func (e *execution) noteTraces(db mapping.Database, conn *pool.Conn) error {
 		return nil
 	}
 	if db == mapping.Home || effects.Traces.Has(catalog.SetsSettings) {
-		e.guessNames()
+		e.noteCandidateNames()
 	}
 	return s.NoteCode(db, &effects.Traces)
 }
 
-// guessNames tells the session the statement's values, of which any may be the name of a setting.
-func (e *execution) guessNames() {
+// noteCandidateNames tells the session the statement's values, of which any may be the name of a setting.
+func (e *execution) noteCandidateNames() {
 	for _, param := range e.Params {
 		e.session.NoteCandidateName(param.Value)
 	}
@@ -40,12 +40,12 @@ func (e *execution) guessNames() {
 	}
 }
 
-// findSettings brings along the settings that the statement reads, if code may have set them by names that it computed.
-func (e *execution) findSettings() error {
+// findUnnamedSettings brings along the settings that the statement reads, if code may have set them by names that it computed.
+func (e *execution) findUnnamedSettings() error {
 	traces := &e.st.Program.Effects.Traces
 	if !traces.Has(catalog.ReadsSettings) || !e.session.HasUnnamed() {
 		return nil
 	}
-	e.guessNames()
+	e.noteCandidateNames()
 	return e.session.FindUnnamed(traces.Reads)
 }

@@ -26,7 +26,7 @@ func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Databa
 		to = d.Place(nil)
 	default:
 		mark := len(e.arena)
-		key, ok := e.key(&planner.Value{Family: d.Family}, rawValue{wire.Binary, record.Uint32(), record.Value()})
+		key, ok := e.encodeKey(&planner.Value{Family: d.Family}, rawValue{wire.Binary, record.Uint32(), record.Value()})
 		if !ok {
 			return 0, cmp.Or[error](e.err, errKeyUnread)
 		}
@@ -130,8 +130,8 @@ func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][
 	return err
 }
 
-// retagged runs a statement that was restated as one of another kind.
-func (e *execution) retagged(choice mapping.Set) (rows Rows, err error) {
+// runWithVerb runs a statement that was restated as one of another kind.
+func (e *execution) runWithVerb(choice mapping.Set) (rows Rows, err error) {
 	verb := e.query.Verb
 	if choice.Empty() {
 		rows, err = e.spread()

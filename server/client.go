@@ -23,7 +23,7 @@ const (
 
 // A client is one connection's protocol state.
 type client struct {
-	presence
+	clientInfo
 	server            *Server
 	socket            net.Conn // beneath any TLS
 	key               *pgproto3.BackendKeyData
@@ -64,7 +64,7 @@ type client struct {
 func (c *client) loop() error {
 	for c.out.Err() == nil && !c.leaving() {
 		frame, err := c.receive()
-		if err != nil || frame.Type() == wire.Terminate || !c.wake(frame.Type()) {
+		if err != nil || frame.Type() == wire.Terminate || !c.activate(frame.Type()) {
 			return err
 		}
 		if err := c.session.Lost(); err != nil { // while the client was idle
@@ -94,7 +94,7 @@ func (c *client) setWorking(working bool) {
 func (c *client) dispatch(frame wire.Frame) error {
 	if u := &c.unchecked; (u.statement != nil || u.portal != nil) && !u.continuedBy(frame) {
 		if err := c.checkUnchecked(); err != nil {
-			c.skip(err)
+			c.failUntilSync(err)
 		}
 	}
 	var err error
@@ -108,7 +108,7 @@ func (c *client) dispatch(frame wire.Frame) error {
 	case kind == wire.Query:
 		c.sync(c.query(frame))
 	case kind == wire.FunctionCall:
-		c.sync(c.timed(new(stats.Run), func() error { return c.callFunction(frame) }))
+		c.sync(c.metered(new(stats.Run), func() error { return c.callFunction(frame) }))
 	case kind == wire.Parse:
 		err = c.parse(frame)
 	case kind == wire.Bind:
@@ -123,7 +123,7 @@ func (c *client) dispatch(frame wire.Frame) error {
 		return errProtocol("invalid frontend message type %d", kind)
 	}
 	if err != nil {
-		c.skip(cmp.Or(c.checkUnchecked(), err)) // an earlier message's error comes first
+		c.failUntilSync(cmp.Or(c.checkUnchecked(), err)) // an earlier message's error comes first
 	}
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/pgshunt/pgshunt/stats"
 )
 
-// presence is the part of a client that other goroutines read, for the views, the metrics and draining.
-type presence struct {
+// clientInfo is the part of a client that other goroutines read, for the views, the metrics and draining.
+type clientInfo struct {
 	connected   time.Time
 	encrypted   bool
 	dismissed   atomic.Bool
@@ -19,14 +19,14 @@ type presence struct {
 	meter       stats.Meter
 }
 
-func (s *Server) introduce(c *client, arrival *login.Arrival) {
+func (s *Server) initClientInfo(c *client, arrival *login.Arrival) {
 	c.connected = time.Now()
 	_, c.encrypted = arrival.Conn.(*tls.Conn)
 	c.meter.Init(s.recorder, arrival.Identity.Role)
 }
 
-// timed meters a statement, or one Execute of a portal.
-func (c *client) timed(run *stats.Run, statement func() error) error {
+// metered meters a statement, or one Execute of a portal.
+func (c *client) metered(run *stats.Run, statement func() error) error {
 	c.meter.Start(*run)
 	err := statement()
 	*run = c.meter.Stop(err, &c.log)
@@ -41,16 +41,16 @@ const (
 	idle
 	idleInTransaction
 	idleInFailure
-	states
+	stateCount
 )
 
 // String gives pg_stat_activity's words.
 func (s state) String() string {
-	return [states]string{"active", "idle", "idle in transaction", "idle in transaction (aborted)"}[s]
+	return [stateCount]string{"active", "idle", "idle in transaction", "idle in transaction (aborted)"}[s]
 }
 
-// resting returns the state that follows a ReadyForQuery with this status.
-func resting(status byte) state {
+// stateAfterReady returns the state that follows a ReadyForQuery with this status.
+func stateAfterReady(status byte) state {
 	switch status {
 	case 'I':
 		return idle

@@ -69,7 +69,7 @@ func (s *Server) drain(ctx context.Context) {
 
 // dismiss has a client closed once it is outside a transaction, and interrupts its read if it is outside one now.
 // It sets dismissed and then reads the state, and wake does the reverse, so at least one of them sees the other's write.
-func (r *registered) dismiss() {
+func (r *registryEntry) dismiss() {
 	if c := r.client; !c.dismissed.Swap(true) && c.state.load() == idle {
 		_ = r.client.socket.SetReadDeadline(time.Now()) // it may be closed already
 	}
@@ -78,8 +78,8 @@ func (r *registered) dismiss() {
 // leaving reports whether the client is to be closed now.
 func (c *client) leaving() bool { return c.state.load() == idle && c.dismissed.Load() }
 
-// wake makes the client active for a message, and reports false if it is leaving instead.
-func (c *client) wake(message byte) bool {
+// activate makes the client active for a message, and reports false if it is leaving instead.
+func (c *client) activate(message byte) bool {
 	was := c.state.load()
 	switch {
 	case was == active:

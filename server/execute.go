@@ -17,7 +17,7 @@ func (c *client) execute(frame wire.Frame) error {
 	}
 	p := c.portals[string(name)]
 	if p == nil {
-		return c.timed(new(stats.Run), func() error { return c.executeCursor(name, limit) })
+		return c.metered(new(stats.Run), func() error { return c.executeCursor(name, limit) })
 	}
 	_, empty := p.statement.Program.Action.(*compiler.Empty)
 	switch failed := c.session.Failed(); {
@@ -32,7 +32,7 @@ func (c *client) execute(frame wire.Frame) error {
 	default:
 		u := c.unchecked
 		c.unchecked = unchecked{}
-		err := c.timed(&p.run, func() error { return c.run(p, limit) })
+		err := c.metered(&p.run, func() error { return c.run(p, limit) })
 		if err != nil && p.read == 0 {
 			c.retract(u, err)
 		}

@@ -39,15 +39,15 @@ func (r *registry) cancelAbandoned(ctx context.Context) {
 }
 
 // waiting returns the clients that have been waiting for one answer since the last call.
-func (r *registry) waiting() (entries []*registered) {
+func (r *registry) waiting() (entries []*registryEntry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, entry := range r.entries {
 		phase := entry.client.phase.Load()
-		if phase%2 == 1 && phase == entry.seen {
+		if phase%2 == 1 && phase == entry.lastPhase {
 			entries = append(entries, entry)
 		}
-		entry.seen = phase
+		entry.lastPhase = phase
 	}
 	return entries
 }

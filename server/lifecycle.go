@@ -67,7 +67,7 @@ func (c *client) startSession(ctx context.Context, arrival *login.Arrival) (err 
 	s, id, conn := c.server, arrival.Identity, arrival.Conn
 	c.in, c.out = wire.NewReader(conn, readBufferSize, MaxMessageSize), wire.NewWriter(conn)
 	c.log = c.log.With().Str("role", id.Role).Logger()
-	s.introduce(c, arrival)
+	s.initClientInfo(c, arrival)
 	c.session, err = s.cluster.Open(ctx, session.Login{
 		Key: id.Key(), Role: id.Role, NewVerifier: id.NewVerifier,
 		Dial: func(ctx context.Context, base *pgconn.Config) (*pgconn.HijackedConn, error) {

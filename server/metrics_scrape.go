@@ -53,11 +53,11 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	out <- waitedCounter.of(waited.Seconds())
 	out <- compiledCounter.of(float64(s.Parsed()))
 
-	var clients [states]float64
+	var clients [stateCount]float64
 	for _, entry := range s.clients.all() {
 		clients[entry.client.state.load()]++
 	}
-	for each := range states {
+	for each := range stateCount {
 		out <- clientsGauge.of(clients[each], each.String())
 	}
 	s.collectDatabases(out)

@@ -10,8 +10,8 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// maxHeldBack bounds the notifications that wait for the end of a batch.
-const maxHeldBack = 64 << 10
+// maxPendingNotifications bounds the notifications that wait for the end of a batch.
+const maxPendingNotifications = 64 << 10
 
 // pendingMessages holds what PostgreSQL tells a client only just before ReadyForQuery.
 type pendingMessages struct {
@@ -27,7 +27,7 @@ type reportedSetting struct{ name, sent, current string }
 func (c *client) Notice(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
 		c.pending.notifications = append(c.pending.notifications, frame...)
-		if !c.working() || len(c.pending.notifications) > maxHeldBack {
+		if !c.working() || len(c.pending.notifications) > maxPendingNotifications {
 			c.sendNotifications()
 		}
 		return

@@ -134,8 +134,8 @@ func (c *client) closePortal(name string) bool {
 	return p != nil
 }
 
-// startBound starts the queries that are bound but have not run.
-func (c *client) startBound() error {
+// startBoundPortals starts the queries that are bound but have not run.
+func (c *client) startBoundPortals() error {
 	for _, p := range c.portals {
 		if p.state == portalBound && p.statement.Program.OnlyReads() {
 			if err := p.start(1); err != nil {

@@ -19,15 +19,15 @@ type registry struct {
 
 	mu      sync.Mutex
 	lastID  uint32
-	entries map[uint32]*registered
+	entries map[uint32]*registryEntry
 }
 
-type registered struct {
+type registryEntry struct {
 	id     uint32
 	secret []byte
 	client *client
-	// seen is the client's phase at the last look.
-	seen uint64
+	// lastPhase is the client's phase at the last look.
+	lastPhase uint64
 }
 
 // add gives a client its key, which is longer from protocol 3.2 on.
@@ -43,12 +43,12 @@ func (r *registry) add(c *client, protocol uint32) (*pgproto3.BackendKeyData, er
 		return nil, errTooManyClients(r.limit)
 	}
 	if r.entries == nil {
-		r.entries = map[uint32]*registered{}
+		r.entries = map[uint32]*registryEntry{}
 	}
 	for taken := true; taken; _, taken = r.entries[r.lastID] {
 		r.lastID = max(r.lastID%math.MaxInt32+1, firstClientID)
 	}
-	r.entries[r.lastID] = &registered{id: r.lastID, secret: secret, client: c}
+	r.entries[r.lastID] = &registryEntry{id: r.lastID, secret: secret, client: c}
 	return &pgproto3.BackendKeyData{ProcessID: r.lastID, SecretKey: secret}, nil
 }
 
@@ -58,7 +58,7 @@ func (r *registry) remove(key *pgproto3.BackendKeyData) {
 	delete(r.entries, key.ProcessID)
 }
 
-func (r *registry) all() []*registered {
+func (r *registry) all() []*registryEntry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Values(r.entries))

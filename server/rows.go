@@ -24,7 +24,7 @@ func (c *client) open(st *executor.Statement, opts executor.Options) (executor.R
 	case t != nil && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback):
 		c.ClosePortals(0)
 	case t != nil && t.Verb == compiler.Savepoint, (effects.Writes || effects.MayWrite) && (!opts.Alone || c.session.InBlock()):
-		if err := c.startBound(); err != nil {
+		if err := c.startBoundPortals(); err != nil {
 			return nil, err
 		}
 	}

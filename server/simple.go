@@ -20,7 +20,7 @@ func (c *client) query(frame wire.Frame) error {
 	delete(c.statements, "")
 	c.closePortal("")
 	st := &c.simpleQuery
-	defer c.forgetLarge()
+	defer c.dropLargeQuery()
 	if err := c.executor.Scan(st, text); err != nil {
 		return err
 	}
@@ -38,21 +38,21 @@ func (c *client) query(frame wire.Frame) error {
 			err = c.runSimple(st, len(spans) == 1, i == len(spans)-1)
 		}
 		if err != nil {
-			return executor.Shifted(err, text[:span[0]])
+			return executor.ShiftPosition(err, text[:span[0]])
 		}
 	}
 	return nil
 }
 
-// forgetLarge lets go of a large statement, so that idle clients stay small.
-func (c *client) forgetLarge() {
+// dropLargeQuery lets go of a large statement, so that idle clients stay small.
+func (c *client) dropLargeQuery() {
 	if len(c.simpleQuery.Text) > readBufferSize {
 		c.simpleQuery = executor.Statement{}
 	}
 }
 
 func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
-	return c.timed(new(stats.Run), func() error { return c.answerSimple(st, alone, last) })
+	return c.metered(new(stats.Run), func() error { return c.answerSimple(st, alone, last) })
 }
 
 // answerSimple runs one statement of a simple query, which may be its only or its last one, and sends the result.

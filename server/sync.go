@@ -33,7 +33,7 @@ func (c *client) commit() error {
 
 func (c *client) ready() {
 	c.sendPending()
-	c.state.store(resting(c.session.Status()))
+	c.state.store(stateAfterReady(c.session.Status()))
 	c.out.Header(wire.ReadyForQuery, 1).Byte(c.session.Status())
 	c.flush()
 }
@@ -44,8 +44,8 @@ func (c *client) flush() {
 	_ = c.out.Flush() // the loop sees any error
 }
 
-// skip reports an error in the extended protocol, after which messages are passed over until Sync.
-func (c *client) skip(err error) {
+// failUntilSync reports an error in the extended protocol, after which messages are passed over until Sync.
+func (c *client) failUntilSync(err error) {
 	c.fail(err)
 	c.skipping = true
 	c.flush()
@@ -83,9 +83,9 @@ func (c *client) abort() {
 
 // withPosition gives an error in the SQL that the router wrote for a statement its position in the client's own text.
 func (c *client) withPosition(err error, st *executor.Statement) error {
-	if err == nil || !executor.Misplaced(err) {
+	if err == nil || !executor.LostPosition(err) {
 		return err
 	}
 	c.abort()
-	return c.executor.Locate(st, err)
+	return c.executor.RestorePosition(st, err)
 }

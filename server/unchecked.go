@@ -57,7 +57,7 @@ func (c *client) checkUnchecked() (err error) {
 func (c *client) retract(u unchecked, err error) {
 	switch {
 	case backend.StageOf(err) != backend.Binding:
-	case u.statement != nil && executor.InText(err) && c.out.Retract(u.parsed):
+	case u.statement != nil && executor.HadPosition(err) && c.out.Retract(u.parsed):
 		if c.closeStatement(u.statementName); u.portal != nil {
 			c.closePortal(u.portal.name)
 		}

@@ -32,15 +32,15 @@ var errUnaligned = sqlerr.New(pgerrcode.SerializationFailure,
 type alignment struct {
 	// reads holds the databases whose tables the statement reads, if there are several or one may be behind.
 	// due holds those of them that no step has reached.
-	reads, due mapping.Set
+	reads, unread mapping.Set
 	// pure is true if the statement can be given up and repeated without a trace.
 	pure bool
 	// writes is true if the coming step writes.
 	writes bool
 	// cut is kept from the first step for as long as any database is due.
 	cut *commit.Cut
-	// locking holds the settings of a LOCK that must take no snapshot at all.
-	locking *guc.Settings
+	// settingsForLock holds the settings of a LOCK that must take no snapshot at all.
+	settingsForLock *guc.Settings
 	// idleClockStopped holds the databases that have been told not to take the statement's time for idleness.
 	idleClockStopped mapping.Set
 }
@@ -75,7 +75,7 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 	if reads.Len() < 2 {
 		return s.alignOne(reads, access)
 	}
-	s.tx.behind = mapping.Everywhere
+	s.tx.mayLag = mapping.Everywhere
 	if s.isolation() == repeatableRead {
 		s.OpenBlock()
 		return s.takeSnapshots(reads)
@@ -84,7 +84,7 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 	if access != Pure {
 		s.OpenBlock() // it may fail after it has run
 	}
-	s.alignment = alignment{reads: reads, due: reads, pure: access == Pure}
+	s.alignment = alignment{reads: reads, unread: reads, pure: access == Pure}
 	for db := range reads.All() { // commits are not to wait while the pool does
 		if err := s.acquire(db); err != nil {
 			return err
@@ -96,17 +96,17 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 // alignOne makes a read of one target see the commits that the transaction may have seen, or waited for, elsewhere.
 func (s *Session) alignOne(one mapping.Set, access Access) error {
 	tx := &s.tx
-	behind := tx.behind.Intersect(one).Without(mapping.Home) // home commits first
-	tx.behind = tx.behind.Union(mapping.Everywhere.Minus(one))
+	behind := tx.mayLag.Intersect(one).Without(mapping.Home) // home commits first
+	tx.mayLag = tx.mayLag.Union(mapping.Everywhere.Minus(one))
 	if behind.Empty() || access == Writing || tx.alone || s.isolation() == serializable {
 		return nil
 	}
 	guess := s.Commits.Guess(one)
 	if guess != nil && access == Pure { // the mark can be read along with the rows
-		s.alignment = alignment{reads: one, due: one, pure: true}
+		s.alignment = alignment{reads: one, unread: one, pure: true}
 		return nil
 	}
-	tx.behind = tx.behind.Minus(one)
+	tx.mayLag = tx.mayLag.Minus(one)
 	conn, err := s.Conn(one.Nth(0))
 	if err != nil {
 		return err
@@ -138,8 +138,8 @@ func (s *Session) Send(step Step) error {
 	a := &s.alignment
 	reads, writes := step.Databases.Intersect(a.reads), a.writes
 	a.writes, step.Utility = false, step.Utility || writes
-	switch first := a.due == a.reads; {
-	case reads.Empty(), reads.Len() == 1 && a.due.Empty(): // there is nothing to agree with
+	switch first := a.unread == a.reads; {
+	case reads.Empty(), reads.Len() == 1 && a.unread.Empty(): // there is nothing to agree with
 	case first && (reads != a.reads || step.Utility) && s.HoldSnapshots(a.pure, false): // cheaper than holding commits up for long
 		all := a.reads
 		s.endAlignment()

@@ -14,11 +14,11 @@ func (s *Session) sendAligned(step Step, writes bool) (err error) {
 	a, b := &s.alignment, alignedStep{Session: s, Step: step, opened: make([]backend.Request, 0, step.Databases.Len())}
 	// A write may see more commits than the steps before it, as it sees newer versions of the rows that it waits for.
 	mustAgree := a.cut != nil && !writes
-	needed := a.due.Union(step.Databases.Intersect(a.reads))
-	a.due = a.due.Minus(step.Databases)
+	needed := a.unread.Union(step.Databases.Intersect(a.reads))
+	a.unread = a.unread.Minus(step.Databases)
 	for attempt := range maxAttempts {
 		if a.cut == nil {
-			if a.cut, err = s.newCut(needed, attempt == 0 && a.due.Empty() && !step.Utility); err != nil {
+			if a.cut, err = s.newCut(needed, attempt == 0 && a.unread.Empty() && !step.Utility); err != nil {
 				return err
 			}
 		}
@@ -27,7 +27,7 @@ func (s *Session) sendAligned(step Step, writes bool) (err error) {
 			return err
 		case admitted:
 			if a.reads.Len() == 1 {
-				s.tx.behind = s.tx.behind.Minus(a.reads)
+				s.tx.mayLag = s.tx.mayLag.Minus(a.reads)
 			}
 			return b.run()
 		case mustAgree:
@@ -104,7 +104,7 @@ func (b *alignedStep) discard(eager bool) (err error) {
 // run runs the portals, and lets commits go on as soon as the statement has all of its snapshots.
 func (b *alignedStep) run() error {
 	a, cut := &b.alignment, b.alignment.cut
-	if a.due.Empty() && !b.Utility {
+	if a.unread.Empty() && !b.Utility {
 		cut.Release()
 	}
 	for i := 0; i < len(b.opened) && !b.running; i++ {
@@ -120,7 +120,7 @@ func (b *alignedStep) run() error {
 			return errUnaligned
 		}
 	}
-	if !a.due.Empty() {
+	if !a.unread.Empty() {
 		return nil
 	}
 	a.cut = nil

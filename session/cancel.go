@@ -52,7 +52,7 @@ func (s *Session) onHeld(do func(*pool.Conn)) {
 func (s *Session) SetWorking(working bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.working, s.noticed = working, time.Time{}
+	s.working, s.stalledAt = working, time.Time{}
 	if s.canceled.Swap(false) {
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	}
@@ -67,10 +67,10 @@ func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stall
 	if !s.working || s.held.Len() < 2 {
 		return tx, false
 	}
-	if s.noticed.IsZero() {
-		s.noticed = time.Now()
+	if s.stalledAt.IsZero() {
+		s.stalledAt = time.Now()
 	}
-	noticed := s.noticed
+	noticed := s.stalledAt
 	if noticed.After(before) {
 		return tx, false
 	}
@@ -82,7 +82,7 @@ func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stall
 	tx.Abort = func(cause error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.noticed.Equal(noticed) {
+		if s.stalledAt.Equal(noticed) {
 			s.stop(cause)
 			s.onHeld(func(conn *pool.Conn) { conn.Interrupt(cause) })
 		}

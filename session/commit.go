@@ -26,7 +26,7 @@ func (s *Session) commit() error {
 
 // commitBlock commits the databases that were written, and only then lets go of the locks on those that were read.
 func (s *Session) commitBlock() error {
-	if !s.tx.changed.Empty() { // which of home and a target set a setting last shows only now
+	if !s.tx.changedTargets.Empty() { // which of home and a target set a setting last shows only now
 		if _, _, err := s.Scope(); err != nil {
 			return err
 		}

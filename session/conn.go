@@ -56,7 +56,7 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 	s.stopOtherIdleClocks(db)
 	switch {
 	case db == mapping.Home: // where settings change in the first place
-	case s.alignment.locking != nil:
+	case s.alignment.settingsForLock != nil:
 		s.sendLockSettings(db)
 	default:
 		s.limitLockWait(db)
@@ -179,8 +179,8 @@ func (s *Session) overdraft(db mapping.Database) time.Duration {
 	return 0
 }
 
-// reset ends all that another client's code may have left in a server's session. Prepared statements stay.
-var reset = []string{
+// resetStatements ends all that another client's code may have left in a server's session. Prepared statements stay.
+var resetStatements = []string{
 	"CLOSE ALL", "SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL", "UNLISTEN *",
 	"SELECT pg_catalog.pg_advisory_unlock_all()", "DISCARD TEMP", "DISCARD SEQUENCES",
 }
@@ -191,7 +191,7 @@ func (s *Session) prepareConn(conn *pool.Conn, settings *guc.Settings) {
 	state := &conn.State
 	var first []string
 	if state.DirtiedBy != 0 && state.DirtiedBy != s.id {
-		first, *state = reset, pool.SessionState{}
+		first, *state = resetStatements, pool.SessionState{}
 	}
 	changes := state.Settings.ChangesTo(settings)
 	if state.Settings == nil || state.Version != s.Layout.Version {

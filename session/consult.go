@@ -11,7 +11,7 @@ import (
 // Consult lends a connection to home that sees what the session sees, for questions that must leave no trace:
 // whatever ask does is rolled back, and its failure does not fail the transaction.
 func (s *Session) Consult(ask func(*pool.Conn) error) error {
-	if s.alignment.locking != nil && s.tx.enlisted.Has(mapping.Home) {
+	if s.alignment.settingsForLock != nil && s.tx.enlisted.Has(mapping.Home) {
 		return s.consultOnSpareConn(ask)
 	}
 	borrowed := !s.held.Has(mapping.Home)
@@ -52,12 +52,12 @@ func Ask[T any](s *Session, sql string, params ...[]byte) (answer T, err error) 
 
 // consultOnSpareConn is Consult on a connection that is not the transaction's.
 func (s *Session) consultOnSpareConn(ask func(*pool.Conn) error) error {
-	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, pool.Want{Settings: s.alignment.locking, Overdraft: shortOverdraft})
+	conn, err := s.link(mapping.Home).group.Acquire(s.ctx, pool.Want{Settings: s.alignment.settingsForLock, Overdraft: shortOverdraft})
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
 	conn.OnNotice = nil
-	s.prepareConn(conn, s.alignment.locking)
+	s.prepareConn(conn, s.alignment.settingsForLock)
 	return ask(conn)
 }

@@ -23,14 +23,14 @@ const maxCandidates, maxCandidateSize = 256, 128
 var customName = regexp.MustCompile(`[A-Za-z_][\w$]*(\.[\w$]+)+`)
 
 // isCustom reports whether a setting is one of the user's own.
-func isCustom(name string) bool { return guc.IsCustom(name) && !isRouters(name) }
+func isCustom(name string) bool { return guc.IsCustom(name) && !isReserved(name) }
 
-// isRouters reports whether a setting would take a client past the twins' guards or the targets' fences.
-func isRouters(name string) bool {
+// isReserved reports whether a setting would take a client past the twins' guards or the targets' fences.
+func isReserved(name string) bool {
 	return name == mapping.VersionSetting || name == mapping.GuardSetting
 }
 
-func errRoutersSetting(name string) error {
+func errReservedSetting(name string) error {
 	return sqlerr.New(pgerrcode.InsufficientPrivilege, name+" is set only by the router", "Leave it as it is.")
 }
 
@@ -60,7 +60,7 @@ func (s *Session) knows(name string) bool {
 // customNames returns, as JSON, the names under which to look for custom settings.
 func (s *Session) customNames() []byte {
 	names := append(append([]string{}, s.custom...), s.candidates...)
-	return backend.JSON(slices.DeleteFunc(names, isRouters))
+	return backend.JSON(slices.DeleteFunc(names, isReserved))
 }
 
 // HasUnnamed reports whether the session may have settings whose names the router does not know.

@@ -44,7 +44,7 @@ func (s *Session) DeferSet(sql, name string, local bool) bool {
 func (s *Session) mayDeferSet(name string, local bool) bool {
 	_, defined := s.committed.Get(name)
 	predictable := guc.IsPlain(name) || defined && isCustom(name)
-	untouched := !s.held.Has(mapping.Home) && s.tx.changed.Empty() && !s.HasSavepoint()
+	untouched := !s.held.Has(mapping.Home) && s.tx.changedTargets.Empty() && !s.HasSavepoint()
 	return predictable && untouched && s.Unicode() && (!local || s.tx.block)
 }
 

@@ -42,9 +42,9 @@ func (s *Session) NoteCode(db mapping.Database, traces *catalog.Traces) error {
 	if traces.Has(catalog.SetsSettings) {
 		names = slices.Concat(names, s.candidates)
 	}
-	if i := slices.IndexFunc(names, isRouters); i >= 0 {
-		s.candidates = slices.DeleteFunc(s.candidates, isRouters)
-		return errRoutersSetting(names[i])
+	if i := slices.IndexFunc(names, isReserved); i >= 0 {
+		s.candidates = slices.DeleteFunc(s.candidates, isReserved)
+		return errReservedSetting(names[i])
 	}
 	s.MarkDirty(db)
 	s.learnCustomNames(traces.Sets...)
@@ -61,7 +61,7 @@ func (s *Session) NoteCode(db mapping.Database, traces *catalog.Traces) error {
 		s.seeded = s.seeded.With(db)
 	}
 	if db != mapping.Home && traces.Has(catalog.SetsSettings|catalog.Holds|catalog.Seeds) {
-		s.tx.changed, s.tx.unfollowed = s.tx.changed.With(db), s.tx.unfollowed.With(db)
+		s.tx.changedTargets, s.tx.unsyncedTargets = s.tx.changedTargets.With(db), s.tx.unsyncedTargets.With(db)
 	}
 	return nil
 }

@@ -19,14 +19,14 @@ func (s *Session) BeginLock(names []string) (err error) {
 		_, _, err = s.Scope()
 		return err
 	}
-	if s.alignment.locking, err = s.showSettings(append(lockSettings[:], "search_path")...); err != nil {
+	if s.alignment.settingsForLock, err = s.showSettings(append(lockSettings[:], "search_path")...); err != nil {
 		return err
 	}
-	return s.requireClearNames(names)
+	return s.requireUnambiguousNames(names)
 }
 
 // EndLock is called after a LOCK. The next statement is compiled in the transaction, since the lock may keep others out.
-func (s *Session) EndLock() { s.alignment.locking = nil }
+func (s *Session) EndLock() { s.alignment.settingsForLock = nil }
 
 // showSettings returns settings in which some, at least, are up to date.
 func (s *Session) showSettings(names ...string) (*guc.Settings, error) {
@@ -48,10 +48,10 @@ func (s *Session) showSettings(names ...string) (*guc.Settings, error) {
 func (s *Session) sendLockSettings(db mapping.Database) {
 	l, values := &s.links[db], map[string]*string{}
 	was := l.state()
-	s.provideRoles(db, s.alignment.locking)
+	s.provideRoles(db, s.alignment.settingsForLock)
 	for _, name := range lockSettings {
 		old := was.settings.Value(name)
-		if value, ok := s.alignment.locking.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
+		if value, ok := s.alignment.settingsForLock.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
 			l.conn.Queue("SET LOCAL " + name + " = " + quote.Literal(value))
 			values[name] = &value
 		}

@@ -75,7 +75,7 @@ func (s *Session) listenOnTargets(channels []string) {
 	s.listener = now
 	notifying, err := backend.CallJSON[[]string](s.links[mapping.Home].conn.Conn, "SELECT shunt.notifying_targets()")
 	if err != nil {
-		s.lose(mapping.Home, err)
+		s.markLost(mapping.Home, err)
 		return
 	}
 	document := backend.JSON(append([]string{}, channels...))
@@ -85,7 +85,7 @@ func (s *Session) listenOnTargets(channels []string) {
 		}
 		if err = s.acquire(db); err == nil {
 			s.MarkDirty(db)
-			s.tx.changed = s.tx.changed.With(db) // so that it is pinned for as long as it listens
+			s.tx.changedTargets = s.tx.changedTargets.With(db) // so that it is pinned for as long as it listens
 			_, err = s.links[db].conn.Call("SELECT shunt.listen_on($1)", document)
 		}
 		now.targets = now.targets.With(db)
@@ -117,7 +117,7 @@ func (s *Session) Listen(out *wire.Writer) (stop func()) {
 			stop()
 			conn.OnNotice = s.notice
 			if conn.Broken() != nil { // a lock may have gone with it
-				s.lose(db, conn.Broken())
+				s.markLost(db, conn.Broken())
 			}
 		})
 	}

@@ -16,16 +16,16 @@ import (
 	"github.com/pgshunt/pgshunt/replica"
 )
 
-// A detour is a statement whose reads may go to replicas. It runs as a transaction of its own, so it can be given up without a trace.
-type detour struct {
+// A offloadedStatement is a statement whose reads may go to replicas. It runs as a transaction of its own, so it can be given up without a trace.
+type offloadedStatement struct {
 	offload *replica.Offload
 	// tx and committed are the session's, set aside.
 	tx        transaction
 	committed *guc.Settings
 	// standbys holds the choice for each target so far, which is nil for its primary.
 	standbys map[mapping.Database]*replica.Standby
-	// repeatable is true once a replica has been chosen or missed, so that the primaries might succeed where it fails.
-	repeatable bool
+	// mayRetry is true once a replica has been chosen or missed, so that the primaries might succeed where it fails.
+	mayRetry bool
 }
 
 // errNoReplica gives a detour up. No client sees it.
@@ -44,9 +44,9 @@ func (s *Session) readOnly() bool {
 	return byDefault == "on"
 }
 
-// BeginDetour lets the statement, which must only read, use replicas, and reports whether the session allows that.
+// BeginOffload lets the statement, which must only read, use replicas, and reports whether the session allows that.
 // Unless the statement is its own transaction, EndDetour must follow.
-func (s *Session) BeginDetour(offload *replica.Offload) bool {
+func (s *Session) BeginOffload(offload *replica.Offload) bool {
 	application := s.current.Value("application_name")
 	lone := s.tx.alone && s.isolation() != serializable
 	if !offload.Covers(application) || !s.tx.enlisted.Empty() || s.settingsStale || !lone && (!s.SnapshotPerStatement() || !s.readOnly()) {
@@ -55,27 +55,27 @@ func (s *Session) BeginDetour(offload *replica.Offload) bool {
 	if !s.held.Without(mapping.Home).Empty() { // what pins a target's connection may be part of the answer
 		return false
 	}
-	s.detour = &detour{offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{}}
+	s.offloaded = &offloadedStatement{offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{}}
 	s.tx.alone, s.tx.block = true, false
 	s.tx.journal, s.tx.deferredSets, s.committed = nil, nil, s.current
 	return true
 }
 
-// Detoured reports whether the statement's failure may be due to its detour.
-func (s *Session) Detoured() bool { return s.detour.repeatable }
+// MayRetryOnPrimary reports whether the statement's failure may be due to its detour.
+func (s *Session) MayRetryOnPrimary() bool { return s.offloaded.mayRetry }
 
-// EndDetour ends what the statement has begun on the databases, and returns to the session's own transaction.
-func (s *Session) EndDetour() {
-	d := s.detour
+// EndOffload ends what the statement has begun on the databases, and returns to the session's own transaction.
+func (s *Session) EndOffload() {
+	d := s.offloaded
 	s.rollBackDatabases()
 	s.releaseUnpinned()
-	s.tx, s.committed, s.detour = d.tx, d.committed, nil
-	s.tx.behind = mapping.Everywhere
+	s.tx, s.committed, s.offloaded = d.tx, d.committed, nil
+	s.tx.mayLag = mapping.Everywhere
 }
 
 // group returns the connections from which the statement takes one to a database.
 func (s *Session) group(db mapping.Database) (*pool.Group, error) {
-	l, d := s.link(db), s.detour
+	l, d := s.link(db), s.offloaded
 	if d == nil || db == mapping.Home {
 		return l.group, nil
 	}
@@ -88,10 +88,10 @@ func (s *Session) group(db mapping.Database) (*pool.Group, error) {
 	case standby == nil && d.tx.alone:
 		return l.group, nil
 	case standby == nil: // a block keeps up with the commits that it has seen only by its own means
-		d.repeatable = true
+		d.mayRetry = true
 		return nil, errNoReplica
 	}
-	d.repeatable = true
+	d.mayRetry = true
 	return s.standbyGroup(db, standby), nil
 }
 
@@ -122,13 +122,13 @@ func standbyDialer(who Login, standby *replica.Standby) pool.Dialer {
 
 // onStandby reports whether the statement reads a database on a replica.
 func (s *Session) onStandby(db mapping.Database) bool {
-	return s.detour != nil && s.detour.standbys[db] != nil
+	return s.offloaded != nil && s.offloaded.standbys[db] != nil
 }
 
 // catchUpReplicas is called once a cut is made. A snapshot on a replica then agrees with it if one on the primary would.
 func (s *Session) catchUpReplicas(dbs mapping.Set) error {
 	for db := range dbs.All() {
-		if s.onStandby(db) && !s.detour.standbys[db].CatchUp(s.ctx) {
+		if s.onStandby(db) && !s.offloaded.standbys[db].CatchUp(s.ctx) {
 			return errNoReplica
 		}
 	}

@@ -36,4 +36,4 @@ func (s *Session) WithoutHomeWrites(run func()) {
 }
 
 // Reset has a connection's next request begin by ending all that a client's code may have left on it.
-func Reset(conn *pool.Conn) { conn.QueueCommitted(reset, nil) }
+func Reset(conn *pool.Conn) { conn.QueueCommitted(resetStatements, nil) }

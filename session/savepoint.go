@@ -43,7 +43,7 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 // undoTo runs sql, which rolls back to the savepoint at a place in the journal.
 func (s *Session) undoTo(at int, sql string) error {
 	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
-	s.settingsStale, s.tx.unfollowed = s.homeDirty, s.tx.changed
+	s.settingsStale, s.tx.unsyncedTargets = s.homeDirty, s.tx.changedTargets
 	s.tx.redefined.undo(s.tx.journal[at].serial)
 	for db := range s.tx.enlisted.All() {
 		l := &s.links[db]

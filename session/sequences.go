@@ -14,9 +14,9 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// freeSaves is how often a session's sequence values are saved while no client has shown that it needs that.
+// maxUnaskedSaves is how often a session's sequence values are saved while no client has shown that it needs that.
 // Saving costs a round trip, which an application that never calls currval or lastval soon stops paying.
-const freeSaves = 64
+const maxUnaskedSaves = 64
 
 // sequences is what currval and lastval give a session in one database. A server's session cannot be told
 // those values, so the router saves them before it gives a connection back, and passes them to the calls.
@@ -31,7 +31,7 @@ type sequences struct {
 	// held is true if that was on the connection that the session still holds.
 	held bool
 	// These order, among databases, the last statement that may have drawn here and the last that is known to have.
-	mayHaveDrawn, drew uint64
+	lastPossibleDraw, lastKnownDraw uint64
 	// interrupted is true if another database may have drawn before a statement here whose values are not saved yet.
 	interrupted bool
 	// mixed is true if the unsaved values may be from both before and after that draw.
@@ -58,7 +58,7 @@ func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
 func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name string, draws bool) error {
 	s.UseSequences(db, conn)
 	q := s.links[db].sequences
-	interrupted := draws && q.mayHaveDrawn != 0 && q.mayHaveDrawn != s.lastDraw
+	interrupted := draws && q.lastPossibleDraw != 0 && q.lastPossibleDraw != s.lastDraw
 	switch { // an earlier draw must not pass for this one
 	case !draws || !q.unsaved || !interrupted && !q.mixed:
 	case s.lastValAsked.Load() || s.savesSequences() || q.held && name != "":
@@ -79,12 +79,12 @@ func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name stri
 	q.unsaved, q.held = true, true
 	if draws {
 		s.lastDraw = s.nextSerial()
-		q.mayHaveDrawn = s.lastDraw
+		q.lastPossibleDraw = s.lastDraw
 	}
 	return nil
 }
 
-func (s *Session) savesSequences() bool { return s.saves < freeSaves || s.sequencesAsked.Load() }
+func (s *Session) savesSequences() bool { return s.saves < maxUnaskedSaves || s.sequencesAsked.Load() }
 
 func (s *Session) saveSequences(db mapping.Database) error {
 	l := &s.links[db]
@@ -98,9 +98,9 @@ func (s *Session) saveSequences(db mapping.Database) error {
 		return err
 	}
 	if !bytes.Equal(values, q.saved) {
-		q.drew, q.unsure = q.mayHaveDrawn, q.mixed
+		q.lastKnownDraw, q.unsure = q.lastPossibleDraw, q.mixed
 	}
-	*q = sequences{mark: q.mark, saved: values, names: q.names[:0], mayHaveDrawn: q.mayHaveDrawn, drew: q.drew, unsure: q.unsure}
+	*q = sequences{mark: q.mark, saved: values, names: q.names[:0], lastPossibleDraw: q.lastPossibleDraw, lastKnownDraw: q.lastKnownDraw, unsure: q.unsure}
 	s.saves++
 	return nil
 }
@@ -110,7 +110,7 @@ func (s *Session) leaveSequences(db mapping.Database) {
 	q := s.links[db].sequences
 	if q != nil && q.held && (!s.savesSequences() || s.saveSequences(db) != nil) {
 		q.mixed = q.mixed || q.interrupted
-		q.saved, q.held, q.drew, q.unsure = nil, false, q.mayHaveDrawn, q.mixed
+		q.saved, q.held, q.lastKnownDraw, q.unsure = nil, false, q.lastPossibleDraw, q.mixed
 	}
 }
 
@@ -160,7 +160,7 @@ func (s *Session) LastVal() ([]byte, error) {
 	var latest uint64
 	for i, l := range slices.Backward(s.links) {
 		db, q := mapping.Database(i), l.sequences
-		if q == nil || q.mayHaveDrawn <= latest || db == mapping.Home && latest == 0 {
+		if q == nil || q.lastPossibleDraw <= latest || db == mapping.Home && latest == 0 {
 			continue
 		}
 		if q.unsaved && (db == mapping.Home || s.Layout.Targets[db] != nil) {
@@ -173,8 +173,8 @@ func (s *Session) LastVal() ([]byte, error) {
 				return nil, err
 			}
 		}
-		if q.drew > latest {
-			last, latest = db, q.drew
+		if q.lastKnownDraw > latest {
+			last, latest = db, q.lastKnownDraw
 		}
 	}
 	if latest != 0 && s.links[last].sequences.unsure {

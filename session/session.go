@@ -54,19 +54,19 @@ type Session struct {
 
 	// These last for a statement. The detour is nil unless it may read on replicas.
 	alignment alignment
-	leader    leader
-	detour    *detour
+	leader    batchLeader
+	offloaded *offloadedStatement
 
 	// mu guards what other goroutines use to cancel. It keeps a connection from being released while a cancel is on its way to it.
-	mu       sync.Mutex
-	links    []link // by database
-	held     mapping.Set
-	standbys mapping.Set // those of held that are replicas
-	working  bool
-	noticed  time.Time // when Stalled first saw the current work
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	canceled atomic.Bool
+	mu        sync.Mutex
+	links     []link // by database
+	held      mapping.Set
+	standbys  mapping.Set // those of held that are replicas
+	working   bool
+	stalledAt time.Time // when Stalled first saw the current work
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	canceled  atomic.Bool
 }
 
 // Lost returns a FATAL error if the session cannot go on.

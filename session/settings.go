@@ -57,7 +57,7 @@ func (s *Session) Settings() *guc.Settings { return s.current }
 
 // Scope returns what, besides the layout, decides what a statement means. Sessions whose scopes are equal share plans.
 func (s *Session) Scope() (settings unique.Handle[string], private uint64, err error) {
-	if s.settingsStale || !s.tx.unfollowed.Empty() {
+	if s.settingsStale || !s.tx.unsyncedTargets.Empty() {
 		err = s.refreshSettings()
 	}
 	if s.temporary || s.tx.ranDDL || s.Seeded() {
@@ -71,7 +71,7 @@ func (s *Session) refreshSettings() error {
 	if err := s.TakeSnapshots(); err != nil {
 		return err
 	}
-	err := s.followTargets()
+	err := s.syncTargetSettings()
 	if err == nil && s.settingsStale {
 		err = s.readState()
 	}
@@ -84,7 +84,7 @@ func (s *Session) refreshSettings() error {
 func (s *Session) stateOf(db mapping.Database) (serverState, error) {
 	state, err := backend.CallJSON[serverState](s.links[db].conn.Conn, stateQuery, s.customNames())
 	if err == nil && state.PassesGuards {
-		err = errRoutersSetting(mapping.GuardSetting)
+		err = errReservedSetting(mapping.GuardSetting)
 	}
 	return state, err
 }
@@ -114,14 +114,14 @@ func (s *Session) settleSettings(committed bool) {
 	before, last := s.committed, s.current
 	if s.homeDirty {
 		if err := s.readState(); err != nil {
-			s.lose(mapping.Home, err)
+			s.markLost(mapping.Home, err)
 		}
 	} else if committed && s.tx.settingsAtCommit != nil {
 		s.committed = s.tx.settingsAtCommit
 	}
-	for db := range s.tx.changed.All() {
+	for db := range s.tx.changedTargets.All() {
 		if err := s.settleTarget(db, committed, before, last); err != nil {
-			s.lose(db, err)
+			s.markLost(db, err)
 		}
 	}
 	s.current = s.committed
@@ -129,8 +129,8 @@ func (s *Session) settleSettings(committed bool) {
 	s.settingsStale, s.homeDirty, s.candidates = false, false, nil
 }
 
-// lose ends the session, since what it had in a database is not known.
-func (s *Session) lose(db mapping.Database, cause error) {
+// markLost ends the session, since what it had in a database is not known.
+func (s *Session) markLost(db mapping.Database, cause error) {
 	s.links[db].conn.Discard()
 	s.lost = sqlerr.Fatal(cause)
 }

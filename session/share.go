@@ -17,17 +17,17 @@ func (s *Session) Share(db mapping.Database, r *pool.SharedRead) (answered bool,
 	if err != nil {
 		return false, err
 	}
-	s.leader = leader{s, db}
+	s.leader = batchLeader{s, db}
 	return group.Batcher(s.committed, s.Layout.Version).Do(r, &s.leader)
 }
 
-// A leader lends a session's connection to a batch. A cancel reaches it, and the others then repeat their reads.
-type leader struct {
+// A batchLeader lends a session's connection to a batch. A cancel reaches it, and the others then repeat their reads.
+type batchLeader struct {
 	session *Session
 	db      mapping.Database
 }
 
-func (l *leader) Connect() (conn *pool.Conn, clean bool, err error) {
+func (l *batchLeader) Connect() (conn *pool.Conn, clean bool, err error) {
 	s := l.session
 	if err = s.Canceled(); err == nil {
 		err = s.acquire(l.db)
@@ -39,7 +39,7 @@ func (l *leader) Connect() (conn *pool.Conn, clean bool, err error) {
 	return conn, conn.State.DirtiedBy == 0, nil
 }
 
-func (l *leader) Disconnect() {
+func (l *batchLeader) Disconnect() {
 	conn := l.session.Held(l.db)
 	if !conn.Busy() {
 		l.session.release(l.db)

@@ -21,7 +21,7 @@ func (s *Session) targetChanges(db mapping.Database, was connState) (changes set
 		return nil, state, err
 	}
 	if state.Version != strconv.FormatInt(was.version, 10) {
-		return nil, state, errRoutersSetting(mapping.VersionSetting)
+		return nil, state, errReservedSetting(mapping.VersionSetting)
 	}
 	changes = settingChanges{}
 	for name, value := range state.Settings {
@@ -51,9 +51,9 @@ func (s *Session) applyAtHome(changes settingChanges, local bool) error {
 	return s.links[mapping.Home].conn.Apply(s.current.ChangesTo(s.current.With(changes)), local)
 }
 
-// followTargets makes what code on targets has set hold for the rest of the transaction.
-func (s *Session) followTargets() error {
-	for db := range s.tx.unfollowed.All() {
+// syncTargetSettings makes what code on targets has set hold for the rest of the transaction.
+func (s *Session) syncTargetSettings() error {
+	for db := range s.tx.unsyncedTargets.All() {
 		l := &s.links[db]
 		was := l.state()
 		changes, _, err := s.targetChanges(db, was)
@@ -75,7 +75,7 @@ func (s *Session) followTargets() error {
 			return err
 		}
 	}
-	s.tx.unfollowed = mapping.Set{}
+	s.tx.unsyncedTargets = mapping.Set{}
 	return nil
 }
 

@@ -20,22 +20,22 @@ func (s *Session) learnTemporarySchema() (err error) {
 	return err
 }
 
-// unclearTemporaryQuery finds a temporary relation with one of some names that is a view, or that may hide another relation.
-const unclearTemporaryQuery = `
+// ambiguousTemporaryQuery finds a temporary relation with one of some names that is a view, or that may hide another relation.
+const ambiguousTemporaryQuery = `
 	SELECT pg_catalog.convert_to(t.relname, 'UTF8')
 	FROM pg_catalog.json_array_elements_text(pg_catalog.convert_from($2, 'UTF8')::pg_catalog.json) name,
 		pg_catalog.parse_ident(name) parts, pg_catalog.pg_class t
 	WHERE t.relnamespace = $1 AND t.relname = parts[pg_catalog.cardinality(parts)]::pg_catalog.name
 		AND (t.relkind = 'v' OR pg_catalog.to_regclass(name) IS NOT NULL AND pg_catalog.cardinality(parts) = 1)`
 
-// requireClearNames fails unless a connection that does not see the session's temporary relations can tell which placed tables some names mean.
-func (s *Session) requireClearNames(names []string) error {
+// requireUnambiguousNames fails unless a connection that does not see the session's temporary relations can tell which placed tables some names mean.
+func (s *Session) requireUnambiguousNames(names []string) error {
 	if !s.temporary || !s.tx.enlisted.Has(mapping.Home) || len(s.Layout.Relations) == 0 {
 		return nil
 	}
 	document, _ := json.Marshal(names) // strings cannot fail
 	return s.Consult(func(conn *pool.Conn) error {
-		name, err := conn.Call(unclearTemporaryQuery, s.temporarySchema, document)
+		name, err := conn.Call(ambiguousTemporaryQuery, s.temporarySchema, document)
 		if err != nil || name == nil {
 			return err
 		}

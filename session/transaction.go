@@ -29,15 +29,15 @@ type transaction struct {
 	// isolation is the level that was asked for, if one was.
 	isolation string
 	snapshots snapshots
-	// behind holds the databases that may not yet show a commit that it has seen on another.
-	behind mapping.Set
+	// mayLag holds the databases that may not yet show a commit that it has seen on another.
+	mayLag mapping.Set
 
 	// written holds the databases that were changed, and maybeWritten those that ran code which might have changed them.
 	written, maybeWritten mapping.Set
 	wroteHome             bool // see WroteHome
 
-	// changed holds the targets on which code may have changed the session, and unfollowed those that home has yet to follow.
-	changed, unfollowed mapping.Set
+	// changedTargets holds the targets on which code may have changed the session, and unfollowed those that home has yet to follow.
+	changedTargets, unsyncedTargets mapping.Set
 	// unnamed holds the databases in which code may have set a setting whose name it computed.
 	unnamed mapping.Set
 	// deferredSets holds the SETs that came before home joined it, and settingsAtCommit what they leave if it commits.
@@ -90,7 +90,7 @@ func (s *Session) Start(alone bool) error {
 		s.OpenBlock()
 	}
 	s.endAlignment()
-	if !s.tx.unfollowed.Empty() { // SET and SHOW ask for no Scope
+	if !s.tx.unsyncedTargets.Empty() { // SET and SHOW ask for no Scope
 		return s.refreshSettings()
 	}
 	return nil
@@ -151,7 +151,7 @@ func (s *Session) end(committed bool) {
 	if committed {
 		s.announce(s.tx.redefined)
 	}
-	s.detour = nil
+	s.offloaded = nil
 	if committed && s.tx.changesLayout {
 		s.Replicas.Follow(s.ctx)
 	}

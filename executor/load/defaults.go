@@ -79,7 +79,7 @@ func (d *defaulter) fill(rows []copydata.Row) ([]copydata.Row, error) {
 	d.rows = d.rows[:0]
 	for i := range rows {
 		if !d.rewrite(&rows[i]) {
-			return rows[:i], d.at(rows[i].Line, failure)
+			return rows[:i], d.atLine(rows[i].Line, failure)
 		}
 	}
 	return rows, failure

@@ -17,12 +17,12 @@ import (
 // The session's goroutine writes to it. Another reads its replies meanwhile, lest they fill the socket and stop
 // the database. That one owns count, err and notices until wait returns, and ends when the database's COPY does.
 type intake struct {
-	db       mapping.Database
-	conn     *backend.Conn
-	ledger   *copydata.LineMap
-	entries  *spool.Spool // the ledger's
-	pending  wire.Frame   // a CopyData that is being filled
-	finished bool
+	db        mapping.Database
+	conn      *backend.Conn
+	lines     *copydata.LineMap
+	lineSpool *spool.Spool // the ledger's
+	pending   wire.Frame   // a CopyData that is being filled
+	finished  bool
 
 	reading sync.WaitGroup
 	count   int64
@@ -63,7 +63,7 @@ func (in *intake) add(row *copydata.Row) error {
 	if in.pending = append(in.pending, row.Bytes...); len(in.pending) > frameSize {
 		in.flush()
 	}
-	return in.ledger.Add(row)
+	return in.lines.Add(row)
 }
 
 func (in *intake) flush() {
@@ -90,6 +90,6 @@ func (in *intake) wait() {
 func (in *intake) close() {
 	in.finish(copyAborted)
 	in.wait()
-	in.entries.Close()
+	in.lineSpool.Close()
 	in.notices.Close()
 }

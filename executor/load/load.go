@@ -78,8 +78,8 @@ type load struct {
 	latest     *intake
 	// failed is set once a database has given up.
 	failed atomic.Bool
-	// suspect is the error to give if no database refuses the row at which the router stopped.
-	suspect error
+	// fallbackErr is the error to give if no database refuses the row at which the router stopped.
+	fallbackErr error
 }
 
 // Run loads the client's file, and returns the number of rows.
@@ -127,8 +127,8 @@ func (l *load) prepare() (err error) {
 func (l *load) start() error {
 	budget := spool.NewBudget(loadMemory)
 	for db := range l.Databases.All() {
-		in := &intake{db: db, conn: l.Host.Conn(db), entries: budget.New(), notices: budget.New()}
-		in.ledger = copydata.NewLineMap(l.format, l.Table.Object, len(l.Added), in.entries)
+		in := &intake{db: db, conn: l.Host.Conn(db), lineSpool: budget.New(), notices: budget.New()}
+		in.lines = copydata.NewLineMap(l.format, l.Table.Object, len(l.Added), in.lineSpool)
 		if err := in.start(l.Statement, &l.failed); err != nil {
 			return err
 		}
@@ -180,14 +180,14 @@ func (l *load) read(response wire.Frame) (end wire.Frame, err error) {
 	return end, nil
 }
 
-func (l *load) stopped() bool { return l.suspect != nil || l.failed.Load() }
+func (l *load) stopped() bool { return l.fallbackErr != nil || l.failed.Load() }
 
 // dispatch sends on all the rows that are complete.
 func (l *load) dispatch() error {
 	for !l.stopped() {
 		rows, splitErr := l.splitter.Split(l.batch[:0])
 		if len(rows) == 0 {
-			return l.at(l.splitter.Line()+1, splitErr)
+			return l.atLine(l.splitter.Line()+1, splitErr)
 		}
 		// Each step leaves out the rows from the one that it fails on.
 		rows, defaultErr := l.defaults.fill(rows)
@@ -207,10 +207,10 @@ func (l *load) dispatch() error {
 // send gives a row to those that need it. db is its place, if it is a distributed table's.
 func (l *load) send(row *copydata.Row, db mapping.Database) error {
 	if l.refusesMarker && row.IsMarker() {
-		return l.at(row.Line, sqlerr.Unsupported(`a target before PostgreSQL 18 would take the line \. for the end of the file`, "Quote the value."))
+		return l.atLine(row.Line, sqlerr.Unsupported(`a target before PostgreSQL 18 would take the line \. for the end of the file`, "Quote the value."))
 	}
 	if row.Role == copydata.Faulty {
-		l.suspect = l.at(row.Line, sqlerr.New(pgerrcode.BadCopyFileFormat, "the COPY data cannot be split into rows",
+		l.fallbackErr = l.atLine(row.Line, sqlerr.New(pgerrcode.BadCopyFileFormat, "the COPY data cannot be split into rows",
 			"End all lines alike, and leave any end-of-copy marker alone on the last."))
 	}
 	if l.Distribution != nil && row.Role == copydata.Data {
@@ -227,8 +227,8 @@ func (l *load) send(row *copydata.Row, db mapping.Database) error {
 	return nil
 }
 
-// at gives an error of the router's the context that PostgreSQL would.
-func (l *load) at(line int64, err error) error {
+// atLine gives an error of the router's the context that PostgreSQL would.
+func (l *load) atLine(line int64, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -249,7 +249,7 @@ func (l *load) outcome(own error) (int64, error) {
 			continue
 		}
 		report := *sqlerr.From(in.err)
-		switch line, err := in.ledger.Restate(&report, l.splitter.Line()); {
+		switch line, err := in.lines.Restate(&report, l.splitter.Line()); {
 		case err != nil:
 			return 0, err
 		case line == 0: // such as a foreign key's, which PostgreSQL checks after the last row
@@ -258,7 +258,7 @@ func (l *load) outcome(own error) (int64, error) {
 			earliest, earliestLine = &report, line
 		}
 	}
-	if err := cmp.Or(l.passNotices(earliestLine), earliest, own, lineless, l.suspect); err != nil {
+	if err := cmp.Or(l.passNotices(earliestLine), earliest, own, lineless, l.fallbackErr); err != nil {
 		return 0, err
 	}
 	var count int64

@@ -34,7 +34,7 @@ func (l *load) passNotices(upTo int64) error {
 				continue
 			}
 			notice := frame.Report()
-			switch line, err := in.ledger.Restate(notice, l.splitter.Line()); {
+			switch line, err := in.lines.Restate(notice, l.splitter.Line()); {
 			case err != nil:
 				return err
 			case upTo > 0 && (line == 0 || line > upTo):
@@ -42,7 +42,7 @@ func (l *load) passNotices(upTo int64) error {
 				count, _ := strconv.Atoi(skippedRows.FindStringSubmatch(notice.Message)[1]) // digits that PostgreSQL wrote
 				summary, skipped = notice, skipped+count
 			default:
-				in.tell(notice)
+				in.sendNotice(notice)
 			}
 		}
 	}
@@ -50,12 +50,12 @@ func (l *load) passNotices(upTo int64) error {
 		summary.Message = fmt.Sprintf("%d rows were skipped due to data type incompatibility", skipped)
 	}
 	if summary != nil {
-		l.intakes[0].tell(summary)
+		l.intakes[0].sendNotice(summary)
 	}
 	return nil
 }
 
-func (in *intake) tell(notice *pgconn.PgError) {
+func (in *intake) sendNotice(notice *pgconn.PgError) {
 	var frame bytes.Buffer
 	w := wire.NewWriter(&frame)
 	w.Notice(notice)

@@ -38,7 +38,7 @@ func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 	for i := range rows {
 		db, err := p.placeRow(&rows[i])
 		if err != nil {
-			refusal = p.at(rows[i].Line, err)
+			refusal = p.atLine(rows[i].Line, err)
 			break
 		}
 		p.places = append(p.places, db)
@@ -55,7 +55,7 @@ func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 		}
 		p.places[i] = p.Databases.Nth(0) // it has no key, so any target refuses or skips it
 		if !p.skipsBadKeys() {
-			p.suspect = p.at(rows[i].Line, sqlerr.New(pgerrcode.InvalidTextRepresentation,
+			p.fallbackErr = p.atLine(rows[i].Line, sqlerr.New(pgerrcode.InvalidTextRepresentation,
 				fmt.Sprintf("home cannot read the value of %q, which chooses the row's target", p.KeyField.Column.Name), "Write it in its plainest form."))
 			return p.places[:i+1], nil
 		}
