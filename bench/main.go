@@ -106,7 +106,7 @@ func measureAll(ctx context.Context, chosen []scenario, rigs map[walMode]*rig, o
 	var verdicts []verdict
 	for _, s := range chosen {
 		fmt.Printf("\n%s: %s\n", s.name, s.title)
-		r := rigs[s.durability]
+		r := rigs[s.wal]
 		outcomes := s.measure(ctx, r, opts.rounds, opts.seconds)
 		if err := ctx.Err(); err != nil {
 			return err
@@ -139,7 +139,7 @@ func keep(ctx context.Context, chosen []scenario, rigs map[walMode]*rig) error {
 	const line = "  %-14s %s\n"
 	for _, s := range chosen {
 		fmt.Printf("%s: %s\n", s.name, s.title)
-		r := rigs[s.durability]
+		r := rigs[s.wal]
 		for _, l := range s.legs {
 			e, err := l.open(r, ctx, s.data)
 			if err != nil {

@@ -11,7 +11,7 @@ import (
 type scenario struct {
 	name, title string
 	data        *dataset
-	durability  walMode
+	wal         walMode
 	tasks       []task
 	legs        []leg
 	goal        goal

@@ -54,7 +54,7 @@ func moveScenarios() []scenario {
 
 func (m move) scenario(name, title string) scenario {
 	return scenario{
-		name: name, title: title, data: manyAccounts, durability: decodable, tasks: single(underLoad),
+		name: name, title: title, data: manyAccounts, wal: decodable, tasks: single(underLoad),
 		legs: []leg{m.leg("piped-copy", pipeCopy), m.leg("pgshunt", m.throughRouter)},
 		goal: goal{metric: moveTime, against: "piped-copy", ratio: 2, atMost: true},
 	}

@@ -16,7 +16,7 @@ func offloadScenarios() []scenario {
 	pointReads := func(name string, clients int) scenario {
 		return scenario{
 			name: name, title: fmt.Sprintf("pgbench -S with a replica of each target, clients: %d", clients),
-			data: accounts, durability: replicated, tasks: single(pgbench{clients: clients, protocol: "simple", builtin: "select-only"}.run),
+			data: accounts, wal: replicated, tasks: single(pgbench{clients: clients, protocol: "simple", builtin: "select-only"}.run),
 			legs: []leg{{"primaries", (*rig).routed}, {"replicas", (*rig).offloaded}},
 		}
 	}

@@ -127,12 +127,12 @@ func scenarios(opts options) ([]scenario, error) {
 		},
 		{
 			name: "write", title: "pgbench's default script, 8 clients, each table by its own key, with fsync",
-			data: bank, durability: durable, tasks: single(pgbench{clients: 8, protocol: "simple", builtin: "tpcb-like"}.run),
+			data: bank, wal: durable, tasks: single(pgbench{clients: 8, protocol: "simple", builtin: "tpcb-like"}.run),
 			legs: []leg{direct, pgshunt}, goal: faster("direct", 0.4),
 		},
 		{
 			name: "copy", title: "COPY FROM of a million rows into a table with a primary key, with fsync",
-			data: imports, durability: durable, tasks: single(copyIn),
+			data: imports, wal: durable, tasks: single(copyIn),
 			legs: []leg{direct, pgshunt},
 		},
 	}, sysbenchScenarios(), wideScenarios(), scaleScenarios(), moveScenarios(), offloadScenarios()), nil
