@@ -20,8 +20,8 @@ type Query struct {
 	Point *Point
 	// Backoff is for its short cut: sharing a connection, or asking each target for only a share of the rows.
 	Backoff Backoff
-	// StringTypes is filled in by the executions whose strings may name the clock.
-	StringTypes StringTypes
+	// ClockTypes gives, by ordinal, the types of its ClockStrings that are read as times.
+	ClockTypes map[int]uint32
 	// Creation is set if its rows make a new table.
 	Creation *ddl.Definition
 	// Restated is another form of a write, for when Plan can neither relay nor spread it.

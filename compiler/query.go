@@ -26,6 +26,10 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 		return nil, err
 	}
 	c.description, c.createsTable = &description, intoClause(tree) != nil
+	clockTypes, err := c.typeClockStrings(tree, description.Params)
+	if err != nil {
+		return nil, err
+	}
 	var point *Point
 	query, err := c.planWithFallback(func() (*parser.Statement, error) {
 		statement, err := c.bind(tree)
@@ -37,7 +41,8 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	query.Point, query.Plan.Denial = point, c.checkPrivileges(query.Plan)
+	query.Point, query.ClockTypes = point, clockTypes
+	query.Plan.Denial = c.checkPrivileges(query.Plan)
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
 	if into := intoClause(query.Plan.Statement.Tree); into != nil {
 		query.Creation = ddl.Creation(into.Rel)

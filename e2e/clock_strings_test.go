@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
+
+	"github.com/jackc/pgerrcode"
 
 	"github.com/pgshunt/pgshunt/fixtures/pgtest"
 	"github.com/pgshunt/pgshunt/fixtures/routertest"
@@ -29,4 +32,32 @@ func TestStringsThatNameTheClockGiveTheTransactionsTime(t *testing.T) {
 		pgtest.Want(t, routed, sql, pgtest.Rows(t, one, sql)...)
 		pgtest.Want(t, pgtest.Connect(t, r.Targets[0].URL), "TABLE c", pgtest.Rows(t, pgtest.Connect(t, r.Targets[1].URL), "TABLE c")...)
 	}
+}
+
+// No table has a primary key, so a write that home had to compute would be refused.
+func TestWordsSuchAsTodayAreOrdinaryText(t *testing.T) {
+	t.Parallel()
+	const schema = `CREATE TYPE due AS ENUM ('today', 'later');
+		CREATE TABLE d (k integer, word text, due due, list varchar[]); CREATE TABLE c (word text, at timestamptz); INSERT INTO c VALUES ('');`
+	r := routertest.New(t, 2)
+	one, routed := pgtest.Connect(t, routertest.Reference(t, schema)), r.Connect(t)
+	pgtest.Exec(t, routed, schema+`CALL shunt.add_mapping('public', 'c', 't1'); CALL shunt.add_mapping('public', 'c', 't2');
+		CALL shunt.distribute_table('d', method => 'range', key => 'k', bounds => '{10}', targets => '{t1,t2}')`)
+	for _, sql := range []string{
+		"INSERT INTO d VALUES (1, 'now', 'today', '{today}'), (11, 'Tomorrow.', 'later', '{now,today}') RETURNING *",
+		"UPDATE d SET word = '(see you tomorrow)', due = 'today' RETURNING *",
+		"UPDATE d SET word = json_build_object('today', k)::text WHERE list && '{today}' RETURNING *",
+		"MERGE INTO d USING d s ON s.k = d.k WHEN MATCHED THEN UPDATE SET word = 'Today '; TABLE d",
+		"UPDATE c SET word = 'today', at = 'now' RETURNING word, at = now()",
+		`DELETE FROM d WHERE word = 'Today ' RETURNING k`,
+		"SET standard_conforming_strings = off; SET escape_string_warning = off",
+		`INSERT INTO d VALUES (1, '(a\\b,now)'), (11, '(it\'s,now)') RETURNING word`,
+	} {
+		pgtest.SameRows(t, pgtest.Rows(t, routed, sql), pgtest.Rows(t, one, sql))
+	}
+	pgtest.Fails(t, routed, "UPDATE c SET at = 'now'::text::timestamptz", pgerrcode.FeatureNotSupported) // each copy would read its own clock
+
+	const rows = 200 // more strings that cannot be parameters than the router looks for
+	many := "SELECT count(*) FROM c, (VALUES ('')" + strings.Repeat(", (concat('now'))", rows) + ") v"
+	pgtest.Want(t, routed, many, pgtest.Rows(t, one, many)...)
 }

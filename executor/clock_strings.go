@@ -7,14 +7,9 @@ import (
 )
 
 // resolveClockStrings does for strings in the text what resolveClockParams does for parameters. The execution goes on with the new text's plan.
-func (e *execution) resolveClockStrings() error {
-	if !e.st.ReadsClock || e.dryRun || e.relayedToClockKeeper() {
+func (e *execution) resolveClockStrings() (err error) {
+	if len(e.query.ClockTypes) == 0 || e.dryRun || e.relayedToClockKeeper() {
 		return nil
-	}
-	strings, params := e.st.ClockStrings(), e.st.Known().Params
-	types, err := e.query.StringTypes.Of(strings, &e.st.Shape, params, homeCatalog{e.session})
-	if err != nil {
-		return err
 	}
 	type typedString struct {
 		oid   uint32
@@ -23,21 +18,19 @@ func (e *execution) resolveClockStrings() error {
 	var settled []parser.ClockString
 	var sources []string
 	read, charset := map[typedString][]byte{}, e.session.Charset()
-	for i, s := range strings {
-		if !mayHoldTimes(types[i]) {
+	for _, s := range e.st.ClockStrings() {
+		oid, isTime := e.query.ClockTypes[s.Ordinal]
+		if !isTime {
 			continue
 		}
-		key := typedString{types[i], string(s.Value)}
+		key := typedString{oid, string(s.Value)}
 		if read[key] == nil {
 			value, _ := charset.Encode(s.Value) // it came from the client
-			if read[key], err = e.readTime(types[i], backend.Param{Value: value}); err != nil {
+			if read[key], err = e.readTime(oid, backend.Param{Value: value}); err != nil {
 				return err
 			}
 		}
 		settled, sources = append(settled, s), append(sources, quote.Literal(string(charset.Decode(read[key]))))
-	}
-	if settled == nil {
-		return nil
 	}
 	return e.continueWith(e.st.WithStrings(settled, sources))
 }

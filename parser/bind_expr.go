@@ -85,7 +85,7 @@ func (b *binder) exprNode(n *pg.Node, sc *scope) (descend bool) {
 		op := x.SqlvalueFunction.Op
 		b.record(n, &Call{Node: n, Query: sc.query, Name: valueFunctionName(op), Class: valueFunctionClass(op)})
 	case *pg.Node_AConst:
-		if word := x.AConst.GetSval().GetSval(); NamesTheClock([]byte(word)) {
+		if word := x.AConst.GetSval().GetSval(); NamesTheClock([]byte(word)) && b.Shape.PlainStrings[int(x.AConst.Location)] != word {
 			b.record(n, &Call{Node: n, Query: sc.query, Name: "'" + word + "'", Class: catalog.OneDatabase})
 		}
 	}

@@ -2,15 +2,29 @@ package parser
 
 import (
 	"bytes"
+	"unicode/utf8"
 
 	"github.com/pgshunt/pgshunt/charset"
 )
 
 // NamesTheClock reports whether a string, read as a date or a time or as an array, range or row with those, would depend on
 // when it is read. It stops at the first word that no such value has, so ordinary text costs little.
-func NamesTheClock(value []byte) (found bool) {
+func NamesTheClock(value []byte) bool {
+	if !bytes.HasPrefix(value, []byte("(")) {
+		return isClockValue(value)
+	}
+	for field := range bytes.SplitSeq(value, []byte(",")) { // a row's other fields may hold anything
+		if isClockValue(field) {
+			// Such a string stays in the tree, so the parser must read it as any session does.
+			return utf8.Valid(value) && bytes.IndexByte(value, '\\') < 0
+		}
+	}
+	return false
+}
+
+// isClockValue is NamesTheClock for a value that holds only times.
+func isClockValue(value []byte) (found bool) {
 	var buf [12]byte
-	composite := len(value) > 0 && value[0] == '(' // its other fields may hold anything
 	for i := 0; i < len(value); {
 		if isTimeSyntax(value[i]) {
 			i++
@@ -25,10 +39,7 @@ func NamesTheClock(value []byte) (found bool) {
 			found = true
 		case "t", "z", "am", "pm", "utc", "infinity", "null", "allballs":
 		default:
-			if !composite {
-				return found && bytes.ContainsAny(value[:start], "0123456789") && mayBeZone(value[start:])
-			}
-			i++
+			return found && bytes.ContainsAny(value[:start], "0123456789") && mayBeZone(value[start:])
 		}
 	}
 	return found

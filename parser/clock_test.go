@@ -8,7 +8,10 @@ func TestNamesTheClock(t *testing.T) {
 			"now", " NOW ", "today 10:00", "10:00 pm tomorrow", "yesterday 1:00 Europe/Oslo", "{now,NULL}", "[today,tomorrow)",
 			`["2000-01-01T00:00Z",now)`, "[now,infinity)", "(lunch,now)",
 		},
-		false: {"", "2000-01-01", "nowhere", "now and then", "Today!", "not now", "today_total", `{"at": "now"}`, "averyveryverylongword"},
+		false: {
+			"", "2000-01-01", "nowhere", "now and then", "Today!", "not now", "today_total", `{"at": "now"}`, "averyveryverylongword",
+			"(see you tomorrow)", `(a\\b,now)`, "(\xe9,now)",
+		},
 	} {
 		for _, value := range values {
 			if got := NamesTheClock([]byte(value)); got != want {

@@ -29,6 +29,8 @@ type Shape struct {
 	ReadsClock bool
 	// Charset is that of the session, for compiling. The text is UTF-8 all the same.
 	Charset *charset.Charset
+	// PlainStrings holds, by offset, the strings such as 'today' that the compiler has found to be no times.
+	PlainStrings map[int]string
 
 	backslashes bool // standard_conforming_strings is off
 	gauge       depthGauge
