@@ -18,6 +18,7 @@ import (
 const withheld = "<insufficient privilege>"
 
 // activity returns the rows of a view as JSON. A field that is left out is NULL.
+// observed reports whether the reader may see the details of a role's activity.
 func (s *Server) activity(view compiler.ActivityView, observed func(role string) bool) (document []byte) {
 	switch view { // none of these types can fail
 	case compiler.ClientsView:
@@ -85,7 +86,9 @@ func (s *Server) poolRows() []poolRow {
 	rows := []poolRow{}
 	for _, u := range s.cluster.Pool.Usage() {
 		if name, current := names[u.Database]; current {
-			rows = append(rows, poolRow{Database: name, Role: u.Login.Role(), Size: u.Size, InUse: u.InUse, Idle: u.Idle, Waiting: u.Waiting})
+			rows = append(rows, poolRow{
+				Database: name, Role: u.Login.Role(), Size: u.Size, InUse: u.InUse, Idle: u.Idle, Waiting: u.Waiting,
+			})
 		}
 	}
 	slices.SortFunc(rows, func(a, b poolRow) int {

@@ -52,13 +52,14 @@ func (p *portal) decodeBind(frame wire.Frame) (statementName []byte, ok bool) {
 	p.name = string(p.client.decode(fields.CString()))
 	statementName = p.client.decode(fields.CString())
 	formats, params := readParams(&fields, len(frame), p.formats, p.options.Params)
-	p.formats, p.options = formats, executor.Options{Params: params, Results: fields.Formats(p.options.Results[:0])}
+	p.formats = formats
+	p.options = executor.Options{Params: params, Results: fields.Formats(p.options.Results[:0])}
 	return statementName, fields.Complete()
 }
 
 // makeRoomFor closes the unnamed portal for a new one. A named one needs a free name, and must stay within the limits.
 func (c *client) makeRoomFor(p *portal) error {
-	size := len(p.message) + p.statement.Size() // it keeps its statement, even one that is closed
+	size := len(p.message) + p.statement.Size() // a portal keeps its statement alive, even after Close
 	switch {
 	case p.name == "":
 		c.closePortal("")
@@ -82,7 +83,8 @@ func (c *client) checkBind(p *portal, statementName []byte) error {
 	}
 	d := st.Known()
 	if params != len(d.Params) {
-		return errProtocol("bind message supplies %d parameters, but prepared statement %q requires %d", params, statementName, len(d.Params))
+		return errProtocol("bind message supplies %d parameters, but prepared statement %q requires %d",
+			params, statementName, len(d.Params))
 	}
 	if err := c.executor.Prepare(st); err != nil {
 		return err
@@ -96,8 +98,8 @@ func (c *client) checkBind(p *portal, statementName []byte) error {
 	return nil
 }
 
-// readParams reads the counted lists of formats and of values that Bind and FunctionCall have.
-// It reuses the memory of two earlier lists.
+// readParams reads the parameters' formats and values from a Bind or a FunctionCall of the given size.
+// It reuses the memory of formats and params.
 func readParams(fields *wire.Fields, size int, formats wire.Formats, params []backend.Param) (wire.Formats, []backend.Param) {
 	formats = fields.Formats(formats[:0])
 	count := min(int(fields.Uint16()), size)

@@ -6,7 +6,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// A predecessor is a listener that was taken over from another router, whose clients go on sending it their cancel requests.
+// A predecessor forwards cancel requests to the router whose port this one has taken over.
+// That router's clients send theirs to the same port.
 type predecessor interface {
 	PassOn(*pgproto3.CancelRequest)
 }

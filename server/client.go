@@ -27,7 +27,7 @@ type client struct {
 	server            *Server
 	socket            net.Conn // beneath any TLS
 	key               *pgproto3.BackendKeyData
-	stopShutdownWatch func() bool // undoes what has the end of the server wake it
+	stopShutdownWatch func() bool // stops the shutdown from interrupting the connection
 	in                *wire.Reader
 	out               *wire.Writer
 	log               zerolog.Logger
@@ -36,7 +36,7 @@ type client struct {
 
 	// simpleQuery is reused by each simple query.
 	simpleQuery executor.Statement
-	// undescribed is the simple query that is starting, until its columns have been sent.
+	// undescribed is the running simple query while its RowDescription is still to be sent.
 	undescribed *executor.Statement
 
 	statements  map[string]*executor.Statement
@@ -51,10 +51,10 @@ type client struct {
 	skipping bool
 	// protocolErr is set once the client's messages make no more sense. The connection must then end.
 	protocolErr error
-	// idleTimer runs while it is silent in a transaction that has a timeout for that.
+	// idleTimer enforces idle_in_transaction_session_timeout.
 	idleTimer *time.Timer
 
-	// phase counts up, and is odd while the client waits for an answer. The registry reads it.
+	// phase increases when the client starts or stops waiting for an answer, and is odd while it waits. The registry reads it.
 	phase atomic.Uint64
 	// abandoned is true while the registry is canceling for a client that has hung up.
 	abandoned atomic.Bool
@@ -104,7 +104,8 @@ func (c *client) dispatch(frame wire.Frame) error {
 		c.sync(nil)
 	case kind == wire.Flush:
 		c.flush()
-	case c.skipping, kind == wire.CopyData, kind == wire.CopyDone, kind == wire.CopyFail: // what is left of a failed COPY
+	case c.skipping:
+	case kind == wire.CopyData, kind == wire.CopyDone, kind == wire.CopyFail: // what is left of a failed COPY
 	case kind == wire.Query:
 		c.sync(c.query(frame))
 	case kind == wire.FunctionCall:

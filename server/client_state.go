@@ -25,7 +25,7 @@ func (s *Server) initClientInfo(c *client, arrival *login.Arrival) {
 	c.meter.Init(s.recorder, arrival.Identity.Role)
 }
 
-// metered meters a statement, or one Execute of a portal.
+// metered runs a statement, or one Execute of a portal, and adds its cost to run.
 func (c *client) metered(run *stats.Run, statement func() error) error {
 	c.meter.Start(*run)
 	err := statement()

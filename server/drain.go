@@ -22,25 +22,34 @@ const (
 
 var errShutdown = sqlerr.New(pgerrcode.AdminShutdown, "terminating connection because the router is shutting down", "Connect again.")
 
-// Drain has Serve refuse logins, close each client once it is outside a transaction, and return when none is left
-// or Config.DrainTimeout has passed. Cancel requests are served to the end. It does nothing if Serve is draining already.
-func (s *Server) Drain() { s.startDrain(false) }
+// Drain makes Serve refuse logins and close each client once it is outside a transaction. Serve returns when none is left,
+// or Config.DrainTimeout has passed. Cancel requests are served to the end. A second call does nothing.
+func (s *Server) Drain() { s.startDrain(shuttingDown) }
 
-// startDrain lets the logins that are under way go on if another router has taken over.
-func (s *Server) startDrain(replaced bool) {
+// A drainReason says why the server drains.
+type drainReason uint8
+
+const (
+	shuttingDown drainReason = iota
+	takenOver                // another router now has the port
+)
+
+// startDrain refuses new logins only on shutdown. After a takeover, those under way may finish.
+func (s *Server) startDrain(reason drainReason) {
 	s.draining.Do(func() {
-		if !replaced {
+		if reason == shuttingDown {
 			s.gate.Shut()
 		}
-		s.drains <- replaced
+		s.drains <- reason
 	})
 }
 
-// drain waits to be asked, and returns once the clients have gone or their time is up, or else when ctx ends.
+// drain waits for startDrain, and returns once the clients have gone or their time is up. It also returns when ctx ends.
 func (s *Server) drain(ctx context.Context) {
 	var replaced bool
 	select {
-	case replaced = <-s.drains:
+	case reason := <-s.drains:
+		replaced = reason == takenOver
 	case <-ctx.Done():
 		return
 	}
@@ -67,8 +76,8 @@ func (s *Server) drain(ctx context.Context) {
 	}
 }
 
-// dismiss has a client closed once it is outside a transaction, and interrupts its read if it is outside one now.
-// It sets dismissed and then reads the state, and wake does the reverse, so at least one of them sees the other's write.
+// dismiss marks a client to be closed once it is outside a transaction, and interrupts its read if it is outside one now.
+// It sets dismissed and then reads the state. activate does the reverse, so at least one of them sees the other's write.
 func (r *registryEntry) dismiss() {
 	if c := r.client; !c.dismissed.Swap(true) && c.state.load() == idle {
 		_ = r.client.socket.SetReadDeadline(time.Now()) // it may be closed already
@@ -83,7 +92,8 @@ func (c *client) activate(message byte) bool {
 	was := c.state.load()
 	switch {
 	case was == active:
-	case message == wire.Flush, message == wire.CopyData, message == wire.CopyDone, message == wire.CopyFail: // no ReadyForQuery need follow
+	case message == wire.Flush, message == wire.CopyData, message == wire.CopyDone, message == wire.CopyFail:
+		// No ReadyForQuery need follow these, so nothing would make the client idle again.
 	default:
 		c.state.store(active)
 		if was == idle && c.dismissed.Load() {

@@ -14,7 +14,8 @@ func (c *client) decode(text []byte) []byte {
 	return c.session.Charset().Decode(text)
 }
 
-// encodeReport puts an error of the router's own in the client's encoding. A database's, which names its routine, is so already.
+// encodeReport converts one of the router's own errors to the client's encoding.
+// A database's error, known by its Routine, is in that encoding already.
 func (c *client) encodeReport(report *pgconn.PgError) *pgconn.PgError {
 	cs := c.session.Charset()
 	if cs == nil || report.Routine != "" {

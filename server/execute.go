@@ -67,7 +67,7 @@ func (c *client) run(p *portal, limit int) error {
 	if p.options.Page > 0 && p.state == portalExhausted {
 		p.tag = wire.WithTagCount(p.tag, int64(sent))
 	}
-	if err == nil && p.options.Alone { // the client cannot tell that the commit came a moment early
+	if err == nil && p.options.Alone { // Sync is next anyway, so the client cannot tell
 		err = c.commit()
 	}
 	if err == nil {
@@ -76,17 +76,18 @@ func (c *client) run(p *portal, limit int) error {
 	return err
 }
 
-// syncFollows reports whether Sync ends a statement's batch right after it. It invalidates the current frame.
-// PostgreSQL, too, sends nothing before the client has sent Sync or Flush, so waiting for the next message costs nothing.
+// syncFollows reports whether the client's next message is Sync. It invalidates the current frame.
+// Waiting for that message delays nothing, since PostgreSQL too sends no result before Sync or Flush.
 func (c *client) syncFollows(st *executor.Statement) bool {
 	switch st.Program.Action.(type) {
-	case *compiler.Copy, *compiler.CopyIn: // these answer at once, and pass over a Sync among their data
+	case *compiler.Copy, *compiler.CopyIn: // these must answer before the client sends more
 		return false
 	}
 	next, err := c.in.Peek()
 	return err == nil && next.Type() == wire.Sync // the loop meets any error again
 }
 
+// executeCursor serves an Execute that names a cursor made by DECLARE.
 func (c *client) executeCursor(name []byte, limit int) error {
 	p, err := c.cursor(name, limit)
 	if err == nil {

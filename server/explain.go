@@ -55,7 +55,8 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 		return nil, err
 	}
 	if len(params) > len(description.Params) {
-		return nil, sqlerr.New(pgerrcode.SyntaxError, "more values were given than the statement has parameters", "Give one for each of $1, $2 and so on.")
+		return nil, sqlerr.New(pgerrcode.SyntaxError, "more values were given than the statement has parameters",
+			"Give one for each of $1, $2 and so on.")
 	}
 	var opts executor.Options
 	for _, param := range params {
@@ -64,7 +65,7 @@ func (s *Server) Explain(ctx context.Context, sql string, params []string) (*exp
 	return x.Report(&st, opts)
 }
 
-// noClient drops what a session says, for one that serves a command.
+// noClient drops the notices of a session that has no client.
 type noClient struct{}
 
 func (noClient) Notice(wire.Frame)     {}

@@ -7,14 +7,14 @@ import (
 )
 
 const (
-	// minClientsToFree is the number of clients from which what they leave behind is worth returning.
+	// minClientsToFree is the fewest idle clients whose garbage is worth a forced collection.
 	minClientsToFree = 200
-	// freeInterval is the least time between two returns.
+	// freeInterval is the least time between two forced collections.
 	freeInterval = 10 * time.Second
 )
 
-// freeMemoryWhenIdle returns memory to the system when many clients have fallen silent, until ctx ends.
-// Go's collector would keep as much again as they need, and their grown stacks, for minutes.
+// freeMemoryWhenIdle returns memory to the system whenever many clients have all been idle for a second, until ctx ends.
+// Otherwise the runtime would keep twice the live heap, and the goroutines' grown stacks, for minutes.
 func (r *registry) freeMemoryWhenIdle(ctx context.Context) {
 	var before, freedAt uint64
 	for wait := time.Second; ; {
@@ -31,7 +31,7 @@ func (r *registry) freeMemoryWhenIdle(ctx context.Context) {
 		wait = time.Second
 		if activity == before && activity != freedAt && len(clients) >= minClientsToFree {
 			debug.FreeOSMemory()
-			debug.FreeOSMemory() // each halves the stacks
+			debug.FreeOSMemory() // each collection can halve a stack only once
 			wait, freedAt = freeInterval, activity
 		}
 		before = activity

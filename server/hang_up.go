@@ -13,8 +13,8 @@ import (
 // hangUpInterval is how often clients that are waiting for an answer are looked at.
 const hangUpInterval = 200 * time.Millisecond
 
-// cancelAbandoned stops the statements of clients that have hung up, until ctx ends. A client's own goroutine cannot notice
-// that while it waits for a database. Short statements end before they are looked at, and so pay nothing.
+// cancelAbandoned cancels the statements of clients that have hung up, until ctx ends. A client's own goroutine cannot
+// notice a hang-up while it waits for a database. Short statements end before they are checked, and so pay nothing.
 func (r *registry) cancelAbandoned(ctx context.Context) {
 	ticker := time.NewTicker(hangUpInterval)
 	defer ticker.Stop()
@@ -28,7 +28,7 @@ func (r *registry) cancelAbandoned(ctx context.Context) {
 		}
 		for _, entry := range r.waiting() {
 			if c := entry.client; hungUp(c.socket) && c.abandoned.CompareAndSwap(false, true) {
-				c.socket.Close() // what it has sent ahead is not to run either
+				c.socket.Close() // statements that it has pipelined must not run either
 				canceling.Go(func() {
 					c.session.Cancel()
 					c.abandoned.Store(false) // a cancel can miss, so the next look repeats it

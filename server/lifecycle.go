@@ -109,7 +109,8 @@ func (c *client) sendFinalError(ctx context.Context, err error) {
 	case ctx.Err() != nil, c.leaving():
 		c.fatal(errShutdown)
 	case errors.Is(err, wire.ErrFrameSize):
-		c.fatal(sqlerr.New(pgerrcode.ProgramLimitExceeded, fmt.Sprintf("a message is longer than %d MiB, or its length is invalid", MaxMessageSize>>20),
+		c.fatal(sqlerr.New(pgerrcode.ProgramLimitExceeded,
+			fmt.Sprintf("a message is longer than %d MiB, or its length is invalid", MaxMessageSize>>20),
 			"Send less in each statement."))
 	case isReport:
 		c.fatal(err)
@@ -117,7 +118,8 @@ func (c *client) sendFinalError(ctx context.Context, err error) {
 	c.log.Debug().Msg("disconnected")
 }
 
-// cleanUp gives up whatever a client has got. It takes the cause of a panic, since a bug in one statement must not end the other clients.
+// cleanUp releases all that a client holds. cause is the value of a recovered panic, or nil:
+// a bug in one client's statement must not end the others.
 func (c *client) cleanUp(cause any) {
 	c.logBug(cause)
 	defer func() { c.logBug(recover()) }()

@@ -36,8 +36,9 @@ var (
 	waitedCounter    = counter("pool_wait_seconds_total", "Time spent waiting for a free connection.")
 	compiledCounter  = counter("compilations_total", "Statements that were parsed, since the plan cache did not have them.")
 
-	commitsCounter   = counter("two_phase_commits_total", "Commits that spanned databases, by what the client was told.", "result")
-	inDoubtGauge     = gauge("in_doubt_transactions", "Transactions that have stayed prepared on a target for over half a second.", "database")
+	commitsCounter = counter("two_phase_commits_total", "Commits that spanned databases, by what the client was told.", "result")
+	inDoubtGauge   = gauge("in_doubt_transactions",
+		"Transactions that have stayed prepared on a target for over half a second.", "database")
 	recoveredCounter = counter("recovered_transactions_total", "Transactions in doubt that this router has finished.")
 
 	replicaLagGauge     = gauge("replica_lag_bytes", "WAL that a replica had yet to replay when last checked.", "database")

@@ -23,7 +23,7 @@ type pendingMessages struct {
 
 type reportedSetting struct{ name, sent, current string }
 
-// Notice passes on a database's notice, at once, or its notification.
+// Notice forwards a database's notice at once. A notification waits for ReadyForQuery, unless the client is idle.
 func (c *client) Notice(frame wire.Frame) {
 	if frame.Type() == wire.NotificationResponse {
 		c.pending.notifications = append(c.pending.notifications, frame...)
@@ -50,16 +50,17 @@ func (c *client) Warn(warning *pgconn.PgError) {
 	_ = c.out.Flush() // it may tell of long work; if the client is gone, the next write fails too
 }
 
-// Parameter passes on the first value of a reported setting, and notes any later one.
+// Parameter sends the first value of a reported setting at once. A later one waits for ReadyForQuery.
 func (c *client) Parameter(name, value string) {
 	if name == "application_name" {
 		c.application.Store(new(value))
 	}
 	if i := slices.IndexFunc(c.pending.settings, func(s reportedSetting) bool { return s.name == name }); i >= 0 {
-		c.pending.settings[i].current, c.pending.changed = value, true
+		c.pending.settings[i].current = value
+		c.pending.changed = true
 		return
 	}
-	c.pending.settings = append(c.pending.settings, reportedSetting{name, value, value})
+	c.pending.settings = append(c.pending.settings, reportedSetting{name: name, sent: value, current: value})
 	c.out.Message(&pgproto3.ParameterStatus{Name: name, Value: value})
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A portal is a statement with its parameters. It lasts until its transaction ends, or a savepoint before it is rolled back to.
+// A portal is a statement with its parameters. It lasts until its transaction ends or rolls back to an earlier savepoint.
 type portal struct {
 	client    *client
 	name      string
@@ -18,13 +18,13 @@ type portal struct {
 	message   wire.Frame // its Bind
 	formats   wire.Formats
 	size      int    // counted against MaxPreparedSize
-	mark      uint64 // its place among the savepoints, or zero if there were none
+	mark      uint64 // session.Mark at its Bind, or zero if there was no savepoint
 
 	state portalState
 	run   stats.Run
 	rows  executor.Rows // while it is suspended
 	read  int64         // rows given so far
-	tag   []byte        // once it is exhausted or spent
+	tag   []byte        // set once its rows have ended
 }
 
 type portalState uint8
@@ -76,7 +76,7 @@ func (p *portal) stop() {
 	}
 }
 
-// Portal, and the portal's exported methods, serve SQL's commands on cursors.
+// Portal returns the named portal, or nil. FETCH, MOVE and CLOSE use it through executor.Portal.
 func (c *client) Portal(name string) executor.Portal {
 	if p := c.portals[name]; p != nil {
 		return p
@@ -146,7 +146,8 @@ func (c *client) startBoundPortals() error {
 	return nil
 }
 
-// cursor returns a portal that stands for a cursor in one message: a FETCH of limit rows, or of all if that is zero.
+// cursor returns a temporary portal by which Describe or Execute can use a cursor made by DECLARE.
+// It fetches limit rows, or all if that is zero.
 func (c *client) cursor(name []byte, limit int) (*portal, error) {
 	if failed := c.session.Failed(); len(name) == 0 || failed != nil && !c.executor.HasCursor(string(name)) {
 		return nil, errNoPortal(name)

@@ -34,7 +34,8 @@ func (c *client) idleTimeout() time.Duration {
 	return c.session.IdleTimeout()
 }
 
-// receiveWithin waits for a message in an open transaction. A plain deadline could undo the one that ends the server.
+// receiveWithin waits for a message in an open transaction. It uses a timer, since setting
+// and clearing a read deadline could overwrite the one by which shutdown interrupts the read.
 func (c *client) receiveWithin(timeout time.Duration) (wire.Frame, error) {
 	if c.idleTimer == nil {
 		c.idleTimer = time.AfterFunc(timeout, func() { _ = c.socket.SetReadDeadline(time.Now()) }) // it may be closed already

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// firstClientID is above any process id of a server, so that pg_cancel_backend cannot take a client's id for another's process.
+// firstClientID is above any real process id, so that pg_cancel_backend with a client's id cannot hit an unrelated backend.
 const firstClientID = 1 << 30
 
 // A registry holds the clients that have logged in, so that their statements can be stopped.

@@ -9,10 +9,12 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// open starts a statement. One that ends the transaction ends the portals first. One that
-// writes starts them, so that they do not see the write, and so does a savepoint, which they must outlast.
+// open starts a statement, after dealing with the other portals. COMMIT and ROLLBACK close them. A write
+// starts those that are only bound, so that they do not see it. So does SAVEPOINT, so that they survive ROLLBACK TO.
 func (c *client) open(st *executor.Statement, opts executor.Options) (executor.Rows, error) {
-	if p := c.portals[""]; len(c.portals) == 0 || len(c.portals) == 1 && p != nil && p.state == portalFinished && !st.Control {
+	unnamed := c.portals[""]
+	onlyUnnamedFinished := len(c.portals) == 1 && unnamed != nil && unnamed.state == portalFinished
+	if len(c.portals) == 0 || onlyUnnamedFinished && !st.Control {
 		return c.executor.Open(st, opts)
 	}
 	if err := c.executor.Prepare(st); err != nil {
@@ -20,10 +22,11 @@ func (c *client) open(st *executor.Statement, opts executor.Options) (executor.R
 	}
 	c.executor.Identify(st)
 	t, _ := st.Program.Action.(*compiler.Transaction)
-	switch effects := &st.Program.Effects; {
+	writes := st.Program.Effects.Writes || st.Program.Effects.MayWrite
+	switch {
 	case t != nil && (t.Verb == compiler.Commit || t.Verb == compiler.Rollback):
 		c.ClosePortals(0)
-	case t != nil && t.Verb == compiler.Savepoint, (effects.Writes || effects.MayWrite) && (!opts.Alone || c.session.InBlock()):
+	case t != nil && t.Verb == compiler.Savepoint, writes && (!opts.Alone || c.session.InBlock()):
 		if err := c.startBoundPortals(); err != nil {
 			return nil, err
 		}

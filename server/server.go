@@ -45,7 +45,7 @@ const (
 	DefaultMaxGathered = 1000 << 20
 	// DefaultMaxClients is how many clients may be logged in at once.
 	DefaultMaxClients = 20000
-	// spareSockets is how many connections may be open beyond the clients' limit, to cancel or to be told that there is no room.
+	// spareSockets is how many connections are accepted beyond the clients' limit, for cancel requests and logins to be refused.
 	spareSockets = 1000
 )
 
@@ -64,7 +64,7 @@ type Config struct {
 	DrainTimeout, LogSlow time.Duration
 	// GatherMemory and MaxGathered are in bytes.
 	GatherMemory, MaxGathered int64
-	// NoPushdown has whole tables gathered for any statement that one database cannot run. Tests compare the rules with that.
+	// NoPushdown turns the planner's rules off, so that whole tables are gathered. Tests compare the rules' answers with that.
 	NoPushdown bool
 	Log        zerolog.Logger
 }
@@ -85,7 +85,7 @@ type Server struct {
 	recorder *stats.Recorder
 
 	draining sync.Once
-	drains   chan bool // gets one value: whether another router has taken over
+	drains   chan drainReason // gets one value
 }
 
 // New connects to home and reads the layout. Serve or Close releases what it holds.
@@ -106,11 +106,13 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{
 		config:  config,
 		metrics: newMetrics(),
-		drains:  make(chan bool, 1),
+		drains:  make(chan drainReason, 1),
 		clients: registry{limit: cmp.Or(config.MaxClients, DefaultMaxClients)},
 		cluster: &session.Cluster{
 			Home: home, Watcher: watcher, Replicas: replica.Start(ctx, watcher, config.Log),
-			Pool:    pool.New(pool.Limits{Size: config.PoolSize, Wait: config.PoolTimeout, Idle: config.PoolIdle, Lifetime: config.PoolLifetime}),
+			Pool: pool.New(pool.Limits{
+				Size: config.PoolSize, Wait: config.PoolTimeout, Idle: config.PoolIdle, Lifetime: config.PoolLifetime,
+			}),
 			Commits: commit.Start(home, watcher, config.Log),
 		},
 		engine: &executor.Engine{
@@ -119,8 +121,12 @@ func New(ctx context.Context, config Config) (*Server, error) {
 			MaxGathered: cmp.Or(config.MaxGathered, DefaultMaxGathered),
 		},
 	}
-	s.gate = login.NewGate(login.Config{Home: home, TLS: config.TLS, HBA: config.HBA, Verifier: s.verifier, Differs: s.verifiersDiffer, Timeout: config.LoginTimeout})
-	s.recorder, s.engine.Activity = stats.NewRecorder(s.metrics, config.LogSlow), s.activity
+	s.gate = login.NewGate(login.Config{
+		Home: home, TLS: config.TLS, HBA: config.HBA, Timeout: config.LoginTimeout,
+		Verifier: s.verifier, Differs: s.verifiersDiffer,
+	})
+	s.recorder = stats.NewRecorder(s.metrics, config.LogSlow)
+	s.engine.Activity = s.activity
 	s.metrics.MustRegister(prometheus.CollectorFunc(s.collect))
 	if config.NoPushdown {
 		s.engine.Floor = "pushdown is off"
@@ -199,7 +205,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			s.config.Log.Error().Err(err).Msg("cannot accept a connection")
 			time.Sleep(100 * time.Millisecond)
 		case ctx.Err() == nil:
-			s.startDrain(true)
+			s.startDrain(takenOver)
 			<-ctx.Done()
 		}
 	}

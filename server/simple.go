@@ -10,6 +10,11 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
+// A position is a statement's place in its simple query.
+type position struct{ alone, last bool }
+
+var onlyStatement = position{alone: true, last: true}
+
 // query runs a simple query, whose statements share one implicit transaction.
 func (c *client) query(frame wire.Frame) error {
 	fields := frame.Fields()
@@ -25,17 +30,17 @@ func (c *client) query(frame wire.Frame) error {
 		return err
 	}
 	if !st.Several {
-		return c.runSimple(st, true, true)
+		return c.runSimple(st, onlyStatement)
 	}
 	spans, err := parser.Split(&st.Shape)
 	if err != nil { // home words the error, and nothing runs
-		return c.runSimple(st, true, true)
+		return c.runSimple(st, onlyStatement)
 	}
-	text = bytes.Clone(text) // a COPY among them reads on, over the frame
+	text = bytes.Clone(text) // a COPY among them reads more messages, which overwrites the frame
 	for i, span := range spans {
 		if err = c.executor.Scan(st, text[span[0]:span[1]]); err == nil {
 			st.Message = text
-			err = c.runSimple(st, len(spans) == 1, i == len(spans)-1)
+			err = c.runSimple(st, position{alone: len(spans) == 1, last: i == len(spans)-1})
 		}
 		if err != nil {
 			return executor.ShiftPosition(err, text[:span[0]])
@@ -51,14 +56,14 @@ func (c *client) dropLargeQuery() {
 	}
 }
 
-func (c *client) runSimple(st *executor.Statement, alone, last bool) error {
-	return c.metered(new(stats.Run), func() error { return c.answerSimple(st, alone, last) })
+func (c *client) runSimple(st *executor.Statement, pos position) error {
+	return c.metered(new(stats.Run), func() error { return c.answerSimple(st, pos) })
 }
 
-// answerSimple runs one statement of a simple query, which may be its only or its last one, and sends the result.
-func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
+// answerSimple runs one statement of a simple query, and sends its result.
+func (c *client) answerSimple(st *executor.Statement, pos position) error {
 	c.undescribed = st
-	rows, err := c.open(st, executor.Options{Simple: true, Alone: alone})
+	rows, err := c.open(st, executor.Options{Simple: true, Alone: pos.alone})
 	if err != nil && backend.StageOf(err) == backend.Running {
 		c.describeEarly()
 	}
@@ -73,12 +78,12 @@ func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 	}
 	sent, _, err := c.sendRows(rows, 0)
 	if err != nil && sent == 0 && backend.StageOf(err) == backend.Binding {
-		c.out.Retract(mark)
+		c.out.Retract(mark) // PostgreSQL would have failed before it described the rows
 	}
 	var buf [32]byte
 	tag := append(buf[:0], rows.Tag()...)
 	rows.Close()
-	if err == nil && last { // as in PostgreSQL, a failure to commit takes the last tag's place
+	if err == nil && pos.last { // as in PostgreSQL, a failure to commit takes the last tag's place
 		err = c.commit()
 	}
 	if err == nil {
@@ -87,8 +92,8 @@ func (c *client) answerSimple(st *executor.Statement, alone, last bool) error {
 	return c.withPosition(err, st)
 }
 
-// describeEarly sends a simple query's columns before what it says while it seeks its first row.
-// As in PostgreSQL, a write runs to its end before it is described.
+// describeEarly sends a simple query's RowDescription ahead of a notice or an error that comes before its first row.
+// That is PostgreSQL's order, except for a write, which it describes only once it has run.
 func (c *client) describeEarly() {
 	if st := c.undescribed; st != nil && st.Program != nil && !st.Program.Effects.Writes && st.Known().Columns != nil {
 		c.out.Columns(st.Known().Columns, nil)

@@ -17,7 +17,7 @@ const (
 	MaxPrepared = 20000
 	// MaxPreparedSize bounds the bytes of a client's named statements, and those of its named portals.
 	MaxPreparedSize = 256 << 20
-	// maxPlannedSize bounds the bytes of those statements that keep their programs, which are some sixty times larger.
+	// maxPlannedSize bounds the text of the statements that keep their programs. A program is some sixty times larger.
 	maxPlannedSize = 8 << 20
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// sync ends an implicit transaction, after err if that is not nil, and tells the client that it may go on.
+// sync commits an implicit transaction, or reports err if that is not nil, and then sends ReadyForQuery.
 func (c *client) sync(err error) {
 	if err == nil {
 		err = c.commit()
@@ -81,7 +81,8 @@ func (c *client) abort() {
 	c.executor.Fail()
 }
 
-// withPosition gives an error in the SQL that the router wrote for a statement its position in the client's own text.
+// withPosition makes the position of an error in rewritten SQL refer to the client's own text.
+// That takes a question to home, so the failed transaction is aborted first.
 func (c *client) withPosition(err error, st *executor.Statement) error {
 	if err == nil || !executor.LostPosition(err) {
 		return err

@@ -8,9 +8,9 @@ import (
 
 // unchecked holds the latest Parse and Bind while no database has seen their literals and parameters.
 //
-// PostgreSQL refuses a bad value in place of ParseComplete or BindComplete. The router writes those replies on trust,
-// and keeps them in its buffer. If Execute follows, that finds the error, and they are taken back at no cost.
-// If anything else follows, home is asked first.
+// PostgreSQL reports a bad value in place of ParseComplete or BindComplete. To save a round trip, the router writes those
+// replies without asking, and keeps them in its buffer. If Execute follows, it meets the error, and they are retracted.
+// If any other message follows, home checks the values first.
 type unchecked struct {
 	statement     *executor.Statement
 	statementName string
@@ -19,7 +19,7 @@ type unchecked struct {
 	parsed, bound wire.Mark
 }
 
-// continuedBy reports whether a message takes what is unchecked a step towards its Execute.
+// continuedBy reports whether a message is the Bind, Describe or Execute that follows on the unchecked statement or portal.
 func (u *unchecked) continuedBy(frame wire.Frame) bool {
 	fields := frame.Fields()
 	onPortal := frame.Type() == wire.Execute
@@ -53,12 +53,13 @@ func (c *client) checkUnchecked() (err error) {
 	return err
 }
 
-// retract undoes the messages that an error would have met in PostgreSQL, and takes back their replies.
+// retract undoes the Parse or Bind at which PostgreSQL would have raised err, and takes back the replies from there on.
 func (c *client) retract(u unchecked, err error) {
 	switch {
 	case backend.StageOf(err) != backend.Binding:
 	case u.statement != nil && executor.HadPosition(err) && c.out.Retract(u.parsed):
-		if c.closeStatement(u.statementName); u.portal != nil {
+		c.closeStatement(u.statementName)
+		if u.portal != nil {
 			c.closePortal(u.portal.name)
 		}
 	case u.portal != nil && u.portal.statement.Program.Description != nil && c.out.Retract(u.bound):

@@ -21,7 +21,8 @@ const ownRoleSQL = `
 	SELECT to_jsonb(EXISTS (SELECT FROM pg_roles
 	                        WHERE rolname = $1 AND shobj_description(oid, 'pg_authid') IS DISTINCT FROM shunt.role_mark($2)))`
 
-// verifiersDiffer reports whether a target's verifier for a role is not known to be home's, so that SCRAM's keys would not do there.
+// verifiersDiffer reports whether some target has its own SCRAM verifier for a role, other than home's.
+// The keys from the client's SCRAM exchange could not log in there.
 func (s *Server) verifiersDiffer(ctx context.Context, role, atHome string) bool {
 	ctx, cancel := context.WithTimeout(ctx, verifierTimeout)
 	defer cancel()
