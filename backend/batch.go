@@ -22,7 +22,7 @@ func (c *Conn) RunBatch(batch []*Read, maxStall time.Duration) (stalled bool, er
 		c.writeDescribe("")
 		c.writeExecute("", 0)
 	}
-	if err := c.start(false); err != nil {
+	if err := c.sync(); err != nil {
 		return false, err
 	}
 	shared := len(batch) > 1
@@ -52,7 +52,8 @@ func (c *Conn) RunBatch(batch []*Read, maxStall time.Duration) (stalled bool, er
 	return false, c.Drain()
 }
 
-// repliesBy looks a second time after the deadline, to tell a server that has sent nothing from a router that was too busy to see it.
+// repliesBy reports whether a reply arrives by a deadline. It checks once more afterwards, since
+// a busy router may miss the deadline although the server has answered.
 func (c *Conn) repliesBy(deadline time.Time) bool {
 	return c.in.Buffered() || c.RepliesWithin(time.Until(deadline)) || c.RepliesWithin(100*time.Microsecond)
 }

@@ -99,7 +99,7 @@ func (c *Conn) DescribeAndCall(sql []byte, types []uint32, call string, params .
 		c.writeBind(&r)
 		c.writeExecute("", 0)
 	}
-	if err := c.start(false); err != nil {
+	if err := c.sync(); err != nil {
 		return d, nil, err
 	}
 	for {

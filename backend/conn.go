@@ -41,7 +41,7 @@ type Conn struct {
 
 	// queued counts the queued statements that have yet to complete, and committing those of them that QueueCommitted added.
 	queued, committing int
-	// stateUnknown is true once one of the latter has failed. The server's session is then not what its holder believes.
+	// stateUnknown is true once a statement from QueueCommitted has failed. The server then lacks the settings that it should have.
 	stateUnknown bool
 
 	// These describe the outstanding request.
@@ -90,7 +90,7 @@ func MajorVersion(version string) int {
 }
 
 // StopIdleClock keeps idle_in_transaction_session_timeout from ending the connection before its next request.
-// A server stops that clock at any message, and starts it again only at ReadyForQuery.
+// A server stops that timer at any message, and starts it again only at ReadyForQuery.
 func (c *Conn) StopIdleClock() {
 	if !c.Busy() && c.InTransaction() {
 		c.out.Empty(wire.Flush)

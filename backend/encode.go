@@ -11,14 +11,14 @@ func (c *Conn) encode(text []byte) []byte {
 		return text
 	}
 	encoded, whole := charset.For(c.Reported()["client_encoding"], c.Reported()["server_encoding"]).Encode(text)
-	if !whole { // callers have checked, so this only keeps a slip from running
+	if !whole { // callers have checked; even after a bug, garbled SQL must not run
 		_ = c.fail(charset.ErrUntranslatable)
 	}
 	return encoded
 }
 
-// FlushEncoding sends the changes that are queued, if they bring the connection to settings with another client encoding.
-// SQL must be written in the encoding that the server will read it in.
+// FlushEncoding sends the queued changes at once if they change client_encoding to that of settings.
+// Otherwise the next SQL would be written in the old encoding, and read in the new one.
 func (c *Conn) FlushEncoding(settings *guc.Settings) {
 	if c.queued > 0 && settings.Value("client_encoding") != c.Reported()["client_encoding"] {
 		if err := c.sendQueued(); err != nil {

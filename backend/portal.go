@@ -21,7 +21,7 @@ func (c *Conn) BindAndProbe(r *Request, probe string) {
 	c.busy.Store(true)
 }
 
-// FlushBind sends the first half by itself. BindAndProbe may then be repeated, and Drain gives the request up.
+// FlushBind sends what BindAndProbe has written, without Execute. The caller may then bind again, Execute, or give up by Drain.
 func (c *Conn) FlushBind() error {
 	c.out.Empty(wire.Flush)
 	return c.flush()
@@ -55,13 +55,13 @@ func (c *Conn) Execute(r *Request) error {
 	if !r.BindOnly {
 		c.writeExecute(r.Portal, r.MaxRows)
 	}
-	return c.start(false)
+	return c.sync()
 }
 
 // Fetch starts a request for more rows of a portal.
 func (c *Conn) Fetch(portal string, maxRows int) error {
 	c.writeExecute(portal, maxRows)
-	return c.start(false)
+	return c.sync()
 }
 
 // ClosePortal closes a portal along with the next request.

@@ -32,7 +32,7 @@ type preparedStatements struct {
 	recent [256]uint64
 	// unconfirmed holds the hash of each Parse that the server has not answered, or zero for an unnamed one.
 	unconfirmed []uint64
-	// unreliable is true if the server may drop them without a word.
+	// unreliable is true if a user's code may deallocate statements without the router's knowledge.
 	unreliable bool
 }
 
@@ -70,7 +70,9 @@ func (c *Conn) prepare(r *Request) string {
 		c.CloseStatement(old.name)
 	}
 	p.count++
-	p.byHash[hash] = &preparedStatement{"pgshunt " + strconv.Itoa(p.count), string(r.SQL), r.Plan, slices.Clone(r.Types)}
+	p.byHash[hash] = &preparedStatement{
+		name: "pgshunt " + strconv.Itoa(p.count), sql: string(r.SQL), key: r.Plan, types: slices.Clone(r.Types),
+	}
 	return c.writeParse(p.byHash[hash].name, hash, r.SQL, r.Types)
 }
 

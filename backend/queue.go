@@ -54,8 +54,8 @@ func (c *Conn) Apply(changes guc.Changes, local bool) error {
 	return c.sendQueued()
 }
 
-// QueueCommitted has the next request run some statements and make some changes first, in a transaction of their own, so that
-// they last whatever becomes of it. If they fail, the request does not run, and the connection is not used again.
+// QueueCommitted queues some statements and changes in a transaction of their own, so that they last even if the next
+// request rolls back. If they fail, that request does not run, and the connection is not used again.
 func (c *Conn) QueueCommitted(statements []string, changes guc.Changes) {
 	if len(statements)+len(changes) == 0 {
 		return

@@ -16,7 +16,7 @@ import (
 // An error, too, comes only then. A frame is valid until the next call.
 func (c *Conn) Next() (wire.Frame, error) {
 	if c.bound {
-		_ = c.start(false) // its error is returned below
+		_ = c.sync() // its error is returned below
 	}
 	for c.Busy() {
 		frame, err := c.in.Next()
@@ -98,7 +98,8 @@ func (c *Conn) noteError(report *pgconn.PgError) {
 	mapping.RestoreCode(report)
 	mapping.TrimContext(report)
 	c.failure = c.staged(report)
-	c.queued, c.stateUnknown = 0, c.committing > 0
+	c.queued = 0 // the server skips the rest
+	c.stateUnknown = c.committing > 0
 	if cause := c.interrupted.Swap(nil); cause != nil && report.Code == pgerrcode.QueryCanceled {
 		c.failure = *cause
 	}

@@ -23,7 +23,7 @@ type Request struct {
 	MaxRows int
 	// BindOnly opens the portal, which takes its snapshot, and fetches nothing.
 	BindOnly bool
-	// FewRows is true if it gives few rows and the caller can do nothing before it has the first, so no reply need be hurried.
+	// FewRows is true if the rows come soon enough for a probe's reply to wait for them. That saves a Flush.
 	FewRows bool
 }
 
@@ -37,7 +37,7 @@ type Param struct {
 	Stream Stream // follows Value
 }
 
-// A Stream is the bulk of a value that may be too large to hold in memory.
+// A Stream is the rest of a value that may be too large to hold in memory.
 type Stream interface {
 	io.WriterTo
 	Len() int64
@@ -66,7 +66,8 @@ func (c *Conn) Send(r *Request) error {
 		c.out.Header(wire.Query, len(sql)+1)
 		_, _ = c.out.Write(sql) // start reports any error
 		c.out.Byte(0)
-		return c.start(true)
+		c.simple = true
+		return c.start()
 	}
 	c.writeBind(r)
 	return c.Execute(r)
@@ -74,16 +75,22 @@ func (c *Conn) Send(r *Request) error {
 
 // Forward passes on a client's frame of COPY data. It may be called while another goroutine calls Next.
 func (c *Conn) Forward(frame wire.Frame) {
-	if c.out.Frame(frame); frame.Type() != wire.CopyData {
+	c.out.Frame(frame)
+	if frame.Type() != wire.CopyData {
 		_ = c.out.Flush() // the reader notices a lost connection
 	}
 }
 
-func (c *Conn) start(simple bool) error {
-	if !simple {
-		c.out.Empty(wire.Sync)
-	}
-	c.simple, c.bound = simple, false
+// sync ends a request in the extended protocol, and starts it.
+func (c *Conn) sync() error {
+	c.out.Empty(wire.Sync)
+	c.simple = false
+	return c.start()
+}
+
+// start sends the request that has been written, and makes it the outstanding one.
+func (c *Conn) start() error {
+	c.bound = false
 	c.busy.Store(true)
 	return c.flush()
 }

@@ -126,17 +126,19 @@ func (t *twoPhase) finishPrepared(ready mapping.Set, commits bool) {
 	}
 }
 
-// leaveToRecovery leaves a prepared transaction to recovery. Its name points to a process, which must serve no other client.
+// leaveToRecovery gives up on a prepared transaction. It closes the connection, since the transaction's name
+// has that backend's process id, and its locks must not be taken for another client's.
 func (t *twoPhase) leaveToRecovery(db mapping.Database) { t.Conn(db).Discard() }
 
 // InDoubt says that a connection was lost while it may have been committing.
 func InDoubt(cause error) error {
 	lost := *sqlerr.From(cause)
-	lost.Code, lost.Hint = pgerrcode.TransactionResolutionUnknown, "The transaction may or may not have committed. Check before you repeat it."
+	lost.Code = pgerrcode.TransactionResolutionUnknown
+	lost.Hint = "The transaction may or may not have committed. Check before you repeat it."
 	return &lost
 }
 
-// explainRefusal names the target in the errors that come of preparing, rather than of what the transaction did.
+// explainRefusal adds the target's name to an error of PREPARE TRANSACTION itself. Others, such as a deferred constraint's, pass unchanged.
 func explainRefusal(err error, target string) error {
 	report := *sqlerr.From(err)
 	switch {

@@ -13,7 +13,8 @@ import (
 // housekeepingIdle is how long a housekeeping connection stays open, at least, without work.
 const housekeepingIdle = 15 * time.Second
 
-// A housekeepingConn is a connection with the router's own login, which one user keeps to itself. It opens on first use, and any error closes it.
+// A housekeepingConn is a connection with the router's own login, for one goroutine at a time.
+// It opens on first use, and any error closes it.
 type housekeepingConn struct {
 	name   string
 	config *pgconn.Config
@@ -21,8 +22,10 @@ type housekeepingConn struct {
 	used   bool // since the last closeIfUnused
 }
 
+type connWork func(context.Context, *pgconn.PgConn) error
+
 // use runs work, and again on a new connection if the old one turns out to have ended outside a transaction.
-func (h *housekeepingConn) use(ctx context.Context, timeout time.Duration, work func(context.Context, *pgconn.PgConn) error) (err error) {
+func (h *housekeepingConn) use(ctx context.Context, timeout time.Duration, work connWork) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	h.used = true
@@ -38,7 +41,7 @@ func (h *housekeepingConn) use(ctx context.Context, timeout time.Duration, work 
 	return h.try(ctx, work)
 }
 
-func (h *housekeepingConn) try(ctx context.Context, work func(context.Context, *pgconn.PgConn) error) error {
+func (h *housekeepingConn) try(ctx context.Context, work connWork) error {
 	err := work(ctx, h.conn)
 	if err == nil {
 		return nil

@@ -16,10 +16,10 @@
 // The gate is a lock at home that keeps decisions from being made. With it closed, and the decided commits finished
 // on some databases, their snapshots hold exactly the decided ones. This rests on nothing that a crash can lose.
 //
-// The mark of a database changes before a commit prepares there, and so before any database shows that commit.
-// Suppose that each database still has, after its snapshot, a mark that it had earlier while no commit was under way
-// there. Then a commit that one snapshot sees had begun on all of them before any snapshot, and had ended on each
-// by the time of that mark. This needs no lock and no home, and it is all that reads pay while nothing commits.
+// The mark of a database is a counter that changes before a commit prepares there, and so before any database shows it.
+// The router remembers the mark that each database had at a moment when no commit was under way there. If each still
+// has that mark after its snapshot, then any commit that one snapshot sees had ended on all of them before their snapshots.
+// This needs no lock and no home, and it is all that reads pay while nothing commits.
 package commit
 
 import (
@@ -55,7 +55,8 @@ type Coordinator struct {
 func Start(home *pgconn.Config, watcher *watch.Watcher, log zerolog.Logger) *Coordinator {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Coordinator{watcher: watcher, log: log, journal: newJournal(home), stop: stop}
-	c.gate, c.marks.latest = newGatekeeper(c, home), map[mapping.Database]int64{}
+	c.gate = newGatekeeper(c, home)
+	c.marks.latest = map[mapping.Database]int64{}
 	c.running.Go(func() { c.gate.run(ctx) })
 	c.running.Go(func() { c.journal.run(ctx) })
 	c.running.Go(func() { c.recoverForever(ctx) })

@@ -35,7 +35,8 @@ type Cut struct {
 	relied bool
 }
 
-// Guess returns a cut that costs nothing and holds nobody up, or nil if some of the databases have had commits lately.
+// Guess returns a cut that rests on remembered marks, and so blocks no commit. It returns nil if some of the databases
+// have had commits lately.
 func (c *Coordinator) Guess(dbs mapping.Set) *Cut {
 	if marks := c.marks.steady(dbs); marks != nil {
 		return &Cut{coordinator: c, marks: marks}

@@ -39,7 +39,12 @@ type gatekeeper struct {
 }
 
 func newGatekeeper(c *Coordinator, home *pgconn.Config) *gatekeeper {
-	g := &gatekeeper{Coordinator: c, asked: make(chan struct{}, 1), spare: make(chan *housekeepingConn, maxRounds), targets: map[mapping.Database]*housekeepingConn{}}
+	g := &gatekeeper{
+		Coordinator: c,
+		asked:       make(chan struct{}, 1),
+		spare:       make(chan *housekeepingConn, maxRounds),
+		targets:     map[mapping.Database]*housekeepingConn{},
+	}
 	for range maxRounds {
 		g.spare <- &housekeepingConn{name: "home", config: home}
 	}
@@ -99,7 +104,9 @@ func (g *gatekeeper) runRound(ctx context.Context) {
 	g.next = nil
 	g.mu.Unlock()
 
-	r.home, r.marks, r.failed = home, map[mapping.Database]int64{}, map[mapping.Database]error{}
+	r.home = home
+	r.marks = map[mapping.Database]int64{}
+	r.failed = map[mapping.Database]error{}
 	if err == nil {
 		err = g.awaitDecided(ctx, r)
 	}

@@ -61,9 +61,10 @@ func awaitCommits(ctx context.Context, conn *pgconn.PgConn, layout *mapping.Snap
 			time.Sleep((waited / 4).Truncate(time.Millisecond)) // a shorter sleep would take a millisecond too
 			continue
 		}
+		const commits = true // its own router is late, so this one finishes it
 		for _, p := range s.Prepared[i:] {
 			if err == nil && decided(p) {
-				err = p.finish(ctx, conn, true)
+				err = p.finish(ctx, conn, commits)
 			}
 		}
 		return err
@@ -86,7 +87,9 @@ func (g *gatekeeper) syncTargets(layout *mapping.Snapshot) {
 }
 
 // onEach works on some of a round's databases at once, and notes those that fail.
-func (g *gatekeeper) onEach(ctx context.Context, r *round, dbs mapping.Set, work func(context.Context, mapping.Database, *pgconn.PgConn) error) {
+func (g *gatekeeper) onEach(
+	ctx context.Context, r *round, dbs mapping.Set, work func(context.Context, mapping.Database, *pgconn.PgConn) error,
+) {
 	var all sync.WaitGroup
 	var mu sync.Mutex
 	for db := range dbs.All() {

@@ -102,7 +102,7 @@ func (j *journal) setOwner(owner int64) {
 
 // record decides that a transaction commits, and returns once that is durable.
 func (j *journal) record(i id, targets mapping.Set) error {
-	e := entry{i, targets, make(chan error, 1)}
+	e := entry{id: i, targets: targets, recorded: make(chan error, 1)}
 	j.entries <- e
 	return <-e.recorded
 }
@@ -138,7 +138,7 @@ func (j *journal) run(ctx context.Context) {
 	}
 }
 
-// resignIfIdle gives up ownership if no commit is under way, or has begun since the one last seen.
+// resignIfIdle gives up ownership, and reports true, if no commit is under way and none has begun since the last call.
 func (j *journal) resignIfIdle(seen *id) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -201,7 +201,9 @@ func (j *journal) write(group []entry) {
 			e.recorded <- errOwnerLost
 			continue
 		}
-		owned, ids, targets = append(owned, e), append(ids, e.id.String()), append(targets, strconv.Quote(arrayOf(e.targets)))
+		owned = append(owned, e)
+		ids = append(ids, e.id.String())
+		targets = append(targets, strconv.Quote(arrayOf(e.targets)))
 	}
 	if len(owned) == 0 {
 		return

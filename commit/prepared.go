@@ -18,7 +18,7 @@ import (
 
 // A commitState is what one database has of commits under way.
 type commitState struct {
-	// Mark is zero unless it has none.
+	// Mark is the database's mark, or zero while a commit is under way.
 	Mark     int64
 	Prepared []prepared
 }
@@ -44,7 +44,9 @@ func readCommitState(ctx context.Context, conn *pgconn.PgConn, layout *mapping.S
 }
 
 // observeCommitState is readCommitState, and remembers the mark.
-func (c *Coordinator) observeCommitState(ctx context.Context, db mapping.Database, conn *pgconn.PgConn, layout *mapping.Snapshot) (commitState, error) {
+func (c *Coordinator) observeCommitState(
+	ctx context.Context, db mapping.Database, conn *pgconn.PgConn, layout *mapping.Snapshot,
+) (commitState, error) {
 	s, err := readCommitState(ctx, conn, layout)
 	c.marks.observe(db, s.Mark)
 	return s, err

@@ -82,13 +82,14 @@ func (c *Coordinator) recoverForever(ctx context.Context) {
 
 // recoverAll finishes what is overdue on the targets that are up, and forgets the decisions that are no longer needed.
 func (c *Coordinator) recoverAll(ctx context.Context) error {
-	// A decision comes after all of its targets have prepared. So one that is seen now, and not found there later, is finished.
+	// A decision is recorded only after all of its targets have prepared. So if it is visible in this snapshot of home,
+	// and none of its targets has it prepared afterwards, it has been carried out and can be forgotten.
 	var seen string
 	homeErr := c.atHome(ctx, func(ctx context.Context, home *pgconn.PgConn) (err error) {
 		seen, err = query.Value[string](ctx, home, "SELECT pg_catalog.to_jsonb(pg_catalog.pg_current_snapshot())")
 		return err
 	})
-	var ( // the targets are read without home, since their marks let queries do without it too
+	var ( // the targets are read even if home is down: fresh marks let queries run without home
 		all        sync.WaitGroup
 		mu         sync.Mutex
 		surveyed   mapping.Set

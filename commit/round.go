@@ -52,6 +52,12 @@ func (r *round) intact() bool {
 
 // exec runs a statement in the transaction that holds the gate. The caller holds the mutex.
 func (r *round) exec(sql string) {
-	r.lost = r.lost || !r.home.inTransaction() || r.home.use(context.Background(), answerTimeout,
-		func(ctx context.Context, home *pgconn.PgConn) error { return query.Script(ctx, home, sql) }) != nil
+	if r.lost || !r.home.inTransaction() {
+		r.lost = true
+		return
+	}
+	err := r.home.use(context.Background(), answerTimeout, func(ctx context.Context, home *pgconn.PgConn) error {
+		return query.Script(ctx, home, sql)
+	})
+	r.lost = err != nil
 }

@@ -66,10 +66,12 @@ func (d *Detector) detect(ctx context.Context) {
 	waits := d.readWaits(ctx)
 	var own []crossWait
 	var aborts []func(error)
-	for _, tx := range d.Stalled(interval) { // after the waits, so that it is true of any wait that lasts
+	for _, tx := range d.Stalled(interval) { // read after the waits, so that it holds for any wait that is still there later
 		for i, p := range tx.Processes {
 			if w, waiting := waits[p]; waiting {
-				own, aborts = append(own, crossWait{p, w.Since, slices.Delete(slices.Clone(tx.Processes), i, i+1)}), append(aborts, tx.Abort)
+				others := slices.Delete(slices.Clone(tx.Processes), i, i+1)
+				own = append(own, crossWait{Waiter: p, Since: w.Since, Others: others})
+				aborts = append(aborts, tx.Abort)
 			}
 		}
 	}
@@ -95,13 +97,13 @@ func (d *Detector) detect(ctx context.Context) {
 	}
 }
 
-// inOrder returns the positions of crossings, from the earliest to the latest.
-func inOrder(crossings []crossWait) []int {
-	positions := make([]int, len(crossings))
+// inOrder returns the positions of waits, from the earliest to the latest.
+func inOrder(waits []crossWait) []int {
+	positions := make([]int, len(waits))
 	for i := range positions {
 		positions[i] = i
 	}
-	slices.SortFunc(positions, func(a, b int) int { return crossings[a].compare(crossings[b]) })
+	slices.SortFunc(positions, func(a, b int) int { return waits[a].compare(waits[b]) })
 	return positions
 }
 
@@ -111,7 +113,8 @@ func (d *Detector) abort(victim crossWait, abort func(error)) {
 		place = target.Name
 	}
 	err := sqlerr.New(pgerrcode.DeadlockDetected, "deadlock detected", "Retry the transaction. Taking locks in one order prevents this.")
-	err.Detail = fmt.Sprintf("Process %d on %s waits for a transaction that in turn waits for this one, in another database.", victim.Waiter.PID, place)
+	err.Detail = fmt.Sprintf("Process %d on %s waits for a transaction that in turn waits for this one, in another database.",
+		victim.Waiter.PID, place)
 	d.Log.Info().Str("database", place).Uint32("process", victim.Waiter.PID).Msg("ending a deadlock that spans databases")
 	d.Ended()
 	abort(err)

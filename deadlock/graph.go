@@ -26,7 +26,7 @@ type crossWait struct {
 	Others []Process
 }
 
-// compare orders crossings alike on every router.
+// compare orders waits alike on every router.
 func (c crossWait) compare(other crossWait) int {
 	return cmp.Or(cmp.Compare(c.Since, other.Since), cmp.Compare(c.Waiter.Database, other.Waiter.Database),
 		cmp.Compare(c.Waiter.PID, other.Waiter.PID))
@@ -42,13 +42,14 @@ func (g graph) lasting(later graph) graph {
 	both := graph{}
 	for p, w := range g {
 		if again := later[p]; again.Since == w.Since {
-			both[p] = wait{w.Since, slices.DeleteFunc(slices.Clone(w.Blockers), func(pid uint32) bool { return !slices.Contains(again.Blockers, pid) })}
+			gone := func(pid uint32) bool { return !slices.Contains(again.Blockers, pid) }
+			both[p] = wait{Since: w.Since, Blockers: slices.DeleteFunc(slices.Clone(w.Blockers), gone)}
 		}
 	}
 	return both
 }
 
-// closesCycle reports whether a crossing is the latest on some cycle. Each cycle that spans databases has exactly one such.
+// closesCycle reports whether last is the latest crossWait on some cycle. Each cycle across databases has exactly one such.
 func (g graph) closesCycle(last crossWait, all []crossWait) bool {
 	if !g.has(last) {
 		return false
@@ -71,7 +72,8 @@ func (g graph) closesCycle(last crossWait, all []crossWait) bool {
 		if seen[p] {
 			continue
 		}
-		seen[p], due = true, append(due, leadsTo[p]...)
+		seen[p] = true
+		due = append(due, leadsTo[p]...)
 		for _, pid := range g[p].Blockers {
 			due = append(due, Process{p.Database, pid})
 		}

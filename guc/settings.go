@@ -13,7 +13,7 @@ import (
 
 // Settings holds values by their names in lower case. A nil *Settings stands for a server's defaults.
 type Settings struct {
-	// Isolation is the level of a transaction that asks for none.
+	// Isolation is the value of default_transaction_isolation.
 	Isolation string
 	// Scope is equal for all Settings under which a statement's names and syntax mean the same.
 	Scope Digest

@@ -53,14 +53,14 @@ func (p *Pool) expiry() time.Time {
 	return time.Now().Add(p.limits.Lifetime - rand.N(p.limits.Lifetime/20+1))
 }
 
-// trustedIdle is how long a connection is taken to be alive without a look, so that a busy one is spared the system call.
+// trustedIdle is how long an idle connection is assumed to be alive. Under load that saves a system call for each use.
 const trustedIdle = time.Millisecond
 
 // seemsAlive reports whether a connection that was idle can be used.
 func (c *Conn) seemsAlive() bool { return time.Since(c.idleSince) <= trustedIdle || c.quiet() }
 
 // quietCheck returns a function that reports whether nothing has arrived on an idle connection, and allocates nothing.
-// A server that went away has said so, or hung up.
+// If something has, it is the server's last error or its hang-up.
 func quietCheck(conn net.Conn) func() bool {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// busyBatchSize is the mean size of batches from which reads wait for the batch before theirs, to be sent together.
+	// Once the mean batch has busyBatchSize reads, new reads wait for the running batch to end, and form the next one.
 	busyBatchSize = 3
 	// maxWait is how long they wait for that.
 	maxWait = 2 * time.Millisecond
@@ -62,7 +62,7 @@ func (g *Group) Batcher(settings *guc.Settings, version int64) *Batcher {
 // A SharedRead is a query that is quick, gives little, and leaves no trace. It belongs to one session, which reuses it.
 type SharedRead struct {
 	backend.Read
-	// wake tells a read that is waiting whether it is to lead a batch. If not, the batch that took it has ended.
+	// wake gives a waiting read true if it is to lead a batch, and false once the batch that took it has ended.
 	wake chan bool
 	// followers and batch are the memory for a batch that it leads. The batch begins with the read itself.
 	followers []*SharedRead
@@ -71,7 +71,7 @@ type SharedRead struct {
 
 // A Leader gives the connection for a batch.
 type Leader interface {
-	// Connect returns a connection in the batcher's state, and whether it holds nothing else of its session's.
+	// Connect returns a connection with the batcher's settings. It is clean, and so can be shared, if no user's code has run on it.
 	Connect() (conn *Conn, clean bool, err error)
 	// Disconnect gives it up. If it is still busy, it must be abandoned without waiting for it.
 	Disconnect()
@@ -198,7 +198,8 @@ func (b *Batcher) startTimer() {
 	}
 }
 
-// promoteOverdue doubles the leaders that are collecting. They may be waiting for the pool, where only a leader can be canceled.
+// promoteOverdue doubles the number of collecting leaders. Those may be stuck waiting for the pool,
+// and the reads behind them cannot be canceled until they lead.
 func (b *Batcher) promoteOverdue() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 // A Conn is a connection that belongs to a Group.
 type Conn struct {
 	*backend.Conn
-	// State is what its holders have left in the server's session. The holder keeps it true.
+	// State is what its holders have left in the server's session. The holder keeps it up to date.
 	State  SessionState
 	Opened time.Time
 
@@ -36,7 +36,9 @@ type SessionState struct {
 func (c *Conn) Release() {
 	// The slot is freed last, so that whoever waits for it finds the connection. By then c may have a new holder.
 	defer c.group.freeSlot(c.hasSlot)
-	c.hasSlot, c.OnNotice, c.idleSince = false, nil, time.Now()
+	c.hasSlot = false
+	c.OnNotice = nil
+	c.idleSince = time.Now()
 	if !c.Reusable() || c.idleSince.After(c.expires) || !c.group.putIdle(c) {
 		c.close()
 	}

@@ -20,7 +20,9 @@ func (p *Pool) Usage() []Usage {
 	usage := make([]Usage, 0, len(p.groups))
 	for key, g := range p.allGroups {
 		g.mu.Lock()
-		usage = append(usage, Usage{key, p.limits.Size, max(open[g]-len(g.idle), 0), len(g.idle), int(g.waiting.Load())})
+		usage = append(usage, Usage{
+			Key: key, Size: p.limits.Size, InUse: max(open[g]-len(g.idle), 0), Idle: len(g.idle), Waiting: int(g.waiting.Load()),
+		})
 		g.mu.Unlock()
 	}
 	return usage

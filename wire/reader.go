@@ -18,7 +18,7 @@ type Reader struct {
 	size, limit int
 }
 
-// firstSize is what a reader holds until that has proved too little.
+// firstSize is the size of a reader's first buffer. It grows once that has been filled.
 const firstSize = 512
 
 // NewReader returns a reader that usually holds up to size bytes, and refuses frames above limit.

@@ -10,8 +10,8 @@ import (
 
 // Socket returns a connection that reads and writes like conn, at less cost.
 //
-// A call on a non-blocking socket returns at once, so Go's scheduler need not prepare for one that does not.
-// That preparation wakes its monitor thread, and is a tenth of the cost of a short query.
+// It makes raw system calls, which is safe because a call on a non-blocking socket returns at once.
+// An ordinary call tells Go's scheduler that it may block. That wakes the monitor thread, and is a tenth of a short query's cost.
 func Socket(conn net.Conn) net.Conn {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
@@ -80,7 +80,8 @@ func (t *transfer) try(call, fd, flags uintptr) bool {
 }
 
 func (t *transfer) end(operation string, err error) (int, error) {
-	if t.buf = nil; t.errno != 0 {
+	t.buf = nil
+	if t.errno != 0 {
 		err = os.NewSyscallError(operation, t.errno)
 	}
 	return t.done, err

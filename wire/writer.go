@@ -126,7 +126,8 @@ func (w *Writer) Flush() error {
 }
 
 func (w *Writer) send(p []byte) {
-	if w.sent += Mark(len(p)); w.err == nil && len(p) > 0 {
+	w.sent += Mark(len(p))
+	if w.err == nil && len(p) > 0 {
 		_, w.err = w.sink.Write(p)
 	}
 }
