@@ -30,6 +30,8 @@ type Query struct {
 	InPlace *Query
 	// EarlyChecks names the foreign keys that a CTE, which runs by itself, may break and the rest of the statement mend.
 	EarlyChecks []string
+	// refusedForForeignKey is true if Plan's Refusal is about what a foreign key does, which restating would not change.
+	refusedForForeignKey bool
 	// Verb, if set, replaces that of the command tag.
 	Verb string
 	// ShowsActivity is true if it reads an ActivityView.

@@ -81,7 +81,7 @@ func (c *compilation) checkForeignKeys(query *Query) error {
 		query.EarlyChecks = append(query.EarlyChecks, earlyChecks(write, effects, later)...)
 	}
 	if plan.Refusal != nil {
-		plan.Spread = nil
+		plan.Spread, query.refusedForForeignKey = nil, true
 	}
 	return nil
 }

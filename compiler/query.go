@@ -50,7 +50,7 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	}
 	p.Effects.CallsOut = c.stages != nil
 	query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil
-	if query.Plan.Refusal != nil && query.Plan.Effects.Writes {
+	if query.Plan.Refusal != nil && query.Plan.Effects.Writes && !query.refusedForForeignKey {
 		if err := c.restate(query); err != nil {
 			return nil, err
 		}

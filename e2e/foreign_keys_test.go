@@ -45,6 +45,8 @@ func TestForeignKeysBetweenTheWritesOfAStatement(t *testing.T) {
 			} {
 				pgtest.Fails(t, routed, sql, code)
 			}
+			pgtest.Refused(t, routed, "WITH p AS (DELETE FROM parent WHERE n > 12), f AS (DELETE FROM follower) SELECT 1",
+				pgerrcode.FeatureNotSupported, "follower_id_fkey")
 		})
 	}
 }
