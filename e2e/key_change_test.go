@@ -115,6 +115,7 @@ func TestChangesOfTheDistributionKey(t *testing.T) {
 	t.Run("a key that is assigned its own value stays in place", func(t *testing.T) {
 		conn := r.Connect(t)
 		pgtest.Want(t, conn, "UPDATE owners SET id = 11, name = 'bo' WHERE name = 'bob' RETURNING *", "11|bo")
+		pgtest.Want(t, conn, "UPDATE owners SET id = 1, name = name || left(gen_random_uuid() || timeofday(), 0) WHERE name = 'ann' RETURNING id", "1")
 		pgtest.Exec(t, conn, "BEGIN; UPDATE owners SET id = 1, name = 'an' WHERE name = 'ann'; SAVEPOINT s")
 		pgtest.Fails(t, conn, "UPDATE owners SET id = 12 WHERE name = 'an'", pgerrcode.FeatureNotSupported)
 		pgtest.Want(t, conn, "ROLLBACK TO s; COMMIT; TABLE owners ORDER BY 1", "1|an", "11|bo")

@@ -6,6 +6,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/catalog"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/parser"
@@ -45,8 +46,7 @@ func RestateInPlace(in Input) (bool, error) {
 	key, _ := an.tables[root.Target].key()
 	i := slices.IndexFunc(root.Assignments, func(a parser.Assignment) bool { return a.Column == key.Index })
 	value, column := root.Assignments[i].Value, key.Definition()
-	if value == nil || (*value).GetSetToDefault() != nil || root.Target.Table.RowSecurity || in.Stages != nil ||
-		slices.ContainsFunc(an.Statement.Calls, (*parser.Call).Volatile) {
+	if value == nil || (*value).GetSetToDefault() != nil || root.Target.Table.RowSecurity || in.Stages != nil || !an.canRunAgain(i) {
 		return false, nil
 	}
 	asText := ""
@@ -59,6 +59,22 @@ func RestateInPlace(in Input) (bool, error) {
 		"CASE WHEN pg_catalog.current_setting(CASE WHEN $1::%[1]s%[2]s IS DISTINCT FROM %[3]s%[2]s THEN '%[4]s' ELSE 'role' END) IS NULL "+
 			"THEN %[3]s ELSE %[3]s END", column.PlainTypeName, asText, name, KeyChanged), *value)
 	return err == nil, err
+}
+
+// canRunAgain reports whether an UPDATE can be undone and repeated unnoticed, given which of its assignments is the key's.
+// Its volatile calls must then have no effect, as clock_timestamp() has none, and no say in which rows get which keys.
+func (an *analysis) canRunAgain(keyAssignment int) bool {
+	var values []*pg.Node
+	for i, a := range an.Statement.Root.Assignments {
+		if i != keyAssignment && a.Value != nil {
+			values = append(values, *a.Value)
+		}
+	}
+	inValues := an.Statement.Inspect(values...).Calls
+	mayHaveEffect := func(o *catalog.Overload) bool { return !o.BuiltIn() || o.Class() != catalog.Portable }
+	return !slices.ContainsFunc(an.Statement.Calls, func(call *parser.Call) bool {
+		return call.Volatile() && (call.Any(mayHaveEffect) || !slices.Contains(inValues, call))
+	})
 }
 
 // keepsKey reports whether a new value is the key itself. ON CONFLICT finds a row only by a constraint that has the key.
