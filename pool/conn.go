@@ -39,8 +39,10 @@ func (c *Conn) Release() {
 	c.hasSlot = false
 	c.OnNotice = nil
 	c.idleSince = time.Now()
-	if !c.Reusable() || c.idleSince.After(c.expires) || !c.group.putIdle(c) {
+	if !c.Reusable() || c.idleSince.After(c.expires) {
 		c.close()
+	} else {
+		c.group.putIdle(c)
 	}
 }
 

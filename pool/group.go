@@ -139,13 +139,17 @@ func (g *Group) open(ctx context.Context) (*Conn, error) {
 	return c, nil
 }
 
-// putIdle keeps a connection for the next caller, and reports false if the group has enough.
-func (g *Group) putIdle(c *Conn) bool {
+// putIdle keeps a connection for the next caller. If the group then has too many, it closes the one that was idle longest:
+// the others may all have settings that rule them out, and each caller would then have to open its own.
+func (g *Group) putIdle(c *Conn) {
+	var surplus *Conn
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.idle) >= cap(g.slots) {
-		return false
+	if g.idle = append(g.idle, c); len(g.idle) > cap(g.slots) {
+		surplus = g.idle[0]
+		g.idle = slices.Delete(g.idle, 0, 1)
 	}
-	g.idle = append(g.idle, c)
-	return true
+	g.mu.Unlock()
+	if surplus != nil {
+		surplus.close()
+	}
 }
