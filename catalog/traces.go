@@ -27,6 +27,7 @@ const (
 	Notifies
 	DiscardsSequences
 	SetsSequences    // by setval or RESTART
+	AltersTables     // or views, or their indexes, triggers or policies
 	EndsTransactions // by COMMIT or ROLLBACK
 	Deallocates      // all prepared statements, the router's too
 )
@@ -58,9 +59,11 @@ var (
 		ReadsSettings: regexp.MustCompile(`current_setting`),
 		Holds: regexp.MustCompile(`advisory_(?:un)?lock|\btemp(?:orary)?\s+(?:table|view|sequence)|pg_temp\.|with\s+hold|` +
 			statementStart + `(?:listen|prepare)\s`),
-		Seeds:            regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
-		Deallocates:      regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
-		SetsSequences:    regexp.MustCompile(`\bsetval"?\s*\(|\balter\s+(?:sequence|table)\b[^;]*\brestart\b`),
+		Seeds:         regexp.MustCompile(`setseed|\bset\s+(?:local\s+|session\s+)?seed\b`),
+		Deallocates:   regexp.MustCompile(`deallocate\s+(?:prepare\s+)?all\b`),
+		SetsSequences: regexp.MustCompile(`\bsetval"?\s*\(|\balter\s+(?:sequence|table)\b[^;]*\brestart\b`),
+		AltersTables: regexp.MustCompile(`\balter\s+(?:table|view)\b|` +
+			`\b(?:create|alter|drop)\s+(?:or\s+replace\s+)?(?:unique\s+|constraint\s+)?(?:view|index|trigger|policy)\b`),
 		EndsTransactions: regexp.MustCompile(`\b(?:commit|rollback)\s*(?:;|and\b)`),
 		Notifies:         regexp.MustCompile(`notify`),
 	}

@@ -107,7 +107,7 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 
 func (x *Executor) execute(st *Statement, opts Options) (Rows, error) {
 	e := x.newExecution(st, opts)
-	rows, err := e.runGuardingSequences()
+	rows, err := e.runGuarded()
 	if err != nil {
 		if !e.relayStream.verbatim && (e.query != nil || st.inner != nil) {
 			err = withoutPosition(err)

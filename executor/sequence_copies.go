@@ -9,54 +9,22 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/pgshunt/pgshunt/catalog"
-	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
-	"github.com/pgshunt/pgshunt/wire"
 )
 
 // One database owns a sequence. The others' copies are retired: they stand at their last value, so that nextval fails.
 
 const retireRevived = "SELECT shunt.retire_revived()"
 
-// runGuardingSequences runs a statement, which fails if it has set home's retired copy of a target's sequence.
-// PostgreSQL has no hook in setval, and a narrower range would show in dumps, so the copies are checked afterwards.
-func (e *execution) runGuardingSequences() (Rows, error) {
-	effects := &e.st.Program.Effects
-	if fetch, ok := e.st.Program.Action.(*compiler.Fetch); ok && e.cursors[fetch.Name] != nil {
-		effects = e.cursors[fetch.Name].effects
-	}
-	if !effects.Traces.Has(catalog.SetsSequences) || effects.ChangesLayout || len(e.session.Layout.Relations) == 0 {
-		return e.run()
-	}
-	if !effects.Traces.Has(catalog.EndsTransactions) {
-		e.session.OpenBlock()
-	}
-	x := e.Executor
-	x.uncheckedSequences = true
-	rows, err := e.run()
-	if err != nil {
-		return nil, err
-	}
-	return &sequenceGuard{rows, x}, nil
-}
-
-type sequenceGuard struct {
-	Rows
-	executor *Executor
-}
-
-func (g *sequenceGuard) Next() (wire.Frame, error) {
-	x := g.executor
-	frame, err := g.Rows.Next()
-	if frame != nil || err != nil || !x.session.Enlisted().Has(mapping.Home) {
-		return frame, err
-	}
-	return nil, x.session.Consult(func(conn *pool.Conn) error {
+// checkSequenceCopies fails a statement that has set home's retired copy of a target's sequence.
+// PostgreSQL has no hook in setval, and a narrower range would show in dumps.
+func (x *Executor) checkSequenceCopies() error {
+	return x.session.Consult(func(conn *pool.Conn) error {
 		names, err := conn.Call(retireRevived)
-		if x.uncheckedSequences = err != nil; err != nil || len(names) == 0 {
+		x.uncheckedSequences = err != nil
+		if err != nil || len(names) == 0 {
 			return err
 		}
 		return sqlerr.Unsupported(fmt.Sprintf("a sequence that is on a target cannot be set at home: %s", names),

@@ -64,7 +64,7 @@ func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
 	if opts.Params, err = e.evaluateArguments(action.Arguments, p.typeNames); err != nil {
 		return nil, err
 	}
-	rows, err := e.newExecution(&p.Statement, opts).runGuardingSequences()
+	rows, err := e.newExecution(&p.Statement, opts).runGuarded()
 	if err = withoutPosition(err); err != nil && !action.Calls {
 		err = &executeError{err, &p.Statement}
 	}
