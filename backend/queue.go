@@ -30,10 +30,10 @@ func (c *Conn) sendQueued() error { return c.Do(Command("")) }
 const setConfig = `SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8'), $3)
 	WHERE pg_catalog.bytealike($1, '%.%') OR pg_catalog.pg_settings_get_flags(pg_catalog.convert_from($1, 'UTF8')) IS NOT NULL`
 
-// QueueChanges has the next request make changes to the settings first, for the rest of its transaction if local.
-func (c *Conn) QueueChanges(changes guc.Changes, local bool) {
+// QueueChanges has the next request make changes to the settings first.
+func (c *Conn) QueueChanges(changes guc.Changes, lifetime guc.Lifetime) {
 	isLocal := []byte{0}
-	if local {
+	if lifetime == guc.ForTransaction {
 		isLocal[0] = 1
 	}
 	for _, change := range changes {
@@ -46,11 +46,11 @@ func (c *Conn) QueueChanges(changes guc.Changes, local bool) {
 }
 
 // Apply makes changes to the settings now.
-func (c *Conn) Apply(changes guc.Changes, local bool) error {
+func (c *Conn) Apply(changes guc.Changes, lifetime guc.Lifetime) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	c.QueueChanges(changes, local)
+	c.QueueChanges(changes, lifetime)
 	return c.sendQueued()
 }
 
@@ -64,7 +64,7 @@ func (c *Conn) QueueCommitted(statements []string, changes guc.Changes) {
 	for _, sql := range statements {
 		c.QueueCall(sql)
 	}
-	c.QueueChanges(changes, false)
+	c.QueueChanges(changes, guc.ForSession)
 	c.QueueCall("COMMIT")
 	c.committing = c.queued
 }

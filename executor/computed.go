@@ -37,7 +37,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 	}
 	if effects := &e.st.Program.Effects; hasEffects {
 		if effects.MayWrite {
-			s.NoteWrite(mapping.Home, false)
+			s.NotePossibleWrite(mapping.Home)
 		}
 		if err := e.noteTraces(mapping.Home, conn); err != nil {
 			return nil, nil, err

@@ -106,7 +106,7 @@ func (e *execution) gatherConn(db mapping.Database) (*pool.Conn, error) {
 func (e *execution) noteMappedCode(step *rewrite.Step, db mapping.Database) {
 	if step.MayWrite {
 		e.session.OpenBlock()
-		e.session.NoteWrite(db, false)
+		e.session.NotePossibleWrite(db)
 	}
 }
 

@@ -12,7 +12,13 @@ import (
 // shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
 // If the plan reads one in several waves and the transaction cannot allow that, it takes a plan whose last wave reads it all.
 func (e *execution) shareSnapshot() error {
-	if !e.query.Script.Revisits || e.session.HoldSnapshots(e.st.Program.LeavesRows(), e.dryRun) {
+	if !e.query.Script.Revisits {
+		return nil
+	}
+	if e.session.CanHoldSnapshots(e.st.Program.LeavesRows()) {
+		if !e.dryRun {
+			e.session.HoldSnapshots()
+		}
 		return nil
 	}
 	if e.mayGuess() {

@@ -12,8 +12,10 @@ import (
 // connFor returns the connection on which the statement itself runs in a database, having told the session what it may do there.
 func (e *execution) connFor(db mapping.Database) (*pool.Conn, error) {
 	s, effects := e.session, &e.st.Program.Effects
-	if effects.Writes || effects.MayWrite || effects.ChangesLayout {
-		s.NoteWrite(db, effects.Writes || effects.ChangesLayout)
+	if effects.Writes || effects.ChangesLayout {
+		s.NoteWrite(db)
+	} else if effects.MayWrite {
+		s.NotePossibleWrite(db)
 	}
 	conn, err := s.Conn(db)
 	if err != nil {

@@ -11,10 +11,15 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 	switch t.Verb {
 	case compiler.Begin:
 		err = s.Begin(sql, t.Isolation)
-	case compiler.Commit, compiler.Rollback:
-		committed := false
-		err = x.end(t.Verb == compiler.Commit && s.Failed() == nil, func() (err error) {
-			committed, err = s.End(t.Verb == compiler.Commit, t.Chain)
+	case compiler.Rollback:
+		err = x.end(rollsBack, func() error { return s.Rollback(t.Chain) })
+	case compiler.Commit:
+		outcome, committed := commits, false
+		if s.Failed() != nil {
+			outcome = rollsBack
+		}
+		err = x.end(outcome, func() (err error) {
+			committed, err = s.Commit(t.Chain)
 			return err
 		})
 		if !committed {
@@ -56,7 +61,7 @@ func (e *execution) importSnapshot(action *compiler.ImportSnapshot) (Rows, error
 // Sync commits an implicit transaction.
 func (x *Executor) Sync() error {
 	if s := x.session; len(x.cursors) > 0 && s.Status() == 'I' {
-		return x.end(true, s.Sync)
+		return x.end(commits, s.Sync)
 	}
 	return x.session.Sync()
 }
@@ -70,16 +75,25 @@ func (x *Executor) Fail() {
 	x.retireAfterFailure()
 }
 
-// end runs finish, which ends the transaction, and with it the cursors that a commit does not keep.
-func (x *Executor) end(commits bool, finish func() error) error {
-	x.dropCursors(func(c *cursor) bool { return !c.kept && (!c.Hold || !commits) })
+// A txOutcome says how a transaction is expected to end.
+type txOutcome uint8
+
+const (
+	commits txOutcome = iota
+	rollsBack
+)
+
+// end calls finish, which ends the transaction, and closes its cursors. A commit keeps those WITH HOLD.
+func (x *Executor) end(outcome txOutcome, finish func() error) error {
+	x.dropCursors(func(c *cursor) bool { return !c.kept && (!c.Hold || outcome == rollsBack) })
 	for _, c := range x.cursors {
 		if c.scroller == nil {
 			continue
 		}
 		if err := c.scroller.hold(); err != nil {
 			x.dropCursors(func(c *cursor) bool { return !c.kept })
-			_, _ = x.session.End(false, false) // without AND CHAIN it cannot fail
+			const chain = false
+			_ = x.session.Rollback(chain) // without AND CHAIN it cannot fail
 			return err
 		}
 	}

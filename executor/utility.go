@@ -2,6 +2,7 @@ package executor
 
 import (
 	"github.com/pgshunt/pgshunt/compiler"
+	"github.com/pgshunt/pgshunt/guc"
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
@@ -16,7 +17,7 @@ func (e *execution) set(set *compiler.Set) (Rows, error) {
 	}
 	rows, err := discardRows(e.verbatim(mapping.Home, false))
 	if err == nil && set.Resets {
-		err = s.CompleteReset(set.Name, set.Local)
+		err = s.CompleteReset(set.Name, guc.Lifetime(set.Local))
 	}
 	return rows, err
 }
@@ -32,5 +33,5 @@ func (e *execution) discard() (Rows, error) {
 	if err := x.closeAllCursors(); err != nil {
 		return nil, err
 	}
-	return rows, x.session.CompleteReset("", false)
+	return rows, x.session.CompleteReset("", guc.ForSession)
 }

@@ -8,6 +8,15 @@ type Change struct {
 	Reset       bool
 }
 
+// A Lifetime says how long a change lasts.
+type Lifetime bool
+
+// The lifetimes, as of SET and SET LOCAL.
+const (
+	ForSession     Lifetime = false
+	ForTransaction Lifetime = true
+)
+
 // Changes is a list of changes, to be applied in order.
 type Changes []Change
 

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxAttempts bounds the tries at snapshots that agree. One fails if a guess was wrong, or if it had to wait for a lock.
+	// maxAttempts bounds the tries at snapshots that agree. A try fails if a guessed cut was wrong, or a lock held it up past its lease.
 	maxAttempts = 5
 	// startLease bounds how long commits wait for a database to start executing a request.
 	startLease = 2 * time.Second
@@ -30,18 +30,18 @@ var errUnaligned = sqlerr.New(pgerrcode.SerializationFailure,
 // Each database takes a new snapshot for each step that it runs. So a step first binds its portals, which takes the snapshots, and
 // asks a commit.Cut whether they agree. Only then does it run them; otherwise it binds them again.
 type alignment struct {
-	// reads holds the databases whose tables the statement reads, if there are several or one may be behind.
-	// due holds those of them that no step has reached.
+	// reads holds the databases whose tables the statement reads, if there are several or one may lag.
+	// unread holds those of them that no step has reached yet.
 	reads, unread mapping.Set
 	// pure is true if the statement can be given up and repeated without a trace.
 	pure bool
 	// writes is true if the coming step writes.
 	writes bool
-	// cut is kept from the first step for as long as any database is due.
+	// cut is kept from the first step for as long as any database is unread.
 	cut *commit.Cut
-	// settingsForLock holds the settings of a LOCK that must take no snapshot at all.
+	// settingsForLock is set during a LOCK that must take no snapshot. It holds the settings that the LOCK depends on.
 	settingsForLock *guc.Settings
-	// idleClockStopped holds the databases that have been told not to take the statement's time for idleness.
+	// idleClockStopped holds the databases whose idle-in-transaction timer has been stopped for this statement.
 	idleClockStopped mapping.Set
 }
 
@@ -85,7 +85,7 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 		s.OpenBlock() // it may fail after it has run
 	}
 	s.alignment = alignment{reads: reads, unread: reads, pure: access == Pure}
-	for db := range reads.All() { // commits are not to wait while the pool does
+	for db := range reads.All() { // connect first, so that no cut holds commits up during a wait for the pool
 		if err := s.acquire(db); err != nil {
 			return err
 		}
@@ -96,9 +96,9 @@ func (s *Session) Align(reads mapping.Set, access Access) error {
 // alignOne makes a read of one target see the commits that the transaction may have seen, or waited for, elsewhere.
 func (s *Session) alignOne(one mapping.Set, access Access) error {
 	tx := &s.tx
-	behind := tx.mayLag.Intersect(one).Without(mapping.Home) // home commits first
+	lagging := tx.mayLag.Intersect(one).Without(mapping.Home) // home commits first
 	tx.mayLag = tx.mayLag.Union(mapping.Everywhere.Minus(one))
-	if behind.Empty() || access == Writing || tx.alone || s.isolation() == serializable {
+	if lagging.Empty() || access == Writing || tx.alone || s.isolation() == serializable {
 		return nil
 	}
 	guess := s.Commits.Guess(one)
@@ -137,10 +137,13 @@ func (s *Session) endAlignment() {
 func (s *Session) Send(step Step) error {
 	a := &s.alignment
 	reads, writes := step.Databases.Intersect(a.reads), a.writes
-	a.writes, step.Utility = false, step.Utility || writes
+	a.writes = false
+	step.Utility = step.Utility || writes
 	switch first := a.unread == a.reads; {
 	case reads.Empty(), reads.Len() == 1 && a.unread.Empty(): // there is nothing to agree with
-	case first && (reads != a.reads || step.Utility) && s.HoldSnapshots(a.pure, false): // cheaper than holding commits up for long
+	case first && (reads != a.reads || step.Utility) && s.CanHoldSnapshots(a.pure):
+		// Taking all the snapshots now is cheaper than holding commits up until the last step has its own.
+		s.HoldSnapshots()
 		all := a.reads
 		s.endAlignment()
 		if err := s.takeSnapshots(all); err != nil {
@@ -161,7 +164,7 @@ func (s *Session) Send(step Step) error {
 	return nil
 }
 
-// newCut returns a cut for some databases: if it may guess, one that holds nobody up.
+// newCut returns a cut for some databases. If mayGuess is true, it first tries for one that blocks no commit.
 func (s *Session) newCut(dbs mapping.Set, mayGuess bool) (cut *commit.Cut, err error) {
 	if mayGuess {
 		cut = s.Commits.Guess(dbs)

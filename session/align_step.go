@@ -11,14 +11,16 @@ import (
 
 // sendAligned starts a step under snapshots that agree with each other, and with those of the steps before it.
 func (s *Session) sendAligned(step Step, writes bool) (err error) {
-	a, b := &s.alignment, alignedStep{Session: s, Step: step, opened: make([]backend.Request, 0, step.Databases.Len())}
+	a := &s.alignment
+	b := alignedStep{Session: s, Step: step, opened: make([]backend.Request, 0, step.Databases.Len())}
 	// A write may see more commits than the steps before it, as it sees newer versions of the rows that it waits for.
 	mustAgree := a.cut != nil && !writes
 	needed := a.unread.Union(step.Databases.Intersect(a.reads))
 	a.unread = a.unread.Minus(step.Databases)
 	for attempt := range maxAttempts {
 		if a.cut == nil {
-			if a.cut, err = s.newCut(needed, attempt == 0 && a.unread.Empty() && !step.Utility); err != nil {
+			mayGuess := attempt == 0 && a.unread.Empty() && !step.Utility
+			if a.cut, err = s.newCut(needed, mayGuess); err != nil {
 				return err
 			}
 		}
@@ -44,7 +46,7 @@ type alignedStep struct {
 	*Session
 	Step
 	opened []backend.Request // in the order of the databases
-	// running is true if the requests were completed along with being opened.
+	// running is true if Execute was sent along with Bind.
 	running bool
 }
 
@@ -130,11 +132,12 @@ func (b *alignedStep) run() error {
 	return nil
 }
 
-// awaitSnapshots returns once each request has replied or is seen to hold a snapshot, as one that is slow or waits for a row does.
+// awaitSnapshots returns once each request has its snapshot. A reply shows that. For a request that is slow
+// or waits for a row, the database's pg_stat_activity does.
 func (b *alignedStep) awaitSnapshots() error {
 	timeout := startTimeout
 	if b.Portals {
-		timeout = commit.Lease // a snapshot may then be another's, and only time tells
+		timeout = commit.Lease // a snapshot that is seen may be another portal's, so wait longer for a reply
 	}
 	began := time.Now()
 	for db := range b.Databases.Intersect(b.alignment.reads).All() {

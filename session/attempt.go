@@ -4,8 +4,8 @@ import "slices"
 
 const attemptSavepoint = "pgshunt attempt"
 
-// Attempt runs part of a statement under a savepoint, in a block. If it fails with an error for which undo is true,
-// all that it did is rolled back, its locks too, and the transaction goes on. It must leave no request under way if it succeeds.
+// Attempt runs part of a statement under a savepoint, in a block. If run fails with an error for which undo is true,
+// its work and its locks are rolled back, and the transaction goes on. If run succeeds, it must leave no request outstanding.
 func (s *Session) Attempt(run func() error, undo func(error) bool) (undone bool, err error) {
 	const name = `"` + attemptSavepoint + `"`
 	at := len(s.tx.journal)

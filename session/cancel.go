@@ -52,7 +52,8 @@ func (s *Session) onHeld(do func(*pool.Conn)) {
 func (s *Session) SetWorking(working bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.working, s.stalledAt = working, time.Time{}
+	s.working = working
+	s.stalledAt = time.Time{}
 	if s.canceled.Swap(false) {
 		s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	}
@@ -60,7 +61,7 @@ func (s *Session) SetWorking(working bool) {
 
 // stalledSince describes the transaction to the deadlock detector, if it spans databases and has been waiting since a time.
 func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stalled bool) {
-	if !s.mu.TryLock() { // it is moving, or being canceled
+	if !s.mu.TryLock() { // it is making progress, or being canceled
 		return tx, false
 	}
 	defer s.mu.Unlock()
@@ -70,8 +71,8 @@ func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stall
 	if s.stalledAt.IsZero() {
 		s.stalledAt = time.Now()
 	}
-	noticed := s.stalledAt
-	if noticed.After(before) {
+	stalledAt := s.stalledAt
+	if stalledAt.After(before) {
 		return tx, false
 	}
 	for db := range s.held.Minus(s.standbys).All() {
@@ -82,7 +83,7 @@ func (s *Session) stalledSince(before time.Time) (tx deadlock.Transaction, stall
 	tx.Abort = func(cause error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.stalledAt.Equal(noticed) {
+		if s.stalledAt.Equal(stalledAt) { // it is still the same statement
 			s.stop(cause)
 			s.onHeld(func(conn *pool.Conn) { conn.Interrupt(cause) })
 		}

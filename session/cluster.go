@@ -25,13 +25,13 @@ type Cluster struct {
 	Replicas *replica.Fleet
 
 	serial, homeWrites atomic.Uint64
-	// sequencesAsked is true once a client has called currval or lastval for what an earlier transaction drew.
+	// sequencesAsked is true once any client has called currval or lastval for a value from an earlier transaction.
 	sequencesAsked atomic.Bool
 	// lastValAsked is true once one has called lastval at all.
 	lastValAsked atomic.Bool
 	notifiers    notifiers
 
-	// These spare trips to the databases.
+	// These cache the databases' answers.
 	setOutcomes   memo[setKey, string]
 	initialStates memo[[sha256.Size]byte, initialState]
 	providedRoles memo[targetRole, struct{}]

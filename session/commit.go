@@ -20,13 +20,13 @@ func (s *Session) commit() error {
 			return err
 		}
 	}
-	s.end(true)
+	s.end(doCommit)
 	return nil
 }
 
 // commitBlock commits the databases that were written, and only then lets go of the locks on those that were read.
 func (s *Session) commitBlock() error {
-	if !s.tx.changedTargets.Empty() { // which of home and a target set a setting last shows only now
+	if !s.tx.changedTargets.Empty() { // after COMMIT, it cannot be told whether home or a target set a setting last
 		if _, _, err := s.Scope(); err != nil {
 			return err
 		}
@@ -76,12 +76,14 @@ func (s *Session) commitLayout(writers, readers mapping.Set) error {
 		return err
 	}
 	use := &s.tx.layoutUse
-	use.ticket.Return() // or the change's hold would wait for it
+	use.ticket.Return() // or the change would wait for its own transaction
 	err := s.Held(mapping.Home).WithPgConn(func(home *pgconn.PgConn) error {
 		if err := s.Replicas.Admit(s.ctx, home); err != nil {
 			return err
 		}
-		return reshape.Commit(s.ctx, reshape.Transaction{Home: home, Notify: s.client.Warn, Repeatable: !use.unrepeatable, Settings: string(use.settings)}, s.Watcher)
+		return reshape.Commit(s.ctx, reshape.Transaction{
+			Home: home, Notify: s.client.Warn, Repeatable: !use.unrepeatable, Settings: string(use.settings),
+		}, s.Watcher)
 	})
 	if err == nil { // a cancel that came after the switch has not undone it
 		return nil

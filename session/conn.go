@@ -12,7 +12,7 @@ import (
 	"github.com/pgshunt/pgshunt/replica"
 )
 
-// A link is the session's tie to one database.
+// A link is the session's state for one database.
 type link struct {
 	config *pgconn.Config
 	group  *pool.Group
@@ -65,8 +65,8 @@ func (s *Session) Conn(db mapping.Database) (*pool.Conn, error) {
 	return s.links[db].conn, nil
 }
 
-// sendSettings tells a target what has changed since it joined the transaction. In a block that holds
-// only until the block ends, and the connection catches up for good when it is next acquired.
+// sendSettings sends a target the settings that have changed since it joined the transaction. In a block they are
+// set locally, and the connection gets the lasting ones when it is next acquired.
 func (s *Session) sendSettings(db mapping.Database) {
 	l := &s.links[db]
 	was := l.state()
@@ -79,8 +79,8 @@ func (s *Session) sendSettings(db mapping.Database) {
 		s.addLayoutVersion(&changes)
 	}
 	if s.tx.block {
-		l.conn.QueueChanges(changes, true)
-		l.local = append(l.local, connState{s.current, s.Layout.Version, s.nextSerial()})
+		l.conn.QueueChanges(changes, guc.ForTransaction)
+		l.local = append(l.local, connState{settings: s.current, version: s.Layout.Version, after: s.nextSerial()})
 	} else {
 		l.conn.QueueCommitted(nil, changes)
 		l.conn.State.Settings, l.conn.State.Version = s.current, s.Layout.Version
@@ -88,7 +88,7 @@ func (s *Session) sendSettings(db mapping.Database) {
 	l.conn.FlushEncoding(s.current)
 }
 
-// addLayoutVersion has a database told by which layout the session plans, so that its fences can refuse an old one.
+// addLayoutVersion adds the setting that tells a database the session's layout version, so that its fences can refuse an old one.
 func (s *Session) addLayoutVersion(changes *guc.Changes) {
 	changes.Set(mapping.VersionSetting, strconv.FormatInt(s.Layout.Version, 10))
 }
@@ -104,7 +104,7 @@ func (s *Session) Held(db mapping.Database) *pool.Conn {
 // Enlisted returns the databases that are in the transaction.
 func (s *Session) Enlisted() mapping.Set { return s.tx.enlisted }
 
-// enlist brings a database to where the transaction is, along with its next request.
+// enlist makes a database join the transaction. It queues the journal, which then runs ahead of the next request.
 func (s *Session) enlist(db mapping.Database) {
 	l := &s.links[db]
 	if s.tx.enlisted.Empty() {
@@ -139,7 +139,8 @@ func (s *Session) acquire(db mapping.Database) error {
 		return err
 	}
 	s.mu.Lock()
-	l.conn, s.held = conn, s.held.With(db)
+	l.conn = conn
+	s.held = s.held.With(db)
 	if s.onStandby(db) {
 		s.standbys = s.standbys.With(db)
 	}
@@ -152,7 +153,8 @@ func (s *Session) acquire(db mapping.Database) error {
 	return nil
 }
 
-// How long a session that may be keeping others from their connections waits for one, before it goes beyond the pool's size.
+// A session that holds connections or locks may be what the pool's other users are waiting for. So it opens a connection
+// beyond the pool's size, an overdraft, once it has waited this long.
 const (
 	// shortOverdraft is for one that takes connections out of order, which can deadlock on the pools alone.
 	shortOverdraft = 100 * time.Millisecond
@@ -191,7 +193,8 @@ func (s *Session) prepareConn(conn *pool.Conn, settings *guc.Settings) {
 	state := &conn.State
 	var first []string
 	if state.DirtiedBy != 0 && state.DirtiedBy != s.id {
-		first, *state = resetStatements, pool.SessionState{}
+		first = resetStatements
+		*state = pool.SessionState{}
 	}
 	changes := state.Settings.ChangesTo(settings)
 	if state.Settings == nil || state.Version != s.Layout.Version {

@@ -25,5 +25,6 @@ func (s *Session) SetConstraints(sql string, names []mapping.Name, deferred bool
 	if err != nil {
 		return err
 	}
-	return s.runEverywhere(journalEntry{sql: fmt.Sprintf("SELECT shunt.set_constraints(%s, %t)", quote.Literal(fmt.Sprintf(`\x%x`, resolved)), deferred)})
+	constraints := quote.Literal(fmt.Sprintf(`\x%x`, resolved))
+	return s.runEverywhere(journalEntry{sql: fmt.Sprintf("SELECT shunt.set_constraints(%s, %t)", constraints, deferred)})
 }

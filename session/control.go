@@ -24,12 +24,18 @@ func (s *Session) Begin(sql, isolation string) error {
 	return s.runEverywhere(journalEntry{sql: sql, characteristic: true, isolation: isolation})
 }
 
-// End runs COMMIT or ROLLBACK, and reports which of the two came of it.
-func (s *Session) End(commit, chain bool) (committed bool, err error) {
-	e, verb := evRollback, "ROLLBACK"
-	if commit {
-		e, verb = evCommit, "COMMIT"
-	}
+// Commit runs COMMIT, with AND CHAIN if chain is true. It reports false if the transaction had failed, and so was rolled back.
+func (s *Session) Commit(chain bool) (committed bool, err error) {
+	return s.finish(evCommit, "COMMIT", chain)
+}
+
+// Rollback runs ROLLBACK, with AND CHAIN if chain is true.
+func (s *Session) Rollback(chain bool) error {
+	_, err := s.finish(evRollback, "ROLLBACK", chain)
+	return err
+}
+
+func (s *Session) finish(e event, verb string, chain bool) (committed bool, err error) {
 	var again []journalEntry
 	switch explicit := s.tx.state == txOpen || s.tx.state == txFailed; {
 	case chain && !explicit:
@@ -46,7 +52,8 @@ func (s *Session) End(commit, chain bool) (committed bool, err error) {
 		s.rollback()
 	}
 	if chain && err == nil {
-		s.tx.state, s.tx.block, s.characteristics = txOpen, true, nil
+		s.tx.state, s.tx.block = txOpen, true
+		s.characteristics = nil
 		for _, entry := range again {
 			s.record(entry)
 		}
@@ -75,7 +82,8 @@ func (s *Session) runEverywhere(entry journalEntry) error {
 }
 
 func (s *Session) record(entry journalEntry) {
-	s.tx.journal, s.tx.isolation = append(s.tx.journal, entry), cmp.Or(entry.isolation, s.tx.isolation)
+	s.tx.journal = append(s.tx.journal, entry)
+	s.tx.isolation = cmp.Or(entry.isolation, s.tx.isolation)
 	if entry.characteristic {
 		s.characteristics = append(s.characteristics, entry)
 	}
@@ -92,8 +100,8 @@ func (s *Session) warn(code, message string) {
 	}
 }
 
-// WarnInPipeline warns, as home would, that a statement of the extended protocol needs a block. The databases cannot
-// tell, since the router gives them one for a pipeline. From version 18, only a pipeline's first statement is outside one.
+// WarnInPipeline gives home's warning that a statement of the extended protocol is outside a transaction block.
+// Home cannot give it, since the router wraps a pipeline in a block. From version 18, only a pipeline's first statement gets it.
 func (s *Session) WarnInPipeline(verb string) {
 	if s.tx.state != txImplicit || !s.tx.block {
 		return

@@ -17,7 +17,7 @@ import (
 // PostgreSQL does not list custom settings, such as app.tenant, so their values can only be asked for by name.
 // The session learns those names from SET, from the code that it runs, and from any value that looks like one.
 
-// maxCandidates bounds the work of reading the state, and maxCandidateSize that of finding them.
+// maxCandidates bounds how many values are kept as possible names, and maxCandidateSize the length of each.
 const maxCandidates, maxCandidateSize = 256, 128
 
 var customName = regexp.MustCompile(`[A-Za-z_][\w$]*(\.[\w$]+)+`)
@@ -25,7 +25,7 @@ var customName = regexp.MustCompile(`[A-Za-z_][\w$]*(\.[\w$]+)+`)
 // isCustom reports whether a setting is one of the user's own.
 func isCustom(name string) bool { return guc.IsCustom(name) && !isReserved(name) }
 
-// isReserved reports whether a setting would take a client past the twins' guards or the targets' fences.
+// isReserved reports whether only the router may set a setting. It could take a client past the twins' guards or the targets' fences.
 func isReserved(name string) bool {
 	return name == mapping.VersionSetting || name == mapping.GuardSetting
 }
@@ -44,7 +44,10 @@ func (s *Session) learnCustomNames(names ...string) {
 
 // NoteCandidateName notes a value that a statement may pass to set_config as a name.
 func (s *Session) NoteCandidateName(value []byte) {
-	if len(value) == 0 || len(value) > maxCandidateSize || len(s.candidates) == maxCandidates || len(customName.Find(value)) != len(value) {
+	if len(value) == 0 || len(value) > maxCandidateSize || len(s.candidates) == maxCandidates {
+		return
+	}
+	if len(customName.Find(value)) != len(value) {
 		return
 	}
 	if name := strings.ToLower(string(value)); !s.knows(name) {
@@ -52,7 +55,7 @@ func (s *Session) NoteCandidateName(value []byte) {
 	}
 }
 
-// knows reports whether a name is among those by which the state is read.
+// knows reports whether a name is among those that are looked up when the session's state is read.
 func (s *Session) knows(name string) bool {
 	return slices.Contains(s.custom, name) || slices.Contains(s.candidates, name)
 }

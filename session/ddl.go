@@ -48,14 +48,14 @@ func (s *Session) Borrow(db mapping.Database) (*pgconn.PgConn, func(), error) {
 	return conn.Borrow()
 }
 
-// Redefine has run carry out DDL at home, in a block, and makes the targets follow.
+// Redefine calls run, which carries out DDL at home in a block, and makes the targets follow.
 func (s *Session) Redefine(statement follow.Statement, run func() error) error {
 	outcome, err := follow.Run(s.ctx, s, s.Watcher, s.client.Warn, statement, run)
 	if err != nil || outcome == nil {
 		return cmp.Or(s.Canceled(), err)
 	}
 	for db := range outcome.Written.All() {
-		s.NoteWrite(db, true)
+		s.NoteWrite(db)
 		s.MarkDirty(db) // a default or a constraint may run any code
 	}
 	layout, err := s.Layout.Following(outcome.Layout, outcome.Objects)

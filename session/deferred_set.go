@@ -26,12 +26,13 @@ func (s *Session) DeferSet(sql, name string, local bool) bool {
 	if len(sql) > maxDeferredSetSize || !s.mayDeferSet(name, local) {
 		return false
 	}
-	value, err := s.setOutcomes.get(s.Layout.Defined, setKey{sql, s.current.Scope}, func() (string, error) { return s.tryAtHome(sql, name) })
+	key := setKey{sql: sql, scope: s.current.Scope}
+	value, err := s.setOutcomes.get(s.Layout.Defined, key, func() (string, error) { return s.tryAtHome(sql, name) })
 	if err != nil {
 		return false // home will word the error
 	}
 	tx, change := &s.tx, map[string]*string{name: &value}
-	tx.deferredSets = append(tx.deferredSets, deferredSet{sql, name, local})
+	tx.deferredSets = append(tx.deferredSets, deferredSet{sql: sql, name: name, local: local})
 	s.current = s.current.With(change)
 	tx.settingsAtCommit = cmp.Or(tx.settingsAtCommit, s.committed)
 	if !local {

@@ -35,7 +35,8 @@ func (s *Session) link(db mapping.Database) *link {
 		s.links = append(s.links, make([]link, int(db)+1-len(s.links))...)
 		s.mu.Unlock()
 	}
-	l, config, name := &s.links[db], s.Home, "home"
+	l := &s.links[db]
+	config, name := s.Home, "home"
 	if db != mapping.Home {
 		config = s.Layout.Targets[db].Config
 	}
@@ -44,7 +45,8 @@ func (s *Session) link(db mapping.Database) *link {
 			name = fmt.Sprintf("target %q", s.Layout.DatabaseName(db))
 		}
 		dial := s.dialer(s.login, db, s.Layout.DatabaseName(db), config)
-		l.config, l.group = config, s.Pool.Group(pool.Key{Database: config, Login: s.login.Key}, name, dial)
+		l.config = config
+		l.group = s.Pool.Group(pool.Key{Database: config, Login: s.login.Key}, name, dial)
 	}
 	return l
 }
@@ -72,8 +74,8 @@ func (c *Cluster) dialer(who Login, db mapping.Database, name string, config *pg
 	}
 }
 
-// providesLogin gives a target the role of a login that it has refused, and reports whether it did.
-// Home may have got the role after the tables were placed.
+// providesLogin creates a login's role on a target that has refused it, and reports whether that worked.
+// The role may have been created at home after the tables were placed.
 func (c *Cluster) providesLogin(ctx context.Context, who Login, db mapping.Database, refusal error) bool {
 	if db == mapping.Home || who.Role == "" || !pgerrcode.IsInvalidAuthorizationSpecification(sqlerr.From(refusal).Code) {
 		return false
@@ -86,7 +88,8 @@ type targetRole struct {
 	name string
 }
 
-// provideRoles gives a target the roles that the session has taken on, which need not be any that its tables name.
+// provideRoles makes sure that a target has the roles of SET ROLE and SET SESSION AUTHORIZATION.
+// It may lack them if none of its tables names them.
 func (s *Session) provideRoles(db mapping.Database, settings *guc.Settings) {
 	if db == mapping.Home || s.login.Role == "" {
 		return
@@ -95,7 +98,7 @@ func (s *Session) provideRoles(db mapping.Database, settings *guc.Settings) {
 		if name == "none" || name == s.login.Role {
 			continue
 		}
-		// If this fails and the role is missing, taking it on says so.
+		// If this fails and the role is missing, setting the role reports that.
 		_, _ = s.providedRoles.get(s.Layout.Generation, targetRole{db, name}, func() (struct{}, error) {
 			return struct{}{}, roles.Ensure(s.ctx, s.Watcher, db, name, func() (string, error) { return "", nil })
 		})

@@ -7,19 +7,23 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// NoteWrite is called before a statement that changes a database, or if not certain, that may.
-func (s *Session) NoteWrite(db mapping.Database, certain bool) {
+// NoteWrite is called before a statement that changes a database.
+func (s *Session) NoteWrite(db mapping.Database) {
 	s.tx.wroteHome = s.tx.wroteHome || db == mapping.Home
-	if certain {
-		s.tx.written, s.alignment.writes = s.tx.written.With(db), true
-	} else {
-		s.tx.maybeWritten = s.tx.maybeWritten.With(db)
-	}
+	s.tx.written = s.tx.written.With(db)
+	s.alignment.writes = true
+}
+
+// NotePossibleWrite is called before a statement whose code may change a database. The commit finds out whether it did.
+func (s *Session) NotePossibleWrite(db mapping.Database) {
+	s.tx.wroteHome = s.tx.wroteHome || db == mapping.Home
+	s.tx.maybeWritten = s.tx.maybeWritten.With(db)
 }
 
 // NoteDDL is called before DDL. It is shared unless it concerns only temporary objects.
 func (s *Session) NoteDDL(shared bool) {
-	s.tx.ranDDL, s.tx.ranSharedDDL = true, s.tx.ranSharedDDL || shared
+	s.tx.ranDDL = true
+	s.tx.ranSharedDDL = s.tx.ranSharedDDL || shared
 }
 
 // NoteLayoutChange is called before one of the router's procedures, whose work is done at commit.
@@ -61,7 +65,8 @@ func (s *Session) NoteCode(db mapping.Database, traces *catalog.Traces) error {
 		s.seeded = s.seeded.With(db)
 	}
 	if db != mapping.Home && traces.Has(catalog.SetsSettings|catalog.Holds|catalog.Seeds) {
-		s.tx.changedTargets, s.tx.unsyncedTargets = s.tx.changedTargets.With(db), s.tx.unsyncedTargets.With(db)
+		s.tx.changedTargets = s.tx.changedTargets.With(db)
+		s.tx.unsyncedTargets = s.tx.unsyncedTargets.With(db)
 	}
 	return nil
 }

@@ -25,8 +25,8 @@ type initialState struct {
 // processStart gives a clock that never goes back.
 var processStart = time.Now()
 
-// readInitialSettings learns the session's settings from the fresh connection that its login made. That takes longer than
-// the login itself, so those that arrive within a second, and agree in all that the settings come of, share the answer.
+// readInitialSettings reads the session's settings from the fresh connection that its login made. That takes longer than
+// the login itself, so logins share the answer if they come in the same second and have the same role, parameters and defaults.
 func (s *Session) readInitialSettings(ctx context.Context, home *pgconn.PgConn, params map[string]string) error {
 	for i, name := range reportedNames {
 		s.reported[i] = unique.Make(home.ParameterStatus(name)).Value()

@@ -19,21 +19,20 @@ func (s *Session) isolation() string {
 	return cmp.Or(s.tx.isolation, s.committed.Isolation)
 }
 
-// HoldSnapshots reports whether the current statement's requests to one database can all share a snapshot. They do above
-// READ COMMITTED. A statement that is its own transaction and only reads is raised to that level, unless this is a dry run.
-func (s *Session) HoldSnapshots(onlyReads, dry bool) bool {
-	held := !s.SnapshotPerStatement()
-	switch {
-	case !held && (s.tx.block || !onlyReads):
-		return false
-	case dry:
-	case held:
+// CanHoldSnapshots reports whether the current statement's requests to one database could all share a snapshot.
+// They do above READ COMMITTED, and a statement that is its own transaction and only reads can be raised to that level.
+func (s *Session) CanHoldSnapshots(onlyReads bool) bool {
+	return !s.SnapshotPerStatement() || !s.tx.block && onlyReads
+}
+
+// HoldSnapshots makes those requests share a snapshot. CanHoldSnapshots must have said that they can.
+func (s *Session) HoldSnapshots() {
+	if !s.SnapshotPerStatement() {
 		s.OpenBlock()
-	default:
-		s.tx.isolation = repeatableRead
-		s.begin(journalEntry{sql: "BEGIN ISOLATION LEVEL REPEATABLE READ"})
+		return
 	}
-	return true
+	s.tx.isolation = repeatableRead
+	s.begin(journalEntry{sql: "BEGIN ISOLATION LEVEL REPEATABLE READ"})
 }
 
 // checkIsolation refuses the tables of some databases if the isolation level cannot be upheld with them.
@@ -47,7 +46,8 @@ func (s *Session) checkIsolation(dbs mapping.Set) error {
 		snap.on = dbs
 	case !snap.taken || missing.Empty() || s.tx.alone:
 	case snap.confined:
-		return sqlerr.Unsupported(fmt.Sprintf("the transaction is confined to %s, and this statement needs %s", s.nameOf(snap.on), s.nameOf(missing)),
+		return sqlerr.Unsupported(
+			fmt.Sprintf("the transaction is confined to %s, and this statement needs %s", s.nameOf(snap.on), s.nameOf(missing)),
 			"Run RESET "+confineSetting+" before the transaction.")
 	default:
 		return cmp.Or[error](snap.refused[missing.Nth(0)], sqlerr.New(pgerrcode.SerializationFailure,
@@ -64,7 +64,7 @@ func (s *Session) errSerializable(dbs mapping.Set) error {
 		"Place the tables together, or use REPEATABLE READ with SELECT ... FOR UPDATE.")
 }
 
-// SnapshotPerStatement reports whether a query now would leave later statements' snapshots alone.
+// SnapshotPerStatement reports whether each statement takes a new snapshot, as under READ COMMITTED.
 func (s *Session) SnapshotPerStatement() bool {
 	return s.isolation() != repeatableRead && s.isolation() != serializable
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// SetLayout makes a snapshot the session's Layout, as its own transaction has changed it.
+// SetLayout makes a snapshot the session's Layout, with the uncommitted DDL of its own transaction applied.
 func (s *Session) SetLayout(snapshot *mapping.Snapshot) {
 	if steps := s.tx.redefined.steps; len(steps) > 0 {
 		snapshot = snapshot.WithDefinitionsOf(steps[len(steps)-1].layout)

@@ -12,7 +12,7 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// sweepPoll is how often a statement that waits for strays to go looks at the layout.
+// sweepPoll is how often a statement that waits in AwaitSweep looks at the layout.
 const sweepPoll = 2 * time.Millisecond
 
 // A layoutUse is what a transaction needs to go on while the layout changes.
@@ -28,8 +28,8 @@ type layoutUse struct {
 	unrepeatable bool
 }
 
-// Admit reports whether a statement that was planned by Layout may run. It may not if a change holds back
-// what stops says it needs, or if the layout has changed since. Admit has then waited, and it must be planned again.
+// Admit reports whether a statement that was planned by Layout may run. stops says whether a change's hold concerns the statement.
+// If one does, Admit waits for it to end. After that, or if the layout has changed anyway, the statement must be planned again.
 func (s *Session) Admit(stops func(*mapping.Hold) bool) (bool, error) {
 	use := &s.tx.layoutUse
 	admitted, err := s.Watcher.Admit(s.ctx, &use.ticket, stops)
@@ -46,7 +46,7 @@ var errEvicted = sqlerr.New(pgerrcode.SerializationFailure, "the transaction los
 	"Retry the transaction. A change ends those that keep it waiting while they are idle.")
 
 // checkNotEvicted fails if a change of the layout has ended one of the transaction's connections.
-// The error says so, and leaves no doubt about a COMMIT that would otherwise have met the lost connection.
+// Without this check, COMMIT would meet the lost connection, and have to report that its outcome is unknown.
 func (s *Session) checkNotEvicted() error {
 	use := &s.tx.layoutUse
 	if use.first == nil || use.checkedAt == s.Layout.Version {
@@ -78,7 +78,8 @@ func (s *Session) RequireUnmoved(needs func(mapping.Name) bool) error {
 }
 
 func errMoved(table mapping.Name) error {
-	return sqlerr.New(pgerrcode.SerializationFailure, fmt.Sprintf("the rows of %s have moved since the transaction took its snapshots", table),
+	return sqlerr.New(pgerrcode.SerializationFailure,
+		fmt.Sprintf("the rows of %s have moved since the transaction took its snapshots", table),
 		"Retry the transaction.")
 }
 
@@ -120,7 +121,7 @@ func (s *Session) NoteSetting(sql []byte) {
 // NoteUnrepeatable records a statement that a change of the layout could not repeat.
 func (s *Session) NoteUnrepeatable() { s.tx.layoutUse.unrepeatable = true }
 
-// takeImportedLayout makes the transaction as old as the snapshots that it has imported, which may show rows where they no longer are.
+// takeImportedLayout records the layout that the imported snapshots show as the transaction's first, since rows may have moved after it.
 func (s *Session) takeImportedLayout() error {
 	then, err := backend.CallJSON[mapping.Layout](s.Held(mapping.Home).Conn,
 		"SELECT pg_catalog.convert_to((shunt.layout() - 'placements')::pg_catalog.text, 'UTF8')")

@@ -7,8 +7,8 @@ import (
 	"github.com/pgshunt/pgshunt/quote"
 )
 
-// Above READ COMMITTED, a transaction sees what was committed before the LOCKs that it begins with. Any query
-// would fix its snapshot too early, so this file does without: SHOW and SET take none.
+// Above READ COMMITTED, a transaction that begins with LOCK sees all that was committed before it got the lock. Any query
+// of the router's would take the snapshot too early, so this file uses only SHOW and SET, which take none.
 
 // lockSettings are those that a LOCK of qualified names depends on, in the order in which they can be set.
 var lockSettings = [...]string{"session_authorization", "role", "lock_timeout", "statement_timeout"}
@@ -28,7 +28,7 @@ func (s *Session) BeginLock(names []string) (err error) {
 // EndLock is called after a LOCK. The next statement is compiled in the transaction, since the lock may keep others out.
 func (s *Session) EndLock() { s.alignment.settingsForLock = nil }
 
-// showSettings returns settings in which some, at least, are up to date.
+// showSettings returns the session's settings, of which at least the named ones are up to date. It takes no snapshot.
 func (s *Session) showSettings(names ...string) (*guc.Settings, error) {
 	if !s.settingsStale {
 		return s.current, nil
@@ -51,10 +51,10 @@ func (s *Session) sendLockSettings(db mapping.Database) {
 	s.provideRoles(db, s.alignment.settingsForLock)
 	for _, name := range lockSettings {
 		old := was.settings.Value(name)
-		if value, ok := s.alignment.settingsForLock.Get(name); ok && (value != old || len(values) > 0) { // a new user has no role
+		if value, ok := s.alignment.settingsForLock.Get(name); ok && (value != old || len(values) > 0) { // a new user resets the role
 			l.conn.Queue("SET LOCAL " + name + " = " + quote.Literal(value))
 			values[name] = &value
 		}
 	}
-	l.local = append(l.local, connState{was.settings.With(values), was.version, s.nextSerial()})
+	l.local = append(l.local, connState{settings: was.settings.With(values), version: was.version, after: s.nextSerial()})
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// notifiers remembers, for the servers' processes, the client that last notified through each.
-// An entry holds the process id above the client's. Two processes may share one, and the older is then forgotten.
+// notifiers remembers which client last notified through each backend. An entry has the backend's process id in its
+// high half, and the client's in its low half. If two backends map to one entry, the older is forgotten.
 type notifiers [1024]atomic.Uint64
 
 func (n *notifiers) entry(process uint32) *atomic.Uint64 { return &n[process%uint32(len(n))] }
@@ -38,6 +38,7 @@ func (s *Session) forwardNotice(frame wire.Frame) {
 	s.client.Notice(frame)
 }
 
+// sender returns the process id that a notification from a backend should show to the client.
 func (s *Session) sender(process uint32) uint32 {
 	for db := range s.held.All() {
 		if l := &s.links[db]; process == l.conn.PID() && (l.pinned || db == mapping.Home) { // a listener keeps its connections

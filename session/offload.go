@@ -16,7 +16,8 @@ import (
 	"github.com/pgshunt/pgshunt/replica"
 )
 
-// A offloadedStatement is a statement whose reads may go to replicas. It runs as a transaction of its own, so it can be given up without a trace.
+// An offloadedStatement is one whose reads may go to replicas.
+// It runs as a transaction of its own, so it can be given up without a trace.
 type offloadedStatement struct {
 	offload *replica.Offload
 	// tx and committed are the session's, set aside.
@@ -24,16 +25,16 @@ type offloadedStatement struct {
 	committed *guc.Settings
 	// standbys holds the choice for each target so far, which is nil for its primary.
 	standbys map[mapping.Database]*replica.Standby
-	// mayRetry is true once a replica has been chosen or missed, so that the primaries might succeed where it fails.
+	// mayRetry is true once a replica has been chosen, or was needed and not ready. The primaries may then succeed where it fails.
 	mayRetry bool
 }
 
-// errNoReplica gives a detour up. No client sees it.
+// errNoReplica sends an offloaded statement back to the primaries. No client sees it.
 var errNoReplica = errors.New("no replica has caught up")
 
 var accessMode = regexp.MustCompile(`(?i)\bread\s+(only|write)\b`)
 
-// readOnly reports whether the transaction seems to be READ ONLY. No answer depends on it.
+// readOnly reports whether the transaction seems to be READ ONLY. It only decides where reads go, so a mistake changes no answer.
 func (s *Session) readOnly() bool {
 	for _, entry := range slices.Backward(s.tx.journal) {
 		if mode := accessMode.FindStringSubmatch(entry.sql); mode != nil {
@@ -45,23 +46,28 @@ func (s *Session) readOnly() bool {
 }
 
 // BeginOffload lets the statement, which must only read, use replicas, and reports whether the session allows that.
-// Unless the statement is its own transaction, EndDetour must follow.
+// Unless the statement is its own transaction, EndOffload must follow.
 func (s *Session) BeginOffload(offload *replica.Offload) bool {
-	application := s.current.Value("application_name")
+	if !offload.Covers(s.current.Value("application_name")) || !s.tx.enlisted.Empty() || s.settingsStale {
+		return false
+	}
 	lone := s.tx.alone && s.isolation() != serializable
-	if !offload.Covers(application) || !s.tx.enlisted.Empty() || s.settingsStale || !lone && (!s.SnapshotPerStatement() || !s.readOnly()) {
+	if mayOffload := lone || s.SnapshotPerStatement() && s.readOnly(); !mayOffload {
 		return false
 	}
-	if !s.held.Without(mapping.Home).Empty() { // what pins a target's connection may be part of the answer
+	if !s.held.Without(mapping.Home).Empty() { // the answer may depend on state in a pinned connection, which a replica lacks
 		return false
 	}
-	s.offloaded = &offloadedStatement{offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{}}
+	s.offloaded = &offloadedStatement{
+		offload: offload, tx: s.tx, committed: s.committed, standbys: map[mapping.Database]*replica.Standby{},
+	}
 	s.tx.alone, s.tx.block = true, false
-	s.tx.journal, s.tx.deferredSets, s.committed = nil, nil, s.current
+	s.tx.journal, s.tx.deferredSets = nil, nil
+	s.committed = s.current
 	return true
 }
 
-// MayRetryOnPrimary reports whether the statement's failure may be due to its detour.
+// MayRetryOnPrimary reports whether the statement's failure may be due to a replica.
 func (s *Session) MayRetryOnPrimary() bool { return s.offloaded.mayRetry }
 
 // EndOffload ends what the statement has begun on the databases, and returns to the session's own transaction.
@@ -69,7 +75,8 @@ func (s *Session) EndOffload() {
 	d := s.offloaded
 	s.rollBackDatabases()
 	s.releaseUnpinned()
-	s.tx, s.committed, s.offloaded = d.tx, d.committed, nil
+	s.tx, s.committed = d.tx, d.committed
+	s.offloaded = nil
 	s.tx.mayLag = mapping.Everywhere
 }
 
@@ -87,7 +94,7 @@ func (s *Session) group(db mapping.Database) (*pool.Group, error) {
 	switch {
 	case standby == nil && d.tx.alone:
 		return l.group, nil
-	case standby == nil: // a block keeps up with the commits that it has seen only by its own means
+	case standby == nil: // a block must read a primary in its own transaction, which tracks the commits that it has seen
 		d.mayRetry = true
 		return nil, errNoReplica
 	}
@@ -105,7 +112,8 @@ func (s *Session) standbyGroup(db mapping.Database, standby *replica.Standby) *p
 	}
 	if l.standbyGroups[standby] == nil {
 		name := fmt.Sprintf("a replica of target %q", s.Layout.DatabaseName(db))
-		l.standbyGroups[standby] = s.Pool.Group(pool.Key{Database: standby.Config, Login: s.login.Key}, name, standbyDialer(s.login, standby))
+		key := pool.Key{Database: standby.Config, Login: s.login.Key}
+		l.standbyGroups[standby] = s.Pool.Group(key, name, standbyDialer(s.login, standby))
 	}
 	return l.standbyGroups[standby]
 }

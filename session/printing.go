@@ -5,7 +5,7 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// PrintAs gives a target the session's settings with its next request, but for those that decide how values are written.
+// PrintAs queues the session's settings for a target, but takes those that decide how values are written from printing.
 func (s *Session) PrintAs(db mapping.Database, printing *guc.Settings) error {
 	defer func(current *guc.Settings) { s.current = current }(s.current)
 	s.current = s.current.PrintingAs(printing)

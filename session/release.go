@@ -38,7 +38,8 @@ func (s *Session) releaseUnpinned() {
 	}
 }
 
-// Pin says whether the session keeps its connection to a database between transactions. What code has left there pins it anyway.
+// Pin says whether the session keeps its connection to a database between transactions.
+// The connection stays pinned regardless if code has left state on it.
 func (s *Session) Pin(db mapping.Database, pinned bool) {
 	l := &s.links[db]
 	l.pinned = pinned || s.pinnedByCode.Has(db) || s.unnamed.Has(db) || s.seeded.Has(db)

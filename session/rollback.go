@@ -24,7 +24,7 @@ func (s *Session) Fail() {
 func (s *Session) undoSinceSavepoint() {
 	for _, entry := range slices.Backward(s.tx.journal) {
 		if entry.savepoint != "" {
-			_ = s.broadcast(s.tx.enlisted, "ROLLBACK TO "+quote.Ident(entry.savepoint)) // the client's own meets the same error
+			_ = s.broadcast(s.tx.enlisted, "ROLLBACK TO "+quote.Ident(entry.savepoint)) // the client's ROLLBACK TO reports it
 			return
 		}
 	}
@@ -46,7 +46,7 @@ func (s *Session) stopRequests() {
 
 func (s *Session) rollback() {
 	s.rollBackDatabases()
-	s.end(false)
+	s.end(doRollback)
 }
 
 func (s *Session) rollBackDatabases() {

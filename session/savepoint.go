@@ -42,8 +42,11 @@ func (s *Session) RollbackTo(sql, name string) (uint64, error) {
 
 // undoTo runs sql, which rolls back to the savepoint at a place in the journal.
 func (s *Session) undoTo(at int, sql string) error {
-	s.tx.journal, s.tx.written = s.tx.journal[:at+1], s.tx.journal[at].written
-	s.settingsStale, s.tx.unsyncedTargets = s.homeDirty, s.tx.changedTargets
+	s.tx.journal = s.tx.journal[:at+1]
+	s.tx.written = s.tx.journal[at].written
+	// The rollback also undoes settings, so they must be read again wherever code may have changed them.
+	s.settingsStale = s.homeDirty
+	s.tx.unsyncedTargets = s.tx.changedTargets
 	s.tx.redefined.undo(s.tx.journal[at].serial)
 	for db := range s.tx.enlisted.All() {
 		l := &s.links[db]

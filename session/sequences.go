@@ -14,29 +14,29 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// maxUnaskedSaves is how often a session's sequence values are saved while no client has shown that it needs that.
+// maxUnaskedSaves is how often a session's sequence values are saved before any client has shown that it needs them.
 // Saving costs a round trip, which an application that never calls currval or lastval soon stops paying.
 const maxUnaskedSaves = 64
 
 // sequences is what currval and lastval give a session in one database. A server's session cannot be told
 // those values, so the router saves them before it gives a connection back, and passes them to the calls.
 type sequences struct {
-	// mark is in the State of the connection that has the latest values, for as long as it has.
+	// mark equals State.Sequences of the connection that has the latest values. Another session's use changes that.
 	mark uint64
 	// saved is what shunt.sequence_values last gave.
 	saved []byte
-	// unsaved is true if the values of the sequences with these names, or if all is true of any, may have changed since.
+	// unsaved is true if values may have changed since: those of the sequences in names, or of any if all is true.
 	unsaved, all bool
 	names        []string
-	// held is true if that was on the connection that the session still holds.
+	// held is true if the unsaved values are on a connection that the session still holds.
 	held bool
-	// These order, among databases, the last statement that may have drawn here and the last that is known to have.
+	// These are serials, which tell across databases where the latest nextval was. A draw is known once the saved values change.
 	lastPossibleDraw, lastKnownDraw uint64
-	// interrupted is true if another database may have drawn before a statement here whose values are not saved yet.
+	// interrupted is true if another database may have drawn between an earlier draw here and the unsaved one.
 	interrupted bool
 	// mixed is true if the unsaved values may be from both before and after that draw.
 	mixed bool
-	// unsure is true if drew was set from mixed values, so that the other database's draw may be the later one.
+	// unsure is true if lastKnownDraw was set from mixed values, so that the other database's draw may be the later one.
 	unsure bool
 }
 
@@ -59,7 +59,7 @@ func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name stri
 	s.UseSequences(db, conn)
 	q := s.links[db].sequences
 	interrupted := draws && q.lastPossibleDraw != 0 && q.lastPossibleDraw != s.lastDraw
-	switch { // an earlier draw must not pass for this one
+	switch { // lastval must not take an earlier draw's unsaved value for one by this statement
 	case !draws || !q.unsaved || !interrupted && !q.mixed:
 	case s.lastValAsked.Load() || s.savesSequences() || q.held && name != "":
 		if err := s.saveSequences(db); err != nil {
@@ -100,17 +100,22 @@ func (s *Session) saveSequences(db mapping.Database) error {
 	if !bytes.Equal(values, q.saved) {
 		q.lastKnownDraw, q.unsure = q.lastPossibleDraw, q.mixed
 	}
-	*q = sequences{mark: q.mark, saved: values, names: q.names[:0], lastPossibleDraw: q.lastPossibleDraw, lastKnownDraw: q.lastKnownDraw, unsure: q.unsure}
+	*q = sequences{
+		mark: q.mark, saved: values, names: q.names[:0],
+		lastPossibleDraw: q.lastPossibleDraw, lastKnownDraw: q.lastKnownDraw, unsure: q.unsure,
+	}
 	s.saves++
 	return nil
 }
 
-// leaveSequences is called before a connection goes back. Values that are not saved last only as long as it keeps them.
+// leaveSequences is called before a connection is released. Values that it does not save last only until another session uses it.
 func (s *Session) leaveSequences(db mapping.Database) {
 	q := s.links[db].sequences
 	if q != nil && q.held && (!s.savesSequences() || s.saveSequences(db) != nil) {
 		q.mixed = q.mixed || q.interrupted
-		q.saved, q.held, q.lastKnownDraw, q.unsure = nil, false, q.lastPossibleDraw, q.mixed
+		q.saved = nil
+		q.held = false
+		q.lastKnownDraw, q.unsure = q.lastPossibleDraw, q.mixed
 	}
 }
 
@@ -143,8 +148,9 @@ func (s *Session) CurrVal(db mapping.Database, sequence mapping.Name) ([]byte, e
 		return nil, err
 	}
 	s.UseSequences(db, conn)
-	return conn.Call("SELECT shunt.currval(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8')::pg_catalog.jsonb)::pg_catalog.text",
-		[]byte(quote.Ident(sequence.Schema, sequence.Object)), s.SavedSequences(db))
+	const currVal = "SELECT shunt.currval(pg_catalog.convert_from($1, 'UTF8'), " +
+		"pg_catalog.convert_from($2, 'UTF8')::pg_catalog.jsonb)::pg_catalog.text"
+	return conn.Call(currVal, []byte(quote.Ident(sequence.Schema, sequence.Object)), s.SavedSequences(db))
 }
 
 var errNoLastVal = sqlerr.New(pgerrcode.ObjectNotInPrerequisiteState, "lastval is not yet defined in this session", "")

@@ -43,7 +43,7 @@ type Session struct {
 
 	// These last for the session.
 	sessionSettings
-	// lastDraw orders the last statement that may have drawn from a sequence, and saves counts how often their values were saved.
+	// lastDraw is the serial of the last statement that may have called nextval. saves counts the calls of saveSequences.
 	lastDraw, saves uint64
 	// lost is set once state that the client relies on is gone. The session must then end.
 	lost error
@@ -52,7 +52,7 @@ type Session struct {
 	tx              transaction
 	characteristics []journalEntry
 
-	// These last for a statement. The detour is nil unless it may read on replicas.
+	// These last for a statement. offloaded is nil unless it may read on replicas.
 	alignment alignment
 	leader    batchLeader
 	offloaded *offloadedStatement

@@ -28,13 +28,13 @@ type sessionSettings struct {
 	temporary bool
 	// temporarySchema is then the OID of their schema, in binary.
 	temporarySchema []byte
-	// private changes whenever what only this session can see of home's catalog does.
+	// private changes whenever the session's own part of home's catalog may have: its temporary objects and uncommitted DDL.
 	private uint64
 
-	// pinnedByCode holds the targets on which code has left something that cannot follow the session. Home tells that by itself.
+	// pinnedByCode holds the targets on which code has left something that cannot follow the session. For home, serverState says so.
 	pinnedByCode mapping.Set
-	// unnamed and seeded hold the databases with state that cannot be read back, and so pins for good:
-	// a setting whose name was computed, and the seed of random().
+	// unnamed holds the databases with a setting whose name code computed, and seeded those where it seeded random().
+	// Neither can be read back, so these connections stay pinned for good.
 	unnamed, seeded mapping.Set
 	// listener is nil unless the session has listened.
 	listener *listener
@@ -95,8 +95,10 @@ func (s *Session) readState() error {
 	if err != nil {
 		return err
 	}
-	s.current, s.settingsStale = guc.New(state.Settings), false
-	s.temporary, s.private = state.Temporary, s.nextSerial()
+	s.current = guc.New(state.Settings)
+	s.settingsStale = false
+	s.temporary = state.Temporary
+	s.private = s.nextSerial()
 	if s.candidates != nil {
 		s.learnCustomNames(s.current.Names()...)
 	}
@@ -126,10 +128,11 @@ func (s *Session) settleSettings(committed bool) {
 	}
 	s.current = s.committed
 	s.ReportChanged()
-	s.settingsStale, s.homeDirty, s.candidates = false, false, nil
+	s.settingsStale, s.homeDirty = false, false
+	s.candidates = nil
 }
 
-// markLost ends the session, since what it had in a database is not known.
+// markLost dooms the session, since its state in a database is no longer known.
 func (s *Session) markLost(db mapping.Database, cause error) {
 	s.links[db].conn.Discard()
 	s.lost = sqlerr.Fatal(cause)
@@ -137,7 +140,7 @@ func (s *Session) markLost(db mapping.Database, cause error) {
 
 // CompleteReset completes RESET of one setting, or of all if name is empty. A pooled connection
 // resets to the server's defaults, where the client expects the values that it started with.
-func (s *Session) CompleteReset(name string, local bool) error {
+func (s *Session) CompleteReset(name string, lifetime guc.Lifetime) error {
 	var changes guc.Changes
 	for each, value := range s.initial.All {
 		if each == name || name == "" && !guc.IsIdentity(each) {
@@ -147,5 +150,5 @@ func (s *Session) CompleteReset(name string, local bool) error {
 	if name == "" {
 		s.addLayoutVersion(&changes)
 	}
-	return s.links[mapping.Home].conn.Apply(changes, local)
+	return s.links[mapping.Home].conn.Apply(changes, lifetime)
 }

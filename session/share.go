@@ -6,9 +6,10 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// CanShare reports whether the statement's read of a database would mean the same on another session's connection.
+// CanShare reports whether the statement's read of a database would give the same answer on another session's connection.
 func (s *Session) CanShare(db mapping.Database) bool {
-	return s.tx.alone && !s.tx.block && s.tx.enlisted.Empty() && !s.held.Has(db) && s.isolation() != serializable
+	ownTransaction := s.tx.alone && !s.tx.block && s.tx.enlisted.Empty()
+	return ownTransaction && !s.held.Has(db) && s.isolation() != serializable
 }
 
 // Share runs the statement's only read, perhaps along with those of other sessions. See pool.Batcher.

@@ -17,7 +17,8 @@ import (
 type snapshots struct {
 	// fixed is true once a query may have run.
 	fixed bool
-	// taken is true once REPEATABLE READ has fixed on which databases it has them, and confined if that is one by choice.
+	// taken is true once a REPEATABLE READ block has taken its snapshots, on the databases in on.
+	// confined is true if confineSetting limited them to one.
 	taken, confined bool
 	on              mapping.Set
 	// refused holds the errors of the targets that failed to give one.
@@ -76,7 +77,8 @@ func (s *Session) confinement() (mapping.Set, error) {
 			return mapping.SetOf(db), nil
 		}
 	}
-	return mapping.Set{}, sqlerr.New(pgerrcode.InvalidParameterValue, fmt.Sprintf("%s names %q, which is not a target", confineSetting, name),
+	return mapping.Set{}, sqlerr.New(pgerrcode.InvalidParameterValue,
+		fmt.Sprintf("%s names %q, which is not a target", confineSetting, name),
 		"Set it to a name in shunt.targets, or to home, or reset it.")
 }
 
@@ -92,7 +94,7 @@ func (s *Session) takeSnapshots(dbs mapping.Set) error {
 
 func (s *Session) alignSnapshots() error {
 	tx, dbs := &s.tx, s.tx.snapshots.on
-	// A snapshot is taken anew only by beginning again, which must lose nothing.
+	// The only way to a new snapshot is ROLLBACK and BEGIN, so a second try is possible only if that loses nothing.
 	restartable := tx.enlisted.Empty() || tx.alone && tx.written.Union(tx.maybeWritten).Empty() && !s.homeDirty
 	for db := range dbs.All() {
 		err := s.acquire(db)
@@ -153,10 +155,12 @@ func (s *Session) snapshotUnder(cut *commit.Cut) (admitted bool, err error) {
 	return admitted, nil
 }
 
-// deferFailure puts off the error of a database that the transaction may never need.
+// deferFailure drops a database that has failed from the transaction, which may never need it, and keeps the error for when it does.
+// It returns the error if the transaction is known to need that database.
 func (s *Session) deferFailure(db mapping.Database, cause error) error {
 	tx := &s.tx
-	if cause == nil || tx.snapshots.on.Len() == 1 || tx.alone || tx.snapshots.confined || tx.used.Has(db) || s.Canceled() != nil {
+	needed := tx.snapshots.on.Len() == 1 || tx.alone || tx.snapshots.confined || tx.used.Has(db)
+	if cause == nil || needed || s.Canceled() != nil {
 		return cause
 	}
 	if db == mapping.Home && !errors.Is(cause, ErrNotSent) { // it may hold the transaction's settings

@@ -9,11 +9,12 @@ import (
 	"github.com/pgshunt/pgshunt/mapping"
 )
 
-// yieldingRounds is how often LockTogether gives way. Steady traffic across databases could otherwise hold it off for good.
+// yieldingRounds is how often LockTogether releases its locks and starts over, before it waits for each in turn.
+// Steady traffic across databases could otherwise starve it.
 const yieldingRounds = 50
 
-// LockTogether takes locks in several databases of a block. It waits for long in one only while it holds none in the others,
-// since the transaction that it waits for may come to need those: a deadlock that one PostgreSQL would not have.
+// LockTogether takes locks in several databases of a block. It waits long for one only while it holds none in the others.
+// Otherwise the transaction that it waits for might come to need those, a deadlock that one PostgreSQL would not have.
 func (s *Session) LockTogether(locks map[mapping.Database][]ddl.Lock) error {
 	if len(locks) < 2 {
 		return nil
@@ -60,7 +61,7 @@ func (s *Session) lockTables(db mapping.Database, locks []ddl.Lock, patient bool
 	return err == nil && answer[0] != 0, err
 }
 
-// TakeDDLTurn waits for other transactions' DDL to end. Whoever holds the turn may need any table, so it comes before their locks.
+// TakeDDLTurn waits for other transactions' DDL to end. Call it before locking tables, since the turn's holder may need any of them.
 func (s *Session) TakeDDLTurn() error {
 	conn, err := s.Conn(mapping.Home)
 	if err != nil {

@@ -41,14 +41,14 @@ func (s *Session) targetChanges(db mapping.Database, was connState) (changes set
 }
 
 // applyAtHome applies a target's changes at home, where a reset means the value that the session began with.
-func (s *Session) applyAtHome(changes settingChanges, local bool) error {
+func (s *Session) applyAtHome(changes settingChanges, lifetime guc.Lifetime) error {
 	for name, value := range changes {
 		if initial, ok := s.initial.Get(name); ok && value == nil {
 			changes[name] = &initial
 		}
 	}
 	s.MarkDirty(mapping.Home)
-	return s.links[mapping.Home].conn.Apply(s.current.ChangesTo(s.current.With(changes)), local)
+	return s.links[mapping.Home].conn.Apply(s.current.ChangesTo(s.current.With(changes)), lifetime)
 }
 
 // syncTargetSettings makes what code on targets has set hold for the rest of the transaction.
@@ -63,15 +63,17 @@ func (s *Session) syncTargetSettings() error {
 		if len(changes) == 0 {
 			continue
 		}
-		if now := was.settings.With(changes); s.tx.block {
-			l.local = append(l.local, connState{now, was.version, s.nextSerial()})
+		now, lifetime := was.settings.With(changes), guc.ForSession
+		if s.tx.block {
+			lifetime = guc.ForTransaction
+			l.local = append(l.local, connState{settings: now, version: was.version, after: s.nextSerial()})
 		} else {
 			l.conn.State.Settings = now
 		}
 		if _, err := s.Conn(mapping.Home); err != nil {
 			return err
 		}
-		if err := s.applyAtHome(changes, s.tx.block); err != nil {
+		if err := s.applyAtHome(changes, lifetime); err != nil {
 			return err
 		}
 	}
@@ -79,8 +81,8 @@ func (s *Session) syncTargetSettings() error {
 	return nil
 }
 
-// settleTarget learns what code has left on a target once the transaction has ended, and home's own state has been read.
-// The session had the settings before when it began, and last when it ended.
+// settleTarget copies home the settings that code has left on a target. It runs after the transaction has ended and home's state
+// has been read. before holds the session's settings at the start of the transaction, and last those at its end.
 func (s *Session) settleTarget(db mapping.Database, committed bool, before, last *guc.Settings) error {
 	known := &s.links[db].conn.State
 	changes, state, err := s.targetChanges(db, connState{settings: known.Settings, version: known.Version})
@@ -92,11 +94,11 @@ func (s *Session) settleTarget(db mapping.Database, committed bool, before, last
 	if state.Temporary || state.Pinned {
 		s.pinnedByCode = s.pinnedByCode.With(db)
 	}
-	s.Pin(db, false) // a held cursor is among what it has just told
+	s.Pin(db, false) // pinnedByCode now covers any held cursor
 	maps.DeleteFunc(changes, func(name string, value *string) bool {
 		atHome, defined := s.committed.Get(name)
 		old, had := before.Get(name)
-		if value != nil && *value == "" && !had { // all that is left of it is its name, which outlasts even a rollback
+		if value != nil && *value == "" && !had { // a custom setting stays defined, as "", even after a rollback
 			return defined
 		}
 		homeSetItLater := atHome != old && atHome == last.Value(name)
@@ -109,7 +111,7 @@ func (s *Session) settleTarget(db mapping.Database, committed bool, before, last
 		return err
 	}
 	s.current = s.committed
-	if err := s.applyAtHome(changes, false); err != nil {
+	if err := s.applyAtHome(changes, guc.ForSession); err != nil {
 		return err
 	}
 	return s.readState()

@@ -28,7 +28,8 @@ const ambiguousTemporaryQuery = `
 	WHERE t.relnamespace = $1 AND t.relname = parts[pg_catalog.cardinality(parts)]::pg_catalog.name
 		AND (t.relkind = 'v' OR pg_catalog.to_regclass(name) IS NOT NULL AND pg_catalog.cardinality(parts) = 1)`
 
-// requireUnambiguousNames fails unless a connection that does not see the session's temporary relations can tell which placed tables some names mean.
+// requireUnambiguousNames fails if one of some names may mean a temporary view, or a temporary relation that hides another.
+// The names are resolved on a spare connection, which does not see those.
 func (s *Session) requireUnambiguousNames(names []string) error {
 	if !s.temporary || !s.tx.enlisted.Has(mapping.Home) || len(s.Layout.Relations) == 0 {
 		return nil
@@ -39,7 +40,8 @@ func (s *Session) requireUnambiguousNames(names []string) error {
 		if err != nil || name == nil {
 			return err
 		}
-		return sqlerr.Unsupported(fmt.Sprintf("the router cannot tell what temporary relation %q stands for without taking the transaction's snapshot", name),
+		return sqlerr.Unsupported(
+			fmt.Sprintf("the router cannot tell what temporary relation %q stands for without taking the transaction's snapshot", name),
 			"Name it in the transaction's first LOCK, before any SET.")
 	})
 }

@@ -36,7 +36,8 @@ type transaction struct {
 	written, maybeWritten mapping.Set
 	wroteHome             bool // see WroteHome
 
-	// changedTargets holds the targets on which code may have changed the session, and unfollowed those that home has yet to follow.
+	// changedTargets holds those on which code may have changed the session's settings.
+	// unsyncedTargets holds those of them whose changes have yet to be copied home.
 	changedTargets, unsyncedTargets mapping.Set
 	// unnamed holds the databases in which code may have set a setting whose name it computed.
 	unnamed mapping.Set
@@ -90,7 +91,7 @@ func (s *Session) Start(alone bool) error {
 		s.OpenBlock()
 	}
 	s.endAlignment()
-	if !s.tx.unsyncedTargets.Empty() { // SET and SHOW ask for no Scope
+	if !s.tx.unsyncedTargets.Empty() { // Scope would do this, but SET and SHOW do not call it
 		return s.refreshSettings()
 	}
 	return nil
@@ -104,7 +105,8 @@ func (s *Session) OpenBlock() {
 }
 
 func (s *Session) begin(entry journalEntry) {
-	s.tx.block, s.tx.journal = true, append(s.tx.journal, entry)
+	s.tx.block = true
+	s.tx.journal = append(s.tx.journal, entry)
 	for db := range s.tx.enlisted.All() {
 		s.links[db].conn.Queue(entry.sql)
 	}
@@ -137,7 +139,8 @@ func (s *Session) broadcast(dbs mapping.Set, sql string) error {
 }
 
 // end follows the commit or the rollback on the databases. It gives the connections back, and makes ready for the next transaction.
-func (s *Session) end(committed bool) {
+func (s *Session) end(done effect) {
+	committed := done == doCommit
 	// A lone statement may have committed some of its work before it failed.
 	if s.tx.ranSharedDDL && (committed || !s.tx.block) {
 		s.Watcher.DefinitionsChanged()
