@@ -54,5 +54,7 @@ func TestCodeAtHomeCannotReviveATargetsSequence(t *testing.T) {
 	pgtest.Refused(t, conn, "SELECT nextval('m_id' || '_seq')", pgerrcode.FeatureNotSupported, "t1")
 	pgtest.Fails(t, conn, "UPDATE d SET id = DEFAULT", pgerrcode.FeatureNotSupported)
 	pgtest.Fails(t, conn, "SELECT nextval('short'), nextval('short')", pgerrcode.SequenceGeneratorLimitExceeded)
+	pgtest.Fails(t, conn, "CREATE SCHEMA other; CREATE SEQUENCE other.m_id_seq MAXVALUE 2; SELECT nextval('other.m_id_seq') FROM generate_series(1, 3)",
+		pgerrcode.SequenceGeneratorLimitExceeded)
 	pgtest.Fails(t, conn, "SELECT setval('m_id_seq', 2147483647); INSERT INTO m DEFAULT VALUES", pgerrcode.SequenceGeneratorLimitExceeded)
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/planner"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -47,7 +49,7 @@ func (x *Executor) retireAfterFailure() {
 var quotedName = regexp.MustCompile(`"(.+)"`)
 
 // explainRetired replaces the error that nextval gives on a retired copy, which says that the sequence has run out.
-func (x *Executor) explainRetired(db mapping.Database, err error) error {
+func (e *execution) explainRetired(db mapping.Database, err error) error {
 	report := *sqlerr.From(err)
 	if report.Code != pgerrcode.SequenceGeneratorLimitExceeded {
 		return err
@@ -56,7 +58,12 @@ func (x *Executor) explainRetired(db mapping.Database, err error) error {
 	if quoted == nil {
 		return err
 	}
-	layout, owner := x.session.Layout, mapping.Home
+	// The error has no schema, and other schemas may have sequences of that name elsewhere.
+	drawsAtOwner := func(c planner.SequenceChange) bool { return c.Name == quoted[1] && c.Owner.Has(db) }
+	if slices.ContainsFunc(e.st.Program.Effects.SequenceChanges, drawsAtOwner) {
+		return err
+	}
+	layout, owner := e.session.Layout, mapping.Home
 	for name, r := range layout.Relations {
 		if name.Object == quoted[1] && !r.Copies.Empty() && (owner == mapping.Home || r.Copies.Has(db)) {
 			owner = r.Copies.Nth(0)
