@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -122,7 +121,8 @@ func (t *stringTyper) timeTypes() (times []uint32, err error) {
 	if asked == nil {
 		return nil, nil
 	}
-	row, err := t.home.Probe(fmt.Appendf(nil, holdsTimesSQL, quote.Literal(string(backend.JSON(asked)))), nil)
+	list, _ := json.Marshal(asked) // numbers cannot fail
+	row, err := t.home.Probe(fmt.Appendf(nil, holdsTimesSQL, quote.Literal(string(list))), nil)
 	if err == nil {
 		err = json.Unmarshal(row[0], &times)
 	}
