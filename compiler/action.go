@@ -16,9 +16,9 @@ type Action interface{ action() }
 type Query struct {
 	Plan   *planner.Plan
 	Script *rewrite.Script
-	// Point is set if the client's text is one.
+	// Point is set if the statement finds its rows by unique keys.
 	Point *Point
-	// Backoff is for its short cut: sharing a connection, or asking each target for only a share of the rows.
+	// Backoff suspends its short cut after that has failed: batching a read, or asking each target for only a share of a LIMIT.
 	Backoff Backoff
 	// ClockTypes gives, by ordinal, the types of its ClockStrings that are read as times.
 	ClockTypes map[int]uint32
@@ -28,7 +28,8 @@ type Query struct {
 	Restated *Query
 	// InPlace is a form of Plan's KeyChange that fails unless every row keeps its key.
 	InPlace *Query
-	// EarlyChecks names the foreign keys that a CTE, which runs by itself, may break and the rest of the statement mend.
+	// EarlyChecks names the foreign keys that are checked too early, because a CTE runs as a statement of its own.
+	// The CTE may violate them, although the rest of the statement would have repaired that.
 	EarlyChecks []string
 	// refusedForForeignKey is true if Plan's Refusal is about what a foreign key does, which restating would not change.
 	refusedForForeignKey bool

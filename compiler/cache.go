@@ -81,7 +81,7 @@ func (c *Compiler) Cached(shape *parser.Shape, types []uint32, scope Scope) *Pro
 	return nil
 }
 
-// Outdated is Cached for when home cannot help to make a new program. It settles for one that is CorrectIn the scope.
+// Outdated is Cached for when home is down and nothing can be compiled. It accepts an older program that is CorrectIn the scope.
 func (c *Compiler) Outdated(shape *parser.Shape, types []uint32, scope Scope, since uint64) *Program {
 	for _, p := range c.variants(c.hash(shape, types, scope), shape, types) {
 		if p.CorrectIn(scope, since) && p.fits(shape) {

@@ -72,14 +72,14 @@ type compilation struct {
 	shortText   []byte
 	description *wire.Description
 	names       *cachedCatalog
-	// pinned holds the literals, and estimated says whether there are sizes, on which any plan so far depends.
+	// pinned holds the positions of the literals on which any plan so far depends. estimated is true if one depends on tables' sizes.
 	pinned    []int
 	estimated bool
 	// restated is true once the tree is no longer what the client's text says.
 	restated bool
 	// createsTable is true for CREATE TABLE AS and SELECT INTO.
 	createsTable bool
-	// stages holds those of the tree that was bound last.
+	// stages holds the PL/Proxy calls of the tree that was bound last.
 	stages []*stage.Stage
 }
 
@@ -99,9 +99,10 @@ func (c *compilation) program() (*Program, error) {
 	return c.utility(trees[0])
 }
 
-// unparsed leaves a text to home, which words the error. If home's grammar is newer, the twins' guards keep it safe.
+// unparsed sends a text that the parser refused to home, which reports the error.
+// If home's newer grammar accepts it, the twins' guards still keep it from giving a wrong answer.
 func (c *compilation) unparsed() *Program {
-	p := c.opaque(false)
+	p := c.opaque()
 	p.Unparsed = true
 	return p
 }

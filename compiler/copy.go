@@ -20,7 +20,7 @@ import (
 
 // Copy sends the client's COPY to home.
 type Copy struct {
-	// Check, if set, runs first. It meets the guard that COPY TO passes by, should the table have become a twin.
+	// Check, if set, is a query that runs first, and fails if the table has become a twin. COPY TO itself ignores the twin's guard.
 	Check string
 }
 
@@ -143,10 +143,10 @@ func (c *compilation) part(sql []byte) (Part, error) {
 	}
 	in.Types = nil
 	p, err := compile(in)
-	return Part{in.Shape, p}, err
+	return Part{Shape: in.Shape, Program: p}, err
 }
 
-// ownPart compiles a query that is made of what home's catalog says.
+// ownPart compiles a query that the router wrote. Its names come from the catalog, so the client's encoding may lack them.
 func (c *compilation) ownPart(sql string) (Part, error) {
 	if !c.Shape.Charset.Has(sql) {
 		return Part{}, charset.ErrUntranslatable

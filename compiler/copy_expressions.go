@@ -20,9 +20,9 @@ import (
 
 // A CopyDefault is a default that is not left to the databases that store the rows.
 type CopyDefault struct {
-	// Position is its field's. One among the file's own is filled where the file has the DEFAULT marker.
+	// Position is that of its field. If the file has that field, the default is used only for the DEFAULT marker.
 	Position int
-	// Values gives $1 values, each as the file would have it before any quoting.
+	// Values is a query that gives $1 values of the default, each as the file would have it before any quoting.
 	Values Part
 	// Volatile is true if each row needs a value of its own. Home can then run Values.
 	Volatile bool
@@ -41,7 +41,8 @@ func (l *loadCompilation) planDefaults() error {
 		case planned == nil:
 			continue
 		case position < 0:
-			position, l.Added = l.Columns+len(l.Added), append(l.Added, column.Name)
+			position = l.Columns + len(l.Added)
+			l.Added = append(l.Added, column.Name)
 		}
 		planned.Position = position
 		l.Defaults = append(l.Defaults, *planned)
@@ -73,10 +74,12 @@ func (l *loadCompilation) planDefault(column catalog.Column) (*CopyDefault, erro
 		if !required {
 			return nil, nil
 		}
-		return nil, sqlerr.Unsupported(fmt.Sprintf("the default of column %q must be evaluated once for all of %s, and home cannot", column.Name, l.Table),
+		return nil, sqlerr.Unsupported(
+			fmt.Sprintf("the default of column %q must be evaluated once for all of %s, and home cannot", column.Name, l.Table),
 			"Give the column in the file.")
 	}
-	l.Verbatim, l.Clock = l.Verbatim && !foreign, l.Clock || clock
+	l.Verbatim = l.Verbatim && !foreign
+	l.Clock = l.Clock || clock
 	return d, nil
 }
 
@@ -111,14 +114,16 @@ func (l *loadCompilation) planWhere(tree *pg.Node) error {
 		return nil
 	}
 	parser.Lift(tree, l.Shape)
-	filter := parser.Select(&pg.SelectStmt{FromClause: []*pg.Node{{Node: &pg.Node_RangeVar{RangeVar: s.Relation}}}, WhereClause: s.WhereClause})
+	from := []*pg.Node{{Node: &pg.Node_RangeVar{RangeVar: s.Relation}}}
+	filter := parser.Select(&pg.SelectStmt{FromClause: from, WhereClause: s.WhereClause})
 	statement, err := l.bindAlone(filter)
 	if err != nil {
 		return err
 	}
 	for _, call := range statement.Calls {
 		if l.belongsToHome(call) || l.copied() && isVolatile(call) || l.Databases != atHome && l.isUnmappedCode(call) {
-			return sqlerr.Unsupported(fmt.Sprintf("the WHERE of this COPY uses %s, which the targets of %s cannot each evaluate", call.Name, l.Table),
+			return sqlerr.Unsupported(
+				fmt.Sprintf("the WHERE of this COPY uses %s, which the targets of %s cannot each evaluate", call.Name, l.Table),
 				"Copy into a temporary table, and filter with INSERT ... SELECT.")
 		}
 	}
@@ -127,7 +132,8 @@ func (l *loadCompilation) planWhere(tree *pg.Node) error {
 		return err
 	}
 	sql, err := parser.Deparse(parser.Select(&pg.SelectStmt{WhereClause: s.WhereClause}))
-	l.Where, l.Clock = parser.NewTemplate(strings.TrimPrefix(sql, "SELECT")), l.Clock || script.Clock
+	l.Where = parser.NewTemplate(strings.TrimPrefix(sql, "SELECT"))
+	l.Clock = l.Clock || script.Clock
 	return err
 }
 
@@ -150,7 +156,8 @@ func (l *loadCompilation) belongsToHome(call *parser.Call) bool {
 	case call.Is(catalog.OneDatabase):
 		return l.Databases.Len() > 1
 	}
-	return call.Class == catalog.HomeOnly || call.Any(func(o *catalog.Overload) bool { return o.BuiltIn() && o.Class() == catalog.HomeOnly })
+	homeOnly := func(o *catalog.Overload) bool { return o.BuiltIn() && o.Class() == catalog.HomeOnly }
+	return call.Class == catalog.HomeOnly || call.Any(homeOnly)
 }
 
 // isUnmappedCode reports whether a call may be of a user's function that has its meaning only at home.

@@ -28,7 +28,8 @@ type CopyIn struct {
 	KeyField     *CopyKey
 	// Lock is nil unless the table has several copies.
 	Lock *planner.CopyLock
-	// Verbatim is true if one database can run the client's text, provided that it owns the clock if Clock is true.
+	// Verbatim is true if one database can run the client's text. If Clock is true too, the load reads
+	// the transaction's time, and only the database that keeps that clock can.
 	Verbatim, Clock bool
 
 	// SQL, followed by Where if that is not nil, is what each database runs otherwise.
@@ -76,7 +77,9 @@ func (c *compilation) copyIn(tree *pg.Node, entry catalog.Entry) (*Program, erro
 	}
 	one := l.Databases.Len() == 1
 	runsCode := table.RunsCode || table.Code != "" // a partition's trigger, perhaps
-	p.Effects.Writes, p.Effects.Sequences, p.Effects.ChangesSession = true, one || runsCode, runsCode
+	p.Effects.Writes = true
+	p.Effects.Sequences = one || runsCode
+	p.Effects.ChangesSession = runsCode
 	p.Effects.Traces = catalog.TracesOf(table.Code)
 	p.Effects.MayWrite = true // so it is never tried again: the client sends its data only once
 	l.Verbatim = l.Databases == atHome || one && !entry.Shadowable
@@ -91,7 +94,8 @@ func (c *compilation) copyIn(tree *pg.Node, entry catalog.Entry) (*Program, erro
 	if err != nil {
 		return nil, err
 	}
-	l.Format, l.Encoding, l.SkipsBadRows = options.format, options.encoding, strings.EqualFold(options.value("on_error"), "ignore")
+	l.Format, l.Encoding = options.format, options.encoding
+	l.SkipsBadRows = strings.EqualFold(options.value("on_error"), "ignore")
 	if l.Distribution != nil && options.find("reject_limit") != nil {
 		return nil, sqlerr.Unsupported(fmt.Sprintf("REJECT_LIMIT cannot count across the targets of %s", l.Table),
 			"Leave it out, and roll back if the notice counts too many skipped rows.")
@@ -140,7 +144,11 @@ func (l *loadCompilation) findKey(options *copyOptions) {
 	forced := func(option string) bool {
 		return position < l.Columns && (options.all(option) || options.names(option, l.key))
 	}
-	l.KeyField = &CopyKey{position, l.table.Columns[i], copydata.Force{Null: forced("force_null"), NotNull: forced("force_not_null")}}
+	l.KeyField = &CopyKey{
+		Position: position,
+		Column:   l.table.Columns[i],
+		Force:    copydata.Force{Null: forced("force_null"), NotNull: forced("force_not_null")},
+	}
 }
 
 var timeType = regexp.MustCompile(`^(date|time|ts(tz)?(multi)?range)`)
@@ -163,7 +171,8 @@ func (l *loadCompilation) write(options *copyOptions) error {
 	if columns := slices.Concat(l.columns, l.Added); len(columns) > 0 {
 		l.SQL += " (" + identifiers(columns) + ")"
 	}
-	if !l.Shape.Charset.Has(l.SQL) && (!l.Verbatim || l.Clock) || l.Where != nil && !l.Where.Fits(l.Shape.Charset) {
+	mayUseSQL := !l.Verbatim || l.Clock
+	if mayUseSQL && !l.Shape.Charset.Has(l.SQL) || l.Where != nil && !l.Where.Fits(l.Shape.Charset) {
 		return charset.ErrUntranslatable
 	}
 	l.SQL += " FROM STDIN" + options.sql(star)

@@ -38,7 +38,8 @@ func (c *compilation) copyOptions(s *pg.CopyStmt) (*copyOptions, error) {
 	}
 	o.readFormat()
 	if named := o.find("encoding"); named != nil {
-		row, err := c.Home.Probe([]byte("SELECT pg_catalog.pg_encoding_to_char(pg_catalog.pg_char_to_encoding("+quote.Literal(named.value)+"))"), nil)
+		sql := "SELECT pg_catalog.pg_encoding_to_char(pg_catalog.pg_char_to_encoding(" + quote.Literal(named.value) + "))"
+		row, err := c.Home.Probe([]byte(sql), nil)
 		if err != nil {
 			return nil, err
 		}

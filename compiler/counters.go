@@ -6,15 +6,16 @@ import "sync/atomic"
 type Backoff struct{ left atomic.Int32 }
 
 // Skip has a number of executions go the long way.
-func (d *Backoff) Skip(executions int32) { d.left.Store(executions) }
+func (b *Backoff) Skip(executions int32) { b.left.Store(executions) }
 
 // Allow reports whether this execution may take the short cut.
-func (d *Backoff) Allow() bool { return d.left.Load() <= 0 || d.left.Add(-1) < 0 }
+func (b *Backoff) Allow() bool { return b.left.Load() <= 0 || b.left.Add(-1) < 0 }
 
 // hotRuns is how often a statement must run in one epoch for each connection to gain by preparing it.
 const hotRuns = 200
 
-// A HotCounter tells whether a statement runs often. It is safe for concurrent use, and only read while one stays hot.
+// A HotCounter tells whether a statement runs often. It is safe for concurrent use.
+// Once it is hot in an epoch, Count only reads it, so that sessions do not contend for it.
 type HotCounter struct{ epoch, runs, hotIn atomic.Int64 }
 
 // Count counts a run, and reports whether there were many in its epoch or the one before.

@@ -25,8 +25,10 @@ func (*Maintain) action()    {}
 
 func (c *compilation) definition(tree *pg.Node) *Program {
 	d := ddl.ReadDefinition(tree)
-	p := &Program{Action: &Define{d, ddl.ReadProxying(tree)}, Effects: changesSession, Exclusion: ddl.ReadExclusion(tree), pins: c.pinAll()}
-	p.Effects.Defines, p.Effects.Writes, p.Effects.Temporary, p.Effects.Standalone = true, true, d.Temporary, d.Standalone
+	action := &Define{Definition: d, Proxying: ddl.ReadProxying(tree)}
+	p := &Program{Action: action, Effects: changesSession, Exclusion: ddl.ReadExclusion(tree), pins: c.pinAll()}
+	p.Effects.Defines, p.Effects.Writes = true, true
+	p.Effects.Temporary, p.Effects.Standalone = d.Temporary, d.Standalone
 	if m := ddl.ReadMaterialization(tree); m != nil {
 		p.Action = &Materialize{m}
 	}
@@ -43,10 +45,13 @@ func (c *compilation) maintenance(tree *pg.Node) *Program {
 
 // doBlock compiles DO.
 func (c *compilation) doBlock() *Program {
-	p := c.opaque(true)
+	p := c.opaque()
+	p.Action = &Utility{Choice: atHome} // it gives no rows
+	p.Effects.Defines = true
 	p.Effects.Traces.Add(c.reachedTraces())
 	if d := ddl.ReadBlock(c.Shape.Text); d != nil {
-		p.Action, p.Effects.Writes = &Define{Definition: d}, true
+		p.Action = &Define{Definition: d}
+		p.Effects.Writes = true
 	}
 	return p
 }

@@ -30,7 +30,7 @@ func (p *Program) OnlyReads() bool {
 	return query != nil && !query.Copies && !p.Effects.CallsOut && p.LeavesRows()
 }
 
-// Repeatable reports whether p can be given up and run again from its start, with nothing to show for the first time.
+// Repeatable reports whether p can be given up and run again, with no effect left of the first run.
 func (p *Program) Repeatable() bool { return p.OnlyReads() && p.LeavesNoTrace() }
 
 // EndsFailure reports whether p may run in a failed transaction.

@@ -21,7 +21,7 @@ var foreignKeysSQL string
 
 // foreignKeyEffects is what foreign keys do when a write ends.
 type foreignKeyEffects struct {
-	// Fired holds those that refer to the rows that it changes, or to rows that their actions change.
+	// Fired holds the foreign keys that refer to the rows that the write changes, or to rows that their own actions change.
 	Fired []firedKey
 	// Parents gives the table that each of its own table's foreign keys refers to.
 	Parents map[string]uint32
@@ -88,7 +88,8 @@ func (c *compilation) checkForeignKeys(query *Query) error {
 
 // separateWrites returns the writes that a spread sends as statements of their own, in that order.
 func separateWrites(query *Query) (writes []*parser.Query) {
-	for _, step := range slices.SortedStableFunc(slices.Values(query.Script.Steps), func(a, b *rewrite.Step) int { return a.Wave - b.Wave }) {
+	byWave := func(a, b *rewrite.Step) int { return a.Wave - b.Wave }
+	for _, step := range slices.SortedStableFunc(slices.Values(query.Script.Steps), byWave) {
 		if step.Changes() {
 			writes = append(writes, step.Level)
 		}
@@ -117,7 +118,8 @@ func (c *compilation) refuseVaryingDefault(effects foreignKeyEffects) error {
 	for _, k := range effects.Fired {
 		if k.VaryingDefault != "" && c.isCopied(k.ChildName) {
 			return sqlerr.Unsupported(
-				fmt.Sprintf("SET DEFAULT of foreign key %q could give column %q another value in each copy of %s", k.Name, k.VaryingDefault, k.ChildName),
+				fmt.Sprintf("SET DEFAULT of foreign key %q could give column %q another value in each copy of %s",
+					k.Name, k.VaryingDefault, k.ChildName),
 				"Give the column a default that is not volatile and does not read the clock, or the foreign key another action.")
 		}
 	}
@@ -134,7 +136,8 @@ func refuseEarlyAction(effects foreignKeyEffects, later []*parser.Query) error {
 	for _, k := range effects.Fired {
 		if k.Acts && k.changedBy(later) {
 			return sqlerr.Unsupported(
-				fmt.Sprintf("foreign key %q would act when a CTE ends, before the rest of the statement has changed %s", k.Name, k.ChildName),
+				fmt.Sprintf("foreign key %q would act when a CTE ends, before the rest of the statement has changed %s",
+					k.Name, k.ChildName),
 				fmt.Sprintf("Change %s first, in an earlier statement of the transaction.", k.ChildName))
 		}
 	}

@@ -22,21 +22,25 @@ var guardRows = map[mapping.Name]struct{ column, others string }{
 	{Schema: "information_schema", Object: "triggers"}: {"trigger_name", "$1 <> 'shunt_twin'"},
 }
 
-// A standIn says what the shunt schema's function of some name needs, to take the place of PostgreSQL's.
+// A standIn is a function in the shunt schema that replaces PostgreSQL's of the same name. Its fields say what it must be given.
 type standIn struct {
 	// kinds holds those of the relations to measure, as in pg_class.relkind.
 	kinds string
-	// all is true if its argument is not the relation.
+	// all is true if all relations must be measured, since its argument does not name one.
 	all       bool
 	snapshots bool
 }
 
 var standIns = map[string]standIn{
-	"pg_relation_size": {kinds: "r"}, "pg_table_size": {kinds: "r"}, "pg_indexes_size": {kinds: "r"}, "pg_total_relation_size": {kinds: "r"},
+	"pg_relation_size":       {kinds: "r"},
+	"pg_table_size":          {kinds: "r"},
+	"pg_indexes_size":        {kinds: "r"},
+	"pg_total_relation_size": {kinds: "r"},
 	"pg_database_size":       {kinds: "r", all: true},
-	"pg_sequence_last_value": {kinds: "S"}, "pg_get_sequence_data": {kinds: "S"},
-	"pg_export_snapshot": {snapshots: true},
-	"pg_get_viewdef":     {},
+	"pg_sequence_last_value": {kinds: "S"},
+	"pg_get_sequence_data":   {kinds: "S"},
+	"pg_export_snapshot":     {snapshots: true},
+	"pg_get_viewdef":         {},
 }
 
 var functionCall = regexp.MustCompile(`\bpg_\w+\(`)
@@ -65,11 +69,12 @@ func (c *compilation) hideTwins(statement *parser.Statement) (*parser.Statement,
 	for _, call := range h.Calls { // each stays bound to PostgreSQL's function, which runs at home too
 		h.replaceCall(call)
 	}
-	c.restated, h.Inquiry = c.restated || h.changed, parser.Inquiry{Storage: h.storage(), Snapshots: h.snapshots}
+	c.restated = c.restated || h.changed
+	h.Inquiry = parser.Inquiry{Storage: h.storage(), Snapshots: h.snapshots}
 	return h.Statement, h.err
 }
 
-// A twinHider keeps its first error.
+// A twinHider rewrites one statement. It keeps its first error.
 type twinHider struct {
 	*parser.Statement
 	standIn // what all the calls need
@@ -82,7 +87,8 @@ type twinHider struct {
 // expr is parser.Expr, for a change to the tree.
 func (h *twinHider) expr(sql string, args ...*pg.Node) *pg.Node {
 	expr, err := parser.Expr(sql, args...)
-	if h.changed = true; err != nil {
+	h.changed = true
+	if err != nil {
 		h.err = err
 		return parser.Number(0)
 	}
@@ -105,8 +111,8 @@ func (h *twinHider) hideGuards(source *parser.Source) {
 	source.Node.Node = pg.MakeJoinExprNode(pg.JoinType_JOIN_INNER, &pg.Node{Node: source.Node.Node}, noColumns, condition).Node
 }
 
-// hideSchemaFromDumps gives the shunt schema a system schema's name, for which pg_dump leaves it out with all that is in it.
-// Whatever name it logs in under, pg_dump is known by reading the tableoid of pg_namespace.
+// hideSchemaFromDumps shows pg_dump the shunt schema as pg_shunt, which it skips as a system schema.
+// pg_dump is recognized by its reading the tableoid of pg_namespace, since its application_name can be anything.
 func (h *twinHider) hideSchemaFromDumps(source *parser.Source) {
 	if source.Table.Name != (mapping.Name{Schema: "pg_catalog", Object: "pg_namespace"}) {
 		return
@@ -145,15 +151,18 @@ func (h *twinHider) replaceCall(call *parser.Call) {
 	if !has {
 		return
 	}
-	f.Funcname, h.changed = parser.Names("shunt", name), true
+	f.Funcname = parser.Names("shunt", name)
+	h.changed = true
 	switch {
 	case needs.snapshots:
-		f.Args, h.snapshots = []*pg.Node{parser.Hole{Kind: parser.SnapshotsHole}.Node()}, true
+		f.Args = []*pg.Node{parser.Hole{Kind: parser.SnapshotsHole}.Node()}
+		h.snapshots = true
 	case needs.kinds != "":
 		if !strings.Contains(h.kinds, needs.kinds) {
 			h.kinds += needs.kinds
 		}
-		if h.all = h.all || needs.all || !namesRelation(f.Args[0]); !h.all {
+		h.all = h.all || needs.all || !namesRelation(f.Args[0])
+		if !h.all {
 			h.named = append(h.named, h.expr("$1::pg_catalog.regclass", f.Args[0]))
 		}
 		f.Args = slices.Insert(f.Args, 0, parser.Hole{Kind: parser.MeasuresHole}.Node())

@@ -19,7 +19,7 @@ func (c *compilation) inPlace() (*Query, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch possible, err := planner.RestateInPlace(c.input(statement, c.Floor, false)); {
+		switch possible, err := planner.RestateInPlace(c.input(statement)); {
 		case err != nil:
 			return nil, err
 		case !possible:

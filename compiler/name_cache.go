@@ -37,7 +37,8 @@ func (c *nameCache) put(t nameKey, entry catalog.Entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil || t.generation > c.generation || c.size > maxRemembered {
-		c.generation, c.entries, c.size = t.generation, map[nameKey]catalog.Entry{}, 0
+		c.generation = t.generation
+		c.entries, c.size = map[nameKey]catalog.Entry{}, 0
 	}
 	c.entries[t] = entry
 	c.size += 1 + len(entry.Overloads)
@@ -52,7 +53,8 @@ type cachedCatalog struct {
 	cache  *nameCache
 	scope  Scope
 	stamps map[catalog.Key]string
-	// implied is the stamp of the names that the text lacks, which come of its tables' defaults. It is empty if it has a view.
+	// implied is the stamp for names that are not in the text, but in the defaults of its tables. It is made of
+	// those tables' stamps, and is empty, so that nothing is cached, if one is a view.
 	implied string
 }
 
@@ -60,7 +62,8 @@ func (c *compilation) newCachedCatalog(keys []catalog.Key, stamps []string) *cac
 	n := &cachedCatalog{home: sessionViews{c.Home}, cache: c.nameCache, scope: c.Scope, stamps: map[catalog.Key]string{}}
 	var tables []string
 	for i, key := range keys {
-		if n.stamps[key] = stamps[i]; key.Kind == catalog.RelationName {
+		n.stamps[key] = stamps[i]
+		if key.Kind == catalog.RelationName {
 			tables = append(tables, stamps[i])
 		}
 	}
@@ -75,7 +78,7 @@ func (n *cachedCatalog) key(key catalog.Key) nameKey {
 	if !written {
 		stamp = n.implied
 	}
-	return nameKey{key, stamp, n.scope.Generation, n.scope.Private}
+	return nameKey{Key: key, stamp: stamp, generation: n.scope.Generation, private: n.scope.Private}
 }
 
 func (n *cachedCatalog) LookUp(keys []catalog.Key) ([]catalog.Entry, error) {

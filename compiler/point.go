@@ -23,11 +23,11 @@ type Point struct {
 	Hot      HotCounter
 }
 
-// A BoundLiteral is a literal that meets a column directly, so that its type is known and no planner computes with it.
+// A BoundLiteral is a literal that is compared with a column, or stored in one. So its type is known, and it can be a parameter.
 type BoundLiteral struct {
 	Position int
 	Type     uint32
-	// Family tells the values that the type is sure to accept, and MaxBytes, unless it is zero, those that the column is.
+	// Family tells which values are valid for the type. MaxBytes, unless it is zero, is the length that surely fits the column.
 	Family   datum.Family
 	MaxBytes int
 }
@@ -44,9 +44,10 @@ type pointReader struct {
 // pointOf returns nil unless a statement, whose parameters have the given types, is a point.
 func pointOf(s *parser.Statement, params []uint32) *Point {
 	q := s.Root
-	if len(s.Queries) > 1 || q.Node != s.Tree || q.Node.GetMergeStmt() != nil || q.Node.GetCallStmt() != nil ||
-		q.Select.GetIntoClause() != nil || q.Select.GetValuesLists() != nil || len(s.Shape.Literals) > maxPointLiterals ||
-		slices.ContainsFunc(q.Sources, runsCode) || slices.ContainsFunc(s.Calls, func(c *parser.Call) bool { return !plainCall(c, q) }) {
+	if !isOneLevel(s) || len(s.Shape.Literals) > maxPointLiterals || slices.ContainsFunc(q.Sources, runsCode) {
+		return nil
+	}
+	if slices.ContainsFunc(s.Calls, func(c *parser.Call) bool { return !plainCall(c, q) }) {
 		return nil
 	}
 	r := pointReader{Statement: s, params: params, fixed: map[parser.Column]bool{}, found: map[*parser.Source]bool{}, point: &Point{}}
@@ -60,6 +61,15 @@ func pointOf(s *parser.Statement, params []uint32) *Point {
 	}
 	slices.SortFunc(r.point.Literals, func(a, b BoundLiteral) int { return cmp.Compare(a.Position, b.Position) })
 	return r.point
+}
+
+// isOneLevel reports whether a statement is a plain SELECT, INSERT, UPDATE or DELETE with no other query in it.
+func isOneLevel(s *parser.Statement) bool {
+	q := s.Root
+	if len(s.Queries) > 1 || q.Node != s.Tree || q.Node.GetMergeStmt() != nil || q.Node.GetCallStmt() != nil {
+		return false
+	}
+	return q.Select.GetIntoClause() == nil && q.Select.GetValuesLists() == nil
 }
 
 // runsCode reports whether using a source may run code, which could take long or read the statement's text.
@@ -153,7 +163,8 @@ func indexable(a, b uint32) bool {
 	return a == b || isKey && family == other
 }
 
-// bindStored binds a value that its column is sure to take. A planner would refuse any other even if no row were found.
+// bindStored binds a literal that is stored in a column, if the column is sure to accept it.
+// PostgreSQL refuses a bad constant even if no row matches, and might not refuse a bad parameter.
 func (r *pointReader) bindStored(n *pg.Node, column *catalog.Column) {
 	if sum := n.GetAExpr(); sum.GetKind() == pg.A_Expr_Kind_AEXPR_OP && sum.Lexpr != nil {
 		if operand, ok := r.Column(sum.Lexpr); ok && operand.Definition() != nil {
@@ -206,7 +217,8 @@ func literalIn(n *pg.Node, column uint32) (position int, ok bool) {
 
 var castNames = map[uint32]string{pgtype.UUIDOID: "uuid", pgtype.TextOID: "text", pgtype.VarcharOID: "varchar"}
 
-// bare returns a value without its minus, or its cast to a column's own type. No parameter can be written as uuid '...' is.
+// bare strips a value of its minus sign, or of a cast to the column's own type.
+// It leaves the form uuid '...', which cannot take a parameter.
 func bare(n *pg.Node, column uint32) *pg.Node {
 	if e := n.GetAExpr(); e != nil && e.Lexpr == nil && slices.Equal(parser.Strings(e.Name), []string{"-"}) {
 		return e.Rexpr

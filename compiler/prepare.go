@@ -19,7 +19,8 @@ type Execute struct {
 }
 
 func (c *compilation) execute(tree *pg.Node) (*Program, error) {
-	p, s := c.opaque(false), tree.GetExecuteStmt() // for a statement that only home knows
+	s := tree.GetExecuteStmt()
+	p := c.opaque() // its effects are those of a statement that only home knows
 	p.pins = c.pin(parser.Lift(tree, c.Shape))
 	action := &Execute{Name: s.Name}
 	for _, argument := range s.Params {

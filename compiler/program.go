@@ -47,10 +47,10 @@ type Form uint8
 
 // The forms.
 const (
-	Likely   Form = iota // it may lack a spread, if that is seldom needed
-	Complete             // it lacks nothing
-	Guessing             // home finishes it, so that the rows that were shipped can be checked first
-	OneWave              // nothing is shipped
+	Likely   Form = iota // it has no spread if a relay will nearly always do
+	Complete             // it has its spread
+	Guessing             // home finishes it, so that the shipped rows can be verified before the client gets any
+	OneWave              // it ships no rows to a target, so each database is read only once
 )
 
 // Query returns p's action if that is a Query, and otherwise nil.

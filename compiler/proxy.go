@@ -16,7 +16,8 @@ import (
 
 // stageCalls takes the calls of PL/Proxy functions out of a statement.
 func (c *compilation) stageCalls(statement *parser.Statement) (_ *parser.Statement, err error) {
-	if c.stages = nil; !stage.Wanted(statement) {
+	c.stages = nil
+	if !stage.Wanted(statement) {
 		return statement, nil
 	}
 	statement, c.stages, err = stage.Calls(statement, c.description.Params, stager{c, map[uint32]*plproxy.Function{}})
@@ -87,7 +88,8 @@ func (s stager) Overload(candidates, types []uint32, names []string) (uint32, er
 	for i, name := range names {
 		names[i] = utf8Literal(name)
 	}
-	oid, err := s.ask("shunt.plproxy_overload(%s, %s, ARRAY[%s]::pg_catalog.text[])", list(candidates), list(types), strings.Join(names, ", "))
+	oid, err := s.ask("shunt.plproxy_overload(%s, %s, ARRAY[%s]::pg_catalog.text[])",
+		list(candidates), list(types), strings.Join(names, ", "))
 	if oid == nil {
 		return 0, err
 	}

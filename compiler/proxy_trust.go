@@ -8,8 +8,8 @@ import (
 
 // These questions are asked under the client's search path, so every name and operator in them has its schema.
 
-// routinesSQL describes the functions of a name, as plproxy.Routine. A call could also be a cast to a type of that name.
-// It means neither if that is temporary, and anybody can create those.
+// routinesSQL describes the functions of a name, as plproxy.Routine, and the types of that name, since a call may be a cast.
+// It leaves out temporary ones: anybody can create those, and an unqualified call never means them.
 const routinesSQL = `(SELECT pg_catalog.json_agg(r) FROM (
 	SELECT n.nspname, p.proname AS name, l.lanname AS language, p.prosrc AS source,
 	       CASE WHEN p.prokind OPERATOR(pg_catalog.=) 'f' THEN pg_catalog.pg_get_functiondef(p.oid) END AS definition,

@@ -25,7 +25,8 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.description, c.createsTable = &description, intoClause(tree) != nil
+	c.description = &description
+	c.createsTable = intoClause(tree) != nil
 	clockTypes, err := c.typeClockStrings(tree, description.Params)
 	if err != nil {
 		return nil, err
@@ -33,7 +34,8 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	var point *Point
 	query, err := c.planWithFallback(func() (*parser.Statement, error) {
 		statement, err := c.bind(tree)
-		if tree = nil; err == nil { // planning uses the tree up
+		tree = nil // planning changes the tree, so another try must parse anew
+		if err == nil {
 			point = pointOf(statement, description.Params)
 		}
 		return statement, err
@@ -46,7 +48,8 @@ func (c *compilation) query(tree *pg.Node) (*Program, error) {
 	p := &Program{Action: query, Description: c.description, Effects: Effects{Effects: query.Plan.Effects}}
 	if into := intoClause(query.Plan.Statement.Tree); into != nil {
 		query.Creation = ddl.Creation(into.Rel)
-		p.Effects.Defines, p.Effects.Temporary, p.Effects.Writes, p.Effects.ChangesSession = true, query.Creation.Temporary, true, true
+		p.Effects.Defines, p.Effects.Writes, p.Effects.ChangesSession = true, true, true
+		p.Effects.Temporary = query.Creation.Temporary
 	}
 	p.Effects.CallsOut = c.stages != nil
 	query.Copies = query.Plan.Statement.Tree.GetCopyStmt() != nil
@@ -73,7 +76,8 @@ func (c *compilation) examine(tree *pg.Node) (wire.Description, error) {
 	c.pinned = parser.Lift(tree, c.Shape)
 	keys := parser.NamesIn(queryIn(tree))
 	description, stamps, err := c.Home.Examine(c.shortText, c.Types, keys)
-	if err != nil && sqlerr.From(err).Position > 0 && len(c.shortText) < len(c.Shape.Text) { // it must be the first error, and in its place
+	// The whole text may have an earlier error than the short one, and gives the right position.
+	if err != nil && sqlerr.From(err).Position > 0 && len(c.shortText) < len(c.Shape.Text) {
 		description, stamps, err = c.Home.Examine(c.Shape.Text, c.Types, keys)
 	}
 	if err == nil {
@@ -101,14 +105,15 @@ func (c *compilation) bind(tree *pg.Node) (*parser.Statement, error) {
 
 func (c *compilation) rebind(tree *pg.Node) (*parser.Statement, error) {
 	return parser.Bind(tree, queryIn(tree), c.Shape, c.names, func(view *catalog.Relation) bool {
-		return sessionDefinitions[view.Name] != "" || activityDefinitions[view.Name] != "" || planner.Expands(c.Layout, view) || c.callsStandIn(view)
+		isRouters := sessionDefinitions[view.Name] != "" || activityDefinitions[view.Name] != ""
+		return isRouters || planner.Expands(c.Layout, view) || c.callsStandIn(view)
 	})
 }
 
-func (c *compilation) input(statement *parser.Statement, floor string, oneWave bool) planner.Input {
+func (c *compilation) input(statement *parser.Statement) planner.Input {
 	return planner.Input{
 		Statement: statement, Layout: c.Layout, Statistics: c.Statistics,
-		Floor: floor, OneWave: oneWave, AtHome: c.createsTable, Stages: c.stages,
+		Floor: c.Floor, AtHome: c.createsTable, Stages: c.stages,
 		Defers: c.Scope.Form == Likely && !c.restated, Unstreamed: c.Scope.Form == Guessing,
 	}
 }
@@ -120,7 +125,7 @@ func (c *compilation) restate(query *Query) error {
 	restated, err := c.planWithFallback(func() (*parser.Statement, error) {
 		statement, err := c.bind(nil)
 		if err == nil {
-			verb, err = planner.Restate(c.input(statement, c.Floor, false))
+			verb, err = planner.Restate(c.input(statement))
 		}
 		if err != nil {
 			return nil, err
@@ -133,12 +138,13 @@ func (c *compilation) restate(query *Query) error {
 	case err != nil:
 		query.Plan.Refusal = err
 	case restated.Plan.Refusal == nil:
-		query.Restated, restated.Verb = restated, verb
+		restated.Verb = verb
+		query.Restated = restated
 	}
 	return nil
 }
 
-// planWithFallback plans a statement with every rule. While there is fault with the SQL that comes of that, it plans it
+// planWithFallback plans a statement with every rule. If home rejects the SQL that comes of that, it plans it again
 // with nothing shipped, and then with no rule at all. If that fails too, the statement can only be relayed.
 func (c *compilation) planWithFallback(bind func() (*parser.Statement, error)) (*Query, error) {
 	for floor, oneWave := c.Floor, c.Scope.Form == OneWave; ; {
@@ -146,11 +152,14 @@ func (c *compilation) planWithFallback(bind func() (*parser.Statement, error)) (
 		if err != nil {
 			return nil, err
 		}
-		plan, err := planner.New(c.input(statement, floor, oneWave))
+		in := c.input(statement)
+		in.Floor, in.OneWave = floor, oneWave
+		plan, err := planner.New(in)
 		if err != nil {
 			return nil, err
 		}
-		c.pinned, c.estimated = append(c.pinned, statement.Pinned...), c.estimated || plan.Estimated
+		c.pinned = append(c.pinned, statement.Pinned...)
+		c.estimated = c.estimated || plan.Estimated
 		activity := showsActivity(statement)
 		script, err := c.writeScript(plan, activity)
 		switch {
@@ -161,7 +170,7 @@ func (c *compilation) planWithFallback(bind func() (*parser.Statement, error)) (
 			floor = "the targets' part could not be written as SQL: " + sqlerr.From(err).Message
 			continue
 		case err != nil:
-			if len(c.shortText) < len(c.Shape.Text) { // lists that must be equal may differ in what was left out
+			if len(c.shortText) < len(c.Shape.Text) { // the fault may be the client's, in a part that home has not seen
 				if _, own := c.Home.Describe(c.Shape.Text, c.Types); own != nil {
 					return nil, own
 				}
@@ -204,13 +213,14 @@ func (c *compilation) writeScript(plan *planner.Plan, activity bool) (*rewrite.S
 	return script, nil
 }
 
-// clientError passes on an error that the client's own statement would have met, and owns up to any other.
+// clientError passes on an error that the client's own statement would have met. Any other comes of the rewritten SQL,
+// and is reported as the router's limitation.
 func clientError(err error) error {
 	if cause, ok := errors.AsType[*pgconn.PgError](err); ok &&
 		(!pgerrcode.IsSyntaxErrororAccessRuleViolation(cause.Code) || cause.Code == pgerrcode.InsufficientPrivilege) {
-		placeless := *cause
-		placeless.Position = 0
-		return &placeless
+		withoutPosition := *cause
+		withoutPosition.Position = 0
+		return &withoutPosition
 	}
 	return sqlerr.Unsupported(fmt.Sprintf("the router cannot split this statement: %s", sqlerr.From(err).Message),
 		"Give its tables distinct aliases and list its columns by name, or keep its tables on one target.")

@@ -9,8 +9,9 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// checkPrivileges returns home's refusal of a statement on placed tables, or nil. A target is asked only for what the result
-// needs, and may grant more than home. So unless the role has its rights on whole tables, home checks them, by EXPLAIN.
+// checkPrivileges returns home's "permission denied" for a statement on placed tables, or nil. Targets cannot be relied on
+// for that: each sees only part of the statement, and may grant more than home. So home runs EXPLAIN on it,
+// unless the role has its rights on the whole tables.
 func (c *compilation) checkPrivileges(plan *planner.Plan) error {
 	placed := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool { return t.Relation != nil })
 	doubtful := slices.ContainsFunc(plan.Tables, func(t *planner.Table) bool {
@@ -21,7 +22,7 @@ func (c *compilation) checkPrivileges(plan *planner.Plan) error {
 		return nil
 	}
 	_, err := c.Home.Probe(slices.Concat([]byte("EXPLAIN (COSTS false) "), c.Shape.Text), c.description.Params)
-	if err == nil || sqlerr.From(err).Code != pgerrcode.InsufficientPrivilege { // running it may never meet another error
+	if err == nil || sqlerr.From(err).Code != pgerrcode.InsufficientPrivilege { // any other error is left to the execution
 		return nil
 	}
 	return clientError(err)

@@ -23,7 +23,8 @@ func rewriteSequenceCalls(plan *planner.Plan) {
 		case is("currval") && len(f.Args) == 1:
 			f.Funcname, f.Args = parser.Names("shunt", "currval"), append(f.Args, saved.Node())
 		case is("lastval") && len(f.Args) == 0:
-			f.Funcname, f.Args = parser.Names("shunt", "lastval"), append(f.Args, parser.Hole{Kind: parser.LastValHole}.Node(), saved.Node())
+			f.Funcname = parser.Names("shunt", "lastval")
+			f.Args = append(f.Args, parser.Hole{Kind: parser.LastValHole}.Node(), saved.Node())
 		}
 	}
 }

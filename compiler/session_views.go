@@ -10,7 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/parser"
 )
 
-// sessionDefinitions says what two of PostgreSQL's views mean to a client: what the router keeps for it, and what home does.
+// sessionDefinitions redefines two of PostgreSQL's views, so that they list the objects that the router keeps besides home's.
 var sessionDefinitions = map[mapping.Name]string{
 	{Schema: "pg_catalog", Object: "pg_cursors"}: `
 		WITH known AS (` + recordsetQuery("home_cursors", parser.Hole{Kind: parser.CursorsHole}) + `)
@@ -66,7 +66,9 @@ func (s sessionViews) LookUp(keys []catalog.Key) ([]catalog.Entry, error) {
 		if r := entry.Relation; r != nil && sessionDefinitions[r.Name] != "" {
 			r.View = &catalog.View{Definition: sessionDefinitions[r.Name], Readable: true, PartlyReadable: true}
 		} else if r != nil && r.View != nil && activityDefinitions[r.Name] != "" {
-			r.View = &catalog.View{Definition: activityDefinitions[r.Name], Readable: r.View.Readable, PartlyReadable: r.View.PartlyReadable}
+			r.View = &catalog.View{
+				Definition: activityDefinitions[r.Name], Readable: r.View.Readable, PartlyReadable: r.View.PartlyReadable,
+			}
 		}
 	}
 	return entries, err

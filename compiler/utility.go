@@ -47,7 +47,8 @@ func (c *compilation) utility(tree *pg.Node) (*Program, error) {
 		return c.declare(n.DeclareCursorStmt)
 	case *pg.Node_FetchStmt:
 		s := n.FetchStmt
-		return &Program{Action: &Fetch{s.Portalname, s.Direction, s.HowMany, s.Ismove}, pins: c.pinAll()}, nil
+		fetch := &Fetch{Name: s.Portalname, Direction: s.Direction, Count: s.HowMany, Moves: s.Ismove}
+		return &Program{Action: fetch, pins: c.pinAll()}, nil
 	case *pg.Node_ClosePortalStmt:
 		return &Program{Action: &Close{n.ClosePortalStmt.Portalname}}, nil
 	case *pg.Node_ExplainStmt:
@@ -79,10 +80,10 @@ func checkBody(block *pg.DoStmt) error {
 	return new(parser.Shape).Scan([]byte(options["as"]), true)
 }
 
-// opaque runs code at home that may do anything there.
-func (c *compilation) opaque(defines bool) *Program {
+// opaque returns the program for a statement that home runs, and that may do anything there.
+func (c *compilation) opaque() *Program {
 	effects := planner.Effects{MayWrite: true, ChangesSession: true, Sequences: true, Traces: catalog.TracesOf(string(c.Shape.Text))}
-	return &Program{Action: &Utility{Choice: atHome, Rows: !defines}, Effects: Effects{Effects: effects, Defines: defines}, pins: c.pinAll()}
+	return &Program{Action: &Utility{Choice: atHome, Rows: true}, Effects: Effects{Effects: effects}, pins: c.pinAll()}
 }
 
 // ImportSnapshot is SET TRANSACTION SNAPSHOT.
@@ -106,11 +107,16 @@ func (c *compilation) set(s *pg.VariableSetStmt) *Program {
 		}
 		return &Program{Action: t, pins: c.pinAll()}
 	}
-	p := &Program{Effects: changesSession, Action: &Set{
-		Name: name, Local: s.IsLocal, Assigns: s.Kind == pg.VariableSetKind_VAR_SET_VALUE,
-		Resets: s.Kind == pg.VariableSetKind_VAR_RESET || s.Kind == pg.VariableSetKind_VAR_RESET_ALL || s.Kind == pg.VariableSetKind_VAR_SET_DEFAULT,
-	}}
-	if p.Effects.Traces.Sets = []string{name}; name == "seed" {
+	set := &Set{Name: name, Local: s.IsLocal}
+	switch s.Kind {
+	case pg.VariableSetKind_VAR_SET_VALUE:
+		set.Assigns = true
+	case pg.VariableSetKind_VAR_RESET, pg.VariableSetKind_VAR_RESET_ALL, pg.VariableSetKind_VAR_SET_DEFAULT:
+		set.Resets = true
+	}
+	p := &Program{Action: set, Effects: changesSession}
+	p.Effects.Traces.Sets = []string{name}
+	if name == "seed" {
 		p.Effects.Traces.Signs = catalog.Seeds
 	}
 	return p
@@ -122,7 +128,8 @@ func discard(s *pg.DiscardStmt) *Program {
 		p.Effects.Traces.Signs = catalog.DiscardsSequences
 	}
 	if s.Target == pg.DiscardMode_DISCARD_ALL {
-		p.Action, p.Effects.Standalone = &Discard{}, true
+		p.Action = &Discard{}
+		p.Effects.Standalone = true
 	}
 	return p
 }
@@ -152,7 +159,7 @@ func (c *compilation) explain(s *pg.ExplainStmt) (*Program, error) {
 	}
 	switch {
 	case !e.Routing && queryIn(s.Query) == nil:
-		return c.opaque(false), nil
+		return c.opaque(), nil
 	case e.Routing && others != nil:
 		return nil, sqlerr.New(pgerrcode.SyntaxError, fmt.Sprintf("EXPLAIN option %q cannot be used with ROUTING", others[0]),
 			"ROUTING takes only ANALYZE and FORMAT.")
@@ -164,8 +171,9 @@ func (c *compilation) explain(s *pg.ExplainStmt) (*Program, error) {
 }
 
 func (c *compilation) declare(s *pg.DeclareCursorStmt) (*Program, error) {
-	description, err := c.Home.Describe(c.Shape.Text, c.Types) // it knows which options go together
+	description, err := c.Home.Describe(c.Shape.Text, c.Types) // home checks the options
 	const binary, scroll, noScroll, hold = 0x1, 0x2, 0x4, 0x20 // PostgreSQL's CURSOR_OPT flags
 	has := func(flag int32) bool { return s.Options&flag != 0 }
-	return &Program{Action: &Declare{s.Portalname, has(scroll), has(noScroll), has(hold), has(binary)}, Description: &description}, err
+	declare := &Declare{Name: s.Portalname, Scroll: has(scroll), NoScroll: has(noScroll), Hold: has(hold), Binary: has(binary)}
+	return &Program{Action: declare, Description: &description}, err
 }

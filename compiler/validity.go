@@ -9,7 +9,7 @@ import (
 )
 
 // CorrectIn reports whether p gives the right answer in a scope, although it may no longer be the best plan.
-// Since the given generation, nothing must have changed but which targets are up.
+// The caller gives the generation since which nothing has changed but which targets are up.
 func (p *Program) CorrectIn(scope Scope, since uint64) bool {
 	scope.Generation = p.Scope.Generation
 	return p.Scope == scope && p.Scope.Generation >= since
