@@ -13,8 +13,8 @@ import (
 // Activity returns the rows of one of the router's views as JSON, with the details of only the roles that are observed.
 type Activity func(view compiler.ActivityView, observed func(role string) bool) []byte
 
-// readVisibleRoles asks home whose activity the session may see, if the statement shows any. The rest is left out
-// by the router and not by the query, since the role can read that query's text.
+// readVisibleRoles asks home whose activity the session may see, if the statement reads an activity view.
+// The router filters the rows itself, since they travel in the query's text, which the role can read in pg_stat_activity.
 func (e *execution) readVisibleRoles() error {
 	if !e.query.ShowsActivity {
 		return nil

@@ -18,9 +18,9 @@ func (t *chainedStreams) Next() (wire.Frame, error) {
 	return nil, nil
 }
 
-// appendedStreams gives the rows of several streams as they arrive. A stream whose rows are not taken fills its socket, and waits.
+// appendedStreams gives the rows of several streams as they arrive. A stream that is not read fills its socket, and waits.
 //
-// A goroutine waits on each stream that has nothing buffered, and owns that stream until it has sent it to woken.
+// A goroutine waits on each stream that has nothing buffered. It owns that stream until it has sent it to woken.
 type appendedStreams struct {
 	want    *wire.Description
 	current *stream

@@ -31,7 +31,7 @@ func (e *execution) askTargetsForCatalog() (err error) {
 	if inquiry.Storage == nil {
 		return nil
 	}
-	_, rows, err := e.askHome(inquiry.Storage, allBinary, false)
+	_, rows, err := e.askHome(inquiry.Storage, allBinary, noEffects)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,8 @@ func (e *execution) measure(relations []storedRelation) (measures, error) {
 			asked[db] = append(asked[db], r)
 		}
 		for _, oid := range r.Storage {
-			if sums[oid] = nil; !holders.Empty() {
+			sums[oid] = nil
+			if !holders.Empty() {
 				sums[oid] = map[string]int64{}
 			}
 		}

@@ -87,7 +87,8 @@ func (e *execution) readTime(oid uint32, param backend.Param) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, rows, err := conn.Rows(&backend.Request{SQL: []byte("SELECT shunt.exact_text($1)"), Types: []uint32{oid}, Params: []backend.Param{param}})
+	request := backend.Request{SQL: []byte("SELECT shunt.exact_text($1)"), Types: []uint32{oid}, Params: []backend.Param{param}}
+	_, rows, err := conn.Rows(&request)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,8 @@ import (
 	"github.com/pgshunt/pgshunt/quote"
 )
 
-// resolveClockStrings does for strings in the text what resolveClockParams does for parameters. The execution goes on with the new text's plan.
+// resolveClockStrings does for strings in the text what resolveClockParams does for parameters.
+// The execution goes on with the new text's plan.
 func (e *execution) resolveClockStrings() (err error) {
 	if len(e.query.ClockTypes) == 0 || e.dryRun || e.relayedToClockKeeper() {
 		return nil

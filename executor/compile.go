@@ -20,12 +20,12 @@ func (x *Executor) Prepare(st *Statement) error {
 		err = x.prepare(st)
 	}
 	if err != nil && sqlerr.From(err).Code == pgerrcode.ObjectNotInPrerequisiteState && s.CatalogPredatesLayout() {
-		return errLayoutChanged // the twin only seems to differ from its targets
+		return errLayoutChanged // the old snapshot shows a twin that no longer matches its targets
 	}
 	return err
 }
 
-// refreshLayoutAfter reports whether err may come of an outdated layout, and the session has now been given a newer one.
+// refreshLayoutAfter reloads the layout if err may come of an outdated one. It reports whether the session now has a newer one.
 func (x *Executor) refreshLayoutAfter(err error) bool {
 	s := x.session
 	switch sqlerr.From(err).Code {
@@ -162,6 +162,7 @@ func (e *execution) switchForm(form compiler.Form) error {
 	if err := e.compile(&st, scope); err != nil {
 		return err
 	}
-	e.st, e.query, e.evaluatedValues = &st, st.Program.Query(), nil
+	e.st, e.query = &st, st.Program.Query()
+	e.evaluatedValues = nil
 	return nil
 }

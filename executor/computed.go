@@ -6,7 +6,8 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// computeAtHome has home evaluate what a write must not leave to its targets: values that choose a target, or that all copies must agree on.
+// computeAtHome evaluates the values that a write must not leave to its targets:
+// those that choose a target, and those that all copies must agree on.
 func (e *execution) computeAtHome() error {
 	if e.query.Script.Computed == nil || e.dryRun {
 		return nil
@@ -17,15 +18,23 @@ func (e *execution) computeAtHome() error {
 	if err := e.session.TakeSnapshots(); err != nil {
 		return err
 	}
-	_, rows, err := e.askHome(e.query.Script.Computed, nil, true)
+	_, rows, err := e.askHome(e.query.Script.Computed, nil, statementEffects)
 	for _, row := range rows {
 		e.computed = append(e.computed, row[0])
 	}
 	return err
 }
 
-// askHome runs a query in the transaction. If it has effects, they are the statement's.
-func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEffects bool) ([]wire.Column, [][][]byte, error) {
+// queryEffects says whether a query that home runs for a statement may do what the statement's code does.
+type queryEffects uint8
+
+const (
+	noEffects queryEffects = iota
+	statementEffects
+)
+
+// askHome runs a query at home, in the transaction.
+func (e *execution) askHome(query *parser.Template, results wire.Formats, does queryEffects) ([]wire.Column, [][][]byte, error) {
 	s := e.session
 	request, err := e.request(mapping.Home, query)
 	if err != nil {
@@ -35,7 +44,7 @@ func (e *execution) askHome(query *parser.Template, results wire.Formats, hasEff
 	if err != nil {
 		return nil, nil, err
 	}
-	if effects := &e.st.Program.Effects; hasEffects {
+	if effects := &e.st.Program.Effects; does == statementEffects {
 		if effects.MayWrite {
 			s.NotePossibleWrite(mapping.Home)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// copyAtHome relays a COPY. It takes no parameters, and only as a simple query does it end with exactly one ReadyForQuery.
+// copyAtHome relays a COPY to home.
 func (e *execution) copyAtHome(c *compiler.Copy) (Rows, error) {
 	if c.Check != "" {
 		conn, err := e.session.Conn(mapping.Home)
@@ -19,7 +19,7 @@ func (e *execution) copyAtHome(c *compiler.Copy) (Rows, error) {
 		}
 		conn.Queue(c.Check)
 	}
-	return e.verbatim(mapping.Home, true)
+	return e.relayCopy(mapping.Home)
 }
 
 // forwardCopy passes the client's data on from a goroutine of its own, since the database may have notices to be read meanwhile.

@@ -22,7 +22,7 @@ func (e *execution) copyIn(c *compiler.CopyIn) (Rows, error) {
 			return nil, err
 		}
 		if copydata.LooseMarker(conn.MajorVersion()) == copydata.LooseMarker(s.HomeVersion()) { // it finds the file's end where home would
-			return e.verbatim(db, true)
+			return e.relayCopy(db)
 		}
 	}
 	s.OpenBlock()

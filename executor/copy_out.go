@@ -16,7 +16,7 @@ import (
 // conversionBatch is how many bytes of lines home converts to another encoding at a time.
 const conversionBatch = 48 << 10
 
-// An copyOutRows gives a query's rows as the messages of COPY TO: one for each row, as PostgreSQL sends them.
+// copyOutRows gives a query's rows as the messages of COPY TO: one for each row, as PostgreSQL sends them.
 type copyOutRows struct {
 	executor *Executor
 	*compiler.CopyOut
@@ -57,7 +57,7 @@ func (e *execution) copyOut(c *compiler.CopyOut) (Rows, error) {
 
 // sample has home check the statement, and takes from it the messages that come before the rows.
 func (u *copyOutRows) sample(conn *pool.Conn) error {
-	liftGuards(conn) // a policy has the twin planned
+	liftGuards(conn) // under row security, COPY runs as a query, which the twin would refuse
 	if err := conn.Send(&backend.Request{SQL: u.Sample, Simple: true}); err != nil {
 		return err
 	}
@@ -68,7 +68,8 @@ func (u *copyOutRows) sample(conn *pool.Conn) error {
 			u.chooseEncoding(copydata.EncodingsOf(conn.Reported(), u.Encoding))
 			return err
 		case frame.Type() == wire.CopyOutResponse, frame.Type() == wire.CopyData && header:
-			u.queue, header = append(u.queue, frame...), header && frame.Type() != wire.CopyData
+			u.queue = append(u.queue, frame...)
+			header = header && frame.Type() != wire.CopyData
 		}
 	}
 }
@@ -76,7 +77,8 @@ func (u *copyOutRows) sample(conn *pool.Conn) error {
 func (u *copyOutRows) chooseEncoding(e copydata.Encodings) {
 	u.format = u.Format.In(e.Client)
 	if e.File != e.Client && u.Format.Kind != copydata.Binary {
-		u.conversion = fmt.Sprintf("SELECT pg_catalog.convert_to(pg_catalog.convert_from(line, %s), %s) FROM pg_catalog.unnest($1::pg_catalog.bytea[]) line",
+		u.conversion = fmt.Sprintf(
+			"SELECT pg_catalog.convert_to(pg_catalog.convert_from(line, %s), %s) FROM pg_catalog.unnest($1::pg_catalog.bytea[]) line",
 			quote.Literal(e.Client), quote.Literal(e.File))
 	}
 }
@@ -117,7 +119,8 @@ func (u *copyOutRows) advance() error {
 		u.queue = wire.AppendFrame(u.queue, wire.CopyData, line)
 		return nil
 	}
-	if u.lines.Add(line); u.lines.Size() < conversionBatch {
+	u.lines.Add(line)
+	if u.lines.Size() < conversionBatch {
 		return nil
 	}
 	return u.convert()
@@ -140,7 +143,8 @@ func (u *copyOutRows) end() error {
 	if u.format.Kind == copydata.Binary {
 		u.queue = wire.AppendFrame(u.queue, wire.CopyData, append(u.line, copydata.BinaryTrailer...))
 	}
-	u.queue, u.ended = wire.AppendFrame(u.queue, wire.CopyDone, nil), true
+	u.queue = wire.AppendFrame(u.queue, wire.CopyDone, nil)
+	u.ended = true
 	return err
 }
 

@@ -56,7 +56,7 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	switch plan := inner.query.Plan; {
 	case plan.Locks():
 		inner.cursorPortal = e.session.Charset().Lossy(d.Name)
-	case !d.NoScroll && plan.Spread != nil && plan.Spread.Gathers != nil: // the client's own query might have scrolled unasked
+	case !d.NoScroll && plan.Spread != nil && plan.Spread.Gathers != nil: // without SCROLL, PostgreSQL still scrolls a simple plan
 		inner.prefix = scrollingDeclaration(d)
 	}
 	rows, err := inner.run()
@@ -74,7 +74,8 @@ func (e *execution) declare(d *compiler.Declare) (Rows, error) {
 	if e.cursors == nil {
 		e.cursors = map[string]*cursor{}
 	}
-	if e.cursors[d.Name] = c; d.Hold && c.scroller == nil {
+	e.cursors[d.Name] = c
+	if d.Hold && c.scroller == nil {
 		e.updatePin(c.db)
 	}
 	return tagOnly{[]byte("DECLARE CURSOR")}, nil
@@ -100,7 +101,7 @@ func (x *Executor) updatePin(db mapping.Database) {
 	}
 	switch {
 	case x.session.Held(db) == nil:
-	case db == mapping.Home: // which tells by itself what pins it
+	case db == mapping.Home: // the session asks home what pins it, once it is marked dirty
 		x.session.MarkDirty(db)
 	default:
 		x.session.Pin(db, held)
@@ -113,7 +114,8 @@ func (x *Executor) dropCursors(gone func(*cursor) bool) {
 		if !gone(c) {
 			continue
 		}
-		if delete(x.cursors, name); c.scroller != nil {
+		delete(x.cursors, name)
+		if c.scroller != nil {
 			c.scroller.Close()
 		} else if c.Hold {
 			x.updatePin(c.db)
@@ -129,7 +131,7 @@ func (c *cursor) database() mapping.Database {
 	return c.db
 }
 
-// cursorsDatabase returns the database, if there is one, in which a cursor stands on its current row.
+// cursorsDatabase returns the database that has a cursor's current row, for WHERE CURRENT OF. The set is empty if none has.
 func (e *execution) cursorsDatabase(name string) (mapping.Set, error) {
 	switch c := e.cursors[name]; {
 	case c == nil:
@@ -154,7 +156,7 @@ func (e *execution) fetch(f *compiler.Fetch) (Rows, error) {
 		}
 	}
 	if c == nil || c.scroller == nil {
-		rows, err := e.verbatim(c.database(), false)
+		rows, err := e.relayText(c.database())
 		for i := 0; err == nil && c != nil && i < min(len(c.columns), len(rows.Columns())); i++ {
 			column := &rows.Columns()[i]
 			column.Table, column.Attribute = c.columns[i].Table, c.columns[i].Attribute
@@ -181,7 +183,7 @@ func (e *execution) closeCursor(action *compiler.Close) (rows Rows, err error) {
 		}
 		fallthrough
 	case c == nil || c.scroller == nil:
-		rows, err = discardRows(e.verbatim(c.database(), false))
+		rows, err = discardRows(e.relayText(c.database()))
 	default:
 		rows = tagOnly{[]byte("CLOSE CURSOR")}
 	}
@@ -236,7 +238,9 @@ func (x *Executor) listCursors() []byte {
 	}
 	rows := []row{}
 	for _, c := range x.cursors {
-		rows = append(rows, row{c.Name, c.statement, c.Hold, c.Binary, !c.NoScroll, c.created})
+		rows = append(rows, row{
+			Name: c.Name, Statement: c.statement, Holdable: c.Hold, Binary: c.Binary, Scrollable: !c.NoScroll, Created: c.created,
+		})
 	}
 	slices.SortFunc(rows, func(a, b row) int { return a.Created.Compare(b.Created) })
 	return backend.JSON(rows)

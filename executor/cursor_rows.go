@@ -132,7 +132,8 @@ type fetchRows struct {
 	fetch   *scroll.Fetch
 	moves   bool
 	results wire.Formats
-	// converts is true if home must write the rows anew, and converted holds those that it has.
+	// converts is true if the rows are not in the formats or the style that the client wants now.
+	// converted holds those that home has rewritten and Next has yet to give.
 	converts  bool
 	converted []wire.Frame
 }

@@ -25,7 +25,8 @@ func (e *execution) resolveNames(q *ddl.Question) (*ddl.Resolution, error) {
 	return resolved, e.refuseTablesInUse(resolved)
 }
 
-// resolveAfterMoves waits for a move of the statement's tables to end. If it waited for their locks instead, so would their users.
+// resolveAfterMoves is resolveNames, once any move of the statement's tables has ended.
+// If the DDL queued for the tables' locks instead, all their users would queue behind it.
 func (e *execution) resolveAfterMoves(d *ddl.Definition) (*ddl.Resolution, error) {
 	resolved, err := e.resolveNames(&d.Question)
 	if err != nil || resolved == nil || !resolved.Moving {
@@ -40,7 +41,7 @@ func (e *execution) resolveAfterMoves(d *ddl.Definition) (*ddl.Resolution, error
 	return e.resolveNames(&d.Question)
 }
 
-// defineAtHome runs DDL that concerns no target. It fails if one of its tables has left home before it had the lock.
+// defineAtHome runs DDL that concerns no target. It fails if one of its tables was placed on a target while it waited for the lock.
 func (e *execution) defineAtHome(resolved *ddl.Resolution, atHome func() (Rows, error)) (Rows, error) {
 	s, before := e.session, e.session.Layout
 	if !slices.ContainsFunc(resolved.Relations, func(r ddl.Relation) bool { return r.Table != mapping.Name{} }) {
@@ -101,7 +102,7 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 		if err := s.TakeDDLTurn(); err != nil {
 			return nil, err
 		}
-		if err := e.lockAhead(locks, true); err != nil {
+		if err := e.lockAhead(locks, rowsAndTwins); err != nil {
 			return nil, err
 		}
 	}
@@ -112,13 +113,21 @@ func (e *execution) define(d *ddl.Definition, atHome func() (Rows, error)) (rows
 	return rows, err
 }
 
-// lockAhead takes a statement's locks wherever the tables' rows are, and perhaps on their twins.
-// The statement takes any that this misses, and reports a target that cannot serve.
-func (e *execution) lockAhead(locks []ddl.Lock, twins bool) error {
+// A lockScope says whether a placed table's twin is locked too.
+type lockScope uint8
+
+const (
+	rowsOnly lockScope = iota
+	rowsAndTwins
+)
+
+// lockAhead takes a statement's locks before it runs, in the databases that have the tables' rows.
+// It skips a target that is down or refuses the table; the statement itself then reports that.
+func (e *execution) lockAhead(locks []ddl.Lock, scope lockScope) error {
 	layout, shares := e.session.Layout, map[mapping.Database][]ddl.Lock{}
 	for _, lock := range locks {
 		placed := planner.Placed(layout, lock.Table)
-		if placed == nil || twins {
+		if placed == nil || scope == rowsAndTwins {
 			shares[mapping.Home] = append(shares[mapping.Home], lock)
 		}
 		if placed == nil {
@@ -131,6 +140,7 @@ func (e *execution) lockAhead(locks []ddl.Lock, twins bool) error {
 	return e.session.LockTogether(shares)
 }
 
+// droppingCopiedGuards wraps CREATE TABLE ... LIKE, which copies a twin's guards to the new table.
 func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows, error) {
 	return func() (Rows, error) {
 		rows, err := discardRows(create())
@@ -141,14 +151,12 @@ func droppingCopiedGuards(x *Executor, create func() (Rows, error)) func() (Rows
 	}
 }
 
-func (e *execution) textAtHome() (Rows, error) { return e.verbatim(mapping.Home, false) }
-
 // otherTextAtHome runs another text in the place of the client's.
 func (e *execution) otherTextAtHome(sql string) (Rows, error) {
 	if err := e.requireEncodable(sql); err != nil {
 		return nil, err
 	}
-	return e.runOn(mapping.Home, backend.Command(sql), false)
+	return e.runOn(mapping.Home, backend.Command(sql), routerText)
 }
 
 func (x *Executor) requireEncodable(sql string) error {

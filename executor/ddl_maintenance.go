@@ -40,7 +40,11 @@ func (e *execution) maintain(m *ddl.Maintenance) (Rows, error) {
 	}
 	// Locking ahead takes snapshots, which LOCK must leave to the statements after it.
 	if m.Truncates || s.InBlock() && s.SnapshotPerStatement() {
-		if err := e.lockAhead(m.Locks(resolved), !m.Truncates); err != nil {
+		scope := rowsAndTwins
+		if m.Truncates { // it leaves the twins alone
+			scope = rowsOnly
+		}
+		if err := e.lockAhead(m.Locks(resolved), scope); err != nil {
 			return nil, err
 		}
 	}
@@ -129,7 +133,7 @@ func (e *execution) targetsOf(tables []mapping.Name) (targets mapping.Set, err e
 	return targets, nil
 }
 
-// runScript returns a statement's tag. A notice that another database has given already is not repeated.
+// runScript runs one statement on a database, and returns its tag. It drops a notice that is in said, and adds any other.
 func (e *execution) runScript(db mapping.Database, sql string, said map[string]bool) (tag []byte, err error) {
 	conn, err := e.connFor(db)
 	if err != nil {

@@ -38,7 +38,7 @@ func (e *execution) defineProxy(action *compiler.Define) (Rows, error) {
 	})
 }
 
-// createProxy creates a function with its body, which is one of the statement's literals, guarded. It then checks the function.
+// createProxy runs CREATE FUNCTION with the body, which is the given literal, wrapped by plproxy.Guard. It then validates the function.
 func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
 	_, body, err := conn.Rows(&backend.Request{SQL: append([]byte("SELECT "), e.st.Source(literal)...)})
 	if err != nil {
@@ -48,7 +48,8 @@ func (e *execution) createProxy(conn *pool.Conn, literal int) (Rows, error) {
 	for strings.Contains(guarded, tag) {
 		tag = tag[:len(tag)-1] + "_$"
 	}
-	rows, err := discardRows(e.runOn(mapping.Home, &backend.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}, false))
+	create := &backend.Request{SQL: e.st.Replaced(literal, " "+tag+guarded+tag+" "), Simple: true}
+	rows, err := discardRows(e.runOn(mapping.Home, create, routerText))
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,8 @@ func (e *execution) explainEarlyCheck(err error) error {
 		return err
 	}
 	refusal := sqlerr.Unsupported(
-		fmt.Sprintf("foreign key %q is violated when a CTE ends, and the router cannot put off its check until the statement does", report.ConstraintName),
+		fmt.Sprintf("foreign key %q is violated when a CTE ends, and the router cannot put off its check until the statement does",
+			report.ConstraintName),
 		"Send the writes as separate statements, in an order that keeps the foreign key, or make it DEFERRABLE INITIALLY DEFERRED.")
 	refusal.Detail = report.Detail
 	return refusal

@@ -23,7 +23,7 @@ type Engine struct {
 	Floor    string
 	Activity Activity
 
-	roundRobin atomic.Uint64 // of round robin
+	roundRobin atomic.Uint64 // counts the rows that were placed by round robin
 	partitions remote.Directory
 
 	// These remember what the databases have said.

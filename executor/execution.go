@@ -16,9 +16,10 @@ type execution struct {
 	st *Statement
 	// query is nil unless the statement is planned.
 	query *compiler.Query
-	// dryRun is true if nothing may be run but what has no effect. Parameters may then be missing.
+	// dryRun is true if the statement is only explained. Nothing that has an effect may run, and parameters may be missing.
 	dryRun bool
-	// prefix makes the statement part of EXPLAIN or DECLARE, if one database runs it. If several do, their portals are left unread.
+	// prefix is the EXPLAIN or DECLARE that wraps the statement. If one database runs it, the prefix goes before its SQL.
+	// If several do, their portals are opened and left unread.
 	prefix []byte
 	// cursorPortal, if set, names the portals of a cursor that WHERE CURRENT OF may refer to. They are read a row at a time.
 	cursorPortal string
@@ -40,10 +41,11 @@ type execution struct {
 	// dealt holds, for each gather whose rows are divided among targets, the target of each row.
 	dealt map[*planner.Gather][]mapping.Database
 
-	// maySeeRole says whose activity the session may see. It is nil unless the statement shows any.
+	// maySeeRole says whose activity the session may see. It is nil unless the statement reads an activity view.
 	maySeeRole func(role string) bool
 
-	// evaluatedValues holds the values that home had to evaluate, arena the bytes of the others, and err the first failure to read one.
+	// evaluatedValues holds the keys that home had to evaluate, and arena the bytes of those that the router read itself.
+	// err is the first failure to read one, which the planner's callbacks cannot return.
 	evaluatedValues map[int]evaluated
 	arena           []byte
 	err             error
@@ -92,7 +94,7 @@ func (e *execution) run() (Rows, error) {
 		}
 		return e.runQuery()
 	case *compiler.Utility:
-		return e.verbatim(e.choose(action.Choice, mapping.Set{}), false)
+		return e.relayText(e.choose(action.Choice, mapping.Set{}))
 	case *compiler.Define:
 		if action.Proxying != nil {
 			return e.defineProxy(action)

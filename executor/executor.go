@@ -47,7 +47,7 @@ type Executor struct {
 	prepared      map[string]*prepared
 	functionCalls map[uint32]*Statement // by the function's OID
 	portalCount   int                   // counts the portals opened on databases
-	// uncheckedSequences is true if a statement may have set a retired copy of a sequence, and that has not been checked.
+	// uncheckedSequences is true from a statement that may have called setval on a retired copy of a sequence, until that is checked.
 	uncheckedSequences bool
 	// opened is the client's statement that was last started.
 	opened *Statement

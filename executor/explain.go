@@ -59,10 +59,11 @@ func (e *execution) explain(action *compiler.Explain) (Rows, error) {
 }
 
 // explainRelay has the one database that would run a statement explain it, with the client's own options.
-// What home says, or what a program may read, is passed on as it is.
+// A target's plan in text is shown under a routing node. Home's plan, and any other format, pass unchanged.
 func (e *execution) explainRelay(action *compiler.Explain) (Rows, error) {
 	inner := e.newExecution(e.st.inner, e.Options)
-	inner.prefix, inner.dryRun = e.st.Text[:e.st.Inner()], !action.Analyze
+	inner.prefix = e.st.Text[:e.st.Inner()]
+	inner.dryRun = !action.Analyze
 	rows, err := inner.run()
 	if err != nil || action.Format != "text" || inner.relayStream.db == mapping.Home {
 		return rows, err

@@ -10,7 +10,7 @@ import (
 
 // fanOut runs a query on several targets, and appends or merges their rows.
 func (e *execution) fanOut(spread *planner.Spread, targets mapping.Set) (Rows, error) {
-	if rows, err := e.tryFairShare(spread, targets); rows != nil || err != nil {
+	if rows, handled, err := e.tryFairShare(spread, targets); handled {
 		return rows, err
 	}
 	rows, err := e.combine(spread, targets)
@@ -29,7 +29,8 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 	if script.Merge != nil {
 		formats = make(wire.Formats, len(want.Columns)+len(spread.Order))
 		for i := range formats {
-			if formats[i] = wire.Binary; i < len(want.Columns) {
+			formats[i] = wire.Binary
+			if i < len(want.Columns) {
 				formats[i] = e.Results.Of(i)
 			}
 		}
@@ -40,9 +41,14 @@ func (e *execution) combine(spread *planner.Spread, targets mapping.Set) (*combi
 	}
 	streams, err := e.scatter(targets, e.Page, e.session.Conn, func(db mapping.Database) (backend.Request, error) {
 		r, err := e.request(db, script.Final)
-		r.BindOnly, r.FewRows = e.prefix != nil, script.Merge != nil && spread.Limit != nil
-		if r.Results = formats; !script.Clock && script.Steps == nil {
-			r.Plan = e.planKey(r.Params == nil)
+		r.Results = formats
+		r.BindOnly = e.prefix != nil
+		r.FewRows = script.Merge != nil && spread.Limit != nil
+		if !script.Clock && script.Steps == nil {
+			r.Plan = e.planKey()
+			if r.Params == nil { // its text has all the values, so one plan suits each run
+				r.Plan = e.automaticPlanKey()
+			}
 		}
 		return r, err
 	})

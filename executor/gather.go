@@ -17,9 +17,10 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// gather aligns the databases that the statement reads, and runs the steps, each on its own, wave by wave.
+// gather runs the plan's steps, wave by wave, under snapshots that agree on reads. dbs holds the databases of each step.
 func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {
-	if e.placeLists(); e.err != nil {
+	e.placeLists()
+	if e.err != nil {
 		return e.err
 	}
 	if e.st.Program.Scope.Form == compiler.Guessing && e.query.Script.Revisits {
@@ -32,7 +33,8 @@ func (e *execution) gather(dbs []mapping.Set, reads mapping.Set) error {
 	if err != nil {
 		return err
 	}
-	script, take := e.query.Script, func(row wire.Frame, from mapping.Database) error { return e.unpack(row, from, columns) }
+	script := e.query.Script
+	take := func(row wire.Frame, from mapping.Database) error { return e.unpack(row, from, columns) }
 	for wave := range script.Waves {
 		due := func(s *rewrite.Step) bool {
 			_, known := e.constantArguments(s.Stage)
@@ -148,7 +150,8 @@ func (e *execution) errTooLarge(step *rewrite.Step) error {
 		names = append(names, t.Name.String())
 	}
 	err := sqlerr.New(pgerrcode.ProgramLimitExceeded,
-		fmt.Sprintf("the statement gathers more than %s, from %s", humanize.IBytes(uint64(e.engine.MaxGathered)), strings.Join(names, ", ")),
+		fmt.Sprintf("the statement gathers more than %s, from %s",
+			humanize.IBytes(uint64(e.engine.MaxGathered)), strings.Join(names, ", ")),
 		"Filter the rows, select fewer columns, or place the tables together. EXPLAIN (ROUTING) shows what is gathered.")
 	err.Detail = "Why they are gathered: " + e.query.Plan.Spread.Route.Reason + "."
 	return err

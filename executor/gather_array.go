@@ -15,7 +15,7 @@ import (
 // An array is one column of gathered rows, as the elements of a binary array.
 type array struct {
 	element uint32
-	// parts holds the elements for each target if they are dealt, and otherwise all of them under home.
+	// parts holds each target's elements if the rows are dealt, that is, divided among targets. Otherwise all are under home.
 	parts map[mapping.Database]*arrayPart
 	dealt bool
 }
@@ -51,7 +51,8 @@ func (a *array) param(x *Executor, db mapping.Database) (backend.Param, error) {
 func (e *execution) newArrays() ([][]*array, error) {
 	script := e.query.Script
 	if e.session.Settings().Value("array_nulls") == "off" && script.Steps != nil {
-		return nil, sqlerr.Unsupported("rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
+		return nil, sqlerr.Unsupported(
+			"rows cannot be gathered while array_nulls is off, since their arrays would lose their NULLs", "Turn it on.")
 	}
 	e.arrays = map[int]*array{}
 	columns := make([][]*array, len(script.Steps))

@@ -10,8 +10,9 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A READ COMMITTED block cannot give two requests one snapshot. So the rows that a query ships there are a guess:
-// they are gathered beforehand, and then all steps run as one wave, which counts only if it finds those same rows.
+// In a READ COMMITTED block, two requests to one database cannot share a snapshot. A plan of several waves needs that, since
+// it reads rows, ships them to other targets, and reads again. So the rows to ship are first gathered as a guess.
+// Then all steps run at once, under one snapshot on each database, and the result counts only if those rows come out the same.
 
 // maxGuesses bounds the tries, after which the query is planned with nothing shipped.
 const maxGuesses = 3

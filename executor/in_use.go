@@ -19,7 +19,8 @@ func (e *execution) refuseTablesInUse(resolved *ddl.Resolution) error {
 		for _, c := range e.cursors {
 			if !c.kept && slices.ContainsFunc(c.tables, func(t *planner.Table) bool { return t.Name == r.Name }) {
 				return sqlerr.New(pgerrcode.ObjectInUse,
-					fmt.Sprintf("cannot %s %q because it is being used by active queries in this session", exclusion.Verb, r.Name.Object), "")
+					fmt.Sprintf("cannot %s %q because it is being used by active queries in this session",
+						exclusion.Verb, r.Name.Object), "")
 			}
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/pgshunt/pgshunt/session"
 )
 
-// shareSnapshot sees to it that all of a statement's reads on a database share one snapshot.
-// If the plan reads one in several waves and the transaction cannot allow that, it takes a plan whose last wave reads it all.
+// shareSnapshot makes all of a statement's reads on a database share one snapshot. If the plan reads a database in several
+// waves and the transaction cannot hold a snapshot, it switches to a form that reads each database in one request.
 func (e *execution) shareSnapshot() error {
 	if !e.query.Script.Revisits {
 		return nil

@@ -87,7 +87,7 @@ func (e *execution) changeKeys(change *planner.KeyChange) (Rows, error) {
 		}
 	}
 	if original.InPlace != nil && !both.Empty() {
-		if rows, err := e.tryInPlace(); rows != nil || err != nil {
+		if rows, handled, err := e.tryInPlace(); handled {
 			return rows, err
 		}
 	}
@@ -103,8 +103,8 @@ func (e *execution) changeKeys(change *planner.KeyChange) (Rows, error) {
 	return e.dispatch()
 }
 
-// tryInPlace runs the UPDATE as one that keeps every key. If a key would change, it does nothing and returns no rows.
-func (e *execution) tryInPlace() (rows Rows, err error) {
+// tryInPlace runs the UPDATE on the assumption that no key changes. If one would, it undoes that, and handled is false.
+func (e *execution) tryInPlace() (rows Rows, handled bool, err error) {
 	attempt := e.newExecution(e.st, e.Options)
 	attempt.catalogFacts, attempt.maySeeRole = e.catalogFacts, e.maySeeRole
 	attempt.Page = max(attempt.Page, maxPage) // so that the connections are free before RETURNING is read
@@ -119,9 +119,9 @@ func (e *execution) tryInPlace() (rows Rows, err error) {
 	})
 	if rows == nil || err != nil {
 		attempt.release()
-		return nil, err
+		return nil, err != nil, err
 	}
-	return rows, nil
+	return rows, true, nil
 }
 
 // excludeWriters takes the locks of a statement that deletes rows on some targets, and may insert them again on some of those.

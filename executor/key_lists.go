@@ -13,14 +13,14 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// everyTarget is the place of a key that no target can be spared.
+// everyTarget stands for the target of a key that all targets must get.
 const everyTarget = mapping.Home
 
-// keyListState divides the plan's lists of keys among the targets.
+// keyListState gives each target only its own keys of the plan's IN lists and ANY arrays.
 type keyListState struct {
 	// to is the target whose request is being written. For home, lists stay whole.
 	to mapping.Database
-	// used holds each use of a parameter in the request, and arrays the lists that are each one of them.
+	// used holds the position of each use of a parameter in the request. arrays holds the lists that are an array parameter.
 	used, arrays []int
 	lists        []placedList
 }
@@ -36,14 +36,14 @@ func (l placedList) has(i int, db mapping.Database) bool {
 	return i == 0 || l.places == nil || l.places[i] == db || l.places[i] == everyTarget
 }
 
-// placeLists reads the keys of the plan's lists, as far as it can without home. Until then they stay whole.
+// placeLists finds the target of each key in the plan's lists, as far as it can without home. Before that, lists are sent whole.
 func (e *execution) placeLists() {
 	e.keyLists.lists = make([]placedList, len(e.query.Plan.KeyLists))
 	for i, list := range e.query.Plan.KeyLists {
 		l, needed := &e.keyLists.lists[i], list.Table.Needed(e)
 		add := func(key []byte) {
 			place := list.Table.Distribution.Place(key)
-			if key == nil || !needed.Has(place) { // it must still get to raise its error
+			if key == nil || !needed.Has(place) { // the key may be invalid, and some target must report that
 				place = everyTarget
 			}
 			l.places = append(l.places, place)

@@ -13,7 +13,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A rawValue value is one as a client or home gave it. A type of zero means that it takes the key's type.
+// A rawValue is a value as a client or home gave it. An oid of zero means that it takes the key's type.
 type rawValue struct {
 	format wire.Format
 	oid    uint32
@@ -69,13 +69,14 @@ func (e *execution) rawValueOf(v *planner.Value) (rawValue, bool) {
 		}
 		return rawValue{bytes: text}, ok
 	case kind == parser.ParamHole && i < len(e.Params):
-		return rawValue{e.Params[i].Format, e.query.Script.Params[i], e.Params[i].Value}, true
+		return rawValue{format: e.Params[i].Format, oid: e.query.Script.Params[i], bytes: e.Params[i].Value}, true
 	case kind == parser.ComputedHole && e.computed != nil:
 		return rawValue{bytes: e.computed[i]}, true
 	}
 	return rawValue{}, false
 }
 
+// encodeKey returns a value in the form in which keys are hashed and compared, or false if only home can read it.
 func (e *execution) encodeKey(v *planner.Value, w rawValue) ([]byte, bool) {
 	if v.Family == datum.Text {
 		var err error
@@ -98,7 +99,8 @@ func (e *execution) encodeKey(v *planner.Value, w rawValue) ([]byte, bool) {
 	if !ok {
 		return nil, false
 	}
-	if e.arena = grown; len(grown) == start {
+	e.arena = grown
+	if len(grown) == start {
 		return []byte{}, true
 	}
 	return grown[start:len(grown):len(grown)], true
@@ -131,12 +133,12 @@ func (e *execution) readArray(v *planner.Value, w rawValue) keyArray {
 	}
 	keys := make([][]byte, len(elements))
 	for i := 0; ok && i < len(keys); i++ {
-		keys[i], ok = e.encodeKey(v, rawValue{w.format, oid, elements[i]})
+		keys[i], ok = e.encodeKey(v, rawValue{format: w.format, oid: oid, bytes: elements[i]})
 	}
 	if !ok {
 		return keyArray{}
 	}
-	return keyArray{elements, keys, true}
+	return keyArray{elements: elements, keys: keys, ok: true}
 }
 
 // evaluate has home evaluate a value, once. An error is kept for the caller of the planner to find.
@@ -148,14 +150,17 @@ func (e *execution) evaluate(v *planner.Value) (rawValue, bool) {
 		e.evaluatedValues = map[int]evaluated{}
 	}
 	query, err := e.query.Script.Value(v)
-	if err != nil || e.dryRun && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, func(i int) bool { return i >= len(e.Params) })) {
+	isMissing := func(param int) bool { return param >= len(e.Params) }
+	if err != nil || e.dryRun && (query.Has(parser.ComputedHole) || slices.ContainsFunc(query.Params, isMissing)) {
 		e.evaluatedValues[v.Index] = evaluated{}
 		return rawValue{}, false
 	}
-	columns, rows, err := e.askHome(query, allBinary, false)
-	if e.err = err; err != nil {
+	columns, rows, err := e.askHome(query, allBinary, noEffects)
+	if err != nil {
+		e.err = err
 		return rawValue{}, false
 	}
-	e.evaluatedValues[v.Index] = evaluated{rawValue{wire.Binary, columns[0].Type, rows[0][0]}, true}
-	return e.evaluatedValues[v.Index].rawValue, true
+	value := rawValue{format: wire.Binary, oid: columns[0].Type, bytes: rows[0][0]}
+	e.evaluatedValues[v.Index] = evaluated{rawValue: value, ok: true}
+	return value, true
 }

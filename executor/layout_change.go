@@ -139,12 +139,12 @@ func (e *execution) avoidStrays() error {
 }
 
 // straysMet returns the targets on which an occurrence of a table could meet strays.
-// Those have keys of other targets, so a statement whose keys are all of one target never does, and nor does a new row.
+// A stray's key belongs to another target, so neither a statement that needs only one target nor an INSERT can meet one.
 func (e *execution) straysMet(t *planner.Table) mapping.Set {
 	dbs, insert := e.session.Layout.Strays[t.Name], t.Source.Query.Node.GetInsertStmt()
 	switch {
 	case dbs.Empty():
-	case t.Distribution == nil: // strays refer to it, and would stop or follow a change of its rows
+	case t.Distribution == nil: // strays may refer to its rows by foreign key, which would block or cascade a change
 		if isWriteTarget(t) && (insert == nil || insert.OnConflictClause != nil) {
 			return dbs
 		}
@@ -155,8 +155,8 @@ func (e *execution) straysMet(t *planner.Table) mapping.Set {
 	return mapping.Set{}
 }
 
-// awaitMoves keeps a statement that locks whole tables from queuing behind a move of one,
-// where the application would queue behind it. It returns the resolution as it is afterwards.
+// awaitMoves waits until no move holds a table that the statement locks whole. If it queued for the lock instead,
+// the application would queue behind it. It returns what the names mean afterwards.
 func (e *execution) awaitMoves(m *ddl.Maintenance, resolved *ddl.Resolution) (*ddl.Resolution, error) {
 	for s := e.session; ; {
 		admitted, err := s.Admit(func(h *mapping.Hold) bool {

@@ -44,7 +44,8 @@ func (e *execution) meterGathered() {
 			}
 		}
 	}
-	if slices.Sort(tables); e.query.Script.Steps != nil {
+	slices.Sort(tables)
+	if e.query.Script.Steps != nil {
 		e.Meter.Gathered(rows, e.gathered, slices.Compact(tables))
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// The statements that Parse makes and those that PREPARE makes share their names, and each side's commands reach both.
+// The protocol's Parse and SQL's PREPARE share one namespace. Bind, Close, EXECUTE and DEALLOCATE all work on either kind.
 
 // ErrDuplicateStatement refuses a second prepared statement of a name.
 func ErrDuplicateStatement(name string) error {
@@ -64,8 +64,9 @@ func (e *execution) deallocate(d *compiler.Deallocate) (Rows, error) {
 		e.release()
 		return tagOnly{[]byte("DEALLOCATE")}, nil
 	}
-	if delete(e.prepared, d.Name); d.Name == "" {
+	delete(e.prepared, d.Name)
+	if d.Name == "" {
 		clear(e.prepared)
 	}
-	return e.verbatim(mapping.Home, false)
+	return e.textAtHome()
 }

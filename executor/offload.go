@@ -14,26 +14,28 @@ import (
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
-// tryReplicas runs a statement on replicas where it can. It returns nothing if the primaries are to run it,
-// which they also do if it fails before its first row: a replica has errors of its own, such as conflicts with recovery.
-func (x *Executor) tryReplicas(offload *replica.Offload, st *Statement, opts Options) (Rows, error) {
+// tryReplicas runs a statement on replicas where it can. If handled is false, the primaries must run it. That includes
+// a statement that failed before its first row, since a replica has errors of its own, such as conflicts with recovery.
+func (x *Executor) tryReplicas(offload *replica.Offload, st *Statement, opts Options) (rows Rows, handled bool, err error) {
 	s := x.session
 	inBlock := s.InBlock()
-	if opts.Page > 0 || !offloadable(st.Program, offload.Targets) || inBlock && mayReadClock(st) || !s.BeginOffload(offload) {
-		return nil, nil
+	eligible := opts.Page == 0 && offloadable(st.Program, offload.Targets) && (!inBlock || !mayReadClock(st))
+	if !eligible || !s.BeginOffload(offload) {
+		return nil, false, nil
 	}
-	rows, err := x.execute(st, opts)
+	rows, err = x.execute(st, opts)
 	switch {
 	case err == nil && inBlock:
-		return &offloadedRows{rows, s}, nil
+		return &offloadedRows{rows, s}, true, nil
 	case err == nil:
-		return rows, nil
+		return rows, true, nil
 	}
-	again := s.MayRetryOnPrimary() && sqlerr.From(err).Code != pgerrcode.QueryCanceled
-	if s.EndOffload(); again {
-		return nil, s.Canceled()
+	retry := s.MayRetryOnPrimary() && sqlerr.From(err).Code != pgerrcode.QueryCanceled
+	s.EndOffload()
+	if retry {
+		err = s.Canceled()
 	}
-	return nil, err
+	return nil, err != nil, err
 }
 
 // offloadable reports whether a program only reads, and some of that on one of the given targets.

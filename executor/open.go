@@ -36,8 +36,8 @@ func (x *Executor) Open(st *Statement, opts Options) (Rows, error) {
 	}
 }
 
-// prepareRetry returns nil if a statement that failed before it gave anything is to be tried again, and otherwise its error.
-// That is worth it only by another layout.
+// prepareRetry returns nil if a statement that failed before its first row should be tried again, and otherwise its error.
+// Another try can succeed only if the layout has changed, which includes which targets are up.
 func (x *Executor) prepareRetry(st *Statement, cause error, alone bool) error {
 	s := x.session
 	if unsent, ok := errors.AsType[*unsentError](cause); ok {
@@ -98,7 +98,7 @@ func (x *Executor) open(st *Statement, opts Options, alone bool) (Rows, error) {
 		}
 	}
 	if offload := x.session.Replicas.Offload(); offload != nil {
-		if rows, err := x.tryReplicas(offload, st, opts); rows != nil || err != nil {
+		if rows, handled, err := x.tryReplicas(offload, st, opts); handled {
 			return rows, err
 		}
 	}

@@ -11,29 +11,32 @@ import (
 )
 
 const (
-	// maxSharedReply bounds an answer that is not to hold up the other reads of its batch.
+	// maxSharedReply is the largest reply that does not hold up the other reads of its batch.
 	maxSharedReply = 16 << 10
-	// bulkPenalty is how many executions run by themselves after a larger one.
+	// bulkPenalty is how many executions stay out of batches after a larger reply.
 	bulkPenalty = 1000
 )
 
 // relayPoint relays a point, given the request for the client's own text. Where that pays, it becomes a prepared
 // statement with parameters for its literals, and a read goes in a batch with those of other sessions.
 func (e *execution) relayPoint(db mapping.Database, original *backend.Request) (Rows, error) {
-	switch key := e.planKey(true); {
+	switch key := e.automaticPlanKey(); {
 	case e.st.ReadsClock:
 	case e.session.CanShare(db) && e.Page == 0 && e.st.Program.OnlyReads() && e.query.Backoff.Allow():
 		request := e.parameterized(original, key)
-		if rows, err := e.readInBatch(db, &request); rows != nil || err != nil {
+		if rows, handled, err := e.readInBatch(db, &request); handled {
 			return rows, err
 		}
-	// At home, DDL may change its columns, which only a statement that is not prepared survives.
+	// Not at home: DDL that is run directly there may change the columns, and a prepared statement would then fail.
 	case db != mapping.Home && e.query.Point.Hot.Count(key.Epoch):
 		request := e.parameterized(original, key)
-		return e.runOn(db, &request, len(request.Params) == len(original.Params))
+		if len(request.Params) == len(original.Params) { // no literal became a parameter
+			return e.runOn(db, &request, clientText)
+		}
+		return e.runOn(db, &request, routerText)
 	}
-	original.Plan = e.planKey(false)
-	return e.runOn(db, original, true)
+	original.Plan = e.planKey()
+	return e.runOn(db, original, clientText)
 }
 
 // parameterized returns a point's request as one that stays prepared.
@@ -46,7 +49,7 @@ func (e *execution) parameterized(original *backend.Request, key backend.PlanKey
 	return request
 }
 
-// bindLiterals makes parameters of the literals that the point allows, but for values that a database might refuse.
+// bindLiterals turns the point's literals into parameters. One that a database might refuse stays, so that its error does too.
 func (e *execution) bindLiterals(r *backend.Request) {
 	e.bound, e.types, e.params = e.bound[:0], e.types[:0], e.params[:0]
 	for _, literal := range e.query.Point.Literals {
@@ -70,8 +73,8 @@ func (e *execution) accepted(literal compiler.BoundLiteral, value []byte) bool {
 	return valid && (literal.MaxBytes == 0 || len(value) <= literal.MaxBytes) && e.session.Unicode() && e.session.SameEncoding()
 }
 
-// readInBatch runs a read along with other sessions' reads. It returns nothing if the statement must run by itself.
-func (e *execution) readInBatch(db mapping.Database, request *backend.Request) (Rows, error) {
+// readInBatch runs a read along with other sessions' reads. If handled is false, the statement must run by itself.
+func (e *execution) readInBatch(db mapping.Database, request *backend.Request) (rows Rows, handled bool, err error) {
 	read := &e.shared
 	read.Request = *request
 	answered, err := e.session.Share(db, read)
@@ -81,15 +84,16 @@ func (e *execution) readInBatch(db mapping.Database, request *backend.Request) (
 	}
 	switch {
 	case err != nil && sqlerr.From(err).Code == pgerrcode.FeatureNotSupported: // its columns have changed since it was prepared
-		return nil, nil
+		return nil, false, nil
 	case !answered:
-		return nil, withoutPosition(err)
+		return nil, err != nil, withoutPosition(err)
 	}
 	s := &e.relayStream
 	s.attach(e, db, nil, request, 0)
-	s.endsExecution, s.reply = true, read.Reply
+	s.reply = read.Reply
+	s.endsExecution = true
 	if err := s.start(e.st.Program.Description, 0); err != nil {
-		return nil, err
+		return nil, true, err
 	}
-	return s, nil
+	return s, true, nil
 }

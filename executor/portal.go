@@ -12,7 +12,7 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-// A Portal is one that the protocol's Bind made. Portals and cursors share their names, and each side's commands reach both.
+// A Portal is made by the protocol's Bind. Portals and cursors share one namespace, and the commands for either work on both.
 type Portal interface {
 	// Next returns the next row, or nil at the end.
 	Next() (wire.Frame, error)

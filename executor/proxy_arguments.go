@@ -30,7 +30,8 @@ func (e *execution) constantsOf(call *stage.Call) ([]remote.Value, bool) {
 		if arg.Format == wire.Text {
 			arg.Type = call.Arguments[i].OID
 		}
-		if args[i] = arg; !ok || arg.Format == wire.Binary && !remote.TakesBinary(call.Function) {
+		args[i] = arg
+		if !ok || arg.Format == wire.Binary && !remote.TakesBinary(call.Function) {
 			return nil, false
 		}
 	}
@@ -45,7 +46,8 @@ func (e *execution) constant(c stage.Constant) (v remote.Value, ok bool) {
 	case c.Hole == nil:
 		return remote.Value{Bytes: c.Text}, true
 	case c.Hole.Kind == parser.LiteralHole:
-		if v.Bytes, ok = e.st.Value(c.Hole.Index); c.Negated && !isZero(v.Bytes) {
+		v.Bytes, ok = e.st.Value(c.Hole.Index)
+		if c.Negated && !isZero(v.Bytes) {
 			v.Bytes = append([]byte{'-'}, v.Bytes...)
 		}
 		if !charset.ASCII(v.Bytes) {
@@ -84,7 +86,7 @@ func (e *execution) joined(pieces []stage.Constant) (remote.Value, bool) {
 	return remote.Value{Bytes: text}, true
 }
 
-// isZero reports whether a number is zero. A literal has no negative zero, though its text would make one of a float.
+// isZero reports whether a number is zero. The literal -0 means 0, but the text "-0" read as a float is a negative zero.
 func isZero(number []byte) bool {
 	rest := bytes.TrimLeft(number, "0.")
 	return len(rest) == 0 || rest[0] == 'e' || rest[0] == 'E'

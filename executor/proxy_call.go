@@ -64,7 +64,8 @@ func (x *Executor) callsOnAny(query *compiler.Query, match func(mapping.Name, ma
 func (x *Executor) nestedQuery(sql string, args []remote.Value) (values [][][]byte, err error) {
 	st, opts := &Statement{Named: true}, Options{}
 	for _, arg := range args {
-		st.Declared, opts.Params = append(st.Declared, arg.Type), append(opts.Params, backend.Param{Format: arg.Format, Value: arg.Bytes})
+		st.Declared = append(st.Declared, arg.Type)
+		opts.Params = append(opts.Params, backend.Param{Format: arg.Format, Value: arg.Bytes})
 	}
 	if err = x.Scan(st, []byte(sql)); err == nil {
 		err = x.prepare(st)
@@ -86,32 +87,43 @@ func (x *Executor) nestedQuery(sql string, args []remote.Value) (values [][][]by
 	}
 }
 
-// relayCall makes the call of a statement that is nothing else, and returns its rows if they need no work at home.
-// Otherwise it returns nil, and the statement goes its general way.
-func (e *execution) relayCall() (Rows, error) {
-	steps := e.query.Script.Steps
-	if len(steps) != 1 || steps[0].Stage == nil || steps[0].Stage.Outputs == nil || e.prefix != nil {
-		return nil, nil
+// relayCall serves a statement that is only one call with constant arguments, if its rows need no work at home.
+// If handled is false, the statement runs as a spread, which uses the answer if the call has been made.
+func (e *execution) relayCall() (rows Rows, handled bool, err error) {
+	s := e.loneStage()
+	if s == nil || e.prefix != nil {
+		return nil, false, nil
 	}
-	s := steps[0].Stage
 	args, ok := e.constantArguments(s)
+	// An output that is selected twice may be wanted in two formats.
 	if !ok || len(e.Results) > 1 && len(slices.Compact(slices.Sorted(slices.Values(s.Outputs)))) < len(s.Outputs) {
-		return nil, nil
+		return nil, false, nil
 	}
 	caller, end := e.beginCalls()
 	defer end()
 	answer, err := e.call(caller, s.Calls[0], args, &remote.Passthrough{Outputs: s.Outputs, Formats: e.Results})
 	if err != nil {
-		return nil, err
+		return nil, true, err
 	}
 	if answer == nil || !answer.PassesThrough() {
 		e.calling.answered, e.calling.early = true, answer
-		return nil, nil
+		return nil, false, nil
 	}
-	return &callRows{exec: e, answer: answer, outputs: s.Outputs}, nil
+	return &callRows{exec: e, answer: answer, outputs: s.Outputs}, true, nil
 }
 
-func (e *execution) call(caller *remote.Caller, call *stage.Call, args []remote.Value, passthrough *remote.Passthrough) (*remote.Answer, error) {
+// loneStage returns the plan's only step, if that is a stage whose outputs are the statement's columns, and otherwise nil.
+func (e *execution) loneStage() *stage.Stage {
+	steps := e.query.Script.Steps
+	if len(steps) != 1 || steps[0].Stage == nil || steps[0].Stage.Outputs == nil {
+		return nil
+	}
+	return steps[0].Stage
+}
+
+func (e *execution) call(
+	caller *remote.Caller, call *stage.Call, args []remote.Value, passthrough *remote.Passthrough,
+) (*remote.Answer, error) {
 	if e.traffic == nil {
 		return caller.Call(call.Function, args, passthrough)
 	}

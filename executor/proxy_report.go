@@ -10,7 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/plproxy/stage"
 )
 
-// calls returns the node for a stage's last call, which has the others, and at last the stage's own rows, as its input.
+// calls returns a chain of nodes, one for each of a stage's calls, with the last call on top and the stage's rows at the bottom.
 func (r *reporter) calls(s *stage.Stage, rows *explain.Node) *explain.Node {
 	caller, end := r.exec.beginCalls()
 	defer end()
@@ -33,7 +33,8 @@ func (r *reporter) calls(s *stage.Stage, rows *explain.Node) *explain.Node {
 			next.Databases = append(next.Databases, p.Name)
 		}
 		slices.Sort(next.Databases)
-		switch r.called = append(r.called, next.Databases...); {
+		r.called = append(r.called, next.Databases...)
+		switch {
 		case route.Partitions == nil:
 			next.Detail = "what each call chooses"
 		case !route.Exact:
@@ -77,13 +78,13 @@ func placeOf(f *plproxy.Function) string {
 	}
 }
 
-// unwrapLoneCall returns the plan of a statement that is one call with constant arguments, which has nothing to finish.
+// unwrapLoneCall drops the node that finishes at home, for a statement that relayCall would serve.
 func (r *reporter) unwrapLoneCall(plan *explain.Node) *explain.Node {
-	steps := r.exec.query.Script.Steps
-	if len(steps) != 1 || steps[0].Stage == nil || steps[0].Stage.Outputs == nil {
+	s := r.exec.loneStage()
+	if s == nil {
 		return plan
 	}
-	if _, constant := r.exec.constantArguments(steps[0].Stage); !constant || steps[0].Stage.Calls[0].ConvertedAtHome() {
+	if _, constant := r.exec.constantArguments(s); !constant || s.Calls[0].ConvertedAtHome() {
 		return plan
 	}
 	call := plan.Inputs[0]

@@ -15,7 +15,8 @@ func (e *execution) makeCalls(step *rewrite.Step, columns []*array) error {
 	defer end()
 	if args, ok := e.constantArguments(step.Stage); ok {
 		call, answer := step.Stage.Calls[0], e.calling.early
-		if e.calling.early = nil; !e.calling.answered {
+		e.calling.early = nil
+		if !e.calling.answered {
 			var err error
 			if answer, err = e.call(caller, call, args, nil); err != nil {
 				return err
@@ -23,7 +24,7 @@ func (e *execution) makeCalls(step *rewrite.Step, columns []*array) error {
 		}
 		return e.addResult(step, call, answer, columns)
 	}
-	// The arguments need not travel on, and unnest takes a column that has run out for NULL.
+	// The arguments' columns are read here, and left empty for the rest of the statement. unnest pads those with NULL.
 	inputs, rows := map[int]*columnReader{}, 0
 	for _, call := range step.Stage.Calls {
 		for i := call.Due; i < call.Due+1+len(call.Arguments)+len(call.Outputs); i++ {
@@ -89,7 +90,8 @@ func (e *execution) addResult(step *rewrite.Step, call *stage.Call, answer *remo
 			break
 		}
 		for i, value := range values {
-			if element = element[:0]; rows > 0 {
+			element = element[:0]
+			if rows > 0 {
 				element = append(element, ',')
 			}
 			element = remote.AppendElement(element, value, e.session.Charset())

@@ -43,7 +43,8 @@ func (e *execution) relayChoice() (mapping.Set, error) {
 
 // switchTo goes on with another form of a write.
 func (e *execution) switchTo(form *compiler.Query) error {
-	e.query, e.evaluatedValues, e.computed = form, nil, nil
+	e.query = form
+	e.evaluatedValues, e.computed = nil, nil
 	if err := e.fetchSequenceValues(); err != nil {
 		return err
 	}
@@ -119,7 +120,8 @@ func (e *execution) dispatch() (Rows, error) {
 	return e.relay(e.choose(choice, mapping.Set{}))
 }
 
-// choose picks one of some databases that are all as good: one that the statement or the transaction uses anyway, or else any.
+// choose picks one of some equivalent databases. It prefers one that is up, then one that the statement or the transaction
+// uses anyway, and otherwise picks at random.
 func (e *execution) choose(choice, used mapping.Set) mapping.Database {
 	if choice.Len() == 1 {
 		return choice.Nth(0)

@@ -11,48 +11,67 @@ import (
 // relay has one database run the whole statement.
 func (e *execution) relay(db mapping.Database) (Rows, error) {
 	e.Meter.Planned(stats.Relay)
-	request, verbatim, err := e.relayRequest(db)
+	request, origin, err := e.relayRequest(db)
 	if err != nil {
 		return nil, err
 	}
-	if verbatim && e.query.Point != nil && e.prefix == nil {
+	if origin == clientText && e.query.Point != nil && e.prefix == nil {
 		return e.relayPoint(db, &request)
 	}
-	if verbatim {
-		request.Plan = e.planKey(false)
+	if origin == clientText {
+		request.Plan = e.planKey()
 	}
 	request.Simple = request.Simple || e.query.Copies
-	return e.runOn(db, &request, verbatim)
+	return e.runOn(db, &request, origin)
 }
 
 // relayRequest returns the request for the whole statement: the client's own text, if that means the same there.
-func (e *execution) relayRequest(db mapping.Database) (r backend.Request, verbatim bool, err error) {
+func (e *execution) relayRequest(db mapping.Database) (r backend.Request, origin textOrigin, err error) {
 	script := e.query.Script
 	if !script.Reworded.Has(db) && (!script.Clock || e.session.OwnsClock(db)) {
 		r, err = e.originalRequest(db)
-		return r, true, err
+		return r, clientText, err
 	}
 	template, err := script.Relay()
 	if err != nil {
-		return r, false, err
+		return r, routerText, err
 	}
 	r, err = e.request(db, template)
 	r.Results, r.Simple = e.Results, e.Simple && r.Params == nil
-	return r, false, err
+	return r, routerText, err
 }
 
-// verbatim runs the client's text on one database.
-func (e *execution) verbatim(db mapping.Database, simple bool) (Rows, error) {
+// relayText runs the client's text on one database.
+func (e *execution) relayText(db mapping.Database) (Rows, error) {
 	request, err := e.originalRequest(db)
 	if err != nil {
 		return nil, err
 	}
-	request.Simple = request.Simple || simple
-	return e.runOn(db, &request, true)
+	return e.runOn(db, &request, clientText)
 }
 
-// runOn runs the statement itself on one database. It is verbatim if the request has the client's own text.
-func (e *execution) runOn(db mapping.Database, request *backend.Request, verbatim bool) (Rows, error) {
+func (e *execution) textAtHome() (Rows, error) { return e.relayText(mapping.Home) }
+
+// relayCopy is relayText for COPY. Only as a simple query does that end with exactly one ReadyForQuery.
+func (e *execution) relayCopy(db mapping.Database) (Rows, error) {
+	request, err := e.originalRequest(db)
+	if err != nil {
+		return nil, err
+	}
+	request.Simple = true
+	return e.runOn(db, &request, clientText)
+}
+
+// A textOrigin says who wrote a request's SQL. The position of an error means something to the client only in its own text.
+type textOrigin uint8
+
+const (
+	routerText textOrigin = iota
+	clientText
+)
+
+// runOn runs the statement itself, rather than one of its gathers, on one database.
+func (e *execution) runOn(db mapping.Database, request *backend.Request, origin textOrigin) (Rows, error) {
 	if !e.session.Aligning() && e.usesTables(db) {
 		if err := e.align(mapping.SetOf(db)); err != nil {
 			return nil, err
@@ -68,10 +87,11 @@ func (e *execution) runOn(db mapping.Database, request *backend.Request, verbati
 		want = nil
 	}
 	s := &e.relayStream
-	s.verbatim, s.endsExecution = verbatim, true
+	s.verbatim = origin == clientText
+	s.endsExecution = true
 	s.attach(e, db, conn, request, e.Page)
 	if e.session.Aligning() {
-		r := *request // a copy, so that a relay's own stays off the heap
+		r := *request // the closure escapes, and a copy keeps other relays' requests off the heap
 		err = e.send(mapping.SetOf(db), e.prefix != nil, func(mapping.Database) (backend.Request, error) { return r, nil })
 	} else {
 		err = conn.Send(request)

@@ -99,7 +99,8 @@ func (e *execution) reportSpread() (*explain.Report, error) {
 		all = all.Union(r.places[t])
 		report.Tables = append(report.Tables, explain.Table{Name: t.Name.String(), Targets: e.databaseNames(r.places[t]), Reason: t.Reason})
 	}
-	report.Plan, report.Targets = r.unwrapLoneCall(report.Plan), slices.Compact(slices.Sorted(slices.Values(append(e.databaseNames(all), r.called...))))
+	report.Plan = r.unwrapLoneCall(report.Plan)
+	report.Targets = slices.Compact(slices.Sorted(slices.Values(append(e.databaseNames(all), r.called...))))
 	return report, r.exec.err
 }
 
@@ -130,7 +131,8 @@ func (r *reporter) input(i int, to mapping.Set) *explain.Node {
 	step := r.exec.query.Script.Steps[i]
 	r.shown[step] = true
 	node := r.node(step.Route, step.Query, r.gathers[i])
-	if node.Kind = "ship"; to == mapping.SetOf(mapping.Home) {
+	node.Kind = "ship"
+	if to == mapping.SetOf(mapping.Home) {
 		node.Kind = "gather"
 	}
 	var params []string

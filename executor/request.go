@@ -36,7 +36,8 @@ func (e *execution) request(db mapping.Database, templates ...*parser.Template) 
 	}
 	e.keyLists = keyListState{to: db, used: used, lists: e.keyLists.lists}
 	defer func() { e.keyLists.to = mapping.Home }() // a report shows whole lists
-	e.sql, e.sequences = e.sql[:0], e.session.SavedSequences(db)
+	e.sequences = e.session.SavedSequences(db)
+	e.sql = e.sql[:0]
 	for i, t := range templates {
 		if i > 0 {
 			e.sql = append(e.sql, " UNION ALL "...)
@@ -152,16 +153,26 @@ func (e *execution) Fill(dst []byte, hole parser.Hole) []byte {
 	return append(dst, "NULL"...)
 }
 
-// planKey returns what another client must have in common with this one to use the statement that a database has prepared.
-// It is zero if the statement is not to stay prepared: unless the client has named it, one plan must suit all its values.
-func (e *execution) planKey(onePlanSuits bool) backend.PlanKey {
-	if !e.st.Named && !onePlanSuits || e.st.ReadsClock {
+// planKey returns the key under which a database keeps the statement prepared. It is zero unless the client has named it.
+func (e *execution) planKey() backend.PlanKey {
+	if !e.st.Named || e.st.ReadsClock {
 		return backend.PlanKey{}
 	}
-	scope := &e.st.Program.Scope
-	m := backend.PlanKey{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
-	if onePlanSuits {
-		m.Epoch = time.Now().UnixNano() / int64(compiler.EstimateLifetime)
+	return e.scopeKey()
+}
+
+// automaticPlanKey is planKey for a statement that the router chooses to prepare, since one plan suits all its values.
+func (e *execution) automaticPlanKey() backend.PlanKey {
+	if e.st.ReadsClock {
+		return backend.PlanKey{}
 	}
-	return m
+	key := e.scopeKey()
+	key.Epoch = time.Now().UnixNano() / int64(compiler.EstimateLifetime)
+	return key
+}
+
+// scopeKey returns what another client must have in common with this one to use the same prepared statement.
+func (e *execution) scopeKey() backend.PlanKey {
+	scope := &e.st.Program.Scope
+	return backend.PlanKey{Generation: scope.Generation, Private: scope.Private, Reading: e.session.Settings().Reading}
 }

@@ -10,7 +10,7 @@ import (
 
 // spread runs a statement that no one database can: first its gathers, and then the rest over their rows.
 func (e *execution) spread() (Rows, error) {
-	if rows, err := e.relayCall(); rows != nil || err != nil {
+	if rows, handled, err := e.relayCall(); handled {
 		return rows, err
 	}
 	for guesses := 1; ; guesses++ {
@@ -54,7 +54,8 @@ func (e *execution) trySpread() (Rows, error) {
 		return nil, err
 	}
 	err = e.gather(gathers, databasesRead(spread, gathers, final))
-	if e.meterGathered(); err != nil {
+	e.meterGathered()
+	if err != nil {
 		return nil, err
 	}
 	defer e.closeArrays()
@@ -69,7 +70,7 @@ func (e *execution) trySpread() (Rows, error) {
 		return nil, err
 	}
 	request.Results = e.Results
-	return e.runOn(final.Nth(0), &request, false)
+	return e.runOn(final.Nth(0), &request, routerText)
 }
 
 // resolve returns the databases for each of a spread's gathers, and for what is left of the statement.
@@ -84,7 +85,8 @@ func (e *execution) resolve(spread *planner.Spread) (gathers []mapping.Set, fina
 		if resolved[i], settled[i], err = route.Resolve(e); err != nil {
 			return nil, final, &unsentError{err}
 		}
-		if settled[i] = settled[i] || resolved[i].Len() == 1; settled[i] {
+		settled[i] = settled[i] || resolved[i].Len() == 1
+		if settled[i] {
 			used = used.Union(resolved[i])
 		}
 	}

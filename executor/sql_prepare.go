@@ -27,7 +27,7 @@ func (e *execution) prepareSQL(action *compiler.Prepare) (Rows, error) {
 		return nil, ErrDuplicateStatement(action.Name)
 	}
 	x, text := e.Executor, bytes.Clone(e.st.Text[e.st.Inner():])
-	rows, err := discardRows(e.verbatim(mapping.Home, false))
+	rows, err := discardRows(e.textAtHome())
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (e *execution) executeSQL(action *compiler.Execute) (Rows, error) {
 		return nil, err
 	}
 	if p == nil || len(action.Arguments) != len(p.Declared) && len(p.Declared) > 0 {
-		return e.verbatim(mapping.Home, false)
+		return e.textAtHome()
 	}
 	if err := e.prepare(&p.Statement); err != nil {
 		return nil, err

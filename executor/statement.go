@@ -12,11 +12,11 @@ import (
 type Statement struct {
 	parser.Shape
 	Program *compiler.Program
-	// Message is the whole text of a simple query of which it is one of several statements.
+	// Message is the whole text of its simple query, if that has several statements.
 	Message []byte
 	// Declared holds the parameters' types that the client gave.
 	Declared []uint32
-	// Named is true if the client means to run it many times, and Since is then when it said so.
+	// Named is true if the client has prepared it under a name, to run it many times. Since is when.
 	Named bool
 	Since time.Time
 	// inner is the statement inside EXPLAIN or DECLARE.
@@ -63,8 +63,8 @@ func (st *Statement) Usable() *Statement {
 	return new(*st)
 }
 
-// IsQuery reports whether the statement has a program that is planned. Such a one leaves nothing behind,
-// as a cursor would, that points to its text or its parameters.
+// IsQuery reports whether the statement's program is a planned query or write.
+// Unlike DECLARE, that keeps no pointer to its text or its parameters once it has run, so their memory can be reused.
 func (st *Statement) IsQuery() bool {
 	return st != nil && st.Program != nil && st.Program.Query() != nil
 }

@@ -18,7 +18,7 @@ type stream struct {
 	// conn is nil if the answer has come whole, as reply.
 	conn  *pool.Conn
 	reply []byte
-	// verbatim is true if the request was the client's own text, and owns if closing the stream ends the execution.
+	// verbatim is true if the request was the client's own text. endsExecution is true if closing the stream ends the execution.
 	verbatim, endsExecution bool
 
 	// actual holds the types that the database gives, and columns what the client is told.
@@ -49,7 +49,8 @@ func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, requ
 		if e.cursorPortal != "" {
 			s.portal = e.cursorPortal
 		}
-		request.Portal, request.MaxRows, s.suspended = s.portal, s.pageSize, request.BindOnly
+		request.Portal, request.MaxRows = s.portal, s.pageSize
+		s.suspended = request.BindOnly
 	}
 	if e.traffic != nil {
 		s.began = time.Now()
@@ -66,10 +67,11 @@ func (s *stream) start(want *wire.Description, hidden int) error {
 		}
 		frame, err = s.read()
 	}
-	if s.pending = frame; s.portal != "" && err == nil {
+	if s.portal != "" && err == nil {
 		s.pending = nil
 		return s.readPage(frame)
 	}
+	s.pending = frame
 	return err
 }
 
@@ -109,7 +111,8 @@ func (s *stream) receive() (frame wire.Frame, err error) {
 }
 
 func (s *stream) finish() {
-	if s.ended = !s.suspended; s.exec.traffic != nil && s.ended {
+	s.ended = !s.suspended
+	if s.ended && s.exec.traffic != nil {
 		s.exec.traffic.of(s.exec.session.Layout.DatabaseName(s.db)).Add(s.rows, s.bytes, time.Since(s.began))
 	}
 }

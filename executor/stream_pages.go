@@ -35,7 +35,8 @@ func fetchPages(streams []*stream, size int) error {
 		if !spent(s) {
 			continue
 		}
-		if s.suspended = false; s.exec.cursorPortal == "" {
+		s.suspended = false
+		if s.exec.cursorPortal == "" {
 			s.pageSize = min(2*max(size, s.pageSize), maxPage)
 		}
 		frame, err := s.read()

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"github.com/pgshunt/pgshunt/compiler"
-	"github.com/pgshunt/pgshunt/mapping"
 )
 
 func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Options, alone bool) (Rows, error) {
@@ -40,7 +39,7 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 			break
 		}
 		if !s.InBlock() { // home warns that it has no effect
-			return x.newExecution(st, opts).verbatim(mapping.Home, false)
+			return x.newExecution(st, opts).textAtHome()
 		}
 		if t.Constraints != nil {
 			err = s.SetConstraints(sql, t.Constraints, t.Deferred)
@@ -53,7 +52,7 @@ func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Opti
 
 func (e *execution) importSnapshot(action *compiler.ImportSnapshot) (Rows, error) {
 	if !e.session.InBlock() { // home words the error
-		return e.verbatim(mapping.Home, false)
+		return e.textAtHome()
 	}
 	return tagOnly{[]byte("SET")}, e.session.ImportSnapshots(action.Identifier)
 }

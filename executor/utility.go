@@ -3,7 +3,6 @@ package executor
 import (
 	"github.com/pgshunt/pgshunt/compiler"
 	"github.com/pgshunt/pgshunt/guc"
-	"github.com/pgshunt/pgshunt/mapping"
 )
 
 func (e *execution) set(set *compiler.Set) (Rows, error) {
@@ -15,7 +14,7 @@ func (e *execution) set(set *compiler.Set) (Rows, error) {
 		e.release()
 		return tagOnly{[]byte("SET")}, nil
 	}
-	rows, err := discardRows(e.verbatim(mapping.Home, false))
+	rows, err := discardRows(e.textAtHome())
 	if err == nil && set.Resets {
 		err = s.CompleteReset(set.Name, guc.Lifetime(set.Local))
 	}
@@ -24,7 +23,7 @@ func (e *execution) set(set *compiler.Set) (Rows, error) {
 
 func (e *execution) discard() (Rows, error) {
 	x := e.Executor
-	rows, err := discardRows(e.verbatim(mapping.Home, false))
+	rows, err := discardRows(e.textAtHome())
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/pgshunt/pgshunt/wire"
 )
 
-var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key", "Give it as a constant or a parameter of the column's type.")
+var errKeyUnread = sqlerr.Unsupported("the router cannot read a new row's distribution key",
+	"Give it as a constant or a parameter of the column's type.")
 
 // deal reads the key that precedes a gathered row's values, and returns the row's target.
 func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Database, error) {
@@ -26,11 +27,13 @@ func (e *execution) deal(g *planner.Gather, record *wire.Fields) (mapping.Databa
 		to = d.Place(nil)
 	default:
 		mark := len(e.arena)
-		key, ok := e.encodeKey(&planner.Value{Family: d.Family}, rawValue{wire.Binary, record.Uint32(), record.Value()})
+		value := rawValue{format: wire.Binary, oid: record.Uint32(), bytes: record.Value()}
+		key, ok := e.encodeKey(&planner.Value{Family: d.Family}, value)
 		if !ok {
 			return 0, cmp.Or[error](e.err, errKeyUnread)
 		}
-		to, e.arena = d.Place(key), e.arena[:mark]
+		to = d.Place(key)
+		e.arena = e.arena[:mark]
 	}
 	if e.dealt == nil {
 		e.dealt = map[*planner.Gather][]mapping.Database{}
@@ -130,7 +133,7 @@ func (e *execution) gatherWrite(step *rewrite.Step, dbs mapping.Set, columns [][
 	return err
 }
 
-// runWithVerb runs a statement that was restated as one of another kind.
+// runWithVerb runs a write that was restated as another kind of statement, and gives it the command tag of the client's.
 func (e *execution) runWithVerb(choice mapping.Set) (rows Rows, err error) {
 	verb := e.query.Verb
 	if choice.Empty() {

@@ -37,8 +37,8 @@ func (e *execution) lockCopies(lock planner.CopyLock) error {
 	return err
 }
 
-// serializeWrite has the statements that change a table's rows on several targets, and are their own transaction, run one
-// after another. Two that each got to a different target first would deadlock. This lock cannot, since they hold nothing yet.
+// serializeWrite makes lone UPDATEs and DELETEs that span a table's targets run one after another. Two that each reached
+// a different target first would deadlock. This lock cannot cause a deadlock itself, since they hold nothing yet.
 func (e *execution) serializeWrite(w *planner.Write) error {
 	if w == nil || w.Table.Distribution == nil || w.Table.Source.Query.Node.GetInsertStmt() != nil {
 		return nil

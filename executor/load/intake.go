@@ -14,13 +14,13 @@ import (
 
 // An intake is one database's side of a load.
 //
-// The session's goroutine writes to it. Another reads its replies meanwhile, lest they fill the socket and stop
-// the database. That one owns count, err and notices until wait returns, and ends when the database's COPY does.
+// The session's goroutine writes to it. Another goroutine reads its replies, which could otherwise fill the socket and
+// block the database. That one owns count, err and notices until wait returns, and ends when the database's COPY does.
 type intake struct {
 	db        mapping.Database
 	conn      *backend.Conn
 	lines     *copydata.LineMap
-	lineSpool *spool.Spool // the ledger's
+	lineSpool *spool.Spool // where lines keeps its entries
 	pending   wire.Frame   // a CopyData that is being filled
 	finished  bool
 
@@ -60,7 +60,8 @@ func (in *intake) start(sql []byte, failed *atomic.Bool) error {
 
 func (in *intake) add(row *copydata.Row) error {
 	const frameSize = 64 << 10
-	if in.pending = append(in.pending, row.Bytes...); len(in.pending) > frameSize {
+	in.pending = append(in.pending, row.Bytes...)
+	if len(in.pending) > frameSize {
 		in.flush()
 	}
 	return in.lines.Add(row)

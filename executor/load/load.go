@@ -118,7 +118,8 @@ func (l *load) prepare() (err error) {
 		return errMarkerEncoding
 	}
 	l.format = l.Format.In(l.encodings.File)
-	l.splitter, l.placer = copydata.NewSplitter(l.format, l.Columns, l.HomeVersion), &placer{load: l}
+	l.splitter = copydata.NewSplitter(l.format, l.Columns, l.HomeVersion)
+	l.placer = &placer{load: l}
 	l.defaults, err = newDefaulter(l)
 	return err
 }
@@ -165,7 +166,8 @@ func (l *load) read(response wire.Frame) (end wire.Frame, err error) {
 	for frame := range l.Host.Receive(response) {
 		switch frame.Type() {
 		case wire.CopyData:
-			if l.splitter.Feed(frame.Body()); l.splitter.Buffered() < batchSize {
+			l.splitter.Feed(frame.Body())
+			if l.splitter.Buffered() < batchSize {
 				continue
 			}
 		case wire.CopyDone:
@@ -207,7 +209,8 @@ func (l *load) dispatch() error {
 // send gives a row to those that need it. db is its place, if it is a distributed table's.
 func (l *load) send(row *copydata.Row, db mapping.Database) error {
 	if l.refusesMarker && row.IsMarker() {
-		return l.atLine(row.Line, sqlerr.Unsupported(`a target before PostgreSQL 18 would take the line \. for the end of the file`, "Quote the value."))
+		return l.atLine(row.Line,
+			sqlerr.Unsupported(`a target before PostgreSQL 18 would take the line \. for the end of the file`, "Quote the value."))
 	}
 	if row.Role == copydata.Faulty {
 		l.fallbackErr = l.atLine(row.Line, sqlerr.New(pgerrcode.BadCopyFileFormat, "the COPY data cannot be split into rows",
@@ -240,12 +243,14 @@ func (l *load) atLine(line int64, err error) error {
 	return &report
 }
 
-// outcome waits for the databases. own is the error at which the router stopped, and so follows all the rows that it sent.
+// outcome waits for the databases, and returns the count or the error at the earliest line.
+// own is the error at which the router stopped, which comes after all the rows that it sent.
 func (l *load) outcome(own error) (int64, error) {
 	var earliest, lineless error
 	var earliestLine int64
 	for _, in := range l.intakes {
-		if in.wait(); in.err == nil {
+		in.wait()
+		if in.err == nil {
 			continue
 		}
 		report := *sqlerr.From(in.err)

@@ -56,7 +56,8 @@ func (p *placer) place(rows []copydata.Row) ([]mapping.Database, error) {
 		p.places[i] = p.Databases.Nth(0) // it has no key, so any target refuses or skips it
 		if !p.skipsBadKeys() {
 			p.fallbackErr = p.atLine(rows[i].Line, sqlerr.New(pgerrcode.InvalidTextRepresentation,
-				fmt.Sprintf("home cannot read the value of %q, which chooses the row's target", p.KeyField.Column.Name), "Write it in its plainest form."))
+				fmt.Sprintf("home cannot read the value of %q, which chooses the row's target", p.KeyField.Column.Name),
+				"Write it in its plainest form."))
 			return p.places[:i+1], nil
 		}
 	}
@@ -104,7 +105,8 @@ func (p *placer) ask(value []byte) mapping.Database {
 func (p *placer) placeString(field, value []byte) (mapping.Database, error) {
 	converted := p.encodings.Converted() && countNonASCII(value) > 0
 	if converted && p.format.Kind == copydata.Text && countNonASCII(value) != countNonASCII(field) {
-		return unplaced, sqlerr.Unsupported(fmt.Sprintf("the value of %q has escapes for bytes of another encoding than the file's", p.KeyField.Column.Name),
+		return unplaced, sqlerr.Unsupported(
+			fmt.Sprintf("the value of %q has escapes for bytes of another encoding than the file's", p.KeyField.Column.Name),
 			"Write the characters themselves.")
 	}
 	if converted || p.KeyField.Column.Modifier >= 0 && bytes.HasSuffix(value, []byte{' '}) { // varchar(n) may trim it

@@ -33,7 +33,7 @@ type Cursor struct {
 	// read counts the rows that the source has given, and latest is the last of them.
 	position, read int64
 	latest         wire.Frame
-	// kept is nil unless the rows are being kept, from the one after the first dropped ones on.
+	// kept holds the rows after the first dropped ones. It is nil if rows are not being kept.
 	kept    *rowStore
 	dropped int64
 	failed  bool
@@ -122,7 +122,8 @@ func (c *Cursor) readRow() (err error) {
 		}
 		c.stopKeeping() // so that the cursor can still go forward
 	}
-	if c.read++; c.kept == nil {
+	c.read++
+	if c.kept == nil {
 		c.dropped = c.read
 		return nil
 	}
