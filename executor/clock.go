@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -26,23 +25,13 @@ var timeTypes = map[uint32]bool{
 // mayHoldTimes reports whether a type is one of those, or a user's that may be made of them.
 func mayHoldTimes(oid uint32) bool { return timeTypes[oid] || oid >= firstUnstableOID }
 
-// mentionsClock reports whether any word of a value names the clock, as in "[today,)".
-func mentionsClock(value []byte) bool {
-	for word := range bytes.FieldsFuncSeq(value, func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' }) {
-		if parser.NamesTheClock(word) {
-			return true
-		}
-	}
-	return false
-}
-
 // resolveClockParams replaces parameters such as "now" by what they mean in this transaction.
 // Each database would otherwise read them by its own clock.
 func (e *execution) resolveClockParams() error {
 	types := e.query.Script.Params
 	for i := range min(len(e.Params), len(types)) {
 		param, oid := e.Params[i], types[i]
-		if param.Format != wire.Text || !mayHoldTimes(oid) || !mentionsClock(param.Value) {
+		if param.Format != wire.Text || !mayHoldTimes(oid) || !parser.MentionsClock(param.Value) {
 			continue
 		}
 		value, err := e.readTime(oid, param)

@@ -22,6 +22,16 @@ func NamesTheClock(value []byte) bool {
 	return false
 }
 
+// MentionsClock reports whether any word of a value names the clock, as in "[today,)". It is for a value whose type holds times.
+func MentionsClock(value []byte) bool {
+	for word := range bytes.FieldsFuncSeq(value, func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' }) {
+		if isClockValue(word) {
+			return true
+		}
+	}
+	return false
+}
+
 // isClockValue is NamesTheClock for a value that holds only times.
 func isClockValue(value []byte) (found bool) {
 	var buf [12]byte

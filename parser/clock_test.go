@@ -2,6 +2,17 @@ package parser
 
 import "testing"
 
+func TestMentionsClock(t *testing.T) {
+	for value, want := range map[string]bool{
+		"NOW": true, "[today,)": true, "tomorrow Europe/Oslo": true, `("a b",yesterday)`: true,
+		"": false, "2000-01-01": false, "Friday 1 May 2020": false, "unknown": false,
+	} {
+		if got := MentionsClock([]byte(value)); got != want {
+			t.Errorf("%q gave %t", value, got)
+		}
+	}
+}
+
 func TestNamesTheClock(t *testing.T) {
 	for want, values := range map[bool][]string{
 		true: {

@@ -3,7 +3,6 @@ package load
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -11,6 +10,7 @@ import (
 	"github.com/pgshunt/pgshunt/copydata"
 	"github.com/pgshunt/pgshunt/datum"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
 	"github.com/pgshunt/pgshunt/wire"
@@ -151,11 +151,9 @@ func (p *placer) checkTimes(row *copydata.Row) error {
 	return nil
 }
 
-var clockWord = regexp.MustCompile(`(?i)now|today|tomorrow|yesterday`)
-
 // checkTime refuses a date or a time that depends on when it is read.
 func (p *placer) checkTime(value []byte) error {
-	if !bytes.ContainsAny(value, "wWyY") || !clockWord.Match(value) { // the first test is the quicker
+	if !bytes.ContainsAny(value, "wWyY") || !parser.MentionsClock(value) { // each such word has a w or a y, which is quicker to find
 		return nil
 	}
 	return sqlerr.Unsupported(fmt.Sprintf("the targets of %s would each read %q by their own clock", p.Table, value),
@@ -167,9 +165,11 @@ func (p *placer) askHome() error {
 		return nil
 	}
 	column, family := p.KeyField.Column, p.Distribution.Family
-	element, elementName, reading := uint32(pgtype.ByteaOID), "pg_catalog.bytea", "convert_from(w, "+quote.Literal(p.encodings.File)+")"
+	element, elementName := uint32(pgtype.ByteaOID), "pg_catalog.bytea"
+	reading := "convert_from(w, " + quote.Literal(p.encodings.File) + ")"
 	if p.format.Kind == copydata.Binary && family != datum.Text {
-		element, elementName, reading = column.Type, column.PlainTypeName, "w"
+		element, elementName = column.Type, column.PlainTypeName
+		reading = "w"
 	}
 	sql := fmt.Sprintf("SELECT shunt.read_keys($1::%s[], %s, %d)", elementName, quote.Literal(reading+"::"+column.TypeName), family.OID())
 	keys, err := p.Host.MapAtHome(sql, p.asked.Bytes(element))
