@@ -30,7 +30,8 @@ const holdsTimesSQL = `WITH RECURSIVE parts (whole, part) AS (
 			UNION ALL SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
 			UNION ALL SELECT rngsubtype FROM pg_catalog.pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) i (inner_type))
 	SELECT pg_catalog.convert_to(pg_catalog.to_json(ARRAY(
-		SELECT whole::pg_catalog.int8 FROM parts JOIN pg_catalog.pg_type t ON t.oid = part WHERE t.typcategory = 'D'))::pg_catalog.text, 'UTF8')`
+		SELECT whole::pg_catalog.int8 FROM parts JOIN pg_catalog.pg_type t ON t.oid = part
+		WHERE t.typcategory = 'D'))::pg_catalog.text, 'UTF8')`
 
 // typeClockStrings returns, by ordinal, the types of those strings such as 'today' that PostgreSQL reads as times.
 // Those that it reads as mere words become the shape's PlainStrings. One whose type cannot be told is in neither group.
@@ -51,7 +52,8 @@ func (c *compilation) typeClockStrings(tree *pg.Node, params []uint32) (map[int]
 	castLater := parser.MayCastToTime(tree)
 	for _, s := range strings {
 		if oid, known := t.types[s.Ordinal]; known && !slices.Contains(times, oid) {
-			if delete(t.types, s.Ordinal); !castLater {
+			delete(t.types, s.Ordinal)
+			if !castLater {
 				c.Shape.PlainStrings[s.Start] = string(s.Value)
 			}
 		}

@@ -121,13 +121,16 @@ func (l *loadCompilation) planWhere(tree *pg.Node) error {
 		return err
 	}
 	for _, call := range statement.Calls {
-		if l.belongsToHome(call) || l.copied() && isVolatile(call) || l.Databases != atHome && l.isUnmappedCode(call) {
+		copiesMayDiffer := l.copied() && isVolatile(call)
+		targetsLackIt := l.Databases != atHome && l.isUnmappedCode(call)
+		if l.belongsToHome(call) || copiesMayDiffer || targetsLackIt {
 			return sqlerr.Unsupported(
 				fmt.Sprintf("the WHERE of this COPY uses %s, which the targets of %s cannot each evaluate", call.Name, l.Table),
 				"Copy into a temporary table, and filter with INSERT ... SELECT.")
 		}
 	}
-	script, err := rewrite.New(&planner.Plan{Statement: statement}, nil, typer{l.compilation}, false)
+	const restated = false
+	script, err := rewrite.New(&planner.Plan{Statement: statement}, nil, typer{l.compilation}, restated)
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,8 @@ func plainCall(call *parser.Call, q *parser.Query) bool {
 		return true
 	}
 	return call.Identity == "" && call.Class == catalog.Portable && !call.Any(func(o *catalog.Overload) bool {
-		return !o.BuiltIn() || o.Class() != catalog.Portable || o.ReturnsSet || o.Volatile() && q.Target == nil
+		portable := o.BuiltIn() && o.Class() == catalog.Portable
+		return !portable || o.ReturnsSet || o.Volatile() && q.Target == nil
 	})
 }
 

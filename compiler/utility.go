@@ -77,7 +77,8 @@ func checkBody(block *pg.DoStmt) error {
 	if options["language"] != "plpgsql" {
 		return nil
 	}
-	return new(parser.Shape).Scan([]byte(options["as"]), true)
+	const standardStrings = true
+	return new(parser.Shape).Scan([]byte(options["as"]), standardStrings)
 }
 
 // opaque returns the program for a statement that home runs, and that may do anything there.

@@ -26,11 +26,12 @@ func (x *Executor) toServerEncoding(text []byte) (converted []byte, err error) {
 	}
 	for cs := s.Charset(); len(text) > 0; {
 		var char []byte
-		if char, text = cs.Cut(text); charset.ASCII(char) {
+		char, text = cs.Cut(text)
+		if charset.ASCII(char) {
 			converted = append(converted, char...)
 			continue
 		}
-		key := clientChar{client, server, string(char)}
+		key := clientChar{client: client, server: server, bytes: string(char)}
 		form, known := x.engine.storedForms.load(key)
 		if !known {
 			if form, err = convertAtHome(s.Context(), s.Watcher, char, client); err != nil {

@@ -130,8 +130,8 @@ func (e *execution) unpack(row wire.Frame, from mapping.Database, columns [][]*a
 			return err
 		}
 	}
-	if e.gathered += int64(len(row)); e.gathered > e.engine.MaxGathered {
-		return e.errTooLarge(e.query.Script.Steps[step])
+	if err := e.countGathered(e.query.Script.Steps[step], len(row)); err != nil {
+		return err
 	}
 	return e.session.Canceled()
 }
@@ -142,6 +142,15 @@ func unpackStep(row wire.Frame) (uint32, wire.Fields) {
 	record.Bytes(2 + 4 + 4 + 4 + 4) // the row's count and length, the record's count, and the position's type and length
 	step := record.Uint32()
 	return step, record
+}
+
+// countGathered adds a step's bytes to those that the statement has gathered, and fails once they are too many.
+func (e *execution) countGathered(step *rewrite.Step, size int) error {
+	e.gathered += int64(size)
+	if e.gathered > e.engine.MaxGathered {
+		return e.errTooLarge(step)
+	}
+	return nil
 }
 
 func (e *execution) errTooLarge(step *rewrite.Step) error {

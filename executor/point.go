@@ -70,7 +70,8 @@ func (e *execution) accepted(literal compiler.BoundLiteral, value []byte) bool {
 	}
 	grown, valid := literal.Family.AppendText(e.arena, value)
 	e.arena = grown[:len(e.arena)]
-	return valid && (literal.MaxBytes == 0 || len(value) <= literal.MaxBytes) && e.session.Unicode() && e.session.SameEncoding()
+	fitsColumn := literal.MaxBytes == 0 || len(value) <= literal.MaxBytes
+	return valid && fitsColumn && e.session.Unicode() && e.session.SameEncoding()
 }
 
 // readInBatch runs a read along with other sessions' reads. If handled is false, the statement must run by itself.

@@ -98,8 +98,8 @@ func (e *execution) addResult(step *rewrite.Step, call *stage.Call, answer *remo
 			if _, err := texts[i].Write(element); err != nil {
 				return err
 			}
-			if e.gathered += int64(len(element)); e.gathered > e.engine.MaxGathered {
-				return e.errTooLarge(step)
+			if err := e.countGathered(step, len(element)); err != nil {
+				return err
 			}
 		}
 	}

@@ -92,7 +92,9 @@ func (e *execution) runOn(db mapping.Database, request *backend.Request, origin 
 	s.attach(e, db, conn, request, e.Page)
 	if e.session.Aligning() {
 		r := *request // the closure escapes, and a copy keeps other relays' requests off the heap
-		err = e.send(mapping.SetOf(db), e.prefix != nil, func(mapping.Database) (backend.Request, error) { return r, nil })
+		step := e.newStep(mapping.SetOf(db), func(mapping.Database) (backend.Request, error) { return r, nil })
+		step.Utility = step.Utility || e.prefix != nil // it is inside EXPLAIN or DECLARE
+		err = e.session.Send(step)
 	} else {
 		err = conn.Send(request)
 	}

@@ -49,23 +49,23 @@ func (e *execution) scatter(dbs mapping.Set, page int, connect connector, reques
 		}
 		streams = append(streams, &stream{db: db, conn: conn})
 	}
-	err := e.send(dbs, false, func(db mapping.Database) (backend.Request, error) {
+	step := e.newStep(dbs, func(db mapping.Database) (backend.Request, error) {
 		r, err := request(db)
 		s := streams[slices.IndexFunc(streams, func(s *stream) bool { return s.db == db })]
 		s.attach(e, db, s.conn, &r, page)
 		return r, err
 	})
-	if err != nil {
+	if err := e.session.Send(step); err != nil {
 		return nil, err
 	}
 	return streams, nil
 }
 
-// send starts one step of the statement. It is wrapped if the requests are inside EXPLAIN or DECLARE.
-func (e *execution) send(dbs mapping.Set, wrapped bool, request requester) error {
-	return e.session.Send(session.Step{
+// newStep returns the requests that the statement sends to some databases at one time.
+func (e *execution) newStep(dbs mapping.Set, request requester) session.Step {
+	return session.Step{
 		Databases: dbs, Request: request,
-		Utility: wrapped || e.query == nil || e.query.Copies,
+		Utility: e.query == nil || e.query.Copies,
 		Portals: len(e.cursors) > 0 || e.portalCount > 0,
-	})
+	}
 }

@@ -13,7 +13,8 @@ var errLastValAndDraw = sqlerr.Unsupported("lastval() cannot follow the sequence
 func (e *execution) useSequences(db mapping.Database, conn *pool.Conn) error {
 	s := e.session
 	if e.query == nil || e.query.Plan.Effects.RunsCode {
-		return s.ChangeSequence(db, conn, "", true)
+		const anySequence, mayDraw = "", true
+		return s.ChangeSequence(db, conn, anySequence, mayDraw)
 	}
 	effects := &e.query.Plan.Effects
 	if effects.CurrVal || effects.LastVal {

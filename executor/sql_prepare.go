@@ -119,7 +119,8 @@ func (x *Executor) executable(action *compiler.Execute) (*prepared, error) {
 			"Send the statement itself.")
 	}
 	p := &prepared{Statement: *st}
-	if p.Declared = st.Known().Params; len(p.Declared) == 0 {
+	p.Declared = st.Known().Params
+	if len(p.Declared) == 0 {
 		return p, nil
 	}
 	if len(action.Arguments) != len(p.Declared) {

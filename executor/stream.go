@@ -42,7 +42,9 @@ type stream struct {
 
 // attach makes s the stream of a request that is about to be sent.
 func (s *stream) attach(e *execution, db mapping.Database, conn *pool.Conn, request *backend.Request, page int) {
-	s.exec, s.db, s.conn, s.tag = e, db, conn, s.tag[:0]
+	s.exec = e
+	s.db, s.conn = db, conn
+	s.tag = s.tag[:0]
 	if page > 0 && !request.Simple {
 		e.portalCount++
 		s.portal, s.pageSize = "pgshunt "+strconv.Itoa(e.portalCount), min(page, maxPage)

@@ -5,7 +5,8 @@ import (
 )
 
 func (x *Executor) transaction(st *Statement, t *compiler.Transaction, opts Options, alone bool) (Rows, error) {
-	s, sql, tag := x.session, string(st.Text), t.Tag
+	s := x.session
+	sql, tag := string(st.Text), t.Tag
 	var err error
 	switch t.Verb {
 	case compiler.Begin:

@@ -53,7 +53,9 @@ func (s *Server) clientRows(observed func(string) bool) []clientRow {
 			if remote, ok := entry.client.socket.RemoteAddr().(*net.TCPAddr); ok {
 				row.Address, row.Port = remote.AddrPort().Addr().Unmap().WithZone(""), remote.AddrPort().Port()
 			}
-			row.TLS, row.Connected, row.State = &c.encrypted, c.connected, c.state.load().String()
+			row.TLS = &c.encrypted
+			row.Connected = c.connected
+			row.State = c.state.load().String()
 			row.Statement, row.Started = c.meter.Latest()
 		}
 		rows = append(rows, row)

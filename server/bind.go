@@ -75,7 +75,8 @@ func (c *client) makeRoomFor(p *portal) error {
 
 // checkBind prepares a portal's statement, and requires the numbers of parameters and formats to be right for it.
 func (c *client) checkBind(p *portal, statementName []byte) error {
-	st, params, results := p.statement, len(p.options.Params), len(p.options.Results)
+	st := p.statement
+	params, results := len(p.options.Params), len(p.options.Results)
 	if st.Program == nil { // SQL's PREPARE made it
 		if err := c.executor.Prepare(st); err != nil {
 			return err

@@ -64,7 +64,8 @@ func (c *client) refuse(err error) {
 
 // startSession gives a client that has logged in its session, and tells it that it may begin.
 func (c *client) startSession(ctx context.Context, arrival *login.Arrival) (err error) {
-	s, id, conn := c.server, arrival.Identity, arrival.Conn
+	s := c.server
+	id, conn := arrival.Identity, arrival.Conn
 	c.in, c.out = wire.NewReader(conn, readBufferSize, MaxMessageSize), wire.NewWriter(conn)
 	c.log = c.log.With().Str("role", id.Role).Logger()
 	s.initClientInfo(c, arrival)

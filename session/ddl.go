@@ -80,7 +80,8 @@ func (s *Session) announce(r redefinitions) {
 		}
 	}
 	if r.roles {
-		if err := roles.Follow(ctx, s.Watcher, true); err != nil {
+		const dropping = true // home has committed, so a role that it lacks is gone
+		if err := roles.Follow(ctx, s.Watcher, dropping); err != nil {
 			s.warn(pgerrcode.Warning, "the roles have changed at home, and a target has yet to follow: "+sqlerr.From(err).Message)
 		}
 	}

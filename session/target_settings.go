@@ -94,7 +94,7 @@ func (s *Session) settleTarget(db mapping.Database, committed bool, before, last
 	if state.Temporary || state.Pinned {
 		s.pinnedByCode = s.pinnedByCode.With(db)
 	}
-	s.Pin(db, false) // pinnedByCode now covers any held cursor
+	s.Pin(db, s.pinnedByCode.Has(db)) // the state includes any held cursor
 	maps.DeleteFunc(changes, func(name string, value *string) bool {
 		atHome, defined := s.committed.Get(name)
 		old, had := before.Get(name)
