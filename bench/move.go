@@ -129,7 +129,8 @@ func underLoad(ctx context.Context, e *endpoint, _ int) (sample, error) {
 	defer os.RemoveAll(logs) //nolint:errcheck // nothing depends on it
 
 	var out bytes.Buffer
-	load := exec.CommandContext(ctx, path, "--no-vacuum", "--client=8", "--time=3600", "--log", "--log-prefix="+filepath.Join(logs, "log"), e.urls[0])
+	load := exec.CommandContext(ctx, path, "--no-vacuum", "--client=8", "--time=3600", "--log",
+		"--log-prefix="+filepath.Join(logs, "log"), e.urls[0])
 	load.Stdout, load.Stderr = &out, &out
 	if err := load.Start(); err != nil {
 		return nil, err

@@ -62,7 +62,8 @@ func startRouter(ctx context.Context, path, homeURL string, poolSize int) (*peer
 		return nil, err
 	}
 	return startPeer(ctx, home.Database, func(sandbox *fixtures.Sandbox, port int) (*exec.Cmd, error) {
-		cmd := exec.Command(path, "serve", "--home", homeURL, "--listen", fmt.Sprintf("127.0.0.1:%d", port), "--pool-size", strconv.Itoa(poolSize),
+		cmd := exec.Command(path, "serve", "--home", homeURL, "--listen", fmt.Sprintf("127.0.0.1:%d", port),
+			"--pool-size", strconv.Itoa(poolSize),
 			"--tls-cert", filepath.Join(sandbox.Dir, "tls.crt"), "--tls-key", filepath.Join(sandbox.Dir, "tls.key"))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // spares it a Ctrl-C
 		return cmd, nil

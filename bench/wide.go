@@ -26,7 +26,8 @@ var items = &dataset{
 		itemCount, list(wideColumns, ", ", func(i int) string { return fmt.Sprintf("c%d integer", i) }),
 		list(wideColumns, ", ", func(i int) string { return fmt.Sprintf("g + %d", i) }))),
 	layout: list(4, ";", func(i int) string {
-		return fmt.Sprintf("CALL shunt.distribute_table('%s', key => 'id', targets => '{t1,t2}')", []string{"items", "picks", "added", "broad"}[i])
+		return fmt.Sprintf("CALL shunt.distribute_table('%s', key => 'id', targets => '{t1,t2}')",
+			[]string{"items", "picks", "added", "broad"}[i])
 	}),
 }
 
@@ -44,7 +45,10 @@ func (d *draft) id(i int) int { return (d.serial*7919+i*31)%itemCount + 1 }
 // wideScenarios holds the work that is large in some way other than its rows, each kind at two sizes.
 func wideScenarios() []scenario {
 	wide := func(name, title string, tasks ...[]task) scenario {
-		return scenario{name: name, title: title + ", in ms", data: items, tasks: slices.Concat(tasks...), legs: []leg{direct, pgbouncer, pgshunt}}
+		return scenario{
+			name: name, title: title + ", in ms", data: items, tasks: slices.Concat(tasks...),
+			legs: []leg{direct, pgbouncer, pgshunt},
+		}
 	}
 	return []scenario{
 		wide("wide-new", "statements of a shape never seen before",
@@ -155,6 +159,7 @@ func latestOfEachKind(d *draft) string {
 
 func firstGroups(column string) func(*draft) string {
 	return func(d *draft) string {
-		return fmt.Sprintf("SELECT %[1]s, sum(price) FROM items WHERE id <= %[2]s GROUP BY %[1]s ORDER BY %[1]s LIMIT 10", column, d.number(d.size))
+		return fmt.Sprintf("SELECT %[1]s, sum(price) FROM items WHERE id <= %[2]s GROUP BY %[1]s ORDER BY %[1]s LIMIT 10",
+			column, d.number(d.size))
 	}
 }

@@ -81,7 +81,8 @@ func Verify(ctx context.Context, readers map[*Flow]*link.Link) error {
 		if sent, arrived := total(e.sent), total(e.arrived); sent != arrived {
 			err := sqlerr.New(pgerrcode.DataCorrupted, fmt.Sprintf("the copy of table %s does not match its source", g.table),
 				"Nothing has changed. Check that the table's types read and print values alike in both databases, and repeat the call.")
-			err.Detail = fmt.Sprintf("%d rows left with the digest %d, and %d arrived with %d.", sent.Rows, sent.Sum, arrived.Rows, arrived.Sum)
+			err.Detail = fmt.Sprintf("%d rows left with the digest %d, and %d arrived with %d.",
+				sent.Rows, sent.Sum, arrived.Rows, arrived.Sum)
 			return err
 		}
 	}

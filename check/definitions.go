@@ -24,7 +24,9 @@ func (c *checker) checkDefinitions(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		ids = slices.DeleteFunc(ids, func(id definition.ID) bool { return (id.Kind == definition.Function) != (p.Kind == mapping.Function) })
+		ids = slices.DeleteFunc(ids, func(id definition.ID) bool {
+			return (id.Kind == definition.Function) != (p.Kind == mapping.Function)
+		})
 		if err := c.home.Load(ctx, ids); err != nil {
 			return err
 		}
@@ -113,7 +115,9 @@ func (c *checker) compareObjects(ctx context.Context, t *target, objects []*defi
 // remedy says how to make an object on a target what it is at home. have may be nil.
 func (c *checker) remedy(t *target, want, have *definition.Object) string {
 	remedy := fmt.Sprintf("Directly on %s, make it as it is at home.", t.Name)
-	i := slices.IndexFunc(c.Layout.Placements, func(p mapping.Placement) bool { return p.Name == want.Qualified() && p.Kind == mapping.Table })
+	i := slices.IndexFunc(c.Layout.Placements, func(p mapping.Placement) bool {
+		return p.Name == want.Qualified() && p.Kind == mapping.Table
+	})
 	switch {
 	case i < 0 || want.Form != definition.Table:
 		return remedy

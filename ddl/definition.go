@@ -56,7 +56,9 @@ type Definition struct {
 
 // Concerns reports whether the statement could change something that a target has, or must have.
 func (d *Definition) Concerns(names *Resolution) bool {
-	return d.Reach == Anything || names.MapsNew || slices.ContainsFunc(names.Relations, func(r Relation) bool { return r.Placed || r.Needed })
+	return d.Reach == Anything || names.MapsNew || slices.ContainsFunc(names.Relations, func(r Relation) bool {
+		return r.Placed || r.Needed
+	})
 }
 
 // ReadDefinition reads a statement that is no query, Maintenance or Materialization.

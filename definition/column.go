@@ -24,7 +24,8 @@ type ColumnDetail struct {
 
 // Columns reads a relation's columns, by name.
 func (c *Catalog) Columns(ctx context.Context, relation ID) (map[string]ColumnDetail, error) {
-	columns, err := link.Value[[]ColumnDetail](ctx, c.Link, "SELECT shunt.columns(shunt.find_relation($1, $2))", relation.Schema, relation.Name)
+	columns, err := link.Value[[]ColumnDetail](ctx, c.Link, "SELECT shunt.columns(shunt.find_relation($1, $2))",
+		relation.Schema, relation.Name)
 	byName := make(map[string]ColumnDetail, len(columns))
 	for _, column := range columns {
 		byName[column.Name] = column

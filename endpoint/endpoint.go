@@ -174,7 +174,8 @@ func (e *Endpoint) elect() {
 	switch {
 	case chosen != e.current:
 		if e.current != nil {
-			e.log.Warn().Stringer("from", e.current).Stringer("to", chosen).Uint32("timeline", e.newest.Timeline).Msg("following a new primary")
+			e.log.Warn().Stringer("from", e.current).Stringer("to", chosen).Uint32("timeline", e.newest.Timeline).
+				Msg("following a new primary")
 			e.closeAll(nil)
 		}
 		e.current, e.lastAnswer = chosen, time.Now()

@@ -96,13 +96,15 @@ func errNeedsTLS(role string) error {
 
 func errUnchecked(role string) error {
 	return errUnauthorized(
-		fmt.Sprintf("the password of role %q cannot be checked: the router has no SCRAM verifier for it, and home does not ask for it", role),
+		fmt.Sprintf("the password of role %q cannot be checked: the router has no SCRAM verifier for it, and home does not ask for it",
+			role),
 		"Have home's pg_hba.conf ask the router's address for a password, or "+verifierHint)
 }
 
 // errHomeUnavailable keeps cause for the log. It may name addresses and the router's own role, so the client is not told.
 func errHomeUnavailable(cause error) error {
-	refusal := sqlerr.New(pgerrcode.CannotConnectNow, "the router cannot check the login at its home database", "The router's log has the cause.")
+	refusal := sqlerr.New(pgerrcode.CannotConnectNow, "the router cannot check the login at its home database",
+		"The router's log has the cause.")
 	return fmt.Errorf("%w: %s", refusal, cause.Error()) // as text: an io.EOF from home must not pass for the client's
 }
 
@@ -120,7 +122,8 @@ const (
 
 func errUnixSocket(server, role string) error {
 	return errUnauthorized(
-		fmt.Sprintf("the server at %s lets role %q in without a password, which on a Unix socket may be by the router's OS identity", server, role),
+		fmt.Sprintf("the server at %s lets role %q in without a password, which on a Unix socket may be by the router's OS identity",
+			server, role),
 		unixSocketHint)
 }
 

@@ -48,7 +48,8 @@ func (s *Shape) WithStrings(strings []ClockString, sources []string) []byte {
 func (s *Shape) StringsAsParams(tree *pg.Node, first int) func([]ClockString) []byte {
 	typeBefore := map[int]int{} // where the type begins, for a string such as date 'today'
 	WalkNodes(tree, func(n *pg.Node) bool {
-		if cast := n.GetTypeCast(); cast.GetArg().GetAConst() != nil && cast.TypeName.Location >= 0 && cast.TypeName.Location < cast.Arg.GetAConst().Location {
+		if cast := n.GetTypeCast(); cast.GetArg().GetAConst() != nil && cast.TypeName.Location >= 0 &&
+			cast.TypeName.Location < cast.Arg.GetAConst().Location {
 			typeBefore[int(cast.Arg.GetAConst().Location)] = int(cast.TypeName.Location)
 		}
 		return true

@@ -92,22 +92,3 @@ func StringConstant(n *pg.Node) string {
 	}
 	return n.GetAConst().GetSval().GetSval()
 }
-
-// Relations looks up the relations that a utility statement names. Those that do not exist are left out.
-func Relations(names []*pg.RangeVar, cat catalog.Catalog) ([]*catalog.Relation, error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	keys := make([]catalog.Key, len(names))
-	for i, name := range names {
-		keys[i] = relationKey(name)
-	}
-	entries, err := cat.LookUp(keys)
-	var relations []*catalog.Relation
-	for _, entry := range entries {
-		if entry.Relation != nil {
-			relations = append(relations, entry.Relation)
-		}
-	}
-	return relations, err
-}

@@ -91,7 +91,8 @@ func (f *Fleet) connectPrimary(ctx context.Context, c candidate) (*pollConn, err
 func parseReplica(conninfo string) (*pgconn.Config, error) {
 	config, err := parse(conninfo)
 	if err == nil && endpoint.SeveralHosts(config) {
-		return nil, sqlerr.New(pgerrcode.InvalidParameterValue, "a replica's conninfo names several hosts", "Add each as a replica of its own.")
+		return nil, sqlerr.New(pgerrcode.InvalidParameterValue, "a replica's conninfo names several hosts",
+			"Add each as a replica of its own.")
 	}
 	return config, err
 }

@@ -40,7 +40,10 @@ func (f *Fleet) Statuses() (statuses []TargetStatus) {
 
 func (r *replica) status() Status {
 	_, address := pgconn.NetworkAddress(r.config.Host, r.config.Port)
-	status := Status{Name: r.target + " at " + address, Serving: r.serving.Load() != nil, LagBytes: r.lagBytes.Load(), Reads: r.reads.Load()}
+	status := Status{
+		Name:    r.target + " at " + address,
+		Serving: r.serving.Load() != nil, LagBytes: r.lagBytes.Load(), Reads: r.reads.Load(),
+	}
 	if s := r.connected.Load(); s != nil {
 		status.Config = s.Config
 	}

@@ -40,8 +40,9 @@ func (c *change) checkAgreement(ctx context.Context, inst *instance) error {
 		}
 	}
 	if !slices.Equal(want.Children, have.Children) {
-		faults = append(faults, fmt.Sprintf("Its partitions or children are %v at home and %v on the target. Name each in the same transaction.",
-			want.Children, have.Children))
+		faults = append(faults,
+			fmt.Sprintf("Its partitions or children are %v at home and %v on the target. Name each in the same transaction.",
+				want.Children, have.Children))
 	}
 	if faults != nil {
 		return definition.ErrDiffers(want, inst.site.Link, strings.Join(faults, "\n"))

@@ -140,7 +140,8 @@ func quickAddSQL(table *definition.Object, p definition.Part) string {
 	if p.Kind != definition.ForeignKey || table.Partitioned || unchecked {
 		return p.Definition
 	}
-	return fmt.Sprintf("%s NOT VALID; INSERT INTO shunt.unproven VALUES (%s, %s)", p.Definition, quote.Literal(table.SQL()), quote.Literal(p.Name))
+	return fmt.Sprintf("%s NOT VALID; INSERT INTO shunt.unproven VALUES (%s, %s)",
+		p.Definition, quote.Literal(table.SQL()), quote.Literal(p.Name))
 }
 
 func (c *change) addDeferred(ctx context.Context) error {

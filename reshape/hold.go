@@ -48,7 +48,8 @@ func (c *change) switchLocks() lockSet { return c.locksFor(true) }
 func (c *change) locksFor(switching bool) lockSet {
 	set := lockSet{}
 	add := func(l *link.Link, name mapping.Name, readers bool) {
-		set[l] = append(set[l], lock{Lock: locks.Lock{Relation: definition.RelationID(name).SQL(), Readers: readers && switching}, name: name})
+		set[l] = append(set[l],
+			lock{Lock: locks.Lock{Relation: definition.RelationID(name).SQL(), Readers: readers && switching}, name: name})
 	}
 	for _, m := range c.tables {
 		if m.LeavesHome() || m.Homeward && switching {

@@ -119,15 +119,18 @@ func (m *move) requireKnownTwin() error {
 
 func (inst *instance) decide() error {
 	before := &inst.move.Before
-	serving := slices.IndexFunc(before.Holders, func(h mapping.Holder) bool { return h.Target == inst.site.Name && h.State == mapping.Current })
+	serving := slices.IndexFunc(before.Holders, func(h mapping.Holder) bool {
+		return h.Target == inst.site.Name && h.State == mapping.Current
+	})
 	state := inst.found.State(before)
 	inst.authoritative = inst.found != nil && (serving >= 0 || state == mapping.Kept)
 	inst.token = rand.Text()
 	switch {
 	case inst.action == leave:
 	case serving >= 0 && inst.found == nil:
-		return sqlerr.New(pgerrcode.UndefinedTable, fmt.Sprintf("table %s is placed on %s, but is no longer there", inst.move.Name, inst.site),
-			"Restore it there, or take that target out of its mapping with shunt.remove_mapping.")
+		return sqlerr.New(pgerrcode.UndefinedTable,
+			fmt.Sprintf("table %s is placed on %s, but is no longer there",
+				inst.move.Name, inst.site), "Restore it there, or take that target out of its mapping with shunt.remove_mapping.")
 	case serving >= 0:
 		inst.action, inst.token = stay, before.Holders[serving].Token
 	case state == mapping.Kept:

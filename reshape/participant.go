@@ -47,7 +47,8 @@ func (c *change) config(target string) (*pgconn.Config, error) {
 	if config := c.snapshot.TargetConfig(target); config != nil {
 		return config, nil
 	}
-	return nil, sqlerr.New(pgerrcode.UndefinedObject, fmt.Sprintf("target %q has been removed", target), "Add it again with shunt.add_target.")
+	return nil, sqlerr.New(pgerrcode.UndefinedObject, fmt.Sprintf("target %q has been removed",
+		target), "Add it again with shunt.add_target.")
 }
 
 // site returns a target's participant, and connects to it on first use.

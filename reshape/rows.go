@@ -83,7 +83,8 @@ func (c *change) destinations(m *move, databases []string) (to []carry.Destinati
 	}
 	for _, inst := range m.instances {
 		if slices.Contains(databases, inst.site.Name) && (inst.action == fill || inst.gains || inst.site.Name == m.refreshed) {
-			to = append(to, carry.Destination{Link: inst.site.Link, Number: c.numberOf(inst.site.Name), Fresh: inst.fresh, Shared: inst.gains})
+			to = append(to,
+				carry.Destination{Link: inst.site.Link, Number: c.numberOf(inst.site.Name), Fresh: inst.fresh, Shared: inst.gains})
 		}
 	}
 	return to

@@ -90,7 +90,8 @@ func (c *change) planName(ctx context.Context, called mapping.Name, adopted map[
 	}
 	if ids == nil && c.plan.Named(called) {
 		return sqlerr.New(pgerrcode.UndefinedTable,
-			fmt.Sprintf("there is no table, view or function %s, at home or on %s", called, strings.Join(c.plan.Wanted(called).Targets, ", ")),
+			fmt.Sprintf("there is no table, view or function %s, at home or on %s",
+				called, strings.Join(c.plan.Wanted(called).Targets, ", ")),
 			"Create it first. add_mapping takes names as they are stored, without quotes, and so usually in lower case.")
 	}
 	if err := c.lockAtHome(ctx, ids); err != nil {

@@ -241,7 +241,8 @@ func (e *columnEdit) copyValues(ctx context.Context, texts []string, update stri
 		strings.Join(texts, ", "), e.move.ID().SQL()))
 	for err == nil {
 		var rows []json.RawMessage
-		if rows, err = link.Values[json.RawMessage](ctx, first.Link, fmt.Sprintf(`FETCH %d FROM "pgshunt values"`, valuesPerFetch)); err != nil {
+		if rows, err = link.Values[json.RawMessage](ctx, first.Link,
+			fmt.Sprintf(`FETCH %d FROM "pgshunt values"`, valuesPerFetch)); err != nil {
 			break
 		}
 		switch {

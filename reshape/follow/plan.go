@@ -14,7 +14,9 @@ import (
 )
 
 // placeable gives the kinds of the objects that can be placed, by their keywords.
-var placeable = map[string]mapping.Kind{"TABLE": mapping.Table, "VIEW": mapping.View, "SEQUENCE": mapping.Sequence, "ROUTINE": mapping.Function}
+var placeable = map[string]mapping.Kind{
+	"TABLE": mapping.Table, "VIEW": mapping.View, "SEQUENCE": mapping.Sequence, "ROUTINE": mapping.Function,
+}
 
 // subjectOfEntry returns false for an object that is never placed.
 func subjectOfEntry(e *definition.Entry) (plan.Subject, bool) {

@@ -13,7 +13,8 @@ import (
 
 // TakeNumber gives the change a new number. It writes a row too, so that the number is on disk before any target is fenced with it.
 func (j *Journal) TakeNumber(ctx context.Context) (int64, error) {
-	return value[int64](ctx, j, "UPDATE shunt.move SET ended = ended WHERE id = $1 RETURNING nextval('shunt.change_number')", query.JSON(j.ID))
+	return value[int64](ctx, j, "UPDATE shunt.move SET ended = ended WHERE id = $1 RETURNING nextval('shunt.change_number')",
+		query.JSON(j.ID))
 }
 
 // RecordDatabases records the databases that the change is about to write to, and publishes its progress.

@@ -64,7 +64,8 @@ func Begin(ctx context.Context, home *pgconn.Config, caller uint32, meter *progr
 	err = j.keeper.Script(ctx, "SELECT pg_advisory_lock(shunt.keeper_lock());"+keeperSettings)
 	if err == nil {
 		j.ID, err = value[int64](ctx, j,
-			"INSERT INTO shunt.move (id, caller, untidy) VALUES (nextval('shunt.change_number'), $1, '{home}') RETURNING id", query.JSON(caller))
+			"INSERT INTO shunt.move (id, caller, untidy) VALUES (nextval('shunt.change_number'), $1, '{home}') RETURNING id",
+			query.JSON(caller))
 	}
 	if err != nil {
 		j.Close()

@@ -288,7 +288,8 @@ func (p *Plan) CheckExpression(
 	}
 	check := codeCheck{plan: p, home: home, subject: m.Subject, at: m.To, what: what, seen: map[visit]bool{}}
 	if expression.Body.Opaque != "" {
-		return nil, check.refuse(m.Subject, expression.Body.Opaque, "Add the column without it, and give the rows their values with UPDATE.")
+		return nil, check.refuse(m.Subject, expression.Body.Opaque,
+			"Add the column without it, and give the rows their values with UPDATE.")
 	}
 	if _, err := home.Closure(ctx, expression.Uses()); err != nil {
 		return nil, err

@@ -91,7 +91,8 @@ func (k foreignKey) check(child, parent Location) error {
 		hint = fmt.Sprintf("Distribute %s with colocate_with, by the column that refers to the key of %s", k.Child, k.Parent)
 	}
 	return sqlerr.Unsupported(
-		fmt.Sprintf("foreign key %q would be split: %s would be %s, and %s, which it refers to, %s", k.Name, k.Child, child, k.Parent, parent),
+		fmt.Sprintf("foreign key %q would be split: %s would be %s, and %s, which it refers to, %s",
+			k.Name, k.Child, child, k.Parent, parent),
 		hint+", or drop the foreign key.")
 }
 
@@ -103,7 +104,8 @@ func (k foreignKey) checkActions(key string, onUpdate ...string) error {
 	}
 	if slices.Contains(k.Columns, key) && slices.Contains(onUpdate, k.OnUpdate) ||
 		slices.Contains(cleared, key) && (k.OnDelete == setNull || k.OnDelete == setDefault) {
-		return sqlerr.Unsupported(fmt.Sprintf("an action of foreign key %q would change %q, the distribution key of %s", k.Name, key, k.Child),
+		return sqlerr.Unsupported(fmt.Sprintf("an action of foreign key %q would change %q, the distribution key of %s",
+			k.Name, key, k.Child),
 			"Use NO ACTION, RESTRICT or ON DELETE CASCADE, or distribute by another column.")
 	}
 	return nil

@@ -21,7 +21,8 @@ func (p *Plan) CheckTypes(ctx context.Context, home *link.Link) error {
 	for _, column := range columns {
 		if p.Final(Table(column.Table)).Targets != nil {
 			return sqlerr.Unsupported(
-				fmt.Sprintf("column %q of %s is of type %s, whose values hold only in one database", column.Column, column.Table, column.Type),
+				fmt.Sprintf("column %q of %s is of type %s, whose values hold only in one database",
+					column.Column, column.Table, column.Type),
 				"Store the names as text, or leave the table at home.")
 		}
 	}

@@ -79,7 +79,9 @@ func New(notify func(*pgconn.PgError), verbose bool) *Meter {
 func (m *Meter) AddRoute(table, source string, targets []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.row.Tables, m.row.Sources, m.row.Targets = append(m.row.Tables, table), append(m.row.Sources, source), append(m.row.Targets, targets...)
+	m.row.Tables = append(m.row.Tables, table)
+	m.row.Sources = append(m.row.Sources, source)
+	m.row.Targets = append(m.row.Targets, targets...)
 }
 
 // Start begins the clock, once all the routes are added. A lengthy change gives a notice for each phase.
@@ -147,7 +149,8 @@ func (m *Meter) status() string {
 		return "waiting for open transactions to end"
 	case m.row.Phase == Copying && m.row.SecondsLeft != nil:
 		return fmt.Sprintf("copying: %s of %s rows, %s rows/s, %s left",
-			humanize.Comma(m.row.Copied), humanize.Comma(m.row.Total), humanize.Comma(m.row.Rate), time.Duration(*m.row.SecondsLeft)*time.Second)
+			humanize.Comma(m.row.Copied), humanize.Comma(m.row.Total), humanize.Comma(m.row.Rate),
+			time.Duration(*m.row.SecondsLeft)*time.Second)
 	}
 	return string(m.row.Phase)
 }

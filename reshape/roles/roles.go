@@ -85,7 +85,8 @@ func Copy(ctx context.Context, w *watch.Watcher, home *link.Link, to *site.Site,
 			return err
 		}
 		for _, role := range incomplete {
-			warn.Say(fmt.Sprintf("role %q was created on %s without a password, because the router may not read pg_authid at home", role, to),
+			warn.Say(fmt.Sprintf("role %q was created on %s without a password, because the router may not read pg_authid at home",
+				role, to),
 				"It gets one there when it first uses that target through the router.")
 		}
 	}

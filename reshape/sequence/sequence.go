@@ -44,7 +44,8 @@ func Retire(ctx context.Context, l *link.Link, id definition.ID) error {
 
 // Set gives a database's copy this state. It rolls back with the transaction.
 func (n State) Set(ctx context.Context, l *link.Link, id definition.ID) error {
-	return l.Exec(ctx, "SELECT shunt.set_sequence($1, $2, $3, $4)", id.SQL(), query.JSON(n.Last), query.JSON(n.Called), query.JSON(n.Cycles))
+	return l.Exec(ctx, "SELECT shunt.set_sequence($1, $2, $3, $4)",
+		id.SQL(), query.JSON(n.Last), query.JSON(n.Called), query.JSON(n.Cycles))
 }
 
 // A Saved is a target's copy as it was before a change.

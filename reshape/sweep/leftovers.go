@@ -126,7 +126,8 @@ func (p *pass) empty(ctx context.Context, t *site.Site, left leftovers) error {
 			SELECT shunt.empty_tables(tables) FROM emptied`, query.JSON(tables))
 	})
 	if err != nil && sqlerr.From(err).Code == pgerrcode.FeatureNotSupported {
-		p.Warn.Say(fmt.Sprintf("%s keeps rows that no longer serve, since a table of its own refers to them: %s", t, sqlerr.From(err).Detail),
+		p.Warn.Say(fmt.Sprintf("%s keeps rows that no longer serve, since a table of its own refers to them: %s",
+			t, sqlerr.From(err).Detail),
 			"Empty the tables there once that foreign key is gone.")
 		return nil
 	}
