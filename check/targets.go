@@ -62,7 +62,7 @@ func (c *checker) reachTargets(ctx context.Context) error {
 }
 
 func (c *checker) reach(ctx context.Context, name string) (*target, error) {
-	config, err := pgconn.ParseConfig(c.Conninfos[name])
+	config, err := endpoint.Parse(c.Conninfos[name])
 	if err != nil {
 		return nil, mapping.ErrUnreachable(name, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/parser"
 	"github.com/pgshunt/pgshunt/quote"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -123,8 +124,7 @@ func (t *stringTyper) timeTypes() (times []uint32, err error) {
 	if asked == nil {
 		return nil, nil
 	}
-	list, _ := json.Marshal(asked) // numbers cannot fail
-	row, err := t.home.Probe(fmt.Appendf(nil, holdsTimesSQL, quote.Literal(string(list))), nil)
+	row, err := t.home.Probe(fmt.Appendf(nil, holdsTimesSQL, quote.Literal(query.JSON(asked))), nil)
 	if err == nil {
 		err = json.Unmarshal(row[0], &times)
 	}

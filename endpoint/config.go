@@ -45,6 +45,9 @@ func AvoidStandbys(config *pgconn.Config) {
 	}
 }
 
+// Database returns the name of a config's database, which is the user's unless it names another.
+func Database(config *pgconn.Config) string { return cmp.Or(config.Database, config.User) }
+
 // Address returns where a config leads, as a conninfo without its secrets.
 func Address(config *pgconn.Config) string {
 	var names, ports []string
@@ -52,5 +55,5 @@ func Address(config *pgconn.Config) string {
 		names, ports = append(names, h.config.Host), append(ports, strconv.Itoa(int(h.config.Port)))
 	}
 	return fmt.Sprintf("host=%s port=%s dbname=%s user=%s",
-		strings.Join(names, ","), strings.Join(ports, ","), cmp.Or(config.Database, config.User), config.User)
+		strings.Join(names, ","), strings.Join(ports, ","), Database(config), config.User)
 }

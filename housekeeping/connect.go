@@ -7,11 +7,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
+	"github.com/pgshunt/pgshunt/sqlerr"
 )
 
 const closeTimeout = time.Second
@@ -54,4 +56,14 @@ func Disconnect(conn *pgconn.PgConn) {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = conn.Close(ctx) // the socket is closed either way
+}
+
+// ParseConninfo reads a conninfo that a user has given for a server, such as "target t1". An empty one is refused.
+func ParseConninfo(server, conninfo string) (*pgconn.Config, error) {
+	config, err := endpoint.Parse(conninfo)
+	if err != nil || conninfo == "" {
+		return nil, sqlerr.New(pgerrcode.InvalidParameterValue, "the conninfo of "+server+" is not valid",
+			"Give a libpq URL or a key=value string. Any file that it names must be readable by the router.")
+	}
+	return config, nil
 }

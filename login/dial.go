@@ -1,7 +1,6 @@
 package login
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -86,7 +85,7 @@ func (d *dialer) dial(ctx context.Context) (*pgconn.HijackedConn, error) {
 // withoutCredentials returns a copy of base that keeps nothing of the router's own login or session.
 func withoutCredentials(base *pgconn.Config) *pgconn.Config {
 	config := base.Copy()
-	config.Database = databaseOf(base)
+	config.Database = endpoint.Database(base)
 	config.ConnectTimeout = endpoint.Timeout(base)
 	config.MinProtocolVersion, config.MaxProtocolVersion = "3.0", "3.0"
 	config.Password, config.SSLCertMode, config.OAuthTokenProvider = "", "disable", nil
@@ -94,9 +93,6 @@ func withoutCredentials(base *pgconn.Config) *pgconn.Config {
 	config.RequireAuth, config.ChannelBinding = "", "disable" // authenticate enforces those of base
 	return config
 }
-
-// databaseOf spells out the default, which would otherwise change with the role.
-func databaseOf(config *pgconn.Config) string { return cmp.Or(config.Database, config.User) }
 
 func (d *dialer) open(ctx context.Context, network, address string) (net.Conn, error) {
 	d.network, d.address = network, address

@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/login/hba"
 )
 
@@ -56,7 +57,7 @@ type Gate struct {
 
 // NewGate returns a gate that admits by config.
 func NewGate(config Config) *Gate {
-	config.Database = cmp.Or(config.Database, databaseOf(config.Home))
+	config.Database = cmp.Or(config.Database, endpoint.Database(config.Home))
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	g := &Gate{
 		config:     config,

@@ -97,7 +97,7 @@ func TestBetweenGivesTheTargetsOfTheKeysBetween(t *testing.T) {
 		var want mapping.Set
 		for n := low; n <= high; n++ {
 			if (n > low || lowInclusive) && (n < high || highInclusive) {
-				want = want.Union(mapping.SetOf(d.Place(integerKey(n))))
+				want = want.With(d.Place(integerKey(n)))
 			}
 		}
 		if got := d.Between(lowKey, highKey, lowInclusive, highInclusive); got != want {

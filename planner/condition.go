@@ -61,7 +61,7 @@ func (c inArray) targets(d *mapping.Distribution, keys Keys) (set mapping.Set) {
 	}
 	for _, key := range elements {
 		if key != nil {
-			set = set.Union(mapping.SetOf(d.Place(key)))
+			set = set.With(d.Place(key))
 		}
 		if set == d.Targets {
 			break

@@ -60,7 +60,7 @@ func (an *analysis) besideMost(choice mapping.Set, near func(*Table) bool) (best
 	}
 	for db := range choice.All() {
 		if held[db] == most {
-			best = best.Union(mapping.SetOf(db))
+			best = best.With(db)
 		}
 	}
 	for _, t := range an.allTables {

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/endpoint"
+	"github.com/pgshunt/pgshunt/housekeeping"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/sqlerr"
 )
@@ -80,7 +81,7 @@ func (f *Fleet) connectPrimary(ctx context.Context, c candidate) (*pollConn, err
 			return connect(ctx, c.Target, target.Config, sampleSQL)
 		}
 	}
-	config, err := parse(c.Primary)
+	config, err := housekeeping.ParseConninfo(fmt.Sprintf("target %q", c.Target), c.Primary)
 	if err != nil {
 		return nil, err
 	}
@@ -89,19 +90,10 @@ func (f *Fleet) connectPrimary(ctx context.Context, c candidate) (*pollConn, err
 
 // parseReplica refuses several hosts, since each has a lag and a weight of its own.
 func parseReplica(conninfo string) (*pgconn.Config, error) {
-	config, err := parse(conninfo)
+	config, err := housekeeping.ParseConninfo("a replica", conninfo)
 	if err == nil && endpoint.SeveralHosts(config) {
 		return nil, sqlerr.New(pgerrcode.InvalidParameterValue, "a replica's conninfo names several hosts",
 			"Add each as a replica of its own.")
 	}
 	return config, err
-}
-
-func parse(conninfo string) (*pgconn.Config, error) {
-	config, err := pgconn.ParseConfig(conninfo)
-	if err != nil || conninfo == "" { // the error's text may quote the password
-		return nil, sqlerr.New(pgerrcode.InvalidParameterValue, "the conninfo is not valid",
-			"Give a libpq URL or a key=value string. Any file that it names must be readable by the router.")
-	}
-	return config, nil
 }

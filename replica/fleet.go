@@ -131,7 +131,7 @@ func (f *Fleet) apply(ctx context.Context, now settings) {
 			set = f.startSet(target, entries)
 		}
 		next.sets[db] = set
-		next.Targets = next.Targets.Union(mapping.SetOf(db))
+		next.Targets = next.Targets.With(db)
 	}
 	for db, set := range next.sets {
 		if f.sets[db] != set {

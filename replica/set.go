@@ -27,7 +27,7 @@ func (f *Fleet) startSet(target *mapping.Target, entries []entry) *replicaSet {
 	f.running.Go(func() { set.primary.run(ctx) })
 	for _, e := range entries {
 		log := f.log.With().Str("target", target.Name).Str("replica", e.Address).Logger()
-		config, err := parse(e.Conninfo)
+		config, err := parseReplica(e.Conninfo)
 		if err != nil { // another router has accepted it, so it names a file that this machine lacks
 			log.Warn().Err(err).Msg("replica is passed over")
 			continue

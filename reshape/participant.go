@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgshunt/pgshunt/definition"
+	"github.com/pgshunt/pgshunt/housekeeping"
 	"github.com/pgshunt/pgshunt/housekeeping/link"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/site"
@@ -37,12 +38,7 @@ func (c *change) config(target string) (*pgconn.Config, error) {
 		if call.Target != target || call.Conninfo == "" {
 			continue
 		}
-		config, err := pgconn.ParseConfig(call.Conninfo)
-		if err != nil { // its text may quote the password
-			return nil, sqlerr.New(pgerrcode.InvalidParameterValue, fmt.Sprintf("the conninfo of target %q is not valid", target),
-				"Give a libpq URL or a key=value string. Any file that it names must be readable by the router.")
-		}
-		return config, nil
+		return housekeeping.ParseConninfo(fmt.Sprintf("target %q", target), call.Conninfo)
 	}
 	if config := c.snapshot.TargetConfig(target); config != nil {
 		return config, nil

@@ -125,7 +125,7 @@ func (c *change) routesOfRoundRobin(m *move, last, next *mapping.Distribution) m
 		var successors mapping.Set
 		for i := 0; last != nil && m.Before.Distribution == m.To.Distribution && i < len(last.Partitions); i++ {
 			if last.Partitions[i].Target == c.numberOf(source) {
-				successors = successors.Union(mapping.SetOf(next.Partitions[i].Target))
+				successors = successors.With(next.Partitions[i].Target)
 			}
 		}
 		routes[source] = c.among(m.To.Targets, next.Targets.Prefer(successors))

@@ -57,7 +57,7 @@ func New(plan *planner.Plan, params []uint32, typer Typer, restated bool) (*Scri
 	case restated:
 		r.Reworded = mapping.Everywhere
 	case plan.Statement.Reworded || plan.Computed != nil:
-		r.Reworded = mapping.Everywhere.Minus(mapping.SetOf(mapping.Home))
+		r.Reworded = mapping.Everywhere.Without(mapping.Home)
 	}
 	r.Relay = r.relay()
 	r.compute()

@@ -3,7 +3,7 @@ package session
 import "sync"
 
 // maxMemo bounds a memo's entries. Beyond it, it starts afresh.
-const maxMemo = 1 << 15
+const maxMemo = 1 << 14
 
 // A memo remembers what the databases have answered in the latest epoch. It is safe for concurrent use.
 type memo[K comparable, V any] struct {

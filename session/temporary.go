@@ -1,9 +1,9 @@
 package session
 
 import (
-	"encoding/json"
 	"fmt"
 
+	"github.com/pgshunt/pgshunt/backend"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/pool"
 	"github.com/pgshunt/pgshunt/sqlerr"
@@ -34,9 +34,8 @@ func (s *Session) requireUnambiguousNames(names []string) error {
 	if !s.temporary || !s.tx.enlisted.Has(mapping.Home) || len(s.Layout.Relations) == 0 {
 		return nil
 	}
-	document, _ := json.Marshal(names) // strings cannot fail
 	return s.Consult(func(conn *pool.Conn) error {
-		name, err := conn.Call(ambiguousTemporaryQuery, s.temporarySchema, document)
+		name, err := conn.Call(ambiguousTemporaryQuery, s.temporarySchema, backend.JSON(names))
 		if err != nil || name == nil {
 			return err
 		}

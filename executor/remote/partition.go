@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/login"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/plproxy"
@@ -103,20 +104,18 @@ func (c *Caller) targetAt(info conninfo) (target mapping.Database, known bool) {
 	}
 	for db, t := range c.session.Layout.Targets {
 		known = known || serves(t.Config)
-		if serves(t.Config) && databaseOf(t.Config) == info["dbname"] {
+		if serves(t.Config) && endpoint.Database(t.Config) == info["dbname"] {
 			return db, true
 		}
 	}
 	return mapping.Home, known || serves(c.session.Home)
 }
 
-func databaseOf(config *pgconn.Config) string { return cmp.Or(config.Database, config.User) }
-
 // targetPartition returns a target as a partition. If mustProve, the server must check a password, even where it would trust the router.
 func (c *Caller) targetPartition(db mapping.Database, who credential, mustProve bool) *Partition {
 	target := c.session.Layout.Targets[db]
 	config := target.Config
-	p := &Partition{Name: target.Name, Target: db, database: databaseOf(config), key: groupKey{target: config}}
+	p := &Partition{Name: target.Name, Target: db, database: endpoint.Database(config), key: groupKey{target: config}}
 	if mustProve {
 		config, p.key.route = config.Copy(), "proved"
 		config.RequireAuth = "scram-sha-256,md5,password"

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
+	"github.com/pgshunt/pgshunt/endpoint"
 	"github.com/pgshunt/pgshunt/housekeeping/query"
 	"github.com/pgshunt/pgshunt/mapping"
 	"github.com/pgshunt/pgshunt/mapping/installer"
@@ -136,8 +137,8 @@ func (w *Watcher) setUp(db mapping.Database, up bool) bool {
 	}
 	w.publish(func(s *mapping.Snapshot) {
 		s.Defined = w.Snapshot().Defined
-		if s.Up = s.Up.Minus(mapping.SetOf(db)); up {
-			s.Up = s.Up.Union(mapping.SetOf(db))
+		if s.Up = s.Up.Without(db); up {
+			s.Up = s.Up.With(db)
 		}
 	})
 	return true
@@ -149,7 +150,7 @@ func (w *Watcher) setTargets(s *mapping.Snapshot, numbers map[string]mapping.Dat
 		if numbers[t.Name] != db || conninfos[t.Name] != t.conninfo || s.RouterID != t.routerID {
 			t.stop()
 			delete(w.targets, db)
-			s.Up = s.Up.Minus(mapping.SetOf(db))
+			s.Up = s.Up.Without(db)
 		}
 	}
 	s.Targets = make(map[mapping.Database]*mapping.Target, len(numbers))
@@ -185,10 +186,10 @@ func (w *Watcher) mergeTargets(s *mapping.Snapshot) {
 			s.WrongFormat[db] = installer.CheckFormat(t.Name, t.format)
 		}
 		for _, schema := range t.schemas {
-			s.Accepting[schema] = s.Accepting[schema].Union(mapping.SetOf(db))
+			s.Accepting[schema] = s.Accepting[schema].With(db)
 		}
 		for _, identity := range t.objects {
-			s.Objects[identity] = s.Objects[identity].Union(mapping.SetOf(db))
+			s.Objects[identity] = s.Objects[identity].With(db)
 		}
 	}
 }
@@ -196,7 +197,7 @@ func (w *Watcher) mergeTargets(s *mapping.Snapshot) {
 // parseStored reads a conninfo that another router has accepted. It may name a file that this machine
 // lacks; then the target counts as down here, and the rest of the layout still serves.
 func parseStored(conninfo string, template *pgconn.Config) *pgconn.Config {
-	config, cause := pgconn.ParseConfig(conninfo)
+	config, cause := endpoint.Parse(conninfo)
 	if cause != nil {
 		config = template.Copy() // pgconn takes only a Config that it has made
 		config.Host, config.Password, config.Fallbacks = "invalid", "", nil

@@ -142,7 +142,7 @@ func (f *follower) follow(ctx context.Context) (*Outcome, error) {
 			continue
 		}
 		db := f.plan.Layout.Targets[s.Name]
-		outcome.Written = outcome.Written.Union(mapping.SetOf(db))
+		outcome.Written = outcome.Written.With(db)
 		if _, err := f.enlist(ctx, s.Name); err != nil {
 			return nil, err
 		}
