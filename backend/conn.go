@@ -11,6 +11,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/jackc/pgerrcode"
@@ -43,9 +44,13 @@ type Conn struct {
 	queued, committing int
 	// stateUnknown is true once a statement from QueueCommitted has failed. The server then lacks the settings that it should have.
 	stateUnknown bool
+	// writing is held by Forward, and by the one write that reading replies can lead to.
+	writing sync.Mutex
 
 	// These describe the outstanding request.
 	simple  bool  // it is a simple query
+	mixed   bool  // it is a simple query behind queued statements, outside a transaction block
+	began   bool  // it, or a statement queued before it, has opened a transaction block
 	bound   bool  // it has been bound and not executed, so the server has had no Sync
 	running bool  // the server has bound it, or described its rows
 	muted   bool  // its notices are dropped

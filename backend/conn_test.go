@@ -148,6 +148,25 @@ func TestAQueuedStatementsRowsAndNoticesAreDropped(t *testing.T) {
 	}
 }
 
+func TestASimpleQueryBehindQueuedStatementsIsCommitted(t *testing.T) {
+	open := &pgproto3.ReadyForQuery{TxStatus: 'T'}
+	leftOpen := expect("PBEQ", parsed, bound, complete, complete, open)
+	began := expect("PBEQ", parsed, bound, &pgproto3.CommandComplete{CommandTag: []byte("BEGIN")}, complete, open)
+	c := scripted(t, leftOpen, expect("Q", complete, ready), leftOpen, expect("Q", failure, ready), began)
+	c.Queue("DISCARD SEQUENCES")
+	if err := c.Do(Command("DELETE FROM t")); err != nil || c.InTransaction() {
+		t.Errorf("it was not committed: %v", err)
+	}
+	c.Queue("DISCARD SEQUENCES")
+	if err := c.Do(Command("DELETE FROM t")); err == nil {
+		t.Error("a failure to commit was lost")
+	}
+	c.Queue("BEGIN")
+	if err := c.Do(Command("DELETE FROM t")); err != nil || !c.InTransaction() {
+		t.Errorf("a block did not stay open: %v", err)
+	}
+}
+
 func TestWhenAStatementIsParsed(t *testing.T) {
 	type use struct {
 		key PlanKey

@@ -70,20 +70,49 @@ func (c *Conn) handleConnFrame(frame wire.Frame) bool {
 	case wire.ErrorResponse:
 		c.noteError(frame.Report())
 	case wire.ReadyForQuery:
-		c.raw.TxStatus = frame.Body()[0]
-		c.running, c.muted = false, false
-		c.prepared.dropUnconfirmed()
-		c.busy.Store(false)
-		c.interrupted.Store(nil)
+		c.noteReady(frame.Body()[0])
 	case wire.CommandComplete:
-		if tag := string(frame.Body()); tag == "DEALLOCATE ALL\x00" || tag == "DISCARD ALL\x00" {
-			c.prepared.forget()
-		}
+		c.noteTag(frame.Body())
 		return false
 	default:
 		return false
 	}
 	return true
+}
+
+func (c *Conn) noteTag(tag []byte) {
+	switch string(tag) {
+	case "DEALLOCATE ALL\x00", "DISCARD ALL\x00":
+		c.prepared.forget()
+	case "BEGIN\x00", "START TRANSACTION\x00":
+		c.began = true
+	case "COMMIT\x00":
+		c.began = false
+	}
+}
+
+// noteReady ends the outstanding request, unless it has yet to commit.
+func (c *Conn) noteReady(status byte) {
+	uncommitted := c.mixed && !c.began && status == 'T'
+	c.raw.TxStatus, c.mixed, c.began = status, false, false
+	if uncommitted {
+		c.commitImplicit()
+		return
+	}
+	c.running, c.muted = false, false
+	c.prepared.dropUnconfirmed()
+	c.busy.Store(false)
+	c.interrupted.Store(nil)
+}
+
+// commitImplicit sends COMMIT as the last part of the outstanding request. From version 18, queued statements open an implicit
+// transaction that a simple query behind them does not end, although it reports success. A Sync would not commit it either.
+func (c *Conn) commitImplicit() {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.out.Begin(wire.Query).CString("COMMIT").End()
+	c.queued, c.simple = 1, false // its tag and its warning are dropped, and an error needs no Sync
+	_ = c.flush()                 // Next returns its error
 }
 
 func (c *Conn) noteError(report *pgconn.PgError) {

@@ -67,6 +67,7 @@ func (c *Conn) Send(r *Request) error {
 		_, _ = c.out.Write(sql) // start reports any error
 		c.out.Byte(0)
 		c.simple = true
+		c.mixed = c.queued > 0 && !c.InTransaction()
 		return c.start()
 	}
 	c.writeBind(r)
@@ -75,6 +76,8 @@ func (c *Conn) Send(r *Request) error {
 
 // Forward passes on a client's frame of COPY data. It may be called while another goroutine calls Next.
 func (c *Conn) Forward(frame wire.Frame) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
 	c.out.Frame(frame)
 	if frame.Type() != wire.CopyData {
 		_ = c.out.Flush() // the reader notices a lost connection

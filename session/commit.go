@@ -14,13 +14,26 @@ import (
 
 func (s *Session) commit() error {
 	s.endAlignment()
+	finish := s.requireCommitted
 	if s.tx.block {
-		if err := s.commitBlock(); err != nil {
-			s.rollback()
-			return err
-		}
+		finish = s.commitBlock
+	}
+	if err := finish(); err != nil {
+		s.rollback()
+		return err
 	}
 	s.end(doCommit)
+	return nil
+}
+
+// requireCommitted checks that a lone statement has committed by itself, since what is still open is about to be rolled back.
+func (s *Session) requireCommitted() error {
+	for db := range s.tx.enlisted.All() {
+		if s.links[db].conn.InTransaction() {
+			return sqlerr.Unsupported("the statement left a transaction open on "+s.Layout.DatabaseName(db)+", which is rolled back",
+				"Send BEGIN as a statement of its own.")
+		}
+	}
 	return nil
 }
 

@@ -48,10 +48,21 @@ func (s *Session) UseSequences(db mapping.Database, conn *pool.Conn) {
 		l.sequences = &sequences{}
 	}
 	if conn.State.Sequences != 0 && conn.State.Sequences != l.sequences.mark {
-		conn.Queue("DISCARD SEQUENCES")
+		s.discardSequences(conn)
 	}
 	l.sequences.mark = s.nextSerial()
 	conn.State.Sequences = l.sequences.mark
+}
+
+// discardSequences has a connection forget its sequence values along with its next request.
+// Outside a block that is a transaction of its own, since the statement may be a procedure that commits.
+func (s *Session) discardSequences(conn *pool.Conn) {
+	const discard = "DISCARD SEQUENCES"
+	if s.tx.block {
+		conn.Queue(discard)
+	} else {
+		conn.QueueCommitted([]string{discard}, nil)
+	}
 }
 
 // ChangeSequence is UseSequences for a statement that may set a sequence, or draw from it. An empty name means any.
@@ -66,7 +77,7 @@ func (s *Session) ChangeSequence(db mapping.Database, conn *pool.Conn, name stri
 			return err
 		}
 	case !q.held: // the values of an earlier transaction need not last
-		conn.Queue("DISCARD SEQUENCES")
+		s.discardSequences(conn)
 		q.mixed = false
 	default:
 		q.mixed = true
