@@ -167,6 +167,19 @@ func TestASimpleQueryBehindQueuedStatementsIsCommitted(t *testing.T) {
 	}
 }
 
+func TestACancelAmongQueuedSettingsIsTheRequestsError(t *testing.T) {
+	canceled := &pgproto3.ErrorResponse{SeverityUnlocalized: "ERROR", Code: pgerrcode.QueryCanceled}
+	c := scripted(t, expect("PBEPBEPBEPBPBECH", parsed, bound, complete, parsed, bound, canceled), expect("S", ready))
+	c.QueueCommitted([]string{"RESET ALL"}, nil)
+	c.BindAndProbe(&Request{SQL: []byte("TABLE t")}, "SELECT 1")
+	if err := c.FlushBind(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.ProbeResult(); err == nil || sqlerr.From(err).Code != pgerrcode.QueryCanceled || c.Reusable() {
+		t.Errorf("got error %v, and reusable is %t; want the cancel, and a connection that is not used again", err, c.Reusable())
+	}
+}
+
 func TestWhenAStatementIsParsed(t *testing.T) {
 	type use struct {
 		key PlanKey

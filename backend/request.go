@@ -99,7 +99,7 @@ func (c *Conn) start() error {
 }
 
 func (c *Conn) flush() error {
-	if c.stateUnknown {
+	if c.stateUnknown && c.failure == nil { // the request that failed may still need its Sync
 		return c.fail(errors.New("it did not take the session's settings"))
 	}
 	if err := c.out.Flush(); err != nil {
